@@ -1,0 +1,48 @@
+"""What inference returns."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+StopReason = Literal["tolerance", "max_iter", "stalled", "finished"]
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """A labelling, its marginals and their certificate. What a baseline cannot give is None.
+
+    Attributes:
+        labels: integers from 0, one for each pixel or variable.
+        marginals: float32, the shape of `labels` and then one entry for each label.
+        upper_bound: at least the optimum of the smoothed problem; with ε = 1, at least log Z.
+        gap: how far below `upper_bound` the marginals' own objective lies, in nats over all pixels.
+        converged: whether the gap reached `tol` a pixel.
+        iterations: Frank-Wolfe steps or soft-move sweeps.
+        energy: the energy of `labels`.
+        energy_lower_bound: no labelling has a lower energy.
+        stop_reason: "tolerance", "max_iter", "stalled", or "finished" for a method with no tolerance.
+        solver: the algorithm that ran.
+        node_marginals: with a label tree, the probability of each inner node, by name.
+    """
+
+    labels: np.ndarray
+    marginals: np.ndarray | None = None
+    upper_bound: float | None = None
+    gap: float | None = None
+    converged: bool | None = None
+    iterations: int = 0
+    energy: float | None = None
+    energy_lower_bound: float | None = None
+    stop_reason: StopReason = "finished"
+    solver: str = ""
+    node_marginals: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @cached_property
+    def entropy(self) -> np.ndarray | None:
+        """The entropy of each pixel's marginals in nats, from 0 to log L."""
+        if self.marginals is None:
+            return None
+        logs = np.maximum(self.marginals, np.finfo(np.float32).tiny)
+        return np.abs(np.einsum("...l,...l->...", self.marginals, np.log(logs, out=logs)))
