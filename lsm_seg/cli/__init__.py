@@ -1,0 +1,1 @@
+"""The command line. Commands import heavy modules when they run, so that --help answers at once."""

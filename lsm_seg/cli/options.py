@@ -1,0 +1,177 @@
+"""Options that several subcommands share."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lsm_seg.threads import use_threads
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+FOLDER = click.Path(file_okay=False, path_type=Path)
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def bundle(name: str, build: Callable[..., Any], *options: tuple[str, Decorator]) -> Decorator:
+    """Declare `options`, each with its keyword, and pass the command one argument, `name`, built from them."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(command)
+        def run(**given: Any) -> Any:
+            value = build(**{keyword: given.pop(keyword) for keyword, _ in options})
+            return command(**given, **{name: value})
+
+        decorated: Callable[..., Any] = run
+        for _, option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+def member(flag: str, **settings: Any) -> tuple[str, Decorator]:
+    """An option of a bundle."""
+    return flag.lstrip("-").replace("-", "_"), click.option(flag, **settings)
+
+
+def output_option(default: str = "out") -> Decorator:
+    """Passes `output`, a Path."""
+    return click.option(
+        "-o", "--output", type=FOLDER, default=default, show_default=True, help="The folder to write into."
+    )
+
+
+def threads_option(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Runs the command under `use_threads`, and passes nothing."""
+
+    @click.option("--threads", type=click.IntRange(min=1), metavar="N", help="Cores to use.  [default: all]")
+    @functools.wraps(command)
+    def run(threads: int | None, **given: Any) -> Any:
+        with use_threads(threads):
+            return command(**given)
+
+    return run
+
+
+scheduler_option = click.option(
+    "--scheduler",
+    metavar="ADDRESS",
+    help="Run on the dask cluster at this address, such as tcp://127.0.0.1:8786.",
+)
+
+
+def _open_cache(cache_dir: Path | None, no_cache: bool = False) -> Any:
+    from lsm_seg.io.cache import StageCache
+
+    return StageCache(None) if no_cache else StageCache.at(cache_dir)
+
+
+_CACHE_DIR = member(
+    "--cache-dir",
+    type=FOLDER,
+    help="Where scores and layers are kept.  [default: $LSM_SEG_CACHE, or the user's cache folder]",
+)
+# Both pass `cache`, a StageCache.
+cache_dir_option = bundle("cache", _open_cache, _CACHE_DIR)
+cache_options = bundle(
+    "cache",
+    _open_cache,
+    _CACHE_DIR,
+    member("--no-cache", is_flag=True, help="Neither read nor write the cache."),
+)
+
+# Passes `overrides`, for Recipe.override.
+override_options = bundle(
+    "overrides",
+    lambda **values: {name: value for name, value in values.items() if value is not None},
+    member("--alpha", type=float, help="Exponent of the region term, in (0, 1]."),
+    member("--beta", type=float, help="Weight of the region term; higher makes regions more uniform."),
+    member("--gamma", type=float, help="Weight of the Potts term; above 0 adds it to any model."),
+    member("--theta", type=float, help="How fast the Potts term weakens across a colour edge."),
+    member("--epsilon", type=float, help="Smoothing: 1 gives marginals, 0 the most probable labelling."),
+)
+
+# Passes `solving`: the keywords solver, tol and max_iter of pipeline.infer.
+solver_options = bundle(
+    "solving",
+    dict,
+    member(
+        "--solver",
+        type=click.Choice(["auto", "frank-wolfe", "soft-move"]),
+        default="auto",
+        help="auto is the fastest for the model.",
+    ),
+    member(
+        "--tol",
+        type=click.FloatRange(min=0),
+        default=1e-3,
+        show_default=True,
+        help="The gap to reach, in nats a pixel.",
+    ),
+    member(
+        "--max-iter", type=click.IntRange(min=1), default=1000, show_default=True, help="The most iterations."
+    ),
+)
+
+
+def _unary_source(
+    unary: str | None, unary_kind: str, unary_key: str | None, backbone: str | None, **reading: Any
+) -> Any:
+    from lsm_seg.io.classes import parse_code, read_classes
+    from lsm_seg.io.scores import ScoreOptions
+    from lsm_seg.stages import UnarySource
+
+    reading["classes"] = read_classes(reading["classes"]) if reading["classes"] else None
+    reading["unknown"] = tuple(map(parse_code, reading["unknown"]))
+    return UnarySource.of(unary, ScoreOptions(kind=unary_kind, **reading), key=unary_key, backbone=backbone)
+
+
+# Passes `unary`, a stages.UnarySource.
+unary_options = bundle(
+    "unary",
+    _unary_source,
+    member(
+        "--unary",
+        type=click.Path(),
+        metavar="FILE|DIR|MODEL",
+        help="Scores or a mask; a folder of them, named like the images; or a model: texton, dinov2 or a trained file.  [default: texton]",
+    ),
+    member(
+        "--unary-kind",
+        type=click.Choice(["auto", "probability", "logit", "energy", "labels"]),
+        default="auto",
+        help="What the values are. Log-probabilities are logits.",
+    ),
+    member("--unary-key", metavar="NAME", help="Which array of a .npz or .mat file holds the scores."),
+    member(
+        "--layout",
+        metavar="AXES",
+        help="The scores' axes in order, such as hwc, chw or cwh; d is a volume's depth.",
+    ),
+    member(
+        "--classes",
+        type=click.Path(),
+        metavar="FILE",
+        help="Class names, and optionally colours and values; or msrc.",
+    ),
+    member(
+        "--confidence",
+        type=float,
+        default=0.7,
+        show_default=True,
+        help="The probability that a mask's label is right.",
+    ),
+    member(
+        "--unknown",
+        multiple=True,
+        metavar="VALUE",
+        help="A mask's value or colour for unlabelled pixels. May be repeated.",
+    ),
+    member(
+        "--backbone",
+        metavar="NAME|DIR",
+        help="Where dinov2 finds its network.  [default: facebook/dinov2-small]",
+    ),
+)

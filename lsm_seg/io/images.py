@@ -1,0 +1,130 @@
+"""Images and volumes, from files and arrays, as clean images.
+
+A clean image is C-contiguous uint8 or float32 on the 0-255 scale, (H, W, C) or (D, H, W, C).
+Three channels mean RGB. A grey picture gets three, so that it gives the same result however it was saved.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps
+
+from lsm_seg.errors import InputError
+from lsm_seg.io.arrays import ARRAY_SUFFIXES, Shape, array_shape, as_array, read_array
+from lsm_seg.io.reading import reading
+from lsm_seg.io.tiff import TIFF_SUFFIXES, tiff_layout
+from lsm_seg.messages import dimensions
+
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".gif", ".ppm", ".pgm")
+IMAGE_SUFFIXES = (*PICTURE_SUFFIXES, *TIFF_SUFFIXES, ".npy")
+# Pillow hands some other formats to outside programs.
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+
+
+def is_picture(path: Path) -> bool:
+    """Whether Pillow reads this file. The others are plain arrays."""
+    if path.suffix.lower() in TIFF_SUFFIXES:
+        return tiff_layout(path).is_picture
+    return path.suffix.lower() not in ARRAY_SUFFIXES
+
+
+def open_picture(path: Path) -> Image.Image:
+    """The picture in a file, upright as a viewer shows it."""
+    with Image.open(path, formats=_FORMATS) as picture:
+        picture.load()
+        ImageOps.exif_transpose(picture, in_place=True)
+        return picture
+
+
+def read_image(path: Path | str, volume: bool | None = None) -> np.ndarray:
+    """The clean image in a file. `volume` says whether three axes are (D, H, W); by default a TIFF decides."""
+    path = Path(path)
+    with reading(path, "an image"):
+        if is_picture(path):
+            picture = open_picture(path)
+            deep = picture.mode.startswith(("I", "F"))
+            # By way of RGBA, since Pillow warns when it drops a palette's transparency.
+            return clean_image(picture if deep or picture.mode == "RGB" else picture.convert("RGBA"))
+        array = read_array(path)
+        return _clean(array, _channel_axis(array.shape, volume, _named_axes(path)))
+
+
+def image_shape(path: Path, volume: bool | None = None) -> Shape:
+    """(H, W) or (D, H, W), from the file's header."""
+    with reading(path, "an image"):
+        if is_picture(path):
+            with Image.open(path, formats=_FORMATS) as picture:
+                # A PNG's own getexif decodes every pixel.
+                turned = Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
+                return picture.size if turned else picture.size[::-1]
+        shape = array_shape(path)
+        channel_axis = _channel_axis(shape, volume, _named_axes(path))
+        return tuple(size for axis, size in enumerate(shape) if axis != channel_axis)
+
+
+def clean_image(image: Any, volume: bool | None = None) -> np.ndarray:
+    """An array, tensor or Pillow image as a clean image. `volume` says whether three axes are (D, H, W)."""
+    if isinstance(image, Image.Image) and image.mode in ("P", "PA", "LA", "CMYK", "YCbCr", "HSV"):
+        image = image.convert("RGBA")
+    array = as_array(image, "the image")
+    if array.ndim == 4 and len(array) == 1 and not volume:
+        array = array[0]
+    return _clean(array, _channel_axis(array.shape, volume))
+
+
+def as_rgb(image: np.ndarray) -> np.ndarray:
+    """A clean image as uint8 RGB: the mean of its channels, unless there are three."""
+    if image.shape[-1] != 3:
+        image = np.repeat(image.mean(axis=-1, keepdims=True, dtype=np.float32), 3, axis=-1)
+    return image if image.dtype == np.uint8 else np.rint(image).astype(np.uint8)
+
+
+def _named_axes(path: Path) -> str:
+    return tiff_layout(path).axes if path.suffix.lower() in TIFF_SUFFIXES else ""
+
+
+def _channel_axis(shape: Shape, volume: bool | None, axes: str = "") -> int | None:
+    if not 2 <= len(shape) <= 4:
+        raise InputError(f"an image has two to four axes, but the shape is {dimensions(shape) or 'empty'}")
+    if len(shape) == 2 or (len(shape) == 3 and volume):
+        return None
+    for letter in "CS":
+        if letter in axes:
+            return axes.index(letter)
+    if len(shape) == 3 and (axes[:1] == "Z" or (axes[:1] == "I" and volume is None)):
+        return None
+    channels_first = shape[-1] > 4 and shape[0] < min(shape[1:])
+    return 0 if channels_first else len(shape) - 1
+
+
+def _clean(array: np.ndarray, channel_axis: int | None) -> np.ndarray:
+    array = array[..., None] if channel_axis is None else np.moveaxis(array, channel_axis, -1)
+    channels = array.shape[-1]
+    if channels in (2, 4) and (
+        (channels == 4 and array.dtype == np.uint8) or np.all(array[..., -1:] == array.max())
+    ):
+        array = array[..., :-1]  # Alpha. In a deeper image, a fourth channel that varies is a band.
+    array = _on_byte_scale(array)
+    if array.shape[2:] == (1,):
+        array = np.repeat(array, 3, axis=-1)
+    return np.require(array, requirements="CW")
+
+
+def _on_byte_scale(array: np.ndarray) -> np.ndarray:
+    if array.dtype == np.uint8:
+        return array
+    low, high = float(array.min()), float(array.max())
+    if not np.isfinite(high - low):
+        raise InputError("the image holds NaN or infinite values")
+    whole = array.dtype.kind != "f"
+    # Interpolation and sharpening overshoot a little.
+    for white in (1, 255, 4095, 65535) if whole else (1, 255):
+        slack = 0 if whole else white / 5
+        if -slack <= low and high <= white + slack and not (white == 255 and low < 0 and high < 64):
+            low, high = 0, white
+            break
+    scaled = np.clip((array.astype(np.float32) - low) * (255 / (high - low or 1)), 0, 255)
+    rounded = np.rint(scaled)
+    was_bytes = np.abs(scaled - rounded).max() < 0.07  # What float16 loses.
+    return rounded.astype(np.uint8) if was_bytes else scaled

@@ -1,0 +1,40 @@
+"""TIFF files: tifffile knows their axes and number types, Pillow their colour models and codecs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+TIFF_SUFFIXES = (".tif", ".tiff")
+
+
+@dataclass(frozen=True)
+class TiffLayout:
+    shape: tuple[int, ...]
+    axes: str  # tifffile's letters: Y and X, Z for depth, C or S for channels, I or Q where it is not said
+    is_picture: bool  # one page with a palette, inks, a rotation or transparency, which Pillow resolves
+    needs_pillow: bool  # compressed in a way that tifffile alone cannot undo, such as LZW
+
+
+def tiff_layout(path: Path) -> TiffLayout:
+    import tifffile
+
+    with tifffile.TiffFile(path) as file:
+        series, page = file.series[0], file.pages.first
+        plain = page.photometric in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
+        transparent = page.dtype == np.uint8 and page.samplesperpixel == 2 and any(page.extrasamples)
+        special = not plain or transparent or page.tags.valueof("Orientation", 1) != 1
+        needs_pillow = page.compression not in tifffile.TIFF.DECOMPRESSORS
+        return TiffLayout(series.shape, series.axes, special and len(series) == 1, needs_pillow)
+
+
+def read_tiff(path: Path) -> np.ndarray:
+    layout = tiff_layout(path)
+    if layout.needs_pillow:
+        from PIL import Image, ImageSequence
+
+        with Image.open(path) as file:
+            return np.stack([np.asarray(page) for page in ImageSequence.Iterator(file)]).reshape(layout.shape)
+    import tifffile
+
+    return tifffile.imread(path)
