@@ -1,0 +1,60 @@
+"""Resizing, smoothing and normalising maps of (rows, columns, channels)."""
+
+from collections.abc import Callable
+
+import cv2
+import numpy as np
+
+from lsm_seg.errors import InputError
+from lsm_seg.threads import spans
+
+_MOST_CHANNELS = 128  # OpenCV's limit
+
+
+def working_picture(image: np.ndarray, size: int) -> np.ndarray:
+    """A clean image as float32 RGB whose longer side is `size`."""
+    check_photograph(image)
+    # Shrink before converting, so that a large image is never copied.
+    picture = resize(image, working_shape(image.shape, size)).astype(np.float32)
+    return np.repeat(picture, 3, axis=2) if picture.shape[2] == 1 else picture
+
+
+def check_photograph(image: np.ndarray) -> None:
+    if image.ndim != 3:
+        raise InputError("unary models score flat images, not volumes: give this one's scores with --unary")
+    if image.shape[2] not in (1, 3):
+        raise InputError(f"unary models take grey or RGB images, and this one has {image.shape[2]} channels")
+
+
+def working_shape(shape: tuple[int, ...], size: int) -> tuple[int, int]:
+    scale = size / max(shape[:2])
+    return max(round(shape[0] * scale), 1), max(round(shape[1] * scale), 1)
+
+
+def resize_to_multiple(picture: np.ndarray, unit: int, zoom: float = 1.0) -> np.ndarray:
+    """Zoom, and stretch a little, so that squares of side `unit` tile the picture."""
+    height, width = (unit * max(round(side * zoom / unit), 1) for side in picture.shape[:2])
+    return resize(picture, (height, width), enlarge=cv2.INTER_CUBIC).clip(0, 255)
+
+
+def resize(image: np.ndarray, shape: tuple[int, ...], enlarge: int = cv2.INTER_LINEAR) -> np.ndarray:
+    """Average over areas when shrinking, and interpolate otherwise."""
+    shrinks = shape[0] <= image.shape[0] and shape[1] <= image.shape[1]
+    method = cv2.INTER_AREA if shrinks else enlarge
+    return _by_channels(lambda part: cv2.resize(part, (shape[1], shape[0]), interpolation=method), image)
+
+
+def blur(image: np.ndarray, sigma: float) -> np.ndarray:
+    return _by_channels(lambda part: cv2.GaussianBlur(part, (0, 0), sigma), image)
+
+
+def _by_channels(operation: Callable[[np.ndarray], np.ndarray], image: np.ndarray) -> np.ndarray:
+    parts = [np.atleast_3d(operation(image[..., span])) for span in spans(image.shape[2], _MOST_CHANNELS)]
+    return parts[0] if len(parts) == 1 else np.dstack(parts)
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    # The limit keeps subnormal numbers, which are slow, out of whatever follows.
+    shares = np.exp(np.maximum(logits - logits.max(axis=-1, keepdims=True), -30))
+    shares /= shares.sum(axis=-1, keepdims=True)
+    return shares

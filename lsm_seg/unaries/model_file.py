@@ -1,0 +1,85 @@
+"""Model files: a numpy archive of a JSON header and the scorer's arrays. Nothing in one is code."""
+
+import dataclasses
+import hashlib
+import io
+import json
+import zipfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lsm_seg.errors import InputError
+from lsm_seg.io.atomic import atomic_write
+from lsm_seg.io.classes import Classes
+from lsm_seg.io.reading import reading
+
+if TYPE_CHECKING:
+    from lsm_seg.unaries.model import UnaryModel
+
+KINDS = ("texton", "dinov2")
+DEFAULT_UNARY = "texton"
+# Covers the features too: weights mean nothing once the descriptors change.
+FORMAT_VERSION = 1
+_HEADER = "lsm_seg_unary_model"
+
+
+def is_unary_model(name_or_path: str | Path) -> bool:
+    """Whether this is a shipped model's name or a file that `lsm-seg train` wrote."""
+    if name_or_path in KINDS:
+        return True
+    try:
+        with zipfile.ZipFile(name_or_path) as archive:
+            return f"{_HEADER}.npy" in archive.namelist()
+    except (OSError, zipfile.BadZipFile):
+        return False
+
+
+def load_unary_model(name_or_path: str | Path, backbone: str | Path | None = None) -> "UnaryModel":
+    """Load a shipped model by name, or a model file. `backbone` says where DINOv2 is, by name or folder."""
+    from lsm_seg.unaries.model import UnaryModel
+
+    shipped = Path(__file__).parent / "weights" / f"{name_or_path}.npz"
+    path = shipped if name_or_path in KINDS else Path(name_or_path)
+    with reading(path, "a unary model"):
+        content = path.read_bytes()
+        with np.load(io.BytesIO(content), allow_pickle=False) as archive:
+            header = json.loads(archive[_HEADER].tobytes())
+            if header["version"] != FORMAT_VERSION:
+                raise InputError(f"is in model format {header['version']}; upgrade lsm-seg to read it")
+            arrays = {name: archive[name] for name in archive if name != _HEADER}
+        classes = header["classes"]
+        return UnaryModel(
+            kind=header["kind"],
+            scorer=_scorer(header["kind"], arrays, backbone),
+            classes=Classes(
+                tuple(classes["names"]), tuple(map(tuple, classes["colours"])), tuple(classes["values"])
+            ),
+            size=int(header["size"]),
+            temperature=float(header["temperature"]),
+            trained_on=tuple(header["trained_on"]),
+            calibrated_on=tuple(header["calibrated_on"]),
+            licence=header["licence"],
+            fingerprint=hashlib.sha256(content).hexdigest(),
+        )
+
+
+def save_unary_model(model: "UnaryModel", path: Path) -> None:
+    header = {
+        "version": FORMAT_VERSION,
+        "kind": model.kind,
+        "classes": dataclasses.asdict(model.classes),
+        "size": model.size,
+        "temperature": model.temperature,
+        "trained_on": model.trained_on,
+        "calibrated_on": model.calibrated_on,
+        "licence": model.licence,
+    }
+    arrays: dict[str, Any] = {_HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8)}
+    with atomic_write(path) as file:
+        np.savez(file, **arrays, **model.scorer.arrays())
+
+
+def _scorer(kind: str, arrays: dict[str, np.ndarray], backbone: str | Path | None) -> Any:
+    raise InputError(f"holds a model of the unknown kind {kind!r}; upgrade lsm-seg to read it")
