@@ -1,0 +1,35 @@
+"""A user's truth images: label maps in which some pixels are not to be scored."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from lsm_seg.errors import InputError
+from lsm_seg.io.classes import MSRC_CLASSES, MSRC_VOID, Classes
+from lsm_seg.io.label_maps import VOID, Code, decode_labels, read_codes
+from lsm_seg.io.reading import about
+
+_USUAL_VOID = (255, -1)
+
+
+def read_truth(path: Path, classes: Classes, ignore: Collection[Code] = ()) -> np.ndarray:
+    """Each pixel's class, or VOID for the values and colours in `ignore`.
+
+    Void too are 255 and -1, unless they stand for a class, and MSRC's void colours in a file that is
+    painted in MSRC's colours.
+    """
+    with about(path):
+        codes = read_codes(path)
+        void = [*ignore, *(value for value in _USUAL_VOID if value not in classes.values)]
+        if classes.colours == MSRC_CLASSES.colours and codes.pixels.any():
+            # Black is void only where the file is colour-coded: a grey 0 among other values is a class.
+            colours_only = Classes(classes.names, classes.colours, (VOID - 1,) * len(classes))
+            if codes.coloured:
+                return decode_labels(codes, classes, [*void, *MSRC_VOID]).labels
+            with suppress(InputError):
+                labels = decode_labels(codes, colours_only, [*void, *MSRC_VOID]).labels
+                if (labels != VOID).any():
+                    return labels
+        return decode_labels(codes, classes, void).labels
