@@ -1,0 +1,52 @@
+"""Model files: the presets inside the package, and users' own."""
+
+from functools import cache
+from pathlib import Path
+
+import yaml
+
+from lsm_seg.errors import InputError
+from lsm_seg.io.settings_files import read_yaml, validated
+from lsm_seg.models.label_tree import load_tree
+from lsm_seg.models.recipe import Recipe
+
+DEFAULT_MODEL = "3-layer"
+_PRESETS = Path(__file__).parent / "presets"
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in _PRESETS.glob("*.yaml"))
+
+
+def preset_text(name: str) -> str:
+    """A preset's YAML. Its first line is a comment that describes it."""
+    if name not in preset_names():
+        raise InputError(f"no preset is called {name!r}; choose from {', '.join(preset_names())}")
+    return (_PRESETS / f"{name}.yaml").read_text(encoding="utf-8")
+
+
+def _read(path: Path) -> Recipe:
+    content = read_yaml(path)
+    if isinstance(content.get("tree"), str):
+        content["tree"] = load_tree(content["tree"], path.parent)
+    return validated(Recipe, content, path)
+
+
+@cache
+def _preset(name: str) -> Recipe:
+    return _read(_PRESETS / f"{name}.yaml")
+
+
+def load_recipe(name_or_path: str | Path) -> Recipe:
+    """A preset by name, or a model file."""
+    if name_or_path in preset_names():
+        return _preset(name_or_path)
+    if not Path(name_or_path).is_file():
+        raise InputError(f"the model {name_or_path} is neither a file nor one of {', '.join(preset_names())}")
+    return _read(Path(name_or_path))
+
+
+def dump_recipe(recipe: Recipe) -> str:
+    """A model file that needs no other file: a tree is written into it."""
+    content = {"version": recipe.version} | recipe.settings()
+    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)

@@ -1,0 +1,110 @@
+"""The layers of a model file: how their regions are found, and what a region charges."""
+
+from itertools import pairwise
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import Field, NonNegativeFloat, PlainValidator, PositiveFloat, PositiveInt, TypeAdapter
+
+from lsm_seg.io.settings_files import Settings
+from lsm_seg.superpixels import searches
+
+Alpha = Annotated[float, Field(gt=0, le=1)]
+Range = tuple[float, float, bool]
+FUNCTION_NAMES = ("power", "pairs")
+
+
+def _concave_function(function: Any) -> str | tuple[float, ...]:
+    """A name, or values at evenly spaced shares of a region from none to all."""
+    if function in FUNCTION_NAMES:
+        return str(function)
+    if not isinstance(function, list | tuple) or len(function) < 2:
+        raise ValueError(f"should be {', '.join(FUNCTION_NAMES)} or a list of values, not {function}")
+    values = TypeAdapter(tuple[Annotated[float, Field(allow_inf_nan=False)], ...]).validate_python(function)
+    gains = [after - before for before, after in pairwise(values)]
+    if values[0] != 0:
+        raise ValueError("the first value, for no pixels, must be 0")
+    if any(after > before + 1e-9 for before, after in pairwise(gains)):
+        raise ValueError("the function is not concave: each step must rise by no more than the one before")
+    return values
+
+
+Function = Annotated[Any, PlainValidator(_concave_function)]
+
+
+class ClassCharge(Settings):
+    """How one class departs from its layer: a factor on the weight, or a function of its own."""
+
+    weight: NonNegativeFloat = 1
+    function: Function | None = None
+
+
+class LayerCharge(Settings):
+    """What each region of a layer charges: β × weight × function of the count, for every class."""
+
+    weight: NonNegativeFloat = 1
+    function: Function = "power"
+    alpha: Alpha | None = None
+    spread: NonNegativeFloat = 0
+    classes: dict[str, ClassCharge] = {}
+
+    tunable: ClassVar[dict[str, Range]] = {"weight": (0.05, 5, True)}
+
+    def searches(self, frame: searches.Frame, first_index: int) -> list[searches.LayerSearch]:
+        raise NotImplementedError
+
+    @property
+    def layer_count(self) -> int:
+        return 1
+
+
+class MeanShiftLayer(LayerCharge):
+    kind: Literal["mean-shift"] = "mean-shift"
+    spatial: PositiveFloat = 7
+    colour: PositiveFloat = 4
+    min_size: PositiveInt = 500
+
+    def searches(self, frame: searches.Frame, first_index: int) -> list[searches.LayerSearch]:
+        return [searches.MeanShiftSearch(frame.scale, self.spatial, self.colour, self.min_size)]
+
+
+class SlicLayer(LayerCharge):
+    kind: Literal["slic"] = "slic"
+    regions: PositiveInt = 100
+    compactness: PositiveFloat = 10
+
+    def searches(self, frame: searches.Frame, first_index: int) -> list[searches.LayerSearch]:
+        return [searches.SlicSearch(frame.scale, self.regions, self.compactness, frame.spacing)]
+
+
+class FelzenszwalbLayer(LayerCharge):
+    kind: Literal["felzenszwalb"] = "felzenszwalb"
+    coarseness: PositiveFloat = 100
+    smoothing: NonNegativeFloat = 0.5
+    min_size: PositiveInt = 100
+
+    def searches(self, frame: searches.Frame, first_index: int) -> list[searches.LayerSearch]:
+        return [searches.FelzenszwalbSearch(frame.scale, self.coarseness, self.smoothing, self.min_size)]
+
+
+class BilateralLayer(LayerCharge):
+    kind: Literal["bilateral"] = "bilateral"
+    spatial: PositiveFloat = 64
+    colour: PositiveFloat = 12
+    count: Annotated[int, Field(ge=1, le=64)] = 1
+
+    tunable: ClassVar[dict[str, Range]] = {
+        **LayerCharge.tunable,
+        "spatial": (16, 200, True),
+        "colour": (4, 40, True),
+    }
+
+    def searches(self, frame: searches.Frame, first_index: int) -> list[searches.LayerSearch]:
+        sides = tuple(self.spatial * frame.scale / step for step in frame.spacing)
+        return [searches.BilateralSearch(sides, self.colour, first_index + copy) for copy in range(self.count)]
+
+    @property
+    def layer_count(self) -> int:
+        return self.count
+
+
+Layer = Annotated[MeanShiftLayer | BilateralLayer | SlicLayer | FelzenszwalbLayer, Field(discriminator="kind")]

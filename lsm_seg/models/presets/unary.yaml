@@ -1,0 +1,2 @@
+# The scores alone, with nothing smoothed.
+version: 1

@@ -1,0 +1,133 @@
+"""A model's settings, as a model file gives them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
+
+from lsm_seg.errors import InputError
+from lsm_seg.io.settings_files import Settings, Version1, validated
+from lsm_seg.models.label_tree import LabelTree, load_tree
+from lsm_seg.models.layers import Alpha, Layer, LayerCharge, MeanShiftLayer, Range
+from lsm_seg.superpixels.searches import Frame, LayerSearch
+
+
+class DenseCrfSettings(Settings):
+    """Kernel widths in pixels and RGB levels, and their Potts weights."""
+
+    gaussian_spatial: PositiveFloat = 3
+    gaussian_weight: NonNegativeFloat = 3
+    bilateral_spatial: PositiveFloat = 80
+    bilateral_colour: PositiveFloat = 13
+    bilateral_weight: NonNegativeFloat = 10
+    iterations: PositiveInt = 10
+
+
+_DENSE_CRF_RANGES: dict[str, Range] = {
+    "dense_crf.gaussian_spatial": (0.5, 8, True),
+    "dense_crf.gaussian_weight": (0.1, 10, True),
+    "dense_crf.bilateral_spatial": (5, 120, True),
+    "dense_crf.bilateral_colour": (2, 40, True),
+    "dense_crf.bilateral_weight": (0.5, 30, True),
+}
+
+
+class Recipe(Settings):
+    """Everything that turns an image and its scores into an energy; docs/models.md explains each key."""
+
+    version: Version1 = 1
+    method: Literal["submodular", "bp", "mean-field", "dense-crf", "robust-pn"] = "submodular"
+    floor: Annotated[float, Field(ge=0, lt=1)] = 1e-4
+    temperature: PositiveFloat = 1
+    epsilon: NonNegativeFloat = 1
+    reference_size: PositiveFloat | None = None
+    alpha: Alpha = 0.8
+    beta: NonNegativeFloat = 50
+    layers: tuple[Layer, ...] = ()
+    gamma: NonNegativeFloat = 0
+    theta: NonNegativeFloat = 10
+    tree: LabelTree | None = None
+    label_cost: NonNegativeFloat = 0
+    class_costs: dict[str, NonNegativeFloat] = {}
+    truncation: Annotated[float, Field(gt=0, le=0.5)] = 0.1
+    dense_crf: DenseCrfSettings = DenseCrfSettings()
+
+    @field_validator("layers", mode="before")
+    @classmethod
+    def _mean_shift_unless_named(cls, layers: Any) -> Any:
+        if not isinstance(layers, list | tuple):
+            return () if layers is None else layers
+        return [{"kind": "mean-shift", **layer} if isinstance(layer, dict) else layer for layer in layers]
+
+    @field_validator("tree", mode="before")
+    @classmethod
+    def _tree_by_name(cls, tree: Any) -> Any:
+        return load_tree(tree) if isinstance(tree, str) else tree
+
+    def settings(self) -> dict[str, Any]:
+        """The keys that were given, as plain lists, mappings and numbers."""
+        content = self.model_dump(mode="json", exclude_unset=True)
+        content["layers"] = [
+            {"kind": layer.kind} | given for layer, given in zip(self.layers, content.get("layers", ()), strict=True)
+        ]
+        return content
+
+    def override(self, changes: Mapping[str, Any]) -> "Recipe":
+        """A copy with new values for dotted keys such as "layers.0.weight". None leaves a value as it is."""
+        changes = {key: value for key, value in changes.items() if value is not None}
+        if not changes:
+            return self
+        content = self.settings()
+        if "alpha" in changes:
+            for layer in content["layers"]:
+                layer.pop("alpha", None)
+        for key, value in changes.items():
+            *parents, last = key.split(".")
+            try:
+                holder: Any = content
+                for part in parents:
+                    holder = holder[int(part)] if isinstance(holder, list) else holder.setdefault(part, {})
+                holder[last] = value
+            except (IndexError, TypeError, ValueError, AttributeError) as error:
+                raise InputError(f"{key}: the model has no such setting") from error
+        return validated(Recipe, content)
+
+    def searches(self, shape: Sequence[int], spacing: Sequence[float] | None = None) -> list[LayerSearch]:
+        """How to find each layer for an image of `shape` (without its channel axis)."""
+        frame = Frame.of(shape, spacing, self.reference_size)
+        found: list[LayerSearch] = []
+        for layer in self.layers:
+            found += layer.searches(frame, len(found))
+        return found
+
+    @property
+    def charges(self) -> list[LayerCharge]:
+        """What each of the layers that `searches` finds will charge."""
+        return [layer for layer in self.layers for _ in range(layer.layer_count)]
+
+    def with_given_layers(self, count: int) -> "Recipe":
+        """The recipe for `count` layers of the user's. As many as its own take their weights; others take 1."""
+        if count == len(self.charges):
+            return self
+        return self.model_copy(update={"layers": (MeanShiftLayer(),) * count})
+
+    def tunable(self) -> dict[str, Range]:
+        """The continuous parameters that act in this model, with (low, high, logarithmic) search ranges."""
+        ranges: dict[str, Range] = {"temperature": (0.4, 4, True)}
+        if self.method == "dense-crf":
+            return ranges | _DENSE_CRF_RANGES
+        if self.gamma > 0:
+            ranges |= {"gamma": (0.05, 5, True), "theta": (1, 300, True)}
+        if self.method == "submodular" and self.epsilon > 0:
+            ranges["epsilon"] = (0.3, 3, True)
+        if any(layer.function == "power" and layer.alpha is None for layer in self.layers):
+            ranges["alpha"] = (0.5, 0.95, False)
+        if self.layers:
+            ranges["beta"] = (0.5, 100, True)
+        for index, layer in enumerate(self.layers):
+            ranges |= {f"layers.{index}.{key}": limits for key, limits in layer.tunable.items()}
+            if layer.spread > 0:
+                ranges[f"layers.{index}.spread"] = (0.005, 0.3, True)
+        # β is already the first layer's weight.
+        ranges.pop("layers.0.weight", None)
+        return ranges

@@ -1,0 +1,1 @@
+"""Image in, integer regions out."""

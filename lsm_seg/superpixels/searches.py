@@ -1,0 +1,126 @@
+"""Searches for one layer of regions. Each holds only what decides the regions, so it can key a cache."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Protocol
+
+import numpy as np
+
+from lsm_seg.errors import InputError
+from lsm_seg.superpixels.bilateral import bilateral_regions
+from lsm_seg.superpixels.colour import lab_features
+from lsm_seg.superpixels.mean_shift import mean_shift_regions
+from lsm_seg.superpixels.rescaling import find_by_plane, find_reduced
+
+
+@dataclass(frozen=True)
+class Frame:
+    """How an image relates to the size for which a model's numbers are stated.
+
+    Attributes:
+        spacing: the step along each axis, the shortest being 1.
+        scale: lengths are multiplied by this.
+        area: counts of pixels are multiplied by this.
+    """
+
+    spacing: tuple[float, ...]
+    scale: float = 1.0
+    area: float = 1.0
+
+    @classmethod
+    def of(cls, shape: Sequence[int], spacing: Sequence[float] | None, reference_size: float | None) -> "Frame":
+        steps = [1.0] * len(shape) if spacing is None else list(spacing)
+        if len(steps) != len(shape) or not all(0 < step < math.inf for step in steps):
+            raise InputError(f"spacing needs {len(shape)} positive numbers, one for each axis, not {spacing}")
+        relative = tuple(float(step / min(steps)) for step in steps)
+        if reference_size is None:
+            return cls(relative)
+        # The two longest axes, so that a thin stack of slices is treated like one of them.
+        extents = sorted(size * step for size, step in zip(shape, relative, strict=True))
+        return cls(
+            relative, math.sqrt(math.prod(extents[-2:])) / reference_size, math.prod(shape) / reference_size**2
+        )
+
+
+class LayerSearch(Protocol):
+    cheap: ClassVar[bool]
+
+    def find(self, image: np.ndarray) -> np.ndarray:
+        """The region of each pixel of a clean image, as int32 from 0."""
+
+
+@dataclass(frozen=True)
+class MeanShiftSearch:
+    scale: float
+    spatial: float
+    colour: float
+    min_size: int
+    kind: str = "mean-shift"
+    cheap: ClassVar[bool] = False
+
+    def find(self, image: np.ndarray) -> np.ndarray:
+        def search(plane: np.ndarray, scale: float) -> np.ndarray:
+            return mean_shift_regions(plane, self.spatial * scale, self.colour, round(self.min_size * scale**2))
+
+        return find_by_plane(image, lambda plane: find_reduced(plane, self.scale, search))
+
+
+@dataclass(frozen=True)
+class FelzenszwalbSearch:
+    scale: float
+    coarseness: float
+    smoothing: float
+    min_size: int
+    kind: str = "felzenszwalb"
+    cheap: ClassVar[bool] = False
+
+    def find(self, image: np.ndarray) -> np.ndarray:
+        from skimage.segmentation import felzenszwalb
+
+        def search(plane: np.ndarray, scale: float) -> np.ndarray:
+            size = max(1, round(self.min_size * scale**2))
+            # scikit-image doubts any image with more than three channels, though it handles them.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Got image with third dimension")
+                regions = felzenszwalb(plane / 255, self.coarseness * scale**2, self.smoothing * scale, size)
+            return regions.astype(np.int32)
+
+        return find_by_plane(image, lambda plane: find_reduced(plane, self.scale, search))
+
+
+@dataclass(frozen=True)
+class SlicSearch:
+    scale: float
+    regions: int
+    compactness: float
+    spacing: tuple[float, ...]
+    kind: str = "slic"
+    cheap: ClassVar[bool] = False
+
+    def find(self, image: np.ndarray) -> np.ndarray:
+        from skimage.segmentation import slic
+
+        def search(part: np.ndarray, _: float) -> np.ndarray:
+            features = lab_features(part)
+            # scikit-image stretches the values to 0-1, which would change what compactness means.
+            compactness = self.compactness / max(float(np.ptp(features)), 1e-6)
+            regions = slic(
+                features, self.regions, compactness, spacing=self.spacing, convert2lab=False, start_label=0
+            )
+            return regions.astype(np.int32)
+
+        return find_reduced(image, self.scale, search) if image.ndim == 3 else search(image, 1)
+
+
+@dataclass(frozen=True)
+class BilateralSearch:
+    sides: tuple[float, ...]
+    colour: float
+    shift: int
+    kind: str = "bilateral"
+    cheap: ClassVar[bool] = True
+
+    def find(self, image: np.ndarray) -> np.ndarray:
+        return bilateral_regions(lab_features(image), self.sides, self.colour, self.shift)
