@@ -1,0 +1,79 @@
+"""The metrics, with pixels pooled over images. None stands for a figure that cannot be given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from lsm_seg.evaluation.roc import roc_curve
+from lsm_seg.evaluation.tally import Tally
+
+METRICS = ("accuracy", "class_accuracy", "miou", "auc", "kl", "ece")
+LOWER_IS_BETTER = ("kl", "ece")
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The pixels of several images that lie in the first `rings` trimap rings; in any ring for None."""
+
+    tallies: Sequence[Tally]
+    rings: int | None = None
+
+    def metric(self, name: str) -> float | None:
+        if not self.pixels:
+            return None
+        support, _, right = self._counts
+        if name == "accuracy":
+            return float(right.sum() / support.sum())
+        if name in ("class_accuracy", "miou", "auc"):
+            by_class = self.by_class(name)
+            return None if np.isnan(by_class).all() else float(np.nanmean(by_class))
+        if self.calibration is None:
+            return None
+        if name == "kl":
+            return float(self._sum("log_loss") / self.pixels)
+        return float(np.abs(self.calibration[1] - self.calibration[2]).sum() / self.pixels)
+
+    def by_class(self, name: str) -> np.ndarray:
+        """What "class_accuracy", "miou" or "auc" averages; NaN for a class that the truth lacks."""
+        support, predicted, right = self._counts
+        if name == "auc":
+            return np.array([self._curves.get(label, [np.nan])[0] for label in range(len(support))])
+        total = support if name == "class_accuracy" else support + predicted - right
+        return right / np.where(support > 0, total, np.nan)
+
+    @property
+    def pixels(self) -> int:
+        return int(self._counts[0].sum())
+
+    @property
+    def macro_roc(self) -> np.ndarray | None:
+        """The classes' mean true-positive rate at each of roc.FALSE_POSITIVE_RATES."""
+        return np.mean([curve for _, curve in self._curves.values()], axis=0) if self._curves else None
+
+    @cached_property
+    def calibration(self) -> np.ndarray | None:
+        return None if self.tallies[0].calibration is None else self._sum("calibration")
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        return self._sum("counts")
+
+    def _sum(self, field: str) -> np.ndarray:
+        return np.sum([getattr(tally, field)[: self.rings].sum(axis=0) for tally in self.tallies], axis=0)
+
+    @cached_property
+    def _curves(self) -> dict[int, tuple[float, np.ndarray]]:
+        if any(tally.sketches is None for tally in self.tallies):
+            return {}
+        sizes = np.stack([tally.group_sizes for tally in self.tallies])
+        sketches = np.concatenate([np.asarray(tally.sketches) for tally in self.tallies])
+        _, ring, own, label = np.nonzero(sizes)
+        counts, inside = sizes[sizes > 0], ring < (self.rings or sizes.shape[1])
+        support = self._counts[0]
+        return {
+            int(scored): roc_curve(sketches[rows], counts[rows], own[rows] == 1)
+            for scored in np.flatnonzero((support > 0) & (support < self.pixels))
+            for rows in [inside & (label == scored)]
+        }
