@@ -13,7 +13,7 @@ _FORBIDDEN = 1e6
 def dense_crf(
     image: np.ndarray, energy: np.ndarray, settings: DenseCrfSettings, steps: Sequence[float], epsilon: float
 ) -> np.ndarray:
-    """Mean-field marginals (N, L). `steps` is a pixel's side along each axis, in the unit of the kernels' widths."""
+    """Mean-field marginals (N, L). `steps` holds a pixel's sides, in the unit of the kernels' widths."""
     from pydensecrf.densecrf import DenseCRF
 
     shape, flat = energy.shape[:-1], energy.reshape(-1, energy.shape[-1])

@@ -20,7 +20,7 @@ class Tally:
         seconds: what inference took.
         stopped_short: whether the solver stopped before its tolerance.
         log_loss: (rings,) the sum of -log w[truth].
-        calibration: (rings, 3, bins): by top probability, the pixels, their top probabilities, the right ones.
+        calibration: (rings, 3, bins): by top probability: pixels, top probabilities, right labels.
         sketches: a row of order statistics for each entry of `group_sizes` that is not zero.
     """
 
