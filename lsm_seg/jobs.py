@@ -1,5 +1,9 @@
 """One function over many items, on this machine's cores or on a dask cluster."""
 
+import os
+import signal
+import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import closing
@@ -57,6 +61,18 @@ def _attempt(function: Callable[[Item], Any], position: int, item: Item, threads
         return position, None, one_line(error)
 
 
+def _follow_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end when it is killed."""
+
+    def watch() -> None:
+        while os.name != "posix" or os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
 def _locally(
     function: Callable[[Item], Any], items: Sequence[Item], workers: int | None
 ) -> Iterator[_Answer]:
@@ -74,10 +90,16 @@ def _locally(
         delayed(_attempt)(function, position, items[position], threads // workers)
         for position in sorted(pending)
     ]
+    pool = Parallel(
+        workers,
+        return_as="generator_unordered",
+        batch_size=1,
+        max_nbytes=None,
+        initializer=_follow_parent,
+        initargs=(os.getpid(),),
+    )
     try:
-        for answer in Parallel(workers, return_as="generator_unordered", batch_size=1, max_nbytes=None)(
-            calls
-        ):
+        for answer in pool(calls):
             pending.remove(answer[0])
             yield answer
     except BrokenExecutor:

@@ -15,7 +15,7 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 def bundle(name: str, build: Callable[..., Any], *options: tuple[str, Decorator]) -> Decorator:
-    """Declare `options`, each with its keyword, and pass the command one argument, `name`, built from them."""
+    """Declare `options`, and pass the command one argument, `name`, built from their values."""
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(command)
@@ -128,16 +128,17 @@ def _unary_source(
     return UnarySource.of(unary, ScoreOptions(kind=unary_kind, **reading), key=unary_key, backbone=backbone)
 
 
-# Passes `unary`, a stages.UnarySource.
-unary_options = bundle(
-    "unary",
-    _unary_source,
-    member(
-        "--unary",
-        type=click.Path(),
-        metavar="FILE|DIR|MODEL",
-        help="Scores or a mask; a folder of them, named like the images; or a model: texton, dinov2 or a trained file.  [default: texton]",
-    ),
+def _unary_sources(unary: tuple[str, ...], **reading: Any) -> tuple[Any, ...]:
+    return tuple(_unary_source(name, **reading) for name in unary or [None])
+
+
+_UNARY: dict[str, Any] = {
+    "type": click.Path(),
+    "metavar": "FILE|DIR|MODEL",
+    "help": "Scores or a mask; a folder of them, named like the images; "
+    "or a model: texton, dinov2 or a trained file.  [default: texton]",
+}
+_READING = (
     member(
         "--unary-kind",
         type=click.Choice(["auto", "probability", "logit", "energy", "labels"]),
@@ -174,4 +175,9 @@ unary_options = bundle(
         metavar="NAME|DIR",
         help="Where dinov2 finds its network.  [default: facebook/dinov2-small]",
     ),
+)
+# Pass `unary`, a stages.UnarySource, and `unaries`, a tuple of them.
+unary_options = bundle("unary", _unary_source, member("--unary", **_UNARY), *_READING)
+several_unary_options = bundle(
+    "unaries", _unary_sources, member("--unary", multiple=True, **_UNARY), *_READING
 )

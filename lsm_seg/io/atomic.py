@@ -37,8 +37,13 @@ def write_text(path: Path, text: str) -> None:
         file.write(text.encode(errors="backslashreplace"))
 
 
+def json_bytes(content: Any) -> bytes:
+    return json.dumps(content, indent=2).encode() + b"\n"
+
+
 def write_json(path: Path, content: Any) -> None:
-    write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+    with atomic_write(path) as file:
+        file.write(json_bytes(content))
 
 
 def write_array(path: Path, array: np.ndarray) -> None:

@@ -59,20 +59,29 @@ class StageCache:
             raise InputError(f"LSM_SEG_CACHE_GB must be a number, not {gigabytes!r}") from None
 
     def fetch(self, stage: str, key: Any, compute: Callable[[], np.ndarray]) -> np.ndarray:
-        """The array kept under `key` (anything that content_key takes), or else `compute()`, which is kept."""
-        if self.folder is None:
-            return compute()
-        path = self.folder / f"{stage}-{content_key(CACHE_FORMAT, __version__, key)}{_SUFFIX}"
-        with suppress(Exception):  # Absent or damaged in any way.
-            return self._load(path)
-        array = np.ascontiguousarray(compute())
-        if array.nbytes <= self.limit:
-            with suppress(InputError):  # A full or read-only cache costs only time.
-                with atomic_write(path) as file:
-                    np.save(file, array, allow_pickle=False)
-                    file.write(_checksum(array))
-                self._shrink(self.limit)
+        """The array kept under `key`, or else `compute()`, which is kept."""
+        array = self.get(stage, key)
+        if array is None:
+            self.put(stage, key, array := compute())
         return array
+
+    def get(self, stage: str, key: Any) -> np.ndarray | None:
+        """The array kept under `key` (anything that content_key takes); None if it is absent or damaged."""
+        if self.folder is not None:
+            path = _entry(self.folder, stage, key)
+            with suppress(Exception):
+                return _load(path)
+        return None
+
+    def put(self, stage: str, key: Any, array: np.ndarray) -> None:
+        if self.folder is None or array.nbytes > self.limit:
+            return
+        array = np.ascontiguousarray(array)
+        with suppress(InputError):  # A full or read-only cache costs only time.
+            with atomic_write(_entry(self.folder, stage, key)) as file:
+                np.save(file, array, allow_pickle=False)
+                file.write(_checksum(array))
+            self._shrink()
 
     def usage(self) -> dict[str, list[int]]:
         """The size in bytes of each entry, by stage."""
@@ -85,16 +94,6 @@ class StageCache:
         for path, _ in self._entries():
             path.unlink(missing_ok=True)
 
-    @staticmethod
-    def _load(path: Path) -> np.ndarray:
-        with path.open("rb") as file:
-            array = np.lib.format.read_array(file, allow_pickle=False)
-            if file.read() != _checksum(array):
-                raise ValueError("damaged")
-        with suppress(OSError):
-            os.utime(path)
-        return array
-
     def _entries(self) -> list[tuple[Path, os.stat_result]]:
         """Oldest first, with whatever a killed writer left."""
         entries = []
@@ -104,15 +103,28 @@ class StageCache:
                     entries.append((path, path.stat()))
         return sorted(entries, key=lambda entry: entry[1].st_mtime_ns)
 
-    def _shrink(self, limit: int) -> None:
+    def _shrink(self) -> None:
         entries = self._entries()
         total = sum(status.st_size for _, status in entries)
         for path, status in entries:
-            if total <= limit:
+            if total <= self.limit:
                 break
             total -= status.st_size
             with suppress(OSError):
                 path.unlink()
+
+
+def _entry(folder: Path, stage: str, key: Any) -> Path:
+    return folder / f"{stage}-{content_key(CACHE_FORMAT, __version__, key)}{_SUFFIX}"
+
+
+def _load(path: Path) -> np.ndarray | None:
+    with path.open("rb") as file:
+        array = np.lib.format.read_array(file, allow_pickle=False)
+        intact = file.read() == _checksum(array)
+    with suppress(OSError):
+        os.utime(path)
+    return array if intact else None
 
 
 def _checksum(array: np.ndarray) -> bytes:

@@ -4,6 +4,7 @@ A clean image is C-contiguous uint8 or float32 on the 0-255 scale, (H, W, C) or 
 Three channels mean RGB. A grey picture gets three, so that it gives the same result however it was saved.
 """
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +30,11 @@ def is_picture(path: Path) -> bool:
     return path.suffix.lower() not in ARRAY_SUFFIXES
 
 
+def is_colour_tiff(path: Path, array: np.ndarray) -> bool:
+    """Whether `array`, read from `path`, is 8-bit RGB or RGBA."""
+    return _named_axes(path) == "YXS" and array.dtype == np.uint8 and array.shape[-1] in (3, 4)
+
+
 def open_picture(path: Path) -> Image.Image:
     """The picture in a file, upright as a viewer shows it."""
     with Image.open(path, formats=_FORMATS) as picture:
@@ -38,7 +44,7 @@ def open_picture(path: Path) -> Image.Image:
 
 
 def read_image(path: Path | str, volume: bool | None = None) -> np.ndarray:
-    """The clean image in a file. `volume` says whether three axes are (D, H, W); by default a TIFF decides."""
+    """The clean image in a file. `volume` says if three axes are (D, H, W); a TIFF may say so itself."""
     path = Path(path)
     with reading(path, "an image"):
         if is_picture(path):
@@ -71,6 +77,15 @@ def clean_image(image: Any, volume: bool | None = None) -> np.ndarray:
     if array.ndim == 4 and len(array) == 1 and not volume:
         array = array[0]
     return _clean(array, _channel_axis(array.shape, volume))
+
+
+def is_volume(spacing: Sequence[float] | None, scores: Shape | None, layout: str | None) -> bool | None:
+    """Whether the image is a volume, by its spacing or its scores' layout or shape; None if none says."""
+    if spacing is not None:
+        return len(spacing) == 3
+    if layout is not None:
+        return "d" in layout.lower()
+    return True if scores is not None and len(scores) >= 4 and scores[-4] > 1 else None
 
 
 def as_rgb(image: np.ndarray) -> np.ndarray:

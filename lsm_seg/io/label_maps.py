@@ -10,9 +10,8 @@ from PIL import Image
 from lsm_seg.errors import InputError
 from lsm_seg.io.arrays import read_array
 from lsm_seg.io.classes import Classes, Colour, distinct_colours
-from lsm_seg.io.images import is_picture, open_picture
+from lsm_seg.io.images import is_colour_tiff, is_picture, open_picture
 from lsm_seg.io.reading import about, reading
-from lsm_seg.io.tiff import TIFF_SUFFIXES, tiff_layout
 
 VOID = -1
 Code = int | Colour
@@ -51,11 +50,7 @@ def read_codes(path: Path, key: str | None = None) -> Codes:
         if is_picture(path):
             return picture_codes(open_picture(path))
         array = read_array(path, key)
-        if (
-            path.suffix.lower() in TIFF_SUFFIXES
-            and tiff_layout(path).axes == "YXS"
-            and array.dtype == np.uint8
-        ):
+        if is_colour_tiff(path, array):
             return picture_codes(Image.fromarray(array))
         return Codes(array)
 
@@ -142,7 +137,7 @@ def _match(colours: dict[int, Colour | None], codes: Codes, classes: Classes) ->
     }
     odd_values = [code for code in colours if code not in by_value]
     odd_colours = [colour for colour in colours.values() if colour not in by_colour]
-    # A plain grey value is a label before it is a colour, and classes that share a colour cannot be told by it.
+    # A grey value is a label before it is a colour, and classes that share a colour cannot be told by it.
     colours_tell = codes.coloured or (
         (codes.palette is not None or odd_values) and len(by_colour) == len(classes)
     )

@@ -1,0 +1,121 @@
+"""What the commands that go through image files share."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lsm_seg.errors import InputError
+from lsm_seg.messages import one_line
+
+if TYPE_CHECKING:
+    from lsm_seg.batch.inputs import Job
+    from lsm_seg.stages import UnarySource
+
+images_argument = click.argument(
+    "images", metavar="IMAGE...", nargs=-1, required=True, type=click.Path(path_type=Path)
+)
+
+
+def _spacing(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[float, ...] | None:
+    try:
+        return None if text is None else tuple(map(float, text.split(",")))
+    except ValueError:
+        raise click.BadParameter(f"write numbers like 2.5,1,1, not {text!r}") from None
+
+
+spacing_option = click.option(
+    "--spacing",
+    metavar="D,H,W",
+    callback=_spacing,
+    help="The step along each axis. Three numbers also say that the image is a volume.",
+)
+model_option = click.option(
+    "--model",
+    type=click.Path(),
+    metavar="NAME|FILE",
+    help="A preset or a model file. `lsm-seg models` lists the presets and the default.",
+)
+
+
+def say(text: str, *, warning: bool = False) -> None:
+    """Print around any progress bar."""
+    from tqdm import tqdm
+
+    with tqdm.external_write_mode():
+        click.echo(text.encode(errors="replace").decode(), err=warning)
+
+
+def shown(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def announce_unary(unary: "UnarySource", image_count: int) -> None:
+    if unary.model:
+        say(unary.model.notice, warning=True)
+    elif image_count > 1 and not Path(unary.name).is_dir():
+        raise InputError(
+            f"--unary names one file for {image_count} images; give a folder of files named like them"
+        )
+
+
+class Batch:
+    """The jobs of one command. A job that fails is reported and dropped, and the others go on."""
+
+    def __init__(self, paths: Sequence[Path], output: Path) -> None:
+        from lsm_seg.batch.inputs import find_images, plan_jobs
+        from lsm_seg.batch.outputs import prepare_folder
+
+        self.images = find_images(paths)
+        self.jobs = plan_jobs(self.images, prepare_folder(output))
+        self.failed: list[Path] = []
+
+    def survey(self, look: Callable[[Path], Any]) -> list[Any]:
+        """`look` of each job's image, here and before any real work."""
+        found = {}
+        for job in self.jobs:
+            try:
+                found[job] = look(job.image)
+            except (InputError, OSError) as error:
+                self._fail(job, one_line(error))
+        self.jobs = list(found)
+        return list(found.values())
+
+    def protect(self, inputs: Iterable[Path], endings: Sequence[str]) -> None:
+        """Stop if a file with one of these endings would replace an input."""
+        given = {path.resolve() for path in (*self.images, *inputs)}
+        for path in (job.output(ending) for job in self.jobs for ending in endings):
+            if path.resolve() in given:
+                raise InputError(
+                    f"{shown(path)} is an input, and an output would replace it; choose another -o"
+                )
+
+    def run(self, work: Callable[["Job"], Any], **where: Any) -> Iterator[tuple["Job", Any]]:
+        from lsm_seg.jobs import run_jobs
+
+        for outcome in run_jobs(work, self.jobs, **where):
+            if outcome.error is None:
+                yield outcome.item, outcome.value
+            else:
+                self._fail(outcome.item, outcome.error)
+
+    def write_each(self, write: Callable[["Job"], str], ending: str, inputs: Iterable[Path] = ()) -> None:
+        """All of a command that writes one file an image."""
+        self.protect(inputs, [ending])
+        for job, summary in self.run(write):
+            say(f"{shown(job.output(ending))}: {summary}")
+        self.finish()
+
+    def finish(self) -> None:
+        if self.failed and len(self.images) > 1:
+            names = ", ".join(str(shown(path)) for path in sorted(self.failed))
+            say(f"Error: {len(self.failed)} of {len(self.images)} images failed: {names}", warning=True)
+        if self.failed:
+            sys.exit(1)
+
+    def _fail(self, job: "Job", error: str) -> None:
+        self.failed.append(job.image)
+        named = len(self.images) == 1 or error.startswith(str(job.image))
+        say(f"Error: {error}" if named else f"Error: {job.image}: {error}", warning=True)

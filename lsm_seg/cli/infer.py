@@ -1,0 +1,156 @@
+"""`lsm-seg infer`."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lsm_seg.cli import options
+from lsm_seg.cli.batches import (
+    Batch,
+    announce_unary,
+    images_argument,
+    model_option,
+    say,
+    shown,
+    spacing_option,
+)
+from lsm_seg.messages import dimensions
+
+if TYPE_CHECKING:
+    from lsm_seg.batch.inputs import Job
+    from lsm_seg.stages import UnarySource
+
+OUTPUTS = ("labels", "marginals", "entropy", "panel")
+
+
+def _outputs(_context: click.Context, _option: click.Parameter, text: str) -> tuple[str, ...]:
+    chosen = {name.strip() for name in text.split(",")} - {"json"}  # The record is always written.
+    if odd := chosen - set(OUTPUTS):
+        raise click.BadParameter(f"choose from {', '.join(OUTPUTS)}, not {odd.pop()!r}")
+    return tuple(name for name in OUTPUTS if name in chosen)
+
+
+@click.command()
+@images_argument
+@options.output_option()
+@options.unary_options
+@model_option
+@click.option(
+    "--superpixels",
+    type=click.Path(exists=True, path_type=Path),
+    metavar="FILE|DIR",
+    help="A (layers, H, W) array of regions that replaces the model's layers, or a folder of them.",
+)
+@spacing_option
+@options.override_options
+@options.solver_options
+@click.option(
+    "--outputs",
+    default=",".join(OUTPUTS),
+    show_default=True,
+    callback=_outputs,
+    metavar="LIST",
+    help="What to write beside the JSON record.",
+)
+@click.option("--force", is_flag=True, help="Redo images that are finished with the same settings.")
+@click.option(
+    "--max-memory",
+    type=click.FloatRange(min=0, min_open=True),
+    metavar="GB",
+    help="Refuse an image that would need more.  [default: 80 % of the machine's]",
+)
+@options.threads_option
+@options.scheduler_option
+@options.cache_options
+def command(
+    images: Sequence[Path],
+    output: Path,
+    scheduler: str | None,
+    unary: "UnarySource",
+    model: str | None,
+    overrides: dict[str, float],
+    superpixels: Path | None,
+    max_memory: float | None,
+    **settings: Any,
+) -> None:
+    """Segment image files, or folders of them.
+
+    For photo.png it writes photo.labels.png, photo.marginals.npy, photo.entropy.png, photo.panel.png and the
+    record photo.json. Run the same command again to finish an interrupted batch.
+
+    \b
+    Examples:
+      lsm-seg infer photo.png
+      lsm-seg infer photo.png --unary logits.npy --model 3-layer --beta 10
+      lsm-seg infer photo.png --unary mask.png --confidence 0.8
+      lsm-seg infer photos --unary scores --outputs labels -o out
+    """
+    from lsm_seg.batch.inference import Inference
+    from lsm_seg.batch.memory import default_limit
+    from lsm_seg.batch.outputs import RESULT_ENDINGS
+    from lsm_seg.models import DEFAULT_MODEL, load_recipe
+
+    model = model or DEFAULT_MODEL
+    recipe = load_recipe(model).override(overrides)
+    if recipe.method != "submodular":
+        from lsm_seg.baselines import check_baseline
+
+        check_baseline(recipe)
+    batch = Batch(images, output)
+    announce_unary(unary, len(batch.images))
+    limit = max_memory * 1e9 if max_memory else default_limit()
+    alone = len(batch.images) == 1
+    inference = Inference(
+        model,
+        recipe,
+        unary,
+        superpixels=superpixels and superpixels.absolute(),
+        memory_limit=limit,
+        show_iterations=alone,
+        **settings,
+    )
+    inputs = [path for paths in batch.survey(inference.inputs) for path in paths]
+    batch.protect([Path(model), *inputs], [*RESULT_ENDINGS, "json"])
+    workers = int(min(limit / max(batch.survey(inference.memory_needed), default=limit), len(batch.images)))
+
+    skipped = written = 0
+    for job, record in batch.run(inference, scheduler=scheduler, workers=workers):
+        if record is None:
+            skipped += 1
+            continue
+        written += 1
+        say(_summary(job, record, alone))
+        if record["warning"]:
+            say(f"Warning: {shown(job.image)}: {record['warning']}", warning=True)
+    if written:
+        say(
+            f"Wrote {shown(batch.jobs[0].output('*'))}" if alone else f"Wrote {written} results into {output}"
+        )
+    if skipped:
+        say(f"Skipped {skipped} already finished with the same settings; --force does them again")
+    batch.finish()
+
+
+def _summary(job: "Job", record: dict[str, Any], alone: bool) -> str:
+    pixels = math.prod(record["shape"])
+    seconds = f"{sum(record['seconds'].values()):.2f} s"
+    gap = "no certificate" if record["gap"] is None else f"gap {record['gap'] / pixels:.1e} a pixel"
+    if not alone:
+        return f"{shown(job.image)} -> {job.name}.*: from {record['scores']}, {gap}, {seconds}"
+    largest = sorted(record["classes"], key=lambda entry: -entry["pixels"])[:6]
+    shares = [f"{entry['name']} ({entry['pixels'] / pixels:.1%})" for entry in largest if entry["pixels"]]
+    bound = "" if record["upper_bound"] is None else f"upper bound {record['upper_bound']:.1f}, "
+    size = f"{dimensions(record['shape'])}, {len(record['classes'])} classes"
+    method = f"{record['settings']['model']} by {record['solver']}"
+    return "\n".join(
+        [
+            f"{shown(job.image)}: {size}, from {record['scores']}",
+            f"  found  {', '.join(shares)}",
+            f"  model  {method}: {bound}{gap}, {record['iterations']} iterations",
+            f"  time   {seconds}: "
+            + ", ".join(f"{stage} {spent:.2f}" for stage, spent in record["seconds"].items()),
+        ]
+    )

@@ -1,0 +1,37 @@
+"""`lsm-seg superpixels`."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from lsm_seg.cli import options
+from lsm_seg.cli.batches import Batch, images_argument, model_option, spacing_option
+from lsm_seg.errors import InputError
+
+
+@click.command()
+@images_argument
+@options.output_option()
+@model_option
+@spacing_option
+@options.threads_option
+@options.cache_options
+def command(images: Sequence[Path], output: Path, model: str | None, **settings: Any) -> None:
+    """Write the regions of a model's layers, int32 (layers, H, W), as NAME.superpixels.npy.
+
+    They go into the cache too, where `infer` finds them.
+
+    \b
+    Example:
+      lsm-seg superpixels photo.png --model 3-layer -o out
+    """
+    from lsm_seg.batch.single_stages import write_layers
+    from lsm_seg.models import DEFAULT_MODEL, load_recipe
+
+    recipe = load_recipe(model or DEFAULT_MODEL)
+    if not recipe.layers:
+        raise InputError(f"the model {model} has no layers")
+    Batch(images, output).write_each(partial(write_layers, recipe=recipe, **settings), "superpixels.npy")

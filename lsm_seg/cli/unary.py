@@ -1,0 +1,38 @@
+"""`lsm-seg unary`."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lsm_seg.cli import options
+from lsm_seg.cli.batches import Batch, announce_unary, images_argument, spacing_option
+
+if TYPE_CHECKING:
+    from lsm_seg.stages import UnarySource
+
+
+@click.command()
+@images_argument
+@options.output_option()
+@options.unary_options
+@spacing_option
+@options.threads_option
+@options.cache_options
+def command(images: Sequence[Path], output: Path, unary: "UnarySource", **settings: Any) -> None:
+    """Write each image's class probabilities, float32 (H, W, L), as NAME.unary.npy.
+
+    A model's scores go into the cache too, where `infer` finds them.
+
+    \b
+    Examples:
+      lsm-seg unary photos -o out
+      lsm-seg unary photo.png --unary logits.npy
+    """
+    from lsm_seg.batch.single_stages import write_unary
+
+    batch = Batch(images, output)
+    announce_unary(unary, len(batch.images))
+    batch.write_each(partial(write_unary, unary=unary, **settings), "unary.npy", batch.survey(unary.file_for))

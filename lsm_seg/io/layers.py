@@ -1,0 +1,27 @@
+"""A user's own layers of regions."""
+
+from typing import Any
+
+import numpy as np
+
+from lsm_seg.errors import InputError
+from lsm_seg.io.arrays import Shape, as_array
+from lsm_seg.messages import dimensions
+
+
+def clean_layers(superpixels: Any, shape: Shape) -> list[np.ndarray]:
+    """One layer or a stack of them, with any whole numbers for regions, as int32 arrays from 0."""
+    stacked = isinstance(superpixels, list | tuple) or np.ndim(superpixels) > len(shape)
+    layers = []
+    for given in superpixels if stacked else [superpixels]:
+        layer = as_array(given, "the superpixels")
+        if layer.shape != shape:
+            raise InputError(
+                f"the superpixels must be layers of {dimensions(shape)}, not {dimensions(layer.shape)}"
+            )
+        if layer.dtype.kind == "f" and not np.all(np.isfinite(layer) & (layer == np.rint(layer))):
+            raise InputError("the superpixels must be whole numbers")
+        if layer.min() < 0 or layer.max() >= layer.size:
+            layer = np.unique(layer, return_inverse=True)[1].reshape(shape)
+        layers.append(np.require(layer, np.int32, "CAW"))
+    return layers

@@ -1,0 +1,71 @@
+"""Rough masks and scribbles as a source of scores."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from lsm_seg.errors import InputError
+from lsm_seg.io.classes import Classes, distinct_colours
+from lsm_seg.io.label_maps import Code, Codes, LabelMap, decode_labels
+
+BINARY_CLASSES = Classes(("0", "255"), ((0, 0, 0), (255, 255, 255)), (0, 255))
+
+
+def is_soft(pixels: np.ndarray) -> bool:
+    """Whether grey levels shade from one class to another, rather than each naming a class."""
+    if pixels.dtype not in (np.uint8, np.uint16):
+        return False
+    white = np.iinfo(pixels.dtype).max
+    levels = np.flatnonzero(np.bincount(pixels.ravel()))
+    if len(levels) < 5:
+        return False
+    between = (pixels > levels[0]) & (pixels < levels[-1])
+    flat = between.copy()
+    for axis in range(pixels.ndim):
+        flat &= (pixels == np.roll(pixels, 1, axis)) & (pixels == np.roll(pixels, -1, axis))
+    # A class fills areas; a shade occurs in thin lines.
+    thin = np.count_nonzero(flat) < 0.3 * np.count_nonzero(between)
+    bright = np.any((levels > white // 2) & (levels < white))
+    if thin and bright:
+        return True
+    if white == 255 and len(levels) > 64 and (thin or bright):
+        raise InputError(
+            f"cannot tell whether {len(levels)} grey levels are classes or shades; "
+            "give --unary-kind labels or probability"
+        )
+    return False
+
+
+def decode_mask(codes: Codes, classes: Classes | None, unknown: Collection[Code]) -> LabelMap:
+    """Like decode_labels, but with two classes at least, and the mask's colours if `classes` has none."""
+    if classes is not None:
+        grey = not codes.coloured and codes.palette is None
+        if grey and classes.values == (0, 1) and 255 not in unknown and codes.pixels.max() == 255:
+            classes = replace(classes, values=(0, 255))
+        elif codes.palette is not None and classes.colours == distinct_colours(len(classes)):
+            own = codes.palette.take(classes.values, axis=0, mode="clip").tolist()
+            classes = replace(classes, colours=tuple(map(tuple, own)))
+        return decode_labels(codes, classes, unknown)
+    mask = decode_labels(codes, None, unknown)
+    if len(mask.classes) > 1:
+        return mask
+    if mask.labels.min() < 0:
+        raise InputError("the mask marks fewer than two classes; mark the background too")
+    # An empty or a full binary mask, as any batch has some.
+    value, colour = mask.classes.values[0], mask.classes.colours[0]
+    if value:
+        return LabelMap(mask.labels + 1, Classes(("0", str(value)), ((0, 0, 0), colour), (0, value)))
+    return LabelMap(mask.labels, replace(BINARY_CLASSES, colours=(colour, (255, 255, 255))))
+
+
+def label_probabilities(count: int, confidence: float) -> np.ndarray:
+    """Row l holds the probabilities of a pixel marked l. The last row, for unmarked pixels, is uniform."""
+    if not 1 / count < confidence <= 1:
+        raise InputError(
+            f"with {count} classes --confidence must be above {1 / count:.3g} and at most 1, not {confidence}"
+        )
+    table = np.full((count + 1, count), (1 - confidence) / (count - 1), np.float32)
+    np.fill_diagonal(table[:count], confidence)
+    table[count] = 1 / count
+    return table

@@ -1,0 +1,111 @@
+"""The panel: image, superpixels, unary, result and entropy side by side, over a legend."""
+
+import math
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from lsm_seg.io.classes import Classes, distinct_colours
+from lsm_seg.io.images import as_rgb
+from lsm_seg.solvers.result import Result
+
+_TILE, _LEAST_WIDTH, _MARGIN, _LINE, _SWATCH = 320, 160, 10, 24, 14
+_MOST_LEGEND_ENTRIES = 30
+
+
+def entropy_levels(entropy: np.ndarray, class_count: int) -> np.ndarray:
+    """Grey levels on the scale that all entropy pictures share: 0 is black and log L is white."""
+    return np.rint(np.minimum(entropy * (255 / math.log(class_count)), 255)).astype(np.uint8)
+
+
+def draw_panel(
+    image: np.ndarray, layers: Sequence[np.ndarray], energy: np.ndarray, result: Result, classes: Classes
+) -> Image.Image:
+    """A volume shows its middle slice. What the model lacks is left out."""
+    shown = _shown_pixels(result.labels.shape)
+    photo, labels, costs = as_rgb(image[shown]), result.labels[shown], energy[shown]
+    colours = np.array(_telling_colours(classes), np.uint8)
+    unary, undecided = costs.argmin(axis=-1), costs.min(axis=-1) == costs.max(axis=-1)
+    tiles = {"image": photo}
+    if len(layers):
+        tiles["superpixels" if len(layers) == 1 else f"superpixels, 1 of {len(layers)}"] = _regions(
+            photo, layers[0][shown]
+        )
+    tiles["unary"] = np.where(undecided[..., None], np.uint8(215), colours[unary])
+    tiles["result"] = colours[labels]
+    if result.entropy is not None:
+        tiles["entropy"] = entropy_levels(result.entropy[shown], len(classes))
+
+    areas = np.bincount(np.concatenate([unary[~undecided], labels.ravel()]))
+    listed = [label for label in np.argsort(-areas, kind="stable") if areas[label]][:_MOST_LEGEND_ENTRIES]
+    return _lay_out(tiles, [(classes.names[label], tuple(colours[label].tolist())) for label in listed])
+
+
+def _shown_pixels(shape: tuple[int, ...]) -> tuple:
+    """An index that picks the pixels of a tile, so that large images cost no more to draw."""
+    scale = _TILE / max(shape[-2:])
+    counts = [max(1, round(size * scale)) for size in shape[-2:]]
+    picks = [
+        (2 * np.arange(count) + 1) * size // (2 * count)
+        for count, size in zip(counts, shape[-2:], strict=True)
+    ]
+    return (*(size // 2 for size in shape[:-2]), *np.ix_(*picks))
+
+
+def _telling_colours(classes: Classes) -> Sequence[tuple[int, int, int]]:
+    """The classes' own colours, unless they are the grey levels of a label map."""
+    grey = all(len(set(colour)) == 1 for colour in classes.colours)
+    return distinct_colours(len(classes)) if grey else classes.colours
+
+
+def _regions(photo: np.ndarray, regions: np.ndarray) -> np.ndarray:
+    """Each region in its mean colour, outlined unless the regions are too scattered for that."""
+    regions = np.unique(regions, return_inverse=True)[1].reshape(regions.shape)
+    sums = np.stack(
+        [np.bincount(regions.ravel(), channel.ravel()) for channel in np.moveaxis(photo, -1, 0)], axis=-1
+    )
+    tile = (sums / np.bincount(regions.ravel())[:, None]).astype(np.uint8)[regions]
+    edges = (np.diff(regions, axis=0, prepend=regions[:1]) != 0) | (
+        np.diff(regions, axis=1, prepend=regions[:, :1]) != 0
+    )
+    if edges.mean() < 0.25:
+        tile[edges] = (255, 255, 0)
+    return tile
+
+
+def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """matplotlib's, found without its slow import: Pillow's own has hardly more than ASCII."""
+    spec = find_spec("matplotlib")
+    try:
+        return ImageFont.truetype(
+            Path(str(spec and spec.origin)).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", 14
+        )
+    except OSError:
+        return ImageFont.load_default(14)
+
+
+def _lay_out(tiles: dict[str, np.ndarray], legend: list[tuple[str, tuple[int, ...]]]) -> Image.Image:
+    font = _font()
+    height, width = tiles["image"].shape[:2]
+    step = max(width, _LEAST_WIDTH) + _MARGIN
+    full_width = _MARGIN + step * len(tiles)
+    places, x, y = [], _MARGIN, _LINE + height + _MARGIN
+    for name, _ in legend:
+        length = _SWATCH + round(font.getlength(name)) + 2 * _MARGIN
+        if x + length > full_width:
+            x, y = _MARGIN, y + _LINE
+        places.append((x, y))
+        x += length
+
+    panel = Image.new("RGB", (full_width, y + _LINE), "white")
+    pen = ImageDraw.Draw(panel)
+    for column, (title, tile) in enumerate(tiles.items()):
+        pen.text((_MARGIN + column * step, 4), title, "black", font)
+        panel.paste(Image.fromarray(tile), (_MARGIN + column * step, _LINE))
+    for (name, colour), (x, y) in zip(legend, places, strict=True):
+        pen.rectangle((x, y, x + _SWATCH, y + _SWATCH), colour, "grey")
+        pen.text((x + _SWATCH + 5, y - 1), name, "black", font)
+    return panel
