@@ -75,15 +75,15 @@ class UnarySource:
         return [origin, asdict(self.options), self.key]
 
     def stored_shape(self, image_path: Path) -> Shape | None:
-        """From the score file's header; None for a picture or a model."""
+        """From the score file's header; None for a model."""
         return None if self.is_model else stored_shape(self.file_for(image_path), self.key)
 
     def least_class_count(self, image_path: Path, shape: Shape) -> int:
         """The number of classes, without loading the scores. A mask may turn out to have more."""
         if self.model:
             return len(self.model.classes)
-        with about(self.file_for(image_path)):
-            return least_class_count(self.stored_shape(image_path), shape, self.options)
+        with about(path := self.file_for(image_path)):
+            return least_class_count(stored_shape(path, self.key), shape, self.options)
 
     def scores(self, image_path: Path, image: np.ndarray, cache: StageCache) -> Scores:
         shape, model = image.shape[:-1], self.model

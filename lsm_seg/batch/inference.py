@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 from tqdm import tqdm
 
 from lsm_seg import __version__
@@ -61,6 +62,7 @@ class Inference:
 
     def memory_needed(self, image: Path, classes: int | None = None) -> float:
         """From the files' headers. Raises if it is above the limit."""
+        Image.MAX_IMAGE_PIXELS = None  # This check takes the place of Pillow's, which no option raises.
         shape = image_shape(image, self._is_volume(image))
         classes = classes or self.unary.least_class_count(image, shape)
         needed = memory.estimate(
@@ -76,13 +78,14 @@ class Inference:
         if not self.force and is_finished(job.output("json"), key, self.outputs):
             return None
 
+        self.memory_needed(job.image)
         seconds: dict[str, float] = {}
         with _timed(seconds, "image"):
             image = read_image(job.image, self._is_volume(job.image))
         with _timed(seconds, "unary"):
             scores = self.unary.scores(job.image, image, self.cache)
             classes, description = scores.classes, scores.description
-            self.memory_needed(job.image, len(classes))
+            self.memory_needed(job.image, len(classes))  # Only now is a mask's class count known.
             energy = scores.energy(self.recipe.floor)
             del scores
         with _timed(seconds, "superpixels"):

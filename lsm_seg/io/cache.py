@@ -87,7 +87,7 @@ class StageCache:
         """The size in bytes of each entry, by stage."""
         sizes: dict[str, list[int]] = {}
         for path, status in self._entries():
-            sizes.setdefault(path.name.lstrip(".").rpartition("-")[0], []).append(status.st_size)
+            sizes.setdefault(path.name.lstrip(".").partition("-")[0], []).append(status.st_size)
         return sizes
 
     def clear(self) -> None:

@@ -1,4 +1,4 @@
-"""Probabilities and logits as energies, a cache-sized block at a time."""
+"""Probabilities and logits as float32 energies, a cache-sized block at a time."""
 
 from collections.abc import Callable
 
@@ -41,7 +41,7 @@ def _sums(block: np.ndarray) -> np.ndarray:
 
 def _by_blocks(convert: Callable[[np.ndarray, np.ndarray], None], values: np.ndarray) -> np.ndarray:
     rows = values.reshape(-1, values.shape[-1])
-    energy = np.empty(rows.shape, values.dtype)
+    energy = np.empty(rows.shape, np.float32)
     blocks = spans(len(rows), max(1, _BLOCK_VALUES // rows.shape[1]))
     map_threads(lambda span: convert(rows[span], energy[span]), blocks)
     return energy.reshape(values.shape)

@@ -63,7 +63,8 @@ def image_shape(path: Path, volume: bool | None = None) -> Shape:
             with Image.open(path, formats=_FORMATS) as picture:
                 # A PNG's own getexif decodes every pixel.
                 turned = Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
-                return picture.size if turned else picture.size[::-1]
+                # For a TIFF, Pillow has turned the size already.
+                return picture.size if turned and picture.format != "TIFF" else picture.size[::-1]
         shape = array_shape(path)
         channel_axis = _channel_axis(shape, volume, _named_axes(path))
         return tuple(size for axis, size in enumerate(shape) if axis != channel_axis)
@@ -123,7 +124,7 @@ def _clean(array: np.ndarray, channel_axis: int | None) -> np.ndarray:
     array = _on_byte_scale(array)
     if array.shape[2:] == (1,):
         array = np.repeat(array, 3, axis=-1)
-    return np.require(array, requirements="CW")
+    return np.require(array, requirements=["C", "W"])
 
 
 def _on_byte_scale(array: np.ndarray) -> np.ndarray:

@@ -23,5 +23,5 @@ def clean_layers(superpixels: Any, shape: Shape) -> list[np.ndarray]:
             raise InputError("the superpixels must be whole numbers")
         if layer.min() < 0 or layer.max() >= layer.size:
             layer = np.unique(layer, return_inverse=True)[1].reshape(shape)
-        layers.append(np.require(layer, np.int32, "CAW"))
+        layers.append(np.require(layer, np.int32, ["C", "A", "W"]))
     return layers

@@ -9,7 +9,7 @@ from PIL import Image
 from lsm_seg.errors import InputError
 from lsm_seg.io.arrays import ARRAY_SUFFIXES, Shape, array_shape, read_array
 from lsm_seg.io.classes import MSRC_CLASSES
-from lsm_seg.io.images import PICTURE_SUFFIXES, is_colour_tiff, is_picture, open_picture
+from lsm_seg.io.images import PICTURE_SUFFIXES, image_shape, is_colour_tiff, is_picture, open_picture
 from lsm_seg.io.reading import reading
 from lsm_seg.io.scores import ScoreOptions, Scores, array_scores, picture_scores
 from lsm_seg.io.textonboost import TEXTONBOOST_SUFFIXES, read_textonboost, textonboost_shape
@@ -34,12 +34,12 @@ def read_scores(path: Path, shape: Shape, options: ScoreOptions, key: str | None
         return array_scores(Image.fromarray(values) if painted else values, shape, options)
 
 
-def stored_shape(path: Path, key: str | None = None) -> Shape | None:
-    """The shape of the array in a score file, from its header. None for a picture."""
+def stored_shape(path: Path, key: str | None = None) -> Shape:
+    """The shape of what a score file holds, from its header."""
     with reading(path, _WHAT):
         if _is_textonboost(path):
             return textonboost_shape(path)
-        return None if is_picture(path) else array_shape(path, key)
+        return image_shape(path) if is_picture(path) else array_shape(path, key)
 
 
 def image_names(image: Path) -> list[str]:

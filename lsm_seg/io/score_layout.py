@@ -55,6 +55,8 @@ def _resolve(shape: Shape, image: Shape, layout: str | None, classes: int | None
     while len(shape) > (len(layout) if layout else len(image) + 1) and shape[0] == 1:
         shape = shape[1:]
     if layout is not None:
+        if len(shape) == len(image):
+            layout = layout.replace("c", "")
         if len(shape) != len(layout):
             raise InputError(f"the scores are {given}, which is not the layout {layout}")
         return (shape, layout) if "c" in layout else ((*shape, 1), layout + "c")

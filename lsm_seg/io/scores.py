@@ -106,7 +106,7 @@ def picture_scores(picture: Image.Image, shape: Shape, options: ScoreOptions) ->
         )
 
     def upright(plane: np.ndarray) -> np.ndarray:
-        return arrange(plane, shape, options.layout and options.layout.lower().replace("c", ""))[..., 0]
+        return arrange(plane, shape, options.layout)[..., 0]
 
     transparent = None if codes.transparent is None else upright(codes.transparent)
     codes = replace(codes, pixels=upright(codes.pixels), transparent=transparent)
@@ -122,9 +122,9 @@ def picture_scores(picture: Image.Image, shape: Shape, options: ScoreOptions) ->
     return _mask_scores(codes, shape, options)
 
 
-def least_class_count(stored: Shape | None, shape: Shape, options: ScoreOptions) -> int:
-    """The number of classes in an array of the shape `stored`, or in a picture. A mask may have more."""
-    channels = channel_count(stored, shape, options.layout, options.class_count) if stored else 1
+def least_class_count(stored: Shape, shape: Shape, options: ScoreOptions) -> int:
+    """The number of classes in scores of the shape `stored`. A mask may have more."""
+    channels = channel_count(stored, shape, options.layout, options.class_count)
     return options.class_count or max(channels, 2)
 
 
@@ -161,7 +161,7 @@ def _soft_scores(grey: np.ndarray, shape: Shape, options: ScoreOptions) -> Score
 
 def _numeric_scores(values: np.ndarray, shape: Shape, options: ScoreOptions) -> Scores:
     stored = values.dtype
-    values = np.require(values, np.float64 if stored == np.float64 else np.float32, "CAW")
+    values = np.require(values, np.float64 if stored == np.float64 else np.float32, ["C", "A", "W"])
     low, high = float(values.min()), float(values.max())
     if np.isnan(low):
         _refuse_pixels(np.isnan(values).any(axis=-1), "hold NaN")

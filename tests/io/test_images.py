@@ -1,0 +1,129 @@
+import numpy as np
+import pytest
+import tifffile
+from PIL import ExifTags, Image
+
+from lsm_seg.io.images import clean_image, image_shape, read_image
+from tests.scenes import refused, scene
+
+RGB = scene()[0]
+GREY = RGB[..., 0]
+PICTURE = Image.fromarray(RGB)
+DEEP = RGB.astype(np.uint16) * 257
+
+
+def turned(path):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    PICTURE.transpose(Image.Transpose.ROTATE_90).save(path, exif=exif, lossless=True)
+
+
+COLOUR_FILES = {
+    "фото 写真.PNG": PICTURE.save,
+    "a.bmp": PICTURE.save,
+    "a.webp": lambda path: PICTURE.save(path, lossless=True),
+    "alpha.png": PICTURE.convert("RGBA").save,
+    "alpha.tif": PICTURE.convert("RGBA").save,
+    "cmyk.tif": PICTURE.convert("CMYK").save,
+    "lzw.tif": lambda path: PICTURE.save(path, compression="tiff_lzw"),
+    "deep.tif": lambda path: tifffile.imwrite(path, DEEP, byteorder=">"),
+    "float.tif": lambda path: tifffile.imwrite(path, RGB / np.float32(255), photometric="rgb"),
+    "planar.tif": lambda path: tifffile.imwrite(
+        path, RGB.transpose(2, 0, 1), photometric="rgb", planarconfig="separate"
+    ),
+    "a.npy": lambda path: np.save(path, RGB),
+    "turned.png": turned,
+    "turned.webp": turned,
+    "turned.tif": turned,
+}
+GREY_FILES = {
+    "a.png": Image.fromarray(GREY).save,
+    "alpha.png": Image.fromarray(GREY).convert("LA").save,
+    "alpha.tif": Image.fromarray(GREY).convert("LA").save,
+    "palette.png": Image.fromarray(GREY).convert("P").save,
+    "deep.png": Image.fromarray(DEEP[..., 0]).save,
+    "float.tif": Image.fromarray(GREY / np.float32(255)).save,
+}
+
+
+@pytest.mark.parametrize("name", COLOUR_FILES)
+def test_every_colour_file_gives_the_same_image(tmp_path, name):
+    COLOUR_FILES[name](tmp_path / name)
+    np.testing.assert_array_equal(read_image(tmp_path / name), RGB, strict=True)
+    assert image_shape(tmp_path / name) == RGB.shape[:2]
+
+
+@pytest.mark.parametrize("name", GREY_FILES)
+def test_grey_files_read_as_if_saved_in_colour(tmp_path, name):
+    GREY_FILES[name](tmp_path / name)
+    np.testing.assert_array_equal(read_image(tmp_path / name), np.dstack([GREY] * 3), strict=True)
+
+
+@pytest.mark.parametrize("save", [turned, PICTURE.convert("CMYK").save])
+def test_jpeg_is_upright_and_in_rgb(tmp_path, save):
+    save(tmp_path / "a.jpg")
+    assert np.abs(read_image(tmp_path / "a.jpg") - RGB.astype(float)).mean() < 10
+    assert image_shape(tmp_path / "a.jpg") == RGB.shape[:2]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        RGB / 255,
+        RGB.astype(float),
+        (RGB / 255).astype(np.float16),
+        RGB.astype(">i8"),
+        RGB.transpose(2, 0, 1)[None],
+        np.asfortranarray(RGB),
+        PICTURE.convert("CMYK"),
+    ],
+)
+def test_arrays_of_any_type_and_order(given):
+    image = clean_image(given)
+    np.testing.assert_array_equal(image, RGB, strict=True)
+    assert image.flags.c_contiguous
+
+
+@pytest.mark.parametrize("given", [(RGB / 255 - 0.45) / 0.22, RGB * 10.0 - 1000, RGB.astype(np.uint16) * 16])
+def test_normalised_and_12_bit_images_keep_their_contrast(given):
+    image = clean_image(given)
+    assert 0 <= image.min() < 40 and 220 < image.max() <= 255
+    assert np.corrcoef(image.ravel(), RGB.ravel())[0, 1] > 0.9999
+
+
+def test_three_axes_are_channels_unless_the_file_or_the_caller_says_volume(tmp_path):
+    stack = np.arange(6 * 8 * 7, dtype=np.uint8).reshape(6, 8, 7)
+    tifffile.imwrite(tmp_path / "z.tif", stack, imagej=True, metadata={"axes": "ZYX"})
+    tifffile.imwrite(tmp_path / "c.tif", stack, imagej=True, metadata={"axes": "CYX"})
+    tifffile.imwrite(tmp_path / "pages.tif", stack, metadata=None)
+    np.save(tmp_path / "a.npy", stack.transpose(1, 2, 0))
+    assert read_image(tmp_path / "z.tif").shape == read_image(tmp_path / "pages.tif").shape == (6, 8, 7, 1)
+    assert read_image(tmp_path / "c.tif").shape == read_image(tmp_path / "a.npy").shape == (8, 7, 6)
+    assert read_image(tmp_path / "a.npy", volume=True).shape == (8, 7, 6, 1)
+    assert image_shape(tmp_path / "z.tif") == (6, 8, 7)
+
+
+@pytest.mark.parametrize("name", ["a.bmp", "alpha.png", "deep.tif", "a.npy"])
+def test_missing_empty_and_truncated_files_are_named(tmp_path, name):
+    path = tmp_path / name
+    with refused(f"{name}: No such file"):
+        read_image(path)
+    COLOUR_FILES[name](path)
+    for length in (path.stat().st_size // 2, 0):
+        path.write_bytes(path.read_bytes()[:length])
+        with refused(f"{name}: cannot be read"):
+            read_image(path)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        (np.full((4, 4), np.nan), "NaN"),
+        (np.zeros(5), "axes"),
+        (np.zeros((0, 4)), "empty"),
+        ("photo.png", "numbers"),
+    ],
+)
+def test_unusable_arrays(given, message):
+    with refused(message):
+        clean_image(given)

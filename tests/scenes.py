@@ -1,0 +1,59 @@
+"""A small synthetic scene whose answer is evident, and a way to run commands on it."""
+
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from PIL import Image
+from scipy.special import softmax
+
+from lsm_seg.cli.main import main
+from lsm_seg.errors import InputError
+
+
+def scene(seed=0, shape=(48, 64)):
+    """An image of sky, grass and a red box, its true labels, and noisy logits (H, W, 3)."""
+    random = np.random.default_rng(seed)
+    height, width = shape
+    truth = np.zeros(shape, np.uint8)
+    truth[height // 2 :] = 1
+    truth[height // 4 : 3 * height // 4, width // 4 : 3 * width // 4] = 2
+    colours = np.array([[90, 140, 230], [40, 160, 50], [210, 40, 30]])
+    image = (colours[truth] + random.integers(-3, 4, (*shape, 3))).astype(np.uint8)
+    logits = 1.5 * np.eye(3)[truth] + random.normal(size=(*shape, 3))
+    return image, truth, logits.astype(np.float32)
+
+
+def probabilities(logits):
+    return softmax(logits, axis=-1)
+
+
+def save_scenes(folder, count):
+    """photos/N.png, with scores/N.npy and masks/N.png."""
+    for name in ("photos", "scores", "masks"):
+        (folder / name).mkdir()
+    for number in range(count):
+        image, _, logits = scene(number)
+        Image.fromarray(image).save(folder / "photos" / f"{number}.png")
+        np.save(folder / "scores" / f"{number}.npy", logits)
+        Image.fromarray(logits.argmax(axis=-1).astype(np.uint8)).save(folder / "masks" / f"{number}.png")
+
+
+def run(*arguments, status=0):
+    """Run a command in this process, with a cache in the current folder. One string is split at spaces."""
+    arguments = arguments[0].split() if len(arguments) == 1 else list(map(str, arguments))
+    result = CliRunner().invoke(main, arguments, env={"LSM_SEG_CACHE": "cache"}, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def snapshot(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@contextmanager
+def refused(pattern):
+    with pytest.raises(InputError, match=pattern) as caught:
+        yield
+    assert "\n" not in str(caught.value)
