@@ -15,6 +15,7 @@ from platformdirs import user_cache_path
 
 # Enough to vectorise sums; full fastmath would also assume that nothing is infinite or NaN.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
 
 
 @cache
@@ -30,7 +31,15 @@ def _cache_folder(source_folder: Path) -> Path:
 
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile `function` on its first call, and keep the machine code if any folder is writable."""
-    compiled = numba.njit(nogil=True, error_model="numpy", fastmath=_FAST_MATH, no_cfunc_wrapper=True)(function)
+    return _kept(numba.njit(**_OPTIONS)(function), function)
+
+
+def inner_kernel(function: Callable[..., Any]) -> Any:
+    """A `kernel` that allocates nothing, so that threads need not count their references to shared arrays."""
+    return _kept(numba.njit(**_OPTIONS, _nrt=False)(function), function)
+
+
+def _kept(compiled: Any, function: Callable[..., Any]) -> Any:
     config: Any = numba.config
     users_folder, config.CACHE_DIR = config.CACHE_DIR, str(_cache_folder(Path(inspect.getfile(function)).parent))
     try:

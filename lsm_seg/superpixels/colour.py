@@ -20,3 +20,12 @@ def lab_features(image: np.ndarray) -> np.ndarray:
 def luv_features(image: np.ndarray) -> np.ndarray:
     """float32 L*u*v* of linear RGB, as EDISON has it and the thesis's bandwidths assume."""
     return _features(image, cv2.COLOR_LRGB2Luv)
+
+
+def colour_spread(features: np.ndarray, regions: np.ndarray) -> np.ndarray:
+    """The root-mean-square distance of each region's `features` from their mean, for flat `regions`."""
+    sizes = np.maximum(np.bincount(regions), 1)
+    variance = np.zeros(len(sizes))
+    for channel in features.reshape(regions.size, -1).T:
+        variance += np.bincount(regions, channel**2) / sizes - (np.bincount(regions, channel) / sizes) ** 2
+    return np.sqrt(np.maximum(variance, 0))

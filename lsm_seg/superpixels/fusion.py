@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from lsm_seg.compiled import kernel
+from lsm_seg.compiled import inner_kernel, kernel
 
 # Squared distances in colour bandwidths.
-_SAME_MODE = 0.04
-_SAME_REGION = 0.25
-_FUSION_ROUNDS = 2
+_SAME_MODE = 0.1
+_SAME_REGION = 0.35
 
 
 def fuse_modes(modes: np.ndarray, min_size: int) -> np.ndarray:
@@ -16,7 +15,7 @@ def fuse_modes(modes: np.ndarray, min_size: int) -> np.ndarray:
     # A region is a row of sums: its three colours, and its size.
     sums, edges = _pixel_graph(modes)
     steps = []
-    for limit in [_SAME_MODE] + [_SAME_REGION] * _FUSION_ROUNDS:
+    for limit in (_SAME_MODE, _SAME_REGION):
         merged, sums, edges = _contract(_join_alike(sums, edges, limit), sums, edges)
         steps.append(merged)
     # Growing the least size by stages lets specks form regions of their own before a large one takes them.
@@ -51,7 +50,7 @@ def _pixel_graph(modes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return sums, edges
 
 
-@kernel
+@inner_kernel
 def _distance(sums: np.ndarray, first: int, second: int) -> float:
     distance = 0.0
     for channel in range(3):
@@ -67,25 +66,26 @@ def _singletons(count: int) -> np.ndarray:
     return parents
 
 
-@kernel
-def _unite(parents: np.ndarray, first: int, second: int) -> None:
-    """Union-find in which a parent never has a higher number than its child."""
-    while parents[first] != parents[second]:
-        if parents[first] < parents[second]:
-            first, second = second, first
-        above = parents[first]
-        parents[first] = parents[second]
-        if above == first:
-            return
-        first = above
+@inner_kernel
+def _root(parents: np.ndarray, region: int) -> int:
+    while parents[region] != region:
+        parents[region] = parents[parents[region]]
+        region = parents[region]
+    return region
 
 
 @kernel
 def _join_alike(sums: np.ndarray, edges: np.ndarray, limit: float) -> np.ndarray:
+    """Join neighbours of like colour. Comparing the growing regions' means stops a leak along a gradient."""
     parents = _singletons(len(sums))
+    grown = sums.copy()
     for edge in range(len(edges)):
-        if _distance(sums, edges[edge, 0], edges[edge, 1]) < limit:
-            _unite(parents, edges[edge, 0], edges[edge, 1])
+        first, second = _root(parents, edges[edge, 0]), _root(parents, edges[edge, 1])
+        if first != second and _distance(grown, first, second) < limit:
+            first, second = min(first, second), max(first, second)
+            parents[second] = first
+            for column in range(4):
+                grown[first, column] += grown[second, column]
     return parents
 
 
@@ -103,13 +103,17 @@ def _join_small(sums: np.ndarray, edges: np.ndarray, min_size: int) -> np.ndarra
     parents = _singletons(len(sums))
     for small in range(len(sums)):
         if sums[small, 3] < min_size:
-            _unite(parents, np.int32(small), nearest[small])
+            first, second = _root(parents, np.int32(small)), _root(parents, nearest[small])
+            parents[max(first, second)] = min(first, second)
     return parents
 
 
 @kernel
 def _contract(parents: np.ndarray, sums: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each region's new number, the new regions' sums, and the edges between them (kept in `edges`)."""
+    """Each region's new number, the new regions' sums, and the edges between them (kept in `edges`).
+
+    A parent never has a higher number than its child, so one pass renumbers them.
+    """
     count = 0
     for region in range(len(sums)):
         if parents[region] == region:

@@ -13,6 +13,7 @@ from lsm_seg.superpixels.bilateral import bilateral_regions
 from lsm_seg.superpixels.colour import lab_features
 from lsm_seg.superpixels.mean_shift import mean_shift_regions
 from lsm_seg.superpixels.rescaling import find_by_plane, find_reduced
+from lsm_seg.threads import map_threads
 
 
 @dataclass(frozen=True)
@@ -123,4 +124,12 @@ class BilateralSearch:
     cheap: ClassVar[bool] = True
 
     def find(self, image: np.ndarray) -> np.ndarray:
-        return bilateral_regions(lab_features(image), self.sides, self.colour, self.shift)
+        return find_layers(image, [self])[0]
+
+
+def find_layers(image: np.ndarray, searches: Sequence[LayerSearch]) -> list[np.ndarray]:
+    """What each search finds. Bilateral layers share one colour conversion, and a thread each."""
+    bilateral = [search for search in searches if isinstance(search, BilateralSearch)]
+    features = lab_features(image) if bilateral else image
+    boxes = iter(map_threads(lambda box: bilateral_regions(features, box.sides, box.colour, box.shift), bilateral))
+    return [next(boxes) if isinstance(search, BilateralSearch) else search.find(image) for search in searches]

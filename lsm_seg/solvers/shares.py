@@ -1,0 +1,63 @@
+"""Soft-move's state: one share for each part, and their total with the unary energies."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from lsm_seg.compiled import inner_kernel
+from lsm_seg.solvers.bounds import row_spans
+from lsm_seg.terms.protocol import Part
+from lsm_seg.threads import map_threads
+
+
+class Shares:
+    """s = unary + Σ shares. After a `sweep` every share is in its part's base polytope."""
+
+    def __init__(self, unary: np.ndarray, parts: Sequence[Part], shares: list[np.ndarray] | None = None) -> None:
+        self.unary, self.parts = unary, parts
+        self.shares = [part.first_share(unary.dtype) for part in parts] if shares is None else shares
+        self.total = np.empty_like(unary)
+        self._earlier: list[np.ndarray] = []
+        self._descents, self._last_upper = 0, math.inf
+        self.add_up()
+
+    def add_up(self) -> None:
+        """Build the total afresh, which also drops the rounding errors that steps leave in it."""
+        np.copyto(self.total, self.unary)
+        for part, share in zip(self.parts, self.shares, strict=True):
+            part.add_share(share, self.total)
+
+    def sweep(self, epsilon: float, slack: float = 0) -> None:
+        """Lines 4 to 7 of Algorithm 2, for one part after another."""
+        for part, share in zip(self.parts, self.shares, strict=True):
+            part.step(share, self.total, epsilon, slack)
+
+    def coast(self, upper: float) -> None:
+        """Carry the shares on past where the last sweep left them, with Nesterov's momentum.
+
+        This may leave the polytope; the next sweep projects every share back. A rise of the bound, `upper`,
+        restarts the momentum (O'Donoghue and Candès 2015).
+        """
+        self._descents = self._descents + 1 if upper < self._last_upper else 0
+        self._last_upper = upper
+        if not self._earlier:
+            self._earlier = [share.copy() for share in self.shares]
+            return
+        momentum = max(self._descents - 1, 0) / (self._descents + 2)
+        pieces = [
+            (share[rows].ravel(), earlier[rows].ravel(), momentum)
+            for share, earlier in zip(self.shares, self._earlier, strict=True)
+            for rows in row_spans(share)
+        ]
+        map_threads(lambda piece: _extrapolate(*piece), pieces)
+        if momentum:
+            self.add_up()
+
+
+@inner_kernel
+def _extrapolate(share: np.ndarray, earlier: np.ndarray, momentum: float) -> None:
+    for index in range(share.size):
+        now = share[index]
+        share[index] = now + share.dtype.type(momentum) * (now - earlier[index])
+        earlier[index] = now

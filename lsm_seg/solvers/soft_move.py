@@ -1,0 +1,48 @@
+"""Soft-move making: the thesis's Algorithm 2, as exact block steps on one part and label at a time."""
+
+import math
+
+import numpy as np
+
+from lsm_seg.solvers.bounds import softmin
+from lsm_seg.solvers.cells import first_shares
+from lsm_seg.solvers.problem import Problem
+from lsm_seg.solvers.progress import Goal, certify
+from lsm_seg.solvers.result import Result
+
+_PLAIN_SWEEPS = 2  # most problems end within these, and so never hold the momentum's copy of the shares
+
+
+def step_slack(tol: float, sweep: int) -> float:
+    """The gap that inexact steps may leave. It shrinks, so that it cannot be what keeps a solve from ending."""
+    return 0.3 * tol / (1 + sweep / 8)
+
+
+def sweeps_to_wait(gap: float, wanted: float, sweep: float) -> int:
+    """Measuring the gap costs most of a sweep, so wait the longer the further off it is."""
+    excess = math.log(gap / wanted) if gap > wanted > 0 else 1
+    return 1 + int(min(excess * (0.4 + sweep / 10), 10))
+
+
+def soft_move(problem: Problem, goal: Goal) -> Result:
+    state, from_cells = first_shares(problem, goal.epsilon, goal.tol)
+    marginals = np.empty_like(problem.unary)
+    upper = gap = math.inf
+    next_check = 2 if from_cells else 1
+    for sweep in range(1, goal.max_iter + 1):
+        if sweep > _PLAIN_SWEEPS:
+            state.coast(upper)
+        state.sweep(goal.epsilon, step_slack(goal.tol, sweep))
+        check = sweep >= min(next_check, goal.max_iter)
+        if check:
+            state.add_up()
+        upper, least = softmin(state.total, goal.epsilon, marginals)
+        if check:
+            certificate = certify(problem, goal, marginals, upper, least)
+            gap = certificate.gap
+            next_check = sweep + sweeps_to_wait(gap, goal.tol * problem.variables, sweep)
+        goal.report(sweep, upper, gap, marginals)
+        if check and certificate.meets(goal):
+            break
+    del state
+    return certificate.result(problem, goal, "soft-move", sweep)
