@@ -8,7 +8,9 @@ import numpy as np
 from lsm_seg.errors import InputError
 from lsm_seg.threads import spans
 
-_MOST_CHANNELS = 128  # OpenCV's limit
+# OpenCV's limits.
+_MOST_CHANNELS = 128
+_MOST_AREA_CHANNELS = 4
 
 
 def working_picture(image: np.ndarray, size: int) -> np.ndarray:
@@ -34,22 +36,25 @@ def working_shape(shape: tuple[int, ...], size: int) -> tuple[int, int]:
 def resize_to_multiple(picture: np.ndarray, unit: int, zoom: float = 1.0) -> np.ndarray:
     """Zoom, and stretch a little, so that squares of side `unit` tile the picture."""
     height, width = (unit * max(round(side * zoom / unit), 1) for side in picture.shape[:2])
-    return resize(picture, (height, width), enlarge=cv2.INTER_CUBIC).clip(0, 255)
+    return resize(picture.astype(np.float32), (height, width), enlarge=cv2.INTER_CUBIC).clip(0, 255)
 
 
 def resize(image: np.ndarray, shape: tuple[int, ...], enlarge: int = cv2.INTER_LINEAR) -> np.ndarray:
     """Average over areas when shrinking, and interpolate otherwise."""
-    shrinks = shape[0] <= image.shape[0] and shape[1] <= image.shape[1]
-    method = cv2.INTER_AREA if shrinks else enlarge
-    return _by_channels(lambda part: cv2.resize(part, (shape[1], shape[0]), interpolation=method), image)
+    height, width = shape[:2]
+    if (height, width) == image.shape[:2]:
+        return image
+    shrinks = height <= image.shape[0] and width <= image.shape[1]
+    method, most = (cv2.INTER_AREA, _MOST_AREA_CHANNELS) if shrinks else (enlarge, _MOST_CHANNELS)
+    return _by_channels(lambda part: cv2.resize(part, (width, height), interpolation=method), image, most)
 
 
 def blur(image: np.ndarray, sigma: float) -> np.ndarray:
-    return _by_channels(lambda part: cv2.GaussianBlur(part, (0, 0), sigma), image)
+    return _by_channels(lambda part: cv2.GaussianBlur(part, (0, 0), sigma), image, _MOST_CHANNELS)
 
 
-def _by_channels(operation: Callable[[np.ndarray], np.ndarray], image: np.ndarray) -> np.ndarray:
-    parts = [np.atleast_3d(operation(image[..., span])) for span in spans(image.shape[2], _MOST_CHANNELS)]
+def _by_channels(operation: Callable[[np.ndarray], np.ndarray], image: np.ndarray, most: int) -> np.ndarray:
+    parts = [np.atleast_3d(operation(image[..., span])) for span in spans(image.shape[2], most)]
     return parts[0] if len(parts) == 1 else np.dstack(parts)
 
 

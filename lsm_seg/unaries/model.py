@@ -44,4 +44,5 @@ class UnaryModel:
     def notice(self) -> str:
         """What a user should know before trusting the scores."""
         names = self.classes.names
-        return f"This {self.kind} model knows only {len(names)} classes: {', '.join(names)}. {self.licence}".strip()
+        known = f"This {self.kind} model knows only {len(names)} classes: {', '.join(names)}."
+        return f"{known} {self.licence}".strip()

@@ -6,7 +6,7 @@ import io
 import json
 import zipfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from lsm_seg.errors import InputError
 from lsm_seg.io.atomic import atomic_write
 from lsm_seg.io.classes import Classes
 from lsm_seg.io.reading import reading
-
-if TYPE_CHECKING:
-    from lsm_seg.unaries.model import UnaryModel
+from lsm_seg.unaries.dinov2.scorer import Dinov2Scorer
+from lsm_seg.unaries.model import Scorer, UnaryModel
+from lsm_seg.unaries.texton.scorer import TextonScorer
 
 KINDS = ("texton", "dinov2")
 DEFAULT_UNARY = "texton"
@@ -36,10 +36,8 @@ def is_unary_model(name_or_path: str | Path) -> bool:
         return False
 
 
-def load_unary_model(name_or_path: str | Path, backbone: str | Path | None = None) -> "UnaryModel":
+def load_unary_model(name_or_path: str | Path, backbone: str | Path | None = None) -> UnaryModel:
     """Load a shipped model by name, or a model file. `backbone` says where DINOv2 is, by name or folder."""
-    from lsm_seg.unaries.model import UnaryModel
-
     shipped = Path(__file__).parent / "weights" / f"{name_or_path}.npz"
     path = shipped if name_or_path in KINDS else Path(name_or_path)
     with reading(path, "a unary model"):
@@ -65,7 +63,7 @@ def load_unary_model(name_or_path: str | Path, backbone: str | Path | None = Non
         )
 
 
-def save_unary_model(model: "UnaryModel", path: Path) -> None:
+def save_unary_model(model: UnaryModel, path: Path) -> None:
     header = {
         "version": FORMAT_VERSION,
         "kind": model.kind,
@@ -81,5 +79,11 @@ def save_unary_model(model: "UnaryModel", path: Path) -> None:
         np.savez(file, **arrays, **model.scorer.arrays())
 
 
-def _scorer(kind: str, arrays: dict[str, np.ndarray], backbone: str | Path | None) -> Any:
+def _scorer(kind: str, arrays: dict[str, np.ndarray], backbone: str | Path | None) -> Scorer:
+    if not all(np.isfinite(array).all() for array in arrays.values() if array.dtype.kind == "f"):
+        raise InputError("holds weights that are not finite; train it again")
+    if kind == "texton":
+        return TextonScorer.from_arrays(arrays)
+    if kind == "dinov2":
+        return Dinov2Scorer.from_arrays(arrays, str(backbone) if backbone else None)
     raise InputError(f"holds a model of the unknown kind {kind!r}; upgrade lsm-seg to read it")

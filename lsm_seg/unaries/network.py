@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from tqdm import trange
 
 from lsm_seg.unaries.maps import softmax
 
 _BATCH = 512
+_EPOCHS, _LEAST_STEPS = 8, 200
+_LEAST_DEVIATION = 0.2
 
 
 @dataclass(frozen=True)
@@ -22,11 +25,19 @@ class Network:
             values = np.maximum(values @ layer[:-1] + layer[-1], 0)
         return (values @ self.layers[-1][:-1] + self.layers[-1][-1]).reshape(*features.shape[:-1], -1)
 
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {f"layer.{index}": layer for index, layer in enumerate(self.layers)}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Network":
+        count = sum(name.startswith("layer.") for name in arrays)
+        return cls(tuple(arrays[f"layer.{index}"] for index in range(count)))
+
 
 @dataclass(frozen=True)
 class Schedule:
     hidden: tuple[int, ...]
-    steps: int
+    most_steps: int
     rate: float = 3e-3
     decay: float = 0.05
     input_dropout: float = 0.0
@@ -41,19 +52,21 @@ def fit_network(
     Targets of (N, parts, L) give a network with parts × L outputs, each part a softmax of its own.
     """
     sample = features[:: max(len(features) // 20_000, 1)].astype(np.float32)
-    centre, scale = sample.mean(axis=0), 1 / (sample.std(axis=0) + np.float32(1e-2))
+    # A feature that hardly varies in a small training set must not be blown up.
+    centre, scale = sample.mean(axis=0), 1 / np.maximum(sample.std(axis=0), _LEAST_DEVIATION)
     sizes = [features.shape[1], *schedule.hidden, targets[0].size]
     layers = [_random_layer(sizes[index], sizes[index + 1], rng) for index in range(len(sizes) - 1)]
     layers[-1][:] = 0
     moments = [(np.zeros_like(layer), np.zeros_like(layer)) for layer in layers]
     dropouts = [schedule.input_dropout, *[schedule.dropout] * len(schedule.hidden)]
 
-    for step in range(1, schedule.steps + 1):
+    steps = min(schedule.most_steps, _LEAST_STEPS + _EPOCHS * len(features) // _BATCH)
+    for step in trange(1, steps + 1, desc="network", unit="", leave=False, disable=None):
         batch = rng.integers(len(features), size=_BATCH)
         inputs = (features[batch].astype(np.float32) - centre) * scale
         masks = [_dropout_mask(size, share, rng) for size, share in zip(sizes[:-1], dropouts, strict=True)]
         slopes = list(gradients(layers, inputs, targets[batch].astype(np.float32), masks))
-        rate = schedule.rate * min(step / 50, 1) * (1 - (step - 1) / schedule.steps)
+        rate = schedule.rate * min(step / 50, 1) * (1 - (step - 1) / steps)
         for layer, slope, (mean, square) in zip(layers[::-1], slopes, moments[::-1], strict=True):
             mean += 0.1 * (slope - mean)
             square += 0.01 * (slope * slope + 1e-20 - square)

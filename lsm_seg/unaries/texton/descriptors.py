@@ -6,15 +6,16 @@ import cv2
 import numpy as np
 
 CELL = 4
+CUES = ("filters", "colour", "fine_hog", "coarse_hog", "patterns")
 _ORIENTATIONS = 8
 _RING = ((0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1), (-1, 0), (-1, 1))
 
 
 class Description(NamedTuple):
-    """Arrays of (rows, columns, features), one row and column a cell."""
+    """Arrays of (rows, columns, features), one row and column a cell; `cues` are in the order of CUES."""
 
     local: np.ndarray
-    cues: dict[str, np.ndarray]
+    cues: list[np.ndarray]
 
 
 def describe(picture: np.ndarray) -> Description:
@@ -27,27 +28,21 @@ def describe(picture: np.ndarray) -> Description:
     smooth, edges = filter_bank(lab)
     colour = _shrink(lab, grid)
     spread = np.sqrt(np.maximum(_shrink(lab * lab, grid) - colour * colour, 0))
-    edge_mean, edge_energy = _shrink(edges, grid), _shrink(np.abs(edges), grid)
-    filters = np.dstack(
-        [
-            _compress_colour(_shrink(smooth, grid)),
-            _compress(edge_mean),
-            _compress(edge_energy),
-            _compress(spread),
-        ]
-    )
+    colour = np.dstack([_compress_colour(colour), np.arcsinh(spread)])
     fine, coarse = _shrink(oriented_gradients(lightness), grid), _shrink(oriented_gradients(half), grid)
+    coarse = _blur(coarse, 1.0)
     patterns = [_blur(_shrink(binary_patterns(plane), grid), 1.0) for plane in (lightness, half)]
+    contrasts = np.dstack([_shrink(edges, grid), _shrink(np.abs(edges), grid), fine.sum(axis=2)])
+    filters = np.dstack([_compress_colour(_shrink(smooth, grid)), np.arcsinh(contrasts), colour])
 
-    cues = {
-        "filters": filters,
-        "colour": _neighbourhood(np.dstack([_compress_colour(colour), _compress(spread)]), 3, 2),
-        "fine_hog": _hog(_blur(fine, 0.5), 1),
-        "coarse_hog": _hog(_blur(coarse, 1.0), 2),
-        "patterns": np.sqrt(np.dstack(patterns)),
-    }
-    gradients = _compress(np.dstack([fine, _blur(coarse, 1.0)]))
-    return Description(np.dstack([filters, _compress_colour(colour), gradients, _location(grid)]), cues)
+    cues = [
+        filters,
+        _neighbourhood(colour, 3, 2),
+        _hog(_blur(fine, 0.5), 1),
+        _hog(coarse, 2),
+        np.sqrt(np.dstack(patterns)),
+    ]
+    return Description(np.dstack([filters, np.arcsinh(fine), np.arcsinh(coarse), _location(grid)]), cues)
 
 
 def filter_bank(lab: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -113,10 +108,6 @@ def _neighbourhood(cells: np.ndarray, side: int, step: int) -> np.ndarray:
 def _location(grid: tuple[int, int]) -> np.ndarray:
     x, y = np.meshgrid(*((np.arange(size, dtype=np.float32) + 0.5) / size - 0.5 for size in grid))
     return np.dstack([y, np.abs(y), np.abs(x)])
-
-
-def _compress(values: np.ndarray) -> np.ndarray:
-    return np.arcsinh(values)
 
 
 def _compress_colour(lab: np.ndarray) -> np.ndarray:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 BLOCK = 4  # cells along a side of the blocks in which statistics are gathered
-_DIMENSIONS = 32
+_DIMENSIONS = 32  # no cue has fewer
 _TEXTONS = 32
+FISHER_SIZE = _TEXTONS * (2 * _DIMENSIONS + 1)
 
 
 @dataclass(frozen=True)
