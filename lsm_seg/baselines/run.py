@@ -19,13 +19,17 @@ from lsm_seg.superpixels.searches import Frame
 _EXTRAS = {"dense-crf": ("pydensecrf", "pydensecrf2"), "robust-pn": ("maxflow", "PyMaxflow")}
 
 
+class MissingExtraError(InputError):
+    """A baseline's package is not installed."""
+
+
 def check_baseline(recipe: Recipe) -> None:
     """Refuse a baseline whose extra is missing, or which is given a term that it would leave out."""
     method = recipe.method
     if method == "submodular":
         return
     if method in _EXTRAS and not find_spec(_EXTRAS[method][0]):
-        raise InputError(f"{method} needs the {method} extra: pip install {_EXTRAS[method][1]}")
+        raise MissingExtraError(f"{method} needs the {method} extra: pip install {_EXTRAS[method][1]}")
     shaped = any(layer.function != "power" or layer.spread or layer.classes for layer in recipe.layers)
     for term, unsupported in {
         "a label tree": recipe.tree is not None,

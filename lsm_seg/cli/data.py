@@ -4,12 +4,8 @@ from pathlib import Path
 
 import click
 
-from lsm_seg.cli.options import FOLDER
+from lsm_seg.cli.scoring import data_option
 from lsm_seg.errors import InputError
-
-data_option = click.option(
-    "--data", type=FOLDER, help="MSRC-21's folder.  [default: $LSM_SEG_DATA, or data/msrc]"
-)
 
 
 @click.command()

@@ -11,6 +11,7 @@ from lsm_seg.evaluation.tally import Tally
 
 METRICS = ("accuracy", "class_accuracy", "miou", "auc", "kl", "ece")
 LOWER_IS_BETTER = ("kl", "ece")
+NEED_MARGINALS = ("auc", "kl", "ece")
 
 
 @dataclass(frozen=True)

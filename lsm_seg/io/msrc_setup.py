@@ -91,7 +91,7 @@ def _members(source: Path) -> Iterator[tuple[PurePath, Callable[[], Any]]]:
 
 @dataclass
 class Inventory:
-    """The names that each part ("images" or a kind of truth) holds in good order, and a line for each bad file."""
+    """The sound files of each part ("images" or a kind of truth) by name, and a line for each bad one."""
 
     found: dict[str, list[str]]
     damaged: list[str] = field(default_factory=list)

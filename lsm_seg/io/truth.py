@@ -23,7 +23,7 @@ def read_truth(path: Path, classes: Classes, ignore: Collection[Code] = ()) -> n
     with about(path):
         codes = read_codes(path)
         void = [*ignore, *(value for value in _USUAL_VOID if value not in classes.values)]
-        if classes.colours == MSRC_CLASSES.colours and codes.pixels.any():
+        if classes == MSRC_CLASSES and codes.pixels.any():
             # Black is void only where the file is colour-coded: a grey 0 among other values is a class.
             colours_only = Classes(classes.names, classes.colours, (VOID - 1,) * len(classes))
             if codes.coloured:

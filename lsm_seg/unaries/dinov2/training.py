@@ -11,14 +11,18 @@ from lsm_seg.unaries.network import Schedule, fit_network
 
 _BALANCE = 0.4
 _SAMPLES = 350_000
-_SCHEDULE = Schedule(hidden=(384,), most_steps=4000, rate=2e-3, decay=0.4, input_dropout=0.25, dropout=0.25)
+_ENOUGH_VIEWS = 256  # The backbone is slow, so mirror images only fill a small set up to this.
+_SCHEDULE = Schedule(hidden=(384,), most_steps=3000, rate=2e-3, decay=0.4, input_dropout=0.25, dropout=0.25)
 
 
 def train_dinov2(
     examples: Sequence[Example], class_count: int, rng: np.random.Generator, source: str
 ) -> Dinov2Scorer:
     backbone = load_backbone(source)
-    views = [*examples, *(example.mirrored() for example in examples)]
+    views = [
+        *examples,
+        *(example.mirrored() for example in examples[: max(_ENOUGH_VIEWS - len(examples), 0)]),
+    ]
     seeds = rng.integers(2**63, size=len(views))
     weights = class_weights(examples, class_count, _BALANCE)
     labelled_views = sum((view.labels >= 0).mean() for view in views)

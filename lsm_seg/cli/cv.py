@@ -1,0 +1,82 @@
+"""`lsm-seg cv`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lsm_seg.cli import batches, options, scoring
+
+if TYPE_CHECKING:
+    from lsm_seg.evaluation.dataset import Dataset
+    from lsm_seg.io.cache import StageCache
+    from lsm_seg.stages import UnarySource
+
+
+@click.command()
+@click.option(
+    "--grid",
+    "grids",
+    type=options.FILE,
+    multiple=True,
+    required=True,
+    help="The models and the values to try, as in configs/grid.yaml. May be repeated.",
+)
+@click.option(
+    "--folds", type=click.IntRange(min=2), default=5, metavar="N", help="How many folds.  [default: 5]"
+)
+@click.option(
+    "--select",
+    default="accuracy",
+    show_default=True,
+    metavar="METRIC[@WIDTH]",
+    help="Choose by accuracy, class_accuracy, miou, auc, kl or ece; kl@5 is KL in the trimap of width 5.",
+)
+@scoring.trimap_option
+@options.output_option("out/cv")
+@scoring.dataset_options("test")
+@options.unary_options
+@options.solver_options
+@options.threads_option
+@options.scheduler_option
+@options.cache_options
+def command(
+    grids: tuple[Path, ...],
+    folds: int,
+    select: str,
+    widths: list[int],
+    output: Path,
+    dataset: "Dataset",
+    unary: "UnarySource",
+    solving: dict[str, Any],
+    scheduler: str | None,
+    cache: "StageCache",
+) -> None:
+    """Search a grid by cross-validation, report on the held-out folds, and write each winner as a model file.
+
+    Each image is solved once for each setting. Given the same folder again, it solves only what is new.
+
+    \b
+    Examples:
+      lsm-seg cv --grid configs/grid.yaml --limit 93
+      lsm-seg cv --grid configs/grid-wide.yaml --unary dinov2 --split validation --select kl
+    """
+    from lsm_seg.evaluation.bench import Bench
+    from lsm_seg.evaluation.cross_validation import cross_validate
+    from lsm_seg.evaluation.grid import read_grids
+    from lsm_seg.evaluation.objective import Objective
+
+    searches, objective = read_grids(grids), Objective.parse(select)
+    widths = widths if objective.width is None else [*widths, objective.width]
+    batches.announce_unary(unary, len(dataset.samples))
+    bench = Bench(dataset, unary, cache, output, widths=widths, solving=solving, scheduler=scheduler)
+    cv = cross_validate(bench, searches, folds, objective)
+    winners = {name: selection.recipe(selection.winner) for name, selection in cv.selections.items()}
+    for name, selection in cv.selections.items():
+        if selection.search.axes:
+            origin = f"Chosen by lsm-seg cv for {selection.objective}"
+            scoring.write_model(output / "winners" / f"{name}.yaml", winners[name], origin, [bench])
+    held_out = {name: selection.held_out for name, selection in cv.selections.items()}
+    scoring.write_report(bench, winners, held_out, output, cv)
+    click.echo(f"The winners are model files in {output / 'winners'}.")
+    scoring.refuse_to_end_well(bench.failures)

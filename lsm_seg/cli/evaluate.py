@@ -1,0 +1,94 @@
+"""`lsm-seg evaluate`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lsm_seg.cli import batches, options, scoring
+
+if TYPE_CHECKING:
+    from lsm_seg.evaluation.dataset import Dataset
+    from lsm_seg.io.cache import StageCache
+    from lsm_seg.stages import UnarySource
+
+# The rows of the thesis's Table 6.3.
+THESIS_MODELS = (
+    "unary",
+    "pair",
+    "bp",
+    "mean-field",
+    "2-layer",
+    "2-layer-pair",
+    "3-layer",
+    "dense-crf",
+    "robust-pn",
+)
+
+
+@click.command()
+@click.option(
+    "--model",
+    "models",
+    multiple=True,
+    metavar="NAME|FILE,...",
+    help="Presets or model files; thesis is every row of its Table 6.3.  "
+    "[default: unary, 3-layer and the default model]",
+)
+@scoring.trimap_option
+@options.output_option("out/evaluate")
+@scoring.dataset_options("test")
+@options.unary_options
+@options.override_options
+@options.solver_options
+@options.threads_option
+@options.scheduler_option
+@options.cache_options
+def command(
+    models: tuple[str, ...],
+    widths: list[int],
+    output: Path,
+    dataset: "Dataset",
+    unary: "UnarySource",
+    overrides: dict[str, float],
+    solving: dict[str, Any],
+    scheduler: str | None,
+    cache: "StageCache",
+) -> None:
+    """Score models against ground truth, overall and near boundaries, and write a report.
+
+    A run that is stopped goes on from the finished images when it is given the same folder again.
+
+    \b
+    Examples:
+      lsm-seg evaluate --trimap 0,5,10,20
+      lsm-seg evaluate --model thesis --unary textonboost/ --truth fine-truth/ --split all
+      lsm-seg evaluate --images photos/ --truth masks/ --unary scores/ --model unary,my-model.yaml
+    """
+    from lsm_seg.baselines import check_baseline
+    from lsm_seg.baselines.run import MissingExtraError
+    from lsm_seg.evaluation.bench import Bench
+    from lsm_seg.models import DEFAULT_MODEL, load_recipe, preset_names
+
+    given = [name.strip() for listed in models for name in listed.split(",") if name.strip()]
+    names = [each for name in given for each in (THESIS_MODELS if name == "thesis" else [name])]
+    names = list(dict.fromkeys(names or ["unary", "3-layer", DEFAULT_MODEL]))
+    stems = [name if name in preset_names() else Path(name).stem for name in names]
+    recipes = {}
+    for name, stem in zip(names, stems, strict=True):
+        # The scores alone stay as they are, to compare with.
+        recipe = load_recipe(name).override({} if name == "unary" and len(names) > 1 else overrides)
+        try:
+            check_baseline(recipe)
+            recipes[stem if stems.count(stem) == 1 else name] = recipe
+        except MissingExtraError as error:
+            if name in given:
+                raise
+            click.echo(f"Leaving out a row: {error}", err=True)
+    batches.announce_unary(unary, len(dataset.samples))
+    bench = Bench(dataset, unary, cache, output, widths=widths, solving=solving, scheduler=scheduler)
+    bench.run(recipes.values())
+    scoring.write_report(
+        bench, recipes, {name: bench.tallies(recipe) for name, recipe in recipes.items()}, output
+    )
+    scoring.refuse_to_end_well(bench.failures)

@@ -1,0 +1,109 @@
+"""`lsm-seg tune`."""
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lsm_seg.cli import batches, options, scoring
+
+if TYPE_CHECKING:
+    from lsm_seg.evaluation.dataset import Dataset
+    from lsm_seg.io.cache import StageCache
+    from lsm_seg.stages import UnarySource
+
+_USUAL_TRIALS, _USUAL_SECONDS = 60, 240
+
+
+@click.command()
+@click.option("--model", metavar="NAME|FILE", help="The model to start from.  [default: the default model]")
+@click.option(
+    "--objective",
+    "goals",
+    multiple=True,
+    default=["accuracy"],
+    metavar="METRIC[@WIDTH]",
+    help="accuracy, class_accuracy, miou, kl or ece; accuracy@5 is in the trimap of width 5. "
+    "Repeat it to weigh several alike.  [default: accuracy]",
+)
+@click.option("--trials", type=click.IntRange(min=1), metavar="N", help="Stop after N trials.")
+@click.option(
+    "--seconds",
+    type=click.FloatRange(min=0),
+    metavar="S",
+    help="Begin no trial after S seconds. "
+    f"With neither limit: {_USUAL_TRIALS} trials or {_USUAL_SECONDS} seconds.",
+)
+@click.option(
+    "--holdout",
+    type=click.FloatRange(0, 1, max_open=True),
+    default=0.3,
+    metavar="SHARE",
+    help="The share of the images kept back to measure the gain.  [default: 0.3]",
+)
+@click.option("--fix", multiple=True, metavar="KEY", help="Leave this parameter as it is. May be repeated.")
+@options.output_option("out/tune")
+@scoring.dataset_options("validation")
+@options.several_unary_options
+@options.solver_options
+@options.threads_option
+@options.scheduler_option
+@options.cache_options
+def command(
+    model: str | None,
+    goals: tuple[str, ...],
+    trials: int | None,
+    seconds: float | None,
+    holdout: float,
+    fix: tuple[str, ...],
+    output: Path,
+    dataset: "Dataset",
+    unaries: tuple["UnarySource", ...],
+    solving: dict[str, Any],
+    scheduler: str | None,
+    cache: "StageCache",
+) -> None:
+    """Fit a model's continuous parameters to labelled images, and write it as tuned.yaml.
+
+    Given the same folder again, it replays the finished trials without solving them, and goes on.
+
+    \b
+    Examples:
+      lsm-seg tune --images photos/ --truth masks/ --unary scores/
+      lsm-seg tune --model dense-crf --objective accuracy@5 --trials 100
+      lsm-seg tune --unary texton --unary dinov2 --objective accuracy@5 --objective kl
+    """
+    began = time.monotonic()
+    from lsm_seg.evaluation import tuning
+    from lsm_seg.evaluation.bench import Bench
+    from lsm_seg.evaluation.objective import Objective
+    from lsm_seg.io.atomic import write_json
+    from lsm_seg.models import DEFAULT_MODEL, load_recipe
+    from lsm_seg.report.gains import tuning_text
+    from lsm_seg.report.tables import data_line, data_warnings
+
+    if trials is None and seconds is None:
+        trials, seconds = _USUAL_TRIALS, _USUAL_SECONDS
+    start, objectives = load_recipe(model or DEFAULT_MODEL), [Objective.parse(goal) for goal in goals]
+    ranges = tuning.search_ranges(start, objectives, fix)
+    widths = [objective.width for objective in objectives if objective.width is not None]
+    for unary in unaries:
+        batches.announce_unary(unary, len(dataset.samples))
+    benches = [
+        Bench(
+            dataset, unary, cache, output, widths=widths, solving=solving, scheduler=scheduler, ranked=False
+        )
+        for unary in unaries
+    ]
+    deadline = None if seconds is None else began + seconds
+    found = tuning.tune(benches, start, ranges, objectives, holdout=holdout, trials=trials, deadline=deadline)
+    origin = f"Tuned by lsm-seg tune for {' and '.join(goals)} in {len(found.trials)} trials"
+    scoring.write_model(output / "tuned.yaml", found.recipe, origin, benches)
+    summary = tuning.summarise_tuning(benches, start, found, objectives)
+    write_json(output / "tuning.json", summary)
+    click.echo("\n".join([*map(data_line, summary["data"]), "", tuning_text(summary), ""]))
+    for warning in dict.fromkeys(line for data in summary["data"] for line in data_warnings(data)):
+        click.echo(warning, err=True)
+    click.echo(f"Wrote {output / 'tuned.yaml'}; use it with --model.")
+    scoring.refuse_to_end_well({name for bench in benches for name in bench.failures})

@@ -1,0 +1,65 @@
+"""Finished tallies on disk, so that a run that was killed goes on where it stopped."""
+
+import io
+import sqlite3
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from lsm_seg.errors import InputError
+from lsm_seg.evaluation.tally import Tally
+
+LEDGER_FORMAT = 1
+
+
+def pack(tally: Tally) -> bytes:
+    content = io.BytesIO()
+    np.savez_compressed(content, **{name: value for name, value in vars(tally).items() if value is not None})
+    return content.getvalue()
+
+
+def _unpack(packed: bytes) -> Tally:
+    with np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
+        return Tally(**{name: value if value.ndim else value.item() for name, value in arrays.items()})
+
+
+class Ledger:
+    """Packed tallies under two keys: one for the image with its truth and scores, one for the model."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with self._open() as database:
+            database.execute(
+                "CREATE TABLE IF NOT EXISTS tallies (image, model, tally, PRIMARY KEY (image, model))"
+            )
+
+    def models_done(self, image: str) -> set[str]:
+        with self._open() as database:
+            return {
+                model for (model,) in database.execute("SELECT model FROM tallies WHERE image = ?", [image])
+            }
+
+    def add(self, image: str, packed: Mapping[str, bytes]) -> None:
+        with self._open() as database:
+            rows = [(image, model, tally) for model, tally in packed.items()]
+            database.executemany("REPLACE INTO tallies VALUES (?, ?, ?)", rows)
+
+    def tallies(self, images: list[str], model: str) -> list[Tally]:
+        query = "SELECT tally FROM tallies WHERE image = ? AND model = ?"
+        with self._open() as database:
+            return [_unpack(database.execute(query, [image, model]).fetchone()[0]) for image in images]
+
+    @contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(sqlite3.connect(self._path, timeout=60)) as database, database:
+                yield database
+        except sqlite3.OperationalError as error:
+            raise InputError(f"cannot keep progress in {self._path}: {error}") from error
+        except (sqlite3.DatabaseError, BadZipFile, zlib.error) as error:
+            raise InputError(f"{self._path} is damaged ({error}); delete it to start afresh") from error

@@ -1,0 +1,117 @@
+"""What metrics.json holds. The tables, the CSV files and the page are all made from it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lsm_seg import __version__
+from lsm_seg.evaluation.bench import Bench
+from lsm_seg.evaluation.cross_validation import CrossValidation, Selection
+from lsm_seg.evaluation.metrics import METRICS, Pool
+from lsm_seg.evaluation.tally import Tally
+from lsm_seg.evaluation.trimap import band_names
+from lsm_seg.models import Recipe
+
+SUMMARY_FORMAT = 1
+Summary = dict[str, Any]
+Pools = dict[str, dict[str, Pool]]  # By model, then by band.
+
+
+def band_pools(tallies: Sequence[Tally], widths: Sequence[int]) -> dict[str, Pool]:
+    return {band: Pool(tallies, ring + 1) for ring, band in enumerate(band_names(widths))}
+
+
+def describe_data(bench: Bench) -> Summary:
+    dataset = bench.dataset
+    return {
+        "split": dataset.split,
+        "truth": dataset.truth,
+        "unary": bench.unary.name,
+        "scores": bench.scores_description,
+        "images": len(bench.samples),
+        "available": dataset.available,
+        "seed": dataset.seed,
+        "seen_in_training": bench.seen_in_training,
+        "failures": dict(sorted(bench.failures.items())),
+    }
+
+
+def summarise(
+    bench: Bench, recipes: Mapping[str, Recipe], pools: Pools, cv: CrossValidation | None = None
+) -> Summary:
+    names = [sample.name for sample in bench.samples]
+    summary: Summary = {
+        "version": SUMMARY_FORMAT,
+        "lsm_seg": __version__,
+        "data": describe_data(bench),
+        "trimap": list(bench.widths),
+        "solving": bench.procedure.solving,
+        "settings": {model: recipe.settings() for model, recipe in recipes.items()},
+        "models": {model: _by_band(bands) for model, bands in pools.items()},
+        "classes": {
+            model: {band: _by_class(pool, bench.classes.names) for band, pool in bands.items()}
+            for model, bands in pools.items()
+        },
+        "images": {
+            model: {
+                name: _by_band(band_pools([tally], bench.widths), ("accuracy", "kl"))
+                for name, tally in zip(names, bands["all"].tallies, strict=True)
+            }
+            for model, bands in pools.items()
+        },
+    }
+    if cv:
+        summary["cv"] = {
+            "folds": [[names[index] for index in fold] for fold in cv.folds],
+            "models": {model: _selection(selection, cv.folds) for model, selection in cv.selections.items()},
+        }
+    return summary
+
+
+def _by_band(bands: Mapping[str, Pool], in_trimaps: Sequence[str] = METRICS) -> Summary:
+    whole = bands["all"]
+    effort = {
+        # The median, since each process's first image also pays for loading the kernels.
+        "seconds": float(np.median([tally.seconds for tally in whole.tallies])),
+        "stopped_short": sum(tally.stopped_short for tally in whole.tallies),
+    }
+    trimaps = {band: _figures(pool, in_trimaps) for band, pool in bands.items() if band != "all"}
+    return {"all": _figures(whole, METRICS) | effort, **trimaps}
+
+
+def _figures(pool: Pool, metrics: Sequence[str]) -> Summary:
+    return {**{metric: pool.metric(metric) for metric in metrics}, "pixels": pool.pixels}
+
+
+def _by_class(pool: Pool, names: Sequence[str]) -> Summary:
+    columns = zip(names, *map(pool.by_class, ("class_accuracy", "miou", "auc")), strict=True)
+    return {
+        name: {"accuracy": accuracy, "iou": iou, "auc": None if np.isnan(auc) else auc}
+        for name, accuracy, iou, auc in columns
+        if not np.isnan(accuracy)
+    }
+
+
+def _selection(selection: Selection, folds: Sequence[np.ndarray]) -> Summary:
+    search, objective = selection.search, selection.objective
+    by_fold = [_figures(Pool([selection.held_out[index] for index in fold]), METRICS) for fold in folds]
+    given = {metric: [fold[metric] for fold in by_fold if fold[metric] is not None] for metric in METRICS}
+    return {
+        "selected_by": str(objective),
+        "mean": {metric: float(np.mean(values)) if values else None for metric, values in given.items()},
+        "deviation": {
+            metric: float(np.std(values, ddof=1)) if len(values) > 1 else None
+            for metric, values in given.items()
+        },
+        "folds": [
+            {"choice": selection.settings(choice), **figures}
+            for choice, figures in zip(selection.by_fold, by_fold, strict=True)
+        ],
+        "winner": selection.settings(selection.winner),
+        "edges": search.edges(search.choices[selection.winner]),
+        "grid": [
+            {"choice": selection.settings(choice), "loss": loss}
+            for choice, loss in enumerate(selection.losses)
+        ],
+    }

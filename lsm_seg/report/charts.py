@@ -1,0 +1,96 @@
+"""The page's charts, as SVG: ROC curves, figures against trimap width, and reliability diagrams."""
+
+import io
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from lsm_seg.evaluation.metrics import Pool
+from lsm_seg.evaluation.roc import FALSE_POSITIVE_RATES
+from lsm_seg.evaluation.summary import Pools
+
+_STYLE: Any = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "lsm-seg",
+    "text.parse_math": False,
+    "axes.grid": True,
+    "grid.alpha": 0.3,
+}
+_COLUMNS = 3
+# A bin with a smaller share of the pixels is mostly noise.
+_LEAST_SHARE = 1e-3
+Curve = tuple[Any, Any] | None
+
+
+def draw_charts(pools: Pools) -> dict[str, bytes]:
+    """Each chart by its title. One that no model has figures for is left out."""
+    bands = list(next(iter(pools.values())))
+
+    def by_band(curve: Any) -> dict[str, dict[str, Curve]]:
+        return {
+            "All pixels" if band == "all" else f"Trimap width {band}": {
+                model: curve(pools[model][band]) for model in pools
+            }
+            for band in bands
+        }
+
+    by_width = {
+        title: {model: _against_width(pools[model], metric) for model in pools}
+        for title, metric in (("KL, nats", "kl"), ("Error, %", "accuracy"))
+    }
+    charts = {
+        "Macro-average ROC curves": (
+            by_band(_roc),
+            {"xlabel": "False-positive rate", "ylabel": "True-positive rate", "xscale": "log"},
+        ),
+        "KL and error against trimap width": (by_width, {"xlabel": "Trimap width, pixels"}),
+        "Reliability": (by_band(_reliability), {"xlabel": "Top probability", "ylabel": "Share right"}),
+    }
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text, in its own fonts.
+        return {
+            title: _draw(panels, axes, diagonal=title == "Reliability")
+            for title, (panels, axes) in charts.items()
+            if any(curve for curves in panels.values() for curve in curves.values())
+        }
+
+
+def _roc(pool: Pool) -> Curve:
+    return None if pool.macro_roc is None else (FALSE_POSITIVE_RATES[1:], pool.macro_roc[1:])
+
+
+def _reliability(pool: Pool) -> Curve:
+    if pool.calibration is None or not pool.pixels:
+        return None
+    pixels, confidence, right = pool.calibration[:, pool.calibration[0] > _LEAST_SHARE * pool.pixels]
+    return confidence / pixels, right / pixels
+
+
+def _against_width(bands: Mapping[str, Pool], metric: str) -> Curve:
+    points = [(int(band), pool.metric(metric)) for band, pool in bands.items() if band != "all"]
+    widths, values = np.array(points, float).reshape(-1, 2).T
+    return (
+        None if np.isnan(values).all() else (widths, 100 * (1 - values) if metric == "accuracy" else values)
+    )
+
+
+def _draw(panels: Mapping[str, Mapping[str, Curve]], settings: Mapping[str, str], diagonal: bool) -> bytes:
+    columns, rows = min(len(panels), _COLUMNS), -(-len(panels) // _COLUMNS)
+    figure = Figure((max(3.7 * columns, 7.4) + 1.6, 3.3 * rows), layout="constrained")
+    lines = {}
+    for position, (title, curves) in enumerate(panels.items(), start=1):
+        axes = figure.add_subplot(rows, columns, position, title=title, **settings)
+        if diagonal:
+            axes.plot([0, 1], [0, 1], ":", color="grey")
+        for index, (model, curve) in enumerate(curves.items()):
+            if curve:
+                style = {"color": f"C{index}", "linestyle": ("-", "--")[index // 10 % 2]}
+                (lines[model],) = axes.plot(*curve, marker="." if len(curve[0]) < 30 else "", **style)
+    figure.legend(lines.values(), lines, loc="outside right upper", frameon=False)
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return svg.getvalue()

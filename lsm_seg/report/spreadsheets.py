@@ -1,0 +1,43 @@
+"""A summary as CSV files, one row for each model, band and image or class."""
+
+import csv
+import io
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lsm_seg.evaluation.summary import Summary
+from lsm_seg.io.atomic import write_text
+
+# A file's name, its part of the summary, and what that part's levels are.
+_SHEETS = {
+    "metrics.csv": ("models", ("model", "band")),
+    "classes.csv": ("classes", ("model", "band", "class")),
+    "images.csv": ("images", ("model", "image", "band")),
+}
+
+
+def write_spreadsheets(summary: Summary, folder: Path) -> None:
+    source = {key: summary["data"][key] for key in ("split", "truth", "unary")}
+    for name, (part, levels) in _SHEETS.items():
+        rows = _rows(summary[part], levels)
+        text = io.StringIO()
+        writer = csv.DictWriter(
+            text, list(dict.fromkeys([*levels, *(key for row in rows for key in row), *source]))
+        )
+        writer.writeheader()
+        writer.writerows({key: _as_text(value) for key, value in (row | source).items()} for row in rows)
+        write_text(folder / name, text.getvalue())
+
+
+def _rows(tree: Mapping[str, Any], levels: tuple[str, ...]) -> list[dict[str, Any]]:
+    if not levels:
+        return [dict(tree)]
+    return [{levels[0]: name, **row} for name, branch in tree.items() for row in _rows(branch, levels[1:])]
+
+
+def _as_text(value: Any) -> Any:
+    """A spreadsheet would run a name that begins like a formula."""
+    return (
+        f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+    )

@@ -1,0 +1,175 @@
+"""A summary as tables and notes, which the terminal and the page both show."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from lsm_seg.evaluation.metrics import LOWER_IS_BETTER, METRICS
+from lsm_seg.evaluation.summary import Summary
+
+ABSENT = "–"
+HEADINGS = {
+    "accuracy": "Accuracy %",
+    "class_accuracy": "Class accuracy %",
+    "miou": "mIoU %",
+    "auc": "AUC",
+    "kl": "KL",
+    "ece": "ECE",
+    "seconds": "Seconds",
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    headings: list[str]
+    rows: list[list[str]]
+    best: frozenset[tuple[int, int]] = frozenset()  # The (row, column) of each column's best figure.
+
+    def text(self) -> str:
+        lines = [self.headings, *self.rows]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        padded = ([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])] for line in lines)
+        return "\n".join([self.title, *("  " + "  ".join(line) for line in padded)])
+
+    def markdown(self) -> str:
+        rows = [
+            [f"**{cell}**" if (row, column) in self.best else cell for column, cell in enumerate(cells)]
+            for row, cells in enumerate(self.rows)
+        ]
+        rule = ["---", *["--:"] * (len(self.headings) - 1)]
+        return "\n".join(
+            [self.title, "", *(f"| {' | '.join(line)} |" for line in [self.headings, rule, *rows])]
+        )
+
+
+def figure(metric: str, value: float | None, sign: str = "") -> str:
+    if value is None:
+        return ABSENT
+    if HEADINGS[metric].endswith("%"):
+        return f"{100 * value:{sign}.2f}"
+    return f"{value:{sign}.{4 if metric == 'auc' else 3}f}"
+
+
+def _ranked(
+    title: str, columns: Mapping[str, tuple[str, Iterable[float | None]]], models: Iterable[str]
+) -> Table:
+    """`columns` gives each heading a metric and a value for each model."""
+    rows, best = [[model] for model in models], set()
+    for column, (metric, figures) in enumerate(columns.values(), start=1):
+        values = list(figures)
+        given = [value for value in values if value is not None]
+        top = figure(metric, (min if metric in LOWER_IS_BETTER else max)(given)) if given else None
+        for row, value in enumerate(values):
+            rows[row].append(figure(metric, value))
+            if rows[row][-1] == top and metric != "seconds" and len(given) > 1:
+                best.add((row, column))
+    return Table(title, ["Model", *columns], rows, frozenset(best))
+
+
+def overall_table(summary: Summary) -> Table:
+    models = summary["models"]
+    columns = {
+        HEADINGS[key]: (key, [bands["all"][key] for bands in models.values()])
+        for key in (*METRICS, "seconds")
+    }
+    return _ranked("All scored pixels", columns, models)
+
+
+def trimap_table(summary: Summary, metric: str) -> Table:
+    models = summary["models"]
+    columns = {
+        band: (metric, [bands[band][metric] for bands in models.values()])
+        for band in [*map(str, summary["trimap"]), "all"]
+    }
+    return _ranked(f"{HEADINGS[metric]} by trimap width", columns, models)
+
+
+def class_table(summary: Summary) -> Table:
+    by_model = {model: bands["all"] for model, bands in summary["classes"].items()}
+    rows = [
+        [
+            name,
+            *(
+                " / ".join(figure("miou", classes[name][key]) for key in ("accuracy", "iou"))
+                for classes in by_model.values()
+            ),
+        ]
+        for name in next(iter(by_model.values()))
+    ]
+    return Table("Accuracy / IoU by class, %", ["Class", *by_model], rows)
+
+
+def fold_tables(summary: Summary) -> list[Table]:
+    selections = summary["cv"]["models"]
+    spreads = [
+        [model, *(_spread(selection, metric) for metric in METRICS)]
+        for model, selection in selections.items()
+    ]
+    choices = [
+        [
+            f"{model}: {key}",
+            *(f"{fold['choice'][key]:g}" for fold in selection["folds"]),
+            f"{value:g}",
+        ]
+        for model, selection in selections.items()
+        for key, value in selection["winner"].items()
+    ]
+    folds = [f"Fold {number}" for number in range(1, len(summary["cv"]["folds"]) + 1)]
+    criteria = " or ".join(dict.fromkeys(selection["selected_by"] for selection in selections.values()))
+    return [
+        Table(
+            f"Mean ± standard deviation over {len(folds)} held-out folds",
+            ["Model", *map(HEADINGS.__getitem__, METRICS)],
+            spreads,
+        ),
+        Table(
+            f"Choices, by {criteria}; the winner is the best on all images",
+            ["Setting", *folds, "Winner"],
+            choices,
+        ),
+    ]
+
+
+def _spread(selection: Mapping[str, Any], metric: str) -> str:
+    mean, deviation = (figure(metric, selection[key][metric]) for key in ("mean", "deviation"))
+    return mean if mean == ABSENT else f"{mean} ± {deviation}"
+
+
+def main_tables(summary: Summary) -> list[Table]:
+    """The thesis's Tables 6.3, 6.1 and 6.2 among them."""
+    by_width = [trimap_table(summary, metric) for metric in ("accuracy", "auc", "kl") if summary["trimap"]]
+    return [overall_table(summary), *by_width, *(fold_tables(summary) if "cv" in summary else [])]
+
+
+def data_line(data: Summary) -> str:
+    sampled = f" of {data['available']} (seed {data['seed']})" if data["images"] != data["available"] else ""
+    return (
+        f"Images: {data['images']}{sampled}, split {data['split']}. Truth: {data['truth']}. "
+        f"Unary: {data['unary']}, read as {data['scores']}."
+    )
+
+
+def data_warnings(data: Summary) -> list[str]:
+    seen = len(data["seen_in_training"])
+    warning = f"Warning: the unary {data['unary']} was trained on {seen} of these images."
+    return [
+        *(f"Left out {name}: {reason}" for name, reason in data["failures"].items()),
+        *[warning] * bool(seen),
+    ]
+
+
+def notes(summary: Summary) -> list[str]:
+    lines = [
+        f"{model} stopped short of its tolerance on {bands['all']['stopped_short']} images."
+        for model, bands in summary["models"].items()
+        if bands["all"]["stopped_short"]
+    ]
+    for model, selection in summary.get("cv", {}).get("models", {}).items():
+        edges = [
+            f"{key} {selection['winner'][key]:g} is the {end} tried"
+            for key, end in selection["edges"].items()
+        ]
+        if edges:
+            lines.append(f"The winner for {model} lies on the grid's edge: {', '.join(edges)}.")
+    return lines + data_warnings(summary["data"])

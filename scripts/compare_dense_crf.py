@@ -1,0 +1,280 @@
+"""Compare the default models with a tuned dense CRF on MSRC-21's Test images, refined truth.
+
+Everything is chosen on Validation: the dense CRF's parameters, for band accuracy and for each unary, and
+each method's temperature. The tables go to the terminal and to comparison.md. A second run with the same
+output folder solves only the models that changed.
+"""
+
+import time
+from contextlib import redirect_stdout
+from functools import cache, partial
+from pathlib import Path
+from sys import stderr
+
+import click
+import numpy as np
+from scipy.interpolate import CubicSpline
+from scipy.special import logsumexp
+
+import lsm_seg
+from lsm_seg.cli.main import main
+from lsm_seg.evaluation.bench import Bench
+from lsm_seg.evaluation.dataset import select_images
+from lsm_seg.evaluation.objective import bootstrap_interval
+from lsm_seg.evaluation.tally import KL_FLOOR
+from lsm_seg.evaluation.trimap import trimap_rings
+from lsm_seg.io.atomic import write_text
+from lsm_seg.io.cache import StageCache
+from lsm_seg.io.msrc import data_folder
+from lsm_seg.jobs import run_jobs
+from lsm_seg.models import load_recipe
+from lsm_seg.report.tables import Table
+from lsm_seg.stages import UnarySource
+
+BAND = 5
+SCORES, CRF = "scores alone", "dense CRF"
+TEMPERATURES = np.geomspace(0.25, 64, 17)
+TIMED_IMAGES = 10
+# Entropy is binned by a float32's exponent and first five bits, so that tiny values still rank.
+ENTROPY_SHIFT = 18
+ENTROPY_BINS = 130 << 5
+PERCENT = ("Accuracy %", "Band accuracy %", "Surest 90 %, accuracy %")
+
+
+def log_loss(marginals, truth, temperature):
+    """Of each pixel, once its marginals are raised to 1 / temperature and renormalised."""
+    logits = np.log(np.maximum(marginals, np.finfo(np.float32).tiny)) / np.float32(temperature)
+    losses = logsumexp(logits, axis=1) - logits[np.arange(len(truth)), truth]
+    return np.minimum(losses, -np.log(KL_FLOOR)).astype(float)
+
+
+def losses_by_temperature(result, truth):
+    """The number of pixels, of which every seventh is enough, and their loss at each of TEMPERATURES."""
+    marginals, truth = result.marginals[truth >= 0][::7], truth[truth >= 0][::7]
+    return np.array([len(truth), *(log_loss(marginals, truth, each).sum() for each in TEMPERATURES)])
+
+
+def pixel_sums(result, truth, temperature):
+    """Pixels, right ones and two losses, overall and in the band; then entropy histograms, wrong and right."""
+    scored = truth >= 0
+    in_band, marginals = trimap_rings(truth, [BAND])[scored] == 0, result.marginals[scored]
+    right = (result.labels == truth)[scored]
+    columns = np.array(
+        [np.ones(len(right)), right, *(log_loss(marginals, truth[scored], each) for each in (1, temperature))]
+    )
+    levels = result.entropy[scored].astype(np.float32).view(np.int32) >> ENTROPY_SHIFT
+    histograms = np.bincount(levels + ENTROPY_BINS * right, minlength=2 * ENTROPY_BINS)
+    return np.r_[columns.sum(axis=1), columns[:, in_band].sum(axis=1), histograms]
+
+
+def figures(sums):
+    """From `pixel_sums`, added up over images."""
+    overall, band = sums[1:4] / sums[0], sums[5:8] / sums[4]
+    wrong, right = (np.r_[0, histogram.cumsum()] for histogram in sums[8:].reshape(2, -1))
+    kept = 0.9 * sums[0]
+    return {
+        "Accuracy %": 100 * overall[0],
+        "Band accuracy %": 100 * band[0],
+        "KL": overall[1],
+        "Band KL": band[1],
+        "KL, tempered": overall[2],
+        "Band KL, tempered": band[2],
+        "Entropy AUC": np.trapezoid(right / right[-1], wrong / wrong[-1]),
+        "Surest 90 %, accuracy %": 100 * np.interp(kept, wrong + right, right) / kept,
+    }
+
+
+def measure_image(procedure, recipes, measure, settings, kept, sample):
+    image, truth = procedure.read(sample)
+
+    def compute(name):
+        ((result, _),) = procedure.solve(sample, image, [recipes[name]])
+        return measure(result, truth, *settings.get(name, ()))
+
+    key = [image, truth, procedure.unary.identity(sample.image)]
+    return [
+        kept.fetch(
+            measure.__name__,
+            [key, recipe.model_dump(mode="json"), settings.get(name)],
+            partial(compute, name),
+        )
+        for name, recipe in recipes.items()
+    ]
+
+
+def measure_all(bench, recipes, output, measure, settings=None):
+    """For each method, an array with `measure`'s answer for each image."""
+    work = partial(
+        measure_image, bench.procedure, recipes, measure, settings or {}, StageCache(output / "sums")
+    )
+    outcomes = sorted(run_jobs(work, bench.samples), key=lambda outcome: outcome.item.name)
+    if errors := [*bench.failures.values(), *(outcome.error for outcome in outcomes if outcome.error)]:
+        raise click.ClickException(errors[0])
+    return dict(zip(recipes, np.stack([outcome.value for outcome in outcomes], axis=1), strict=True))
+
+
+def best_temperature(losses):
+    fine = np.geomspace(TEMPERATURES[0], TEMPERATURES[-1], 1000)
+    return round(
+        float(fine[CubicSpline(np.log(TEMPERATURES), losses.sum(axis=0)[1:])(np.log(fine)).argmin()]), 3
+    )
+
+
+def median_seconds(bench, models):
+    """From an image and its probabilities to a result: warm, on all cores, with no cache."""
+    seconds = {name: [] for name in models}
+    for sample in [bench.samples[0], *bench.samples[:: max(1, len(bench.samples) // TIMED_IMAGES)]]:
+        image, _ = bench.procedure.read(sample)
+        probabilities = bench.unary.scores(sample.image, image, bench.procedure.cache).values
+        for name, model in models.items():
+            start = time.perf_counter()
+            lsm_seg.segment(image, probabilities, kind="probability", model=model)
+            seconds[name].append(time.perf_counter() - start)
+    return {name: np.median(times[1:]) for name, times in seconds.items()}
+
+
+def shown(heading, value, sign=""):
+    return f"{value:{sign}.{2 if heading in PERCENT else 3}f}"
+
+
+def difference_rows(sums, pairs):
+    """For each figure and pair, the first less the second with its paired interval; KL in per cent."""
+    images = len(sums[CRF])
+
+    @cache
+    def resampled(name, draw):
+        return figures(np.bincount(draw, minlength=images) @ sums[name])
+
+    def between(pair, heading, draw):
+        own, other = (resampled(name, tuple(draw))[heading] for name in pair)
+        return 100 * (own / other - 1) if "KL" in heading else own - other
+
+    def cell(pair, heading):
+        statistic = partial(between, pair, heading)
+        middle, low, high = (
+            f"{value:+.1f} %" if "KL" in heading else shown(heading, value, "+")
+            for value in (statistic(range(images)), *bootstrap_interval(statistic, images))
+        )
+        return f"{middle} ({low} to {high})"
+
+    return [[heading, *(cell(pair, heading) for pair in pairs)] for heading in figures(sums[CRF].sum(axis=0))]
+
+
+def target_rows(ours, crf, scores):
+    """What is asked of the default model, and whether the pooled figures reach it."""
+    targets = {}
+    for heading in ("Accuracy %", "Band accuracy %"):
+        targets[f"{heading[:-2]}: at least the dense CRF's"] = ours[heading] >= crf[heading]
+    targets["Band accuracy: 2 points above it (aim)"] = ours["Band accuracy %"] >= crf["Band accuracy %"] + 2
+    for heading in ("KL", "Band KL"):
+        targets[f"{heading}: 35 % below the dense CRF's"] = ours[heading] <= 0.65 * crf[heading]
+        targets[f"{heading}: below the scores' own"] = ours[heading] < scores[heading]
+    for heading in ("KL, tempered", "Band KL, tempered"):
+        rival = min(crf[heading], scores[heading])
+        targets[f"{heading}: no worse than either"] = ours[heading] <= rival
+        targets[f"{heading}: 15 % below both (aim)"] = ours[heading] <= 0.85 * rival
+    return {target: "reached" if reached else "**missed**" for target, reached in targets.items()}
+
+
+def textonboost_table(data, folder, models, output):
+    """Accuracy and KL on whichever images the folder has real TextonBoost scores for."""
+    split = output / "textonboost.txt"
+    write_text(split, "\n".join(path.stem for path in folder.glob("*.*unary")))
+    dataset = select_images(data, truth="refined", split=str(split))
+    bench = Bench(dataset, UnarySource.of(folder), StageCache.at(), output)
+    recipes = {name: load_recipe(model) for name, model in models.items()}
+    sums = measure_all(bench, recipes, output, pixel_sums, dict.fromkeys(recipes, (1,)))
+    headings = ["Accuracy %", "Band accuracy %", "KL", "Band KL"]
+    rows = [
+        [
+            f"{sample.name}, {name}",
+            *(shown(heading, figures(sums[name][index])[heading]) for heading in headings),
+        ]
+        for index, sample in enumerate(bench.samples)
+        for name in models
+    ]
+    return Table("Real TextonBoost scores:", ["Image and method", *headings], rows)
+
+
+@click.command(help=__doc__)
+@click.option("--data", type=click.Path(path_type=Path), help="MSRC-21's folder, with the refined truth.")
+@click.option("--unary", "unaries", multiple=True, default=["texton", "dinov2"], show_default=True)
+@click.option(
+    "--model",
+    "ours",
+    multiple=True,
+    default=["refine", "fast"],
+    show_default=True,
+    help="The first is held to the targets.",
+)
+@click.option("--trials", default=60, show_default=True, help="For the dense CRF: as many as our models had.")
+@click.option("--split", default="test", show_default=True, help="Use validation while developing a model.")
+@click.option("--limit", type=int, help="A seeded sample of each split, for a quick look.")
+@click.option(
+    "--textonboost", type=click.Path(path_type=Path), help="[default: TextonBoost in the data folder]"
+)
+@click.option("-o", "--output", type=click.Path(path_type=Path), default="out/comparison", show_default=True)
+def compare(data, unaries, ours, trials, split, limit, textonboost, output):
+    data, output = data_folder(data), output.absolute()
+    ours = {Path(model).stem: model for model in ours}
+    tables, targets = [], {}
+    for unary in unaries:
+        tuned = output / f"dense-crf-{Path(unary).stem}"
+        tuning = [
+            "tune",
+            "--model=dense-crf",
+            f"--objective=accuracy@{BAND}",
+            "--holdout=0",
+            f"--trials={trials}",
+        ]
+        images = [
+            f"--data={data}",
+            "--truth=refined",
+            "--split=validation",
+            *[f"--limit={limit}"] * bool(limit),
+        ]
+        with redirect_stdout(stderr):
+            main([*tuning, *images, f"--unary={unary}", f"--output={tuned}"], standalone_mode=False)
+        models = {SCORES: "unary", CRF: tuned / "tuned.yaml", **ours}
+        recipes = {name: load_recipe(model) for name, model in models.items()}
+        validation, test = (
+            Bench(
+                select_images(data, truth="refined", split=each, limit=limit),
+                UnarySource.of(unary),
+                StageCache.at(),
+                output,
+            )
+            for each in ("validation", split)
+        )
+        losses = measure_all(validation, recipes, output, losses_by_temperature)
+        temperatures = {name: (best_temperature(each),) for name, each in losses.items()}
+        sums = measure_all(test, recipes, output, pixel_sums, temperatures)
+        pooled = {name: figures(each.sum(axis=0)) for name, each in sums.items()}
+        seconds = median_seconds(test, models)
+
+        rows = [
+            [heading, *(shown(heading, pooled[name][heading]) for name in models)] for heading in pooled[CRF]
+        ]
+        rows.append(["Temperature", *(f"{temperatures[name][0]:.2f}" for name in models)])
+        rows.append(["Seconds", *(f"{seconds[name]:.3f}" for name in models)])
+        tables.append(Table(f"`{unary}` scores, {len(test.samples)} {split} images:", ["", *models], rows))
+        first, *others = ours
+        pairs = [(first, CRF), (first, SCORES), *((other, first) for other in others)]
+        rows = difference_rows(sums, pairs)
+        headings = [f"{own} against {other}" for own, other in pairs]
+        tables.append(
+            Table(f"`{unary}` differences, with 95 % paired bootstrap intervals:", ["", *headings], rows)
+        )
+        targets[unary] = target_rows(pooled[first], pooled[CRF], pooled[SCORES])
+    rows = [[target, *(verdicts[target] for verdicts in targets.values())] for target in targets[unaries[0]]]
+    tables.append(Table(f"Targets for `{first}`:", ["Target", *targets], rows))
+    textonboost = textonboost or data / "TextonBoost"
+    if textonboost.is_dir():
+        tables.append(textonboost_table(data, textonboost, {SCORES: "unary", **ours}, output))
+    text = "\n\n".join(table.markdown() for table in tables) + "\n"
+    write_text(output / "comparison.md", text)
+    click.echo(text)
+
+
+if __name__ == "__main__":
+    compare()

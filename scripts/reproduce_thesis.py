@@ -1,0 +1,156 @@
+"""Run the thesis's experiments on MSRC-21's refined truth, and write the tables of docs/experiments.md.
+
+For each unary: its cross-validation on 93 seeded Test images, the same with a wider grid for 3-layer, and
+`evaluate --model thesis` on all of Test. It needs the dense-crf and robust-pn extras. Run again, it goes on
+where it stopped.
+"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import click
+import numpy as np
+import yaml
+
+from lsm_seg.evaluation.objective import bootstrap_interval
+from lsm_seg.io.atomic import write_text
+from lsm_seg.report.tables import ABSENT, HEADINGS, Table, figure
+
+CONFIGS = Path(__file__).resolve().parents[1] / "configs"
+WIDTHS = ("0", "5", "10", "20")
+WIDE = "3-layer, wide grid"
+# Zhang 2015, Tables 6.3, 6.1 and 6.2. Its last two rows are Krähenbühl and Koltun's figures.
+THESIS = {
+    "unary": ("83.71 ± 1.81", ".825 .860 .884 .911", "3.01 2.39 2.00 1.55"),
+    "pair": ("83.92 ± 1.81", ".844 .871 .891 .912", "2.82 2.22 1.86 1.45"),
+    "bp": ("83.91 ± 1.81", ".773 .803 .825 .850", "12.03 9.66 8.14 6.34"),
+    "mean-field": ("83.83 ± 1.82", ".766 .801 .823 .850", "9.71 8.62 7.37 5.77"),
+    "2-layer": ("88.55 ± 1.80", ".874 .904 .913 .923", "1.68 1.16 0.99 0.79"),
+    "2-layer-pair": ("88.48 ± 1.68", ".889 .918 .928 .937", "1.62 1.14 0.97 0.78"),
+    "3-layer": ("88.61 ± 1.70", ".890 .917 .926 .936", "1.57 1.11 0.95 0.77"),
+    WIDE: (ABSENT, ABSENT, ABSENT),
+    "dense-crf": ("88.2 ± 0.7", ABSENT, ABSENT),
+    "robust-pn": ("86.5 ± 1.0", ABSENT, ABSENT),
+}
+
+
+def run(output, *arguments):
+    command = [sys.executable, "-m", "lsm_seg", *map(str, arguments), f"--output={output}"]
+    if subprocess.run(command, stdout=sys.stderr).returncode:
+        raise click.ClickException(f"lsm-seg {arguments[0]} failed")
+    return json.loads((output / "metrics.json").read_bytes())
+
+
+def cross_validate(folder, common):
+    """The thesis's grid, with the wide grid's 3-layer as one more row."""
+    wide = yaml.safe_load((CONFIGS / "grid-wide.yaml").read_bytes())["models"]["3-layer"]
+    write_text(folder / "wide.yaml", yaml.safe_dump({"models": {"3-layer": wide}}))
+    # One folder for both, so that the settings which they share are solved once.
+    extra = run(folder, "cv", f"--grid={folder / 'wide.yaml'}", *common)
+    summary = run(
+        folder, "cv", f"--grid={CONFIGS / 'grid.yaml'}", f"--grid={CONFIGS / 'grid-baselines.yaml'}", *common
+    )
+    for part in ("models", "images"):
+        summary[part][WIDE] = extra[part]["3-layer"]
+    summary["cv"]["models"][WIDE] = extra["cv"]["models"]["3-layer"]
+    return summary
+
+
+def beside_thesis(title, column, summaries, cell):
+    rows = [
+        [
+            model,
+            printed[column].replace(" ", " / " if column else " "),
+            *(cell(summary, model) for summary in summaries.values()),
+        ]
+        for model, printed in THESIS.items()
+    ]
+    return Table(title, ["Model", "Thesis", *summaries], rows)
+
+
+def over_folds(summary, model):
+    selection = summary["cv"]["models"][model]
+    return " ± ".join(figure("accuracy", selection[key]["accuracy"]) for key in ("mean", "deviation"))
+
+
+def by_width(metric, digits):
+    def cell(summary, model):
+        values = [summary["models"][model][width][metric] for width in WIDTHS]
+        text = ABSENT if None in values else " / ".join(f"{value:.{digits}f}" for value in values)
+        return text.replace("0.", ".") if metric == "auc" else text
+
+    return cell
+
+
+def winner(summary, model):
+    selection = summary["cv"]["models"][model]
+    return ", ".join(
+        f"{key.rpartition('.')[2]} {value:g}{'†' * (key in selection['edges'])}"
+        for key, value in selection["winner"].items()
+    )
+
+
+def change(summary, model, band, metric):
+    """The model's figure less the unary's, with its paired interval."""
+    own, plain = ([bands[band] for bands in summary["images"][name].values()] for name in (model, "unary"))
+    pixels = np.array([row["pixels"] for row in own])
+    changes = pixels * [
+        (first[metric] or 0) - (second[metric] or 0) for first, second in zip(own, plain, strict=True)
+    ]
+    interval = bootstrap_interval(lambda draw: changes[draw].sum() / pixels[draw].sum(), len(pixels))
+    return "{} ({} to {})".format(
+        *(figure(metric, value, "+") for value in (changes.sum() / pixels.sum(), *interval))
+    )
+
+
+def tables(cv, test):
+    yield beside_thesis("Accuracy, %: mean ± deviation over the folds (Table 6.3).", 0, cv, over_folds)
+    yield beside_thesis("AUC in the trimaps of width 0 / 5 / 10 / 20 (Table 6.1).", 1, cv, by_width("auc", 3))
+    yield beside_thesis("KL in the same trimaps (Table 6.2).", 2, cv, by_width("kl", 2))
+    rows = [[model, *(winner(summary, model) for summary in cv.values())] for model in list(THESIS)[1:]]
+    yield Table("The winning settings. † marks the grid's edge.", ["Model", *cv], rows)
+    columns = [("all", "accuracy"), ("5", "accuracy"), ("0", "accuracy"), ("all", "kl")]
+    for unary, summary in cv.items():
+        rows = [
+            [model, *(change(summary, model, *column) for column in columns)]
+            for model in ("pair", "bp", "mean-field", "3-layer", WIDE)
+        ]
+        headings = ["Model", "Accuracy, points", "In trimap 5", "In trimap 0", "KL"]
+        yield Table(
+            f"`{unary}`: change from the unary, with 95 % paired bootstrap intervals.", headings, rows
+        )
+    columns = [*(("all", metric) for metric in HEADINGS), ("5", "accuracy"), ("5", "kl")]
+    headings = ["Model", *(HEADINGS[metric] + ", trimap 5" * (band == "5") for band, metric in columns)]
+    for unary, summary in test.items():
+        rows = [
+            [model, *(figure(metric, bands[band][metric]) for band, metric in columns)]
+            for model, bands in summary["models"].items()
+        ]
+        yield Table(f"`{unary}`, the presets on {summary['data']['images']} Test images.", headings, rows)
+
+
+@click.command(help=__doc__)
+@click.option("--data", type=click.Path(), help="MSRC-21's folder, with the refined truth.")
+@click.option("--unary", "unaries", multiple=True, default=["texton", "dinov2"], show_default=True)
+@click.option("--limit", type=int, help="Fewer images in every run, for a quick look.")
+@click.option("-o", "--output", type=click.Path(path_type=Path), default="out/thesis", show_default=True)
+def reproduce(data, unaries, limit, output):
+    cv, test = {}, {}
+    for unary in unaries:
+        name, common = (
+            Path(unary).stem,
+            [f"--unary={unary}", "--truth=refined", *[f"--data={data}"] * bool(data)],
+        )
+        cv[name] = cross_validate(output / name / "cv", [*common, f"--limit={limit or 93}"])
+        test[name] = run(
+            output / name / "test", "evaluate", "--model=thesis", *common, *[f"--limit={limit}"] * bool(limit)
+        )
+    text = "\n\n".join(table.markdown() for table in tables(cv, test)) + "\n"
+    write_text(output / "tables.md", text)
+    click.echo(text)
+
+
+if __name__ == "__main__":
+    reproduce()

@@ -1,0 +1,172 @@
+import errno
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+from scipy.stats import entropy
+
+from lsm_seg.io.classes import MSRC_CLASSES
+from lsm_seg.pipeline import segment
+from tests.scenes import run, scene, snapshot
+
+pytestmark = pytest.mark.usefixtures("workspace")
+INFER = "infer photos/0.png --unary scores/0.npy"
+IMAGE, TRUTH, LOGITS = scene()
+OUT = Path("out")
+
+
+def record(name="0"):
+    return json.loads((OUT / f"{name}.json").read_text())
+
+
+def test_the_outputs_hold_what_segment_returns():
+    assert "from logits" in run(f"{INFER} --beta 2 --gamma 0.5").output
+    expected = segment(IMAGE, LOGITS, beta=2, gamma=0.5)
+    assert set(snapshot(OUT)) == {"0.json", "0.labels.png", "0.marginals.npy", "0.entropy.png", "0.panel.png"}
+    assert Image.open("out/0.labels.png").mode == "P"
+    np.testing.assert_array_equal(Image.open("out/0.labels.png"), expected.labels)
+    np.testing.assert_array_equal(np.load("out/0.marginals.npy"), expected.marginals, strict=True)
+    np.testing.assert_allclose(
+        Image.open("out/0.entropy.png"), 255 * entropy(expected.marginals, base=3, axis=-1), atol=0.51
+    )
+    for name in ("upper_bound", "gap", "converged", "iterations", "energy", "energy_lower_bound"):
+        assert record()[name] == getattr(expected, name)
+    assert record()["settings"]["beta"] == 2
+
+
+def test_a_real_image_with_its_textonboost_scores(msrc):
+    result = run(
+        "infer",
+        msrc / "Images/2_14_s.bmp",
+        "--unary",
+        msrc / "TextonBoost/2_14_s.c_unary",
+        "--model",
+        "3-layer",
+        "--superpixels",
+        msrc / "Edison",
+    )
+    assert "from probabilities" in result.output and "tree" in result.output
+    found = record("2_14_s")
+    assert found["upper_bound"] >= 1674088.6 and found["upper_bound"] - found["gap"] <= 1674092.2
+    assert {colour for _, colour in Image.open("out/2_14_s.labels.png").convert("RGB").getcolors()} <= set(
+        MSRC_CLASSES.colours
+    )
+
+
+@pytest.mark.parametrize("mode", ["P", "RGB"])
+def test_a_mask_keeps_its_values_and_colours(mode):
+    values, palette = (
+        np.array([0, 15, 8], np.uint8),
+        np.random.default_rng(0).integers(0, 256, (256, 3), np.uint8),
+    )
+    mask = Image.fromarray(values[LOGITS.argmax(-1)])
+    mask.putpalette(palette.tobytes())
+    mask.convert(mode).save("mask.png")
+    run("infer photos/0.png --unary mask.png --model 3-layer")
+    labels = Image.open("out/0.labels.png")
+    assert np.mean(np.asarray(labels.convert("RGB")) == palette[values[TRUTH]]) > 0.98
+    assert mode == "RGB" or np.mean(np.asarray(labels) == values[TRUTH]) > 0.98
+
+
+def test_a_tree_writes_its_inner_nodes():
+    Path("classes.txt").write_text("sky\ngrass\nbox\n")
+    Path("mine.yaml").write_text("gamma: 1\ntree: {nodes: [{stuff: [sky, grass]}, box]}")
+    run(f"{INFER} --model mine.yaml --classes classes.txt")
+    assert record()["nodes"] == ["stuff"]
+    np.testing.assert_allclose(
+        np.load("out/0.nodes.npy")[..., 0], np.load("out/0.marginals.npy")[..., :2].sum(-1), atol=1e-6
+    )
+
+
+def test_a_volume_gets_arrays():
+    images, truth, logits = map(np.stack, zip(*(scene(seed, (24, 32)) for seed in range(5)), strict=True))
+    tifffile.imwrite("stack.tif", images[..., 0].astype(np.uint16) * 257)
+    np.save("stack.npy", logits)
+    run("infer stack.tif --unary stack.npy --spacing 2,1,1 --model pair --gamma 2")
+    assert np.mean(np.load("out/stack.labels.npy") == truth) > 0.95
+    assert np.load("out/stack.entropy.npy").shape == truth.shape
+
+
+def test_more_than_256_classes_get_an_array():
+    np.save("many.npy", np.eye(300)[TRUTH[::4, ::4] + np.int32(297)])
+    run("infer photos/0.png --unary many.npy --model unary --outputs labels")
+    assert set(snapshot(OUT)) == {"0.json", "0.labels.npy"}
+    assert np.mean(np.load("out/0.labels.npy") - 297 == TRUTH) > 0.99
+
+
+def test_a_baseline_has_no_certificate():
+    assert "no certificate" in run(f"{INFER} --model mean-field").output
+    assert record()["upper_bound"] is None
+
+
+def test_stopping_short_is_said():
+    assert "did not converge" in run(f"{INFER} --solver frank-wolfe --max-iter 1 --tol 1e-9").stderr
+    assert record()["converged"] is False
+
+
+def test_no_file_of_other_settings_is_left_beside_a_record():
+    run(INFER)
+    run(f"{INFER} --beta 1 --outputs labels")
+    assert set(snapshot(OUT)) == {"0.json", "0.labels.png"}
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "message"),
+    [
+        ("infer absent.png --unary scores/0.npy", 1, "absent.png: No such file"),
+        ("infer photos/0.png --unary absent.npy", 1, "absent.npy"),
+        ("infer photos/0.png --unary cut.npy", 1, "cut.npy"),
+        ("infer photos/0.png --unary nan.npy", 1, "nan.npy: the scores hold NaN"),
+        ("infer photos/0.png --unary small.npy", 1, "small.npy: the scores are 40×64×3"),
+        ("infer photos --unary scores/0.npy", 1, "one file for 3 images"),
+        ("infer photos/0.png --unary out/0.marginals.npy", 1, "is an input"),
+        (f"{INFER} --superpixels small.npy", 1, "small.npy: the superpixels"),
+        (f"{INFER} --alpha 1.5", 1, "alpha"),
+        (f"{INFER} --beta -1", 1, "beta"),
+        (f"{INFER} --tol nan", 1, "tol"),
+        (f"{INFER} --solver newton", 2, "--solver"),
+        (f"{INFER} --outputs labels,pictures", 2, "pictures"),
+        (f"{INFER} --max-memory 0.1", 1, "--max-memory"),
+        (f"{INFER} -o cut.npy/out", 1, "cannot write"),
+    ],
+)
+def test_bad_input_gives_one_line_and_leaves_earlier_results(command, status, message):
+    Path("cut.npy").write_bytes(Path("scores/0.npy").read_bytes()[:1000])
+    np.save("nan.npy", np.where(LOGITS > 3, np.nan, LOGITS))
+    np.save("small.npy", LOGITS[:40])
+    run(INFER)
+    before = snapshot(OUT)
+    (line,) = run(command, status=status).output.splitlines()
+    assert message in line
+    assert snapshot(OUT) == before
+
+
+def test_a_full_disk_leaves_earlier_results(monkeypatch):
+    run(INFER)
+    before = snapshot(OUT)
+
+    def fill(file, *_, **__):
+        file.write(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(np, "save", fill)
+    assert "No space left" in run(f"{INFER} --beta 1", status=1).output
+    assert snapshot(OUT) == before
+
+
+def test_size_is_judged_from_headers_and_the_advice_would_fit():
+    def headers_only(height, width):
+        for name, shape in {"huge.npy": (height, width, 3), "huge_scores.npy": (21, height, width)}.items():
+            with Path(name).open("wb") as file:
+                np.lib.format.write_array_header_1_0(
+                    file, {"descr": "<f4", "fortran_order": False, "shape": shape}
+                )
+        return run("infer huge.npy --unary huge_scores.npy --max-memory 4", status=1).output
+
+    refusal = headers_only(30000, 40000)
+    assert "30000×40000 pixels with 21 classes" in refusal
+    fitting = refusal.split(" would fit")[0].split()[-1].split("×")
+    assert "cannot be read" in headers_only(*map(int, fitting))

@@ -1,0 +1,52 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from lsm_seg.models import load_recipe, preset_names
+from lsm_seg.superpixels import searches
+from lsm_seg.unaries import UnaryModel
+from tests.scenes import probabilities, run, scene
+
+pytestmark = pytest.mark.usefixtures("workspace")
+
+
+def test_infer_reuses_the_other_stages_at_any_beta(monkeypatch):
+    assert "21 classes" in run("unary photos/0.png").stderr
+    run("superpixels photos/0.png --model 3-layer")
+    run("infer photos/0.png --model 3-layer --beta 3 --unary out --superpixels out --no-cache -o files")
+    monkeypatch.delattr(searches, "find_layers")
+    monkeypatch.delattr(UnaryModel, "probabilities")
+    run("infer photos/0.png --model 3-layer --beta 3")
+    run("infer photos/0.png --model 2-layer --beta 7 -o other")
+    np.testing.assert_allclose(np.load("out/0.marginals.npy"), np.load("files/0.marginals.npy"), atol=1e-2)
+
+
+def test_unary_converts_scores():
+    run("unary photos --unary scores --threads 1")
+    np.testing.assert_allclose(np.load("out/2.unary.npy"), probabilities(scene(2)[2]), atol=1e-6)
+
+
+def test_the_cache_is_shown_bypassed_and_cleared():
+    run("superpixels photos/0.png --model 3-layer --no-cache")
+    assert "entries" not in run("cache").output
+    run("superpixels photos/0.png --model 3-layer")
+    assert "3 entries" in run("cache").output
+    run("cache clear")
+    assert not list(Path("cache").iterdir())
+
+
+@pytest.mark.parametrize("name", preset_names())
+def test_a_printed_preset_is_a_model_file(name):
+    assert name in run("models").output
+    Path("mine.yaml").write_bytes(run("models", name).stdout_bytes)
+    assert load_recipe("mine.yaml") == load_recipe(name)
+
+
+def test_demo():
+    assert "public domain" in run("demo").output
+    (record,) = Path("out").glob("*.json")
+    assert json.loads(record.read_text())["converged"]
+    assert Image.open(record.with_suffix(".panel.png")).width > 1000
