@@ -1,5 +1,6 @@
 """Fitting a model's continuous parameters with Optuna's Parzen estimator, and checking the gain."""
 
+import itertools
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -125,10 +126,12 @@ def tune(
     )
     study.enqueue_trial({key: value_of(start, key) for key in ranges})
     with tqdm(total=trials, desc="trials", unit="", leave=False, disable=None) as progress:
-        while not study.trials or (len(study.trials) != trials and time.monotonic() < (deadline or np.inf)):
+        for done in itertools.count(1):
             study.optimize(attempt, n_trials=1)
             progress.set_postfix(best=f"{study.best_value:.4f}")
             progress.update()
+            if done == trials or time.monotonic() >= (deadline or np.inf):
+                break
     history = [
         {"values": values_in(trial), "loss": trial.value if trial.state.name == "COMPLETE" else None}
         for trial in study.trials
