@@ -15,7 +15,12 @@ from platformdirs import user_cache_path
 
 # Enough to vectorise sums; full fastmath would also assume that nothing is infinite or NaN.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH, "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": _FAST_MATH,
+    "no_cfunc_wrapper": True,
+}
 
 
 @cache
@@ -41,7 +46,10 @@ def inner_kernel(function: Callable[..., Any]) -> Any:
 
 def _kept(compiled: Any, function: Callable[..., Any]) -> Any:
     config: Any = numba.config
-    users_folder, config.CACHE_DIR = config.CACHE_DIR, str(_cache_folder(Path(inspect.getfile(function)).parent))
+    users_folder, config.CACHE_DIR = (
+        config.CACHE_DIR,
+        str(_cache_folder(Path(inspect.getfile(function)).parent)),
+    )
     try:
         with suppress(RuntimeError):
             compiled.enable_caching()

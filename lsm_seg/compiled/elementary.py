@@ -25,7 +25,9 @@ def _series(builder: Any, x: Any, coefficients: list[float]) -> Any:
 
 
 def _extreme(builder: Any, name: str, first: Any, second: Any) -> Any:
-    function = builder.module.declare_intrinsic(name, [first.type], ir.FunctionType(first.type, [first.type] * 2))
+    function = builder.module.declare_intrinsic(
+        name, [first.type], ir.FunctionType(first.type, [first.type] * 2)
+    )
     return builder.call(function, [first, second], fastmath=["nnan", "nsz"])
 
 
@@ -91,17 +93,21 @@ def _tail(builder: Any, distance: Any, bits: int) -> Any:
     # log(1 + x) = 2 artanh(x / (2 + x))
     small = _exp(builder, builder.fneg(distance), bits)
     ratio = builder.fdiv(small, builder.fadd(small, number(2)))
-    return builder.fmul(_series(builder, builder.fmul(ratio, ratio), [2 / (2 * k + 1) for k in range(14)]), ratio)
+    return builder.fmul(
+        _series(builder, builder.fmul(ratio, ratio), [2 / (2 * k + 1) for k in range(14)]), ratio
+    )
 
 
 @intrinsic
 def soft_maximum(_: Any, first: Any, second: Any, epsilon: Any) -> Any:
-    """ε log(exp(first / ε) + exp(second / ε)). In float32, only to 3e-6 ε: it aims steps, and enters no bound."""
+    """ε log(exp(first / ε) + exp(second / ε)). In float32 only to 3e-6 ε; it enters no bound."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         a, b, temperature = arguments
         distance = _larger(builder, builder.fsub(a, b), builder.fsub(b, a))
         tail = _tail(builder, builder.fmul(distance, builder.fdiv(a.type(1), temperature)), first.bitwidth)
-        return builder.fadd(_larger(builder, a, b), builder.fmul(tail, temperature, flags=_FLAGS), flags=_FLAGS)
+        return builder.fadd(
+            _larger(builder, a, b), builder.fmul(tail, temperature, flags=_FLAGS), flags=_FLAGS
+        )
 
     return first(first, first, first), emit

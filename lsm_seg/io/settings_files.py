@@ -29,7 +29,7 @@ AnySettings = TypeVar("AnySettings", bound=BaseModel)
 
 
 class _TextLoader(yaml.SafeLoader):
-    """Leaves scalars as text for the schema to convert: YAML would read a class `no` as false, and 010 as 8."""
+    """Leaves scalars as text for the schema: YAML would read a class `no` as false, and 010 as 8."""
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]

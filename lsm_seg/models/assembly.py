@@ -35,7 +35,9 @@ def solve_model(
     """Solve `recipe` for a clean image, its (*shape, L) energy, and one integer array for each layer."""
     goal = Goal(recipe.epsilon, tol, max_iter, callback)
     names = list(class_names or map(str, range(energy.shape[-1])))
-    result = run_solver(unary_of(energy, recipe), assemble(image, recipe, layers, names, spacing), solver, goal)
+    result = run_solver(
+        unary_of(energy, recipe), assemble(image, recipe, layers, names, spacing), solver, goal
+    )
     assert result.marginals is not None
     marginals = result.marginals.reshape(energy.shape)
     nodes = recipe.tree.inner_nodes(names) if recipe.tree else {}
@@ -73,11 +75,17 @@ def assemble(
     _refuse_unknown(recipe.class_costs, names, "class_costs")
     costs = np.array([recipe.class_costs.get(name, recipe.label_cost) for name in names]) * frame.area
     if costs.any():
-        parts.append(DisjointRegions.of_layer(np.zeros(image[..., 0].size, np.int32), [touched] * len(names), np.ones(1), costs))
+        parts.append(
+            DisjointRegions.of_layer(
+                np.zeros(image[..., 0].size, np.int32), [touched] * len(names), np.ones(1), costs
+            )
+        )
     if recipe.gamma > 0:
         metric = _metric(recipe, names)
         weights = potts_weights(image, recipe.gamma * frame.scale, recipe.theta, spacing)
-        parts += [DisjointPaths.along_axis(along, axis, metric) for axis, along in enumerate(weights) if along.size]
+        parts += [
+            DisjointPaths.along_axis(along, axis, metric) for axis, along in enumerate(weights) if along.size
+        ]
     return parts
 
 
@@ -111,7 +119,12 @@ def _numbered(layer: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _layer_part(
-    regions: np.ndarray, charge: LayerCharge, recipe: Recipe, frame: Frame, features: np.ndarray, names: Sequence[str]
+    regions: np.ndarray,
+    charge: LayerCharge,
+    recipe: Recipe,
+    frame: Frame,
+    features: np.ndarray,
+    names: Sequence[str],
 ) -> Part:
     _refuse_unknown(charge.classes, names, "a layer's classes")
     power = Power(charge.alpha or recipe.alpha)

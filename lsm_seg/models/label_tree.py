@@ -54,7 +54,9 @@ class LabelTree(Settings):
             raise InputError(f"the tree has classes that the scores lack: {', '.join(unknown)}")
         if missing := [name for name in class_names if nodes.get(name, True) is not None]:
             raise InputError(f"the tree is missing the classes {', '.join(missing)}")
-        return {name: [class_names.index(leaf) for leaf in leaves] for name, leaves in nodes.items() if leaves}
+        return {
+            name: [class_names.index(leaf) for leaf in leaves] for name, leaves in nodes.items() if leaves
+        }
 
 
 def load_tree(name_or_path: str | Path, folder: Path = Path()) -> LabelTree:

@@ -100,11 +100,15 @@ class BilateralLayer(LayerCharge):
 
     def searches(self, frame: searches.Frame, first_index: int) -> list[searches.LayerSearch]:
         sides = tuple(self.spatial * frame.scale / step for step in frame.spacing)
-        return [searches.BilateralSearch(sides, self.colour, first_index + copy) for copy in range(self.count)]
+        return [
+            searches.BilateralSearch(sides, self.colour, first_index + copy) for copy in range(self.count)
+        ]
 
     @property
     def layer_count(self) -> int:
         return self.count
 
 
-Layer = Annotated[MeanShiftLayer | BilateralLayer | SlicLayer | FelzenszwalbLayer, Field(discriminator="kind")]
+Layer = Annotated[
+    MeanShiftLayer | BilateralLayer | SlicLayer | FelzenszwalbLayer, Field(discriminator="kind")
+]

@@ -68,7 +68,8 @@ class Recipe(Settings):
         """The keys that were given, as plain lists, mappings and numbers."""
         content = self.model_dump(mode="json", exclude_unset=True)
         content["layers"] = [
-            {"kind": layer.kind} | given for layer, given in zip(self.layers, content.get("layers", ()), strict=True)
+            {"kind": layer.kind} | given
+            for layer, given in zip(self.layers, content.get("layers", ()), strict=True)
         ]
         return content
 
@@ -106,7 +107,7 @@ class Recipe(Settings):
         return [layer for layer in self.layers for _ in range(layer.layer_count)]
 
     def with_given_layers(self, count: int) -> "Recipe":
-        """The recipe for `count` layers of the user's. As many as its own take their weights; others take 1."""
+        """For `count` layers of the user's. As many as its own take their weights; others take 1."""
         if count == len(self.charges):
             return self
         return self.model_copy(update={"layers": (MeanShiftLayer(),) * count})

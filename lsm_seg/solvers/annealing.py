@@ -12,14 +12,16 @@ from lsm_seg.solvers.result import Result
 from lsm_seg.solvers.rounding import Rounding
 from lsm_seg.solvers.soft_move import step_slack, sweeps_to_wait
 
+_FIRST_EPSILON = 0.3
 _COOLING = 3
+_MOST_BLUR = 0.5  # of the gap
 
 
 def anneal(problem: Problem, goal: Goal) -> Result:
     # With two labels the steps do not depend on ε and the relaxation is tight, so go on to the exact minimum.
-    exact = problem.labels == 2
+    exact = problem.tight
     wanted = 4 * problem.allowance if exact else goal.tol * problem.variables
-    epsilon = START * min(sum(part.reach for part in problem.parts), 1.0) or 1.0
+    epsilon = _FIRST_EPSILON * min(sum(part.reach for part in problem.parts), 1.0) or 1.0
     state, _ = first_shares(problem, epsilon, goal.tol)
     marginals = np.empty_like(problem.unary)
     rounding = Rounding(problem)
@@ -38,9 +40,9 @@ def anneal(problem: Problem, goal: Goal) -> Result:
             certificate = rounding.improve(relaxed)
             gap = certificate.gap
             next_check = sweep + sweeps_to_wait(gap, wanted, sweep / 4)
-            # The relaxed gap is the smoothed problem's, which sweeps close, plus this, which only cooling does.
+            # Sweeps close the smoothed problem's gap; only cooling closes this rest of the relaxed one.
             blur = inner_product(marginals, state.total) - least
-            if blur > COOL * relaxed.gap and gap > wanted:
+            if blur > _MOST_BLUR * relaxed.gap and gap > wanted:
                 epsilon /= _COOLING
                 if not exact:
                     upper = math.inf
@@ -48,5 +50,3 @@ def anneal(problem: Problem, goal: Goal) -> Result:
         if check and gap <= wanted:
             break
     return certificate.result(problem, goal, "soft-move", sweep, rounding.labels)
-START = 0.3
-COOL = 0.5

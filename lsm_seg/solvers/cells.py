@@ -16,10 +16,11 @@ from lsm_seg.terms.protocol import RegionPart
 _LEAST_FIRMNESS = 2.0  # below this the optimum follows the pixels, and the plain start is better
 _LEAST_CELL_SIZE = 16
 _MOST_SWEEPS = 40
+_SETTLED = 0.03  # of the tolerance, for the change of the bound in one sweep
 
 
 def first_shares(problem: Problem, epsilon: float, tol: float) -> tuple[Shares, bool]:
-    """Where soft-move starts, and whether that came from cells. Such shares are feasible only after a sweep."""
+    """Where soft-move starts, and whether from cells. Those shares are feasible only after a sweep."""
     layers = [part for part in problem.parts if isinstance(part, RegionPart)]
     if len(layers) > 1 and sum(layer.firmness for layer in layers) >= _LEAST_FIRMNESS:
         partitions = [layer.partition(problem.variables) for layer in layers]
@@ -30,7 +31,10 @@ def first_shares(problem: Problem, epsilon: float, tol: float) -> tuple[Shares, 
             any_member[cells] = np.arange(problem.variables)
             coarse = Shares(
                 (_sums(problem.unary, cells, len(masses)) / masses[:, None]).astype(problem.dtype),
-                [layer.on_cells(of[any_member], masses) for layer, of in zip(layers, partitions, strict=True)],
+                [
+                    layer.on_cells(of[any_member], masses)
+                    for layer, of in zip(layers, partitions, strict=True)
+                ],
             )
             _solve(coarse, masses, epsilon, tol)
             return _lift(problem, layers, coarse, cells), True
@@ -45,10 +49,10 @@ def _solve(coarse: Shares, masses: np.ndarray, epsilon: float, tol: float) -> No
         least = coarse.total.min(axis=1).astype(np.float64)
         sums = np.exp((least[:, None] - coarse.total) / epsilon).sum(axis=1)
         upper = float(np.average(epsilon * np.log(sums) - least, weights=masses))
-        if abs(previous - upper) < STOP * tol:
+        if abs(previous - upper) < _SETTLED * tol:
             return
         previous = upper
-STOP = 0.03
+
 
 def _lift(problem: Problem, layers: list[RegionPart], coarse: Shares, cells: np.ndarray) -> Shares:
     """Each layer takes its cells' shares, and an equal part of evening out the energies within the cells."""
@@ -58,7 +62,9 @@ def _lift(problem: Problem, layers: list[RegionPart], coarse: Shares, cells: np.
         of_cells = coarse.unary * part_of_unary
         part.add_share(share, of_cells)
         lifted[id(layer)] = layer.share_from(of_cells, cells, problem.unary, -part_of_unary)
-    shares = [lifted[id(part)] if id(part) in lifted else part.first_share(problem.dtype) for part in problem.parts]
+    shares = [
+        lifted[id(part)] if id(part) in lifted else part.first_share(problem.dtype) for part in problem.parts
+    ]
     return Shares(problem.unary, problem.parts, shares)
 
 

@@ -1,5 +1,7 @@
 """The solvers by name."""
 
+import numpy as np
+
 from lsm_seg.errors import InputError
 from lsm_seg.solvers.annealing import anneal
 from lsm_seg.solvers.frank_wolfe import frank_wolfe
@@ -8,8 +10,6 @@ from lsm_seg.solvers.progress import Goal
 from lsm_seg.solvers.result import Result
 from lsm_seg.solvers.soft_move import soft_move
 from lsm_seg.terms.protocol import Part
-
-import numpy as np
 
 SOLVERS = ("auto", "soft-move", "frank-wolfe", "frank-wolfe-line-search")
 
@@ -21,8 +21,7 @@ def run_solver(unary: np.ndarray, parts: list[Part], solver: str, goal: Goal) ->
     can_step = all(part.has_step for part in parts)
     if solver == "soft-move" and not can_step:
         raise InputError("soft-move needs terms that separate by label; use the solver frank-wolfe")
-    exact_minimum = goal.epsilon == 0 and unary.shape[1] == 2
-    problem = Problem(unary, parts, goal.epsilon, 0 if exact_minimum else goal.tol)
+    problem = Problem(unary, parts, goal.epsilon, goal.tol)
     if solver in ("auto", "soft-move") and can_step:
         return soft_move(problem, goal) if goal.epsilon else anneal(problem, goal)
     return frank_wolfe(problem, goal, line_search=solver == "frank-wolfe-line-search")

@@ -55,11 +55,15 @@ def _best_certificate(
 ) -> Certificate:
     # Every blend rounds the total again, but later ones shrink the errors of earlier ones.
     drift = problem.allowance * math.sqrt(steps) / (len(problem.parts) + 1)
-    certificates = (certify(problem, goal, candidate, upper + drift, least - drift) for candidate in candidates)
+    certificates = (
+        certify(problem, goal, candidate, upper + drift, least - drift) for candidate in candidates
+    )
     return min(certificates, key=lambda certificate: certificate.gap)
 
 
-def _search(total: np.ndarray, vertex: np.ndarray, epsilon: float, gap: float, k: int, spare: np.ndarray) -> float:
+def _search(
+    total: np.ndarray, vertex: np.ndarray, epsilon: float, gap: float, k: int, spare: np.ndarray
+) -> float:
     """The step at which the bound's slope along the segment is 0, by false position. Overwrites `spare`."""
     direction, point = vertex - total, np.empty_like(total)
     low, low_slope, high, high_slope = 0.0, -gap, 1.0, math.inf

@@ -21,6 +21,7 @@ class Problem:
 
     Attributes:
         unary: (N, L), finite: a forbidden label has an energy that no part can overcome.
+        tight: whether the LP relaxation's optimum is the least energy.
         forbidden: where the given energy was infinite, or None.
         allowance: the most that rounding can move a bound. It is added to every bound, so they stay true.
     """
@@ -28,6 +29,7 @@ class Problem:
     def __init__(self, unary: np.ndarray, parts: Sequence[Part], epsilon: float, tol: float) -> None:
         self.parts = list(parts)
         self.variables, self.labels = unary.shape
+        self.tight = self.labels == 2 and all(part.separates for part in parts)
         self.forbidden: np.ndarray | None = None
         reach = sum(part.reach for part in parts)
         low, high = float(unary.min()), float(unary.max())
@@ -41,13 +43,17 @@ class Problem:
             high += 2 * reach + _FORBIDDEN_MARGIN * max(epsilon, 1)
         scale = max(-low, high) + reach
         if not max(scale, epsilon) < _LARGEST_ENERGY:
-            raise InputError(f"energies, weights and epsilon must stay below {_LARGEST_ENERGY:g}; inf forbids a label")
+            raise InputError(
+                f"energies, weights and epsilon must stay below {_LARGEST_ENERGY:g}; inf forbids a label"
+            )
 
         # Each part's share is rounded once, and so is each sum that builds the total.
         roundings = (len(parts) + 1) * scale + epsilon * (self.labels + 32)
         single = 2.0**-24
         self.dtype = np.dtype(np.float64)
-        if unary.size > _SMALL and 4 * single * max(roundings, scale / (epsilon or 1)) < tol:
+        exact_minimum = self.tight and not epsilon
+        fine_enough = 4 * single * max(roundings, scale / (epsilon or 1)) < tol
+        if unary.size > _SMALL and fine_enough and not exact_minimum:
             self.dtype = np.dtype(np.float32)
         self.allowance = self.variables * roundings * (single if self.dtype == np.float32 else 2.0**-46)
         if self.forbidden is not None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from lsm_seg.errors import InputError
 from lsm_seg.solvers.problem import Problem
-from lsm_seg.solvers.result import Result, StopReason
+from lsm_seg.solvers.result import Result
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,6 @@ class Certificate:
         solver: str,
         iterations: int,
         labels: np.ndarray | None = None,
-        otherwise: StopReason = "max_iter",
     ) -> Result:
         labels = self.marginals.argmax(axis=1) if labels is None else labels
         return Result(
@@ -90,7 +89,7 @@ class Certificate:
             iterations=iterations,
             energy=problem.energy(labels),
             energy_lower_bound=self.least,
-            stop_reason="tolerance" if self.meets(goal) else otherwise,
+            stop_reason="tolerance" if self.meets(goal) else "max_iter",
             solver=solver,
         )
 

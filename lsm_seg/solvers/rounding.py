@@ -19,7 +19,7 @@ class Rounding:
     def offer(self, marginals: np.ndarray, total: np.ndarray | None = None) -> None:
         """Try the most probable labels; with two labels and the point `total`, every threshold too."""
         self._try(marginals.argmax(axis=1))
-        if total is not None and self._problem.labels == 2:
+        if total is not None and self._problem.tight:
             self._try(self._best_threshold(total[:, 1] - total[:, 0]))
 
     def improve(self, certificate: Certificate) -> Certificate:

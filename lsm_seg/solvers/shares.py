@@ -14,7 +14,9 @@ from lsm_seg.threads import map_threads
 class Shares:
     """s = unary + Σ shares. After a `sweep` every share is in its part's base polytope."""
 
-    def __init__(self, unary: np.ndarray, parts: Sequence[Part], shares: list[np.ndarray] | None = None) -> None:
+    def __init__(
+        self, unary: np.ndarray, parts: Sequence[Part], shares: list[np.ndarray] | None = None
+    ) -> None:
         self.unary, self.parts = unary, parts
         self.shares = [part.first_share(unary.dtype) for part in parts] if shares is None else shares
         self.total = np.empty_like(unary)

@@ -14,7 +14,7 @@ _PLAIN_SWEEPS = 2  # most problems end within these, and so never hold the momen
 
 
 def step_slack(tol: float, sweep: int) -> float:
-    """The gap that inexact steps may leave. It shrinks, so that it cannot be what keeps a solve from ending."""
+    """The gap that inexact steps may leave. It shrinks, so it cannot keep a solve from ending."""
     return 0.3 * tol / (1 + sweep / 8)
 
 

@@ -20,7 +20,10 @@ def find_reduced(
         return search(image, scale)
     size = [max(1, round(side / scale)) for side in image.shape[1::-1]]
     small = np.dstack(
-        [cv2.resize(image[..., channel], size, interpolation=cv2.INTER_AREA) for channel in range(image.shape[2])]
+        [
+            cv2.resize(image[..., channel], size, interpolation=cv2.INTER_AREA)
+            for channel in range(image.shape[2])
+        ]
     )
     return _enlarge(search(small, 1.0), small, image)
 

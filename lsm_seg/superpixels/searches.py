@@ -31,7 +31,9 @@ class Frame:
     area: float = 1.0
 
     @classmethod
-    def of(cls, shape: Sequence[int], spacing: Sequence[float] | None, reference_size: float | None) -> "Frame":
+    def of(
+        cls, shape: Sequence[int], spacing: Sequence[float] | None, reference_size: float | None
+    ) -> "Frame":
         steps = [1.0] * len(shape) if spacing is None else list(spacing)
         if len(steps) != len(shape) or not all(0 < step < math.inf for step in steps):
             raise InputError(f"spacing needs {len(shape)} positive numbers, one for each axis, not {spacing}")
@@ -41,7 +43,9 @@ class Frame:
         # The two longest axes, so that a thin stack of slices is treated like one of them.
         extents = sorted(size * step for size, step in zip(shape, relative, strict=True))
         return cls(
-            relative, math.sqrt(math.prod(extents[-2:])) / reference_size, math.prod(shape) / reference_size**2
+            relative,
+            math.sqrt(math.prod(extents[-2:])) / reference_size,
+            math.prod(shape) / reference_size**2,
         )
 
 
@@ -63,7 +67,9 @@ class MeanShiftSearch:
 
     def find(self, image: np.ndarray) -> np.ndarray:
         def search(plane: np.ndarray, scale: float) -> np.ndarray:
-            return mean_shift_regions(plane, self.spatial * scale, self.colour, round(self.min_size * scale**2))
+            return mean_shift_regions(
+                plane, self.spatial * scale, self.colour, round(self.min_size * scale**2)
+            )
 
         return find_by_plane(image, lambda plane: find_reduced(plane, self.scale, search))
 
@@ -131,5 +137,7 @@ def find_layers(image: np.ndarray, searches: Sequence[LayerSearch]) -> list[np.n
     """What each search finds. Bilateral layers share one colour conversion, and a thread each."""
     bilateral = [search for search in searches if isinstance(search, BilateralSearch)]
     features = lab_features(image) if bilateral else image
-    boxes = iter(map_threads(lambda box: bilateral_regions(features, box.sides, box.colour, box.shift), bilateral))
+    boxes = iter(
+        map_threads(lambda box: bilateral_regions(features, box.sides, box.colour, box.shift), bilateral)
+    )
     return [next(boxes) if isinstance(search, BilateralSearch) else search.find(image) for search in searches]

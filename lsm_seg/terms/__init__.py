@@ -1,1 +1,1 @@
-"""Submodular terms."""
+"""Submodular terms: each has an energy, a greedy vertex and a block step. None knows of images."""

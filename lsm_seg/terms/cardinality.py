@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -30,12 +30,14 @@ class Cardinality:
     """
 
     regions: Sequence[ArrayLike]
-    function: Concave | Sequence[Concave] = Power()
+    function: Concave | Sequence[Concave] = field(default_factory=Power)
     weights: ArrayLike = 1.0
     label_weights: ArrayLike = 1.0
 
     def parts(self, variables: int, labels: int) -> list[Part]:
-        regions = [as_members(region, variables, f"region {index}") for index, region in enumerate(self.regions)]
+        regions = [
+            as_members(region, variables, f"region {index}") for index, region in enumerate(self.regions)
+        ]
         weights = as_weights(self.weights, len(regions), "region")
         label_weights = as_weights(self.label_weights, labels, "label")
         functions = [self.function] * labels if callable(self.function) else list(self.function)
@@ -68,7 +70,7 @@ def _disjoint_sets(regions: list[np.ndarray], variables: int) -> list[list[int]]
 class DisjointRegions:
     """Regions that share no variable, so that all of them can step at once."""
 
-    has_step = True
+    has_step = separates = True
 
     def __init__(
         self,
@@ -94,7 +96,9 @@ class DisjointRegions:
         """From the region number of every variable (int32 from 0), with one weight for each number."""
         sizes = np.bincount(layer, minlength=len(weights))
         starts, used = np.cumsum(sizes) - sizes, sizes > 0
-        return cls(passes.order_by_region(layer, starts), sizes[used], functions, weights[used], label_weights)
+        return cls(
+            passes.order_by_region(layer, starts), sizes[used], functions, weights[used], label_weights
+        )
 
     @cached_property
     def reach(self) -> float:
@@ -103,7 +107,13 @@ class DisjointRegions:
         return float(gains.max() * self._label_weights.max())
 
     def _charges(self, chunk: Chunk) -> passes.Charges:
-        return self._table, self._offsets[chunk.groups], self._rows, self._weights[chunk.groups], self._label_weights
+        return (
+            self._table,
+            self._offsets[chunk.groups],
+            self._rows,
+            self._weights[chunk.groups],
+            self._label_weights,
+        )
 
     def energy(self, labels: np.ndarray) -> float:
         counts = np.zeros(len(self._rows), np.int64)
@@ -116,7 +126,9 @@ class DisjointRegions:
         def on(chunk: Chunk) -> float:
             block = chunk.buffer(len(self._rows), marginals.dtype)
             gather(marginals, chunk.members, 1, block)
-            value = passes.greedy(block, chunk.starts, self._charges(chunk), slack / len(block), self._scratch(chunk))
+            value = passes.greedy(
+                block, chunk.starts, self._charges(chunk), slack / len(block), self._scratch(chunk)
+            )
             if vertex is not None:
                 scatter_add(block, chunk.members, vertex)
             return float(value)
@@ -125,7 +137,9 @@ class DisjointRegions:
 
     def first_share(self, dtype: np.dtype) -> np.ndarray:
         share = np.empty((len(self._groups.members), len(self._rows)), dtype)
-        self._groups.map(lambda chunk: passes.spread_evenly(chunk.starts, self._charges(chunk), chunk.block(share)))
+        self._groups.map(
+            lambda chunk: passes.spread_evenly(chunk.starts, self._charges(chunk), chunk.block(share))
+        )
         return share
 
     def step(self, share: np.ndarray, total: np.ndarray, epsilon: float, slack: float = 0) -> None:
@@ -150,7 +164,9 @@ class DisjointRegions:
 
     @property
     def firmness(self) -> float:
-        first, last, empty = (self._table[self._offsets[:, 0] + left] for left in (self._sizes - 1, self._sizes, 0))
+        first, last, empty = (
+            self._table[self._offsets[:, 0] + left] for left in (self._sizes - 1, self._sizes, 0)
+        )
         room = (self._sizes * (first - last) - (empty - last)) * self._weights
         return float(room.sum() / self._sizes.sum() * self._label_weights.mean())
 
@@ -170,7 +186,11 @@ class DisjointRegions:
     def add_share(self, share: np.ndarray, total: np.ndarray) -> None:
         self._groups.map(lambda chunk: scatter_add(chunk.block(share), chunk.members, total))
 
-    def share_from(self, coarse: np.ndarray, cells: np.ndarray, detail: np.ndarray, factor: float) -> np.ndarray:
+    def share_from(
+        self, coarse: np.ndarray, cells: np.ndarray, detail: np.ndarray, factor: float
+    ) -> np.ndarray:
         share = np.empty((len(self._groups.members), len(self._rows)), coarse.dtype)
-        self._groups.map(lambda chunk: passes.lift(coarse, cells, detail, factor, chunk.members, chunk.block(share)))
+        self._groups.map(
+            lambda chunk: passes.lift(coarse, cells, detail, factor, chunk.members, chunk.block(share))
+        )
         return share

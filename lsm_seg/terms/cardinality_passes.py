@@ -36,7 +36,9 @@ def order_by_region(regions: np.ndarray, next_place: np.ndarray) -> np.ndarray:
 
 
 @inner_kernel
-def energy(labels: np.ndarray, members: np.ndarray, starts: np.ndarray, charges: Charges, counts: np.ndarray) -> float:
+def energy(
+    labels: np.ndarray, members: np.ndarray, starts: np.ndarray, charges: Charges, counts: np.ndarray
+) -> float:
     total = 0.0
     for region in range(starts.size - 1):
         size = starts[region + 1] - starts[region]
@@ -61,7 +63,12 @@ def spread_evenly(starts: np.ndarray, charges: Charges, share: np.ndarray) -> No
 
 @inner_kernel
 def lift(
-    coarse: np.ndarray, cells: np.ndarray, detail: np.ndarray, factor: float, members: np.ndarray, share: np.ndarray
+    coarse: np.ndarray,
+    cells: np.ndarray,
+    detail: np.ndarray,
+    factor: float,
+    members: np.ndarray,
+    share: np.ndarray,
 ) -> None:
     for place in range(members.size):
         of_cell, own = coarse[cells[members[place]]], detail[members[place]]
@@ -71,7 +78,7 @@ def lift(
 
 @inner_kernel
 def _gains_by_bins(values: np.ndarray, curve: np.ndarray, slack: float, scratch: Scratch) -> float:
-    """Tie the values within bins and leave each bin's mean gain in the scratch. Returns the most that loses."""
+    """Tie the values within bins, leaving each bin's mean gain in the scratch. Returns the worst loss."""
     counts, gains = scratch[0][1], scratch[1][0]
     low, high = value_range(values)
     left = values.size
@@ -97,8 +104,8 @@ def _gains_by_bins(values: np.ndarray, curve: np.ndarray, slack: float, scratch:
 def greedy(block: np.ndarray, starts: np.ndarray, charges: Charges, slack: float, scratch: Scratch) -> float:
     """Replace the marginals in `block` by the greedy vertex, and return the Lovász extension.
 
-    The k-th largest marginal of a region gets the gain g(k) − g(k − 1). With a `slack`, nearly equal marginals
-    may share their gains instead, and the extension is overstated by at most `slack` for each entry.
+    The k-th largest marginal of a region gets the gain g(k) − g(k − 1). With a `slack`, nearly equal
+    marginals may share their gains instead, and the extension is overstated by at most that for each entry.
     """
     bin_of = order = scratch[0][0]
     bin_gains = scratch[1][0]
@@ -137,7 +144,7 @@ def _project(
     share: np.ndarray,
     scratch: Scratch,
 ) -> bool:
-    """Project as coarsely as the label's largest marginal allows. False if that needs the exact projection."""
+    """Project as coarsely as the label's largest marginal allows. False if it must be exact."""
     size = target.size
     low, high = value_range(target)
     even = weight * (curve[0] - curve[size]) / size

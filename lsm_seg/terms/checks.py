@@ -17,10 +17,14 @@ def as_weights(weights: ArrayLike, count: int, name: str) -> np.ndarray:
     """One finite weight of at least 0 for each of `count` things called `name`; a number serves for all."""
     array = as_numbers(weights, f"the {name} weights")
     if array.shape not in ((), (count,)):
-        raise InputError(f"expected one weight, or one for each {name} ({count}), not the shape {array.shape}")
+        raise InputError(
+            f"expected one weight, or one for each {name} ({count}), not the shape {array.shape}"
+        )
     array = np.broadcast_to(array, count).copy()
     if (bad := np.flatnonzero(~((array >= 0) & (array < np.inf)))).size:
-        raise InputError(f"{name} {bad[0]} has the weight {array[bad[0]]:g}; it must be finite and not negative")
+        raise InputError(
+            f"{name} {bad[0]} has the weight {array[bad[0]]:g}; it must be finite and not negative"
+        )
     return array
 
 
@@ -29,7 +33,9 @@ def as_indices(values: ArrayLike, limit: int, owner: str, kind: str = "variable"
     array = as_numbers(values, owner)
     if (bad := np.argwhere(~((array >= 0) & (array < limit) & (array == np.floor(array))))).size:
         row = f" {bad[0, 0]}" if array.ndim > 1 else ""
-        raise InputError(f"{owner}{row} has the {kind} {array[tuple(bad[0])]:g}, out of the range 0 to {limit - 1}")
+        raise InputError(
+            f"{owner}{row} has the {kind} {array[tuple(bad[0])]:g}, out of the range 0 to {limit - 1}"
+        )
     return array.astype(np.int64)
 
 

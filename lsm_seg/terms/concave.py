@@ -62,7 +62,7 @@ def _checked_values(function: Concave, size: int) -> np.ndarray:
 def tabulate(functions: Sequence[Concave], sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """One table of curves, and where each (function, region) starts in it.
 
-    A curve runs over the number left out: g(k) = curve[n − k] − curve[n]. So one serves every size of a power.
+    A curve runs over the number left out: g(k) = curve[n − k] − curve[n]. One serves all sizes of a power.
     """
     distinct, size_index = np.unique(sizes, return_inverse=True)
     curves: list[np.ndarray] = []

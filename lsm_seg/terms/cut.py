@@ -18,7 +18,7 @@ InnerNodes = Sequence[tuple[ArrayLike, float]]
 
 @dataclass(frozen=True, eq=False)
 class Potts:
-    """Σ over edges of weight × the distance between the labels at its ends, which is 1 unless a tree is given.
+    """Σ over edges of weight × the distance between its ends' labels, which is 1 without a tree.
 
     Args:
         edges: (E, 2) variable numbers.
@@ -52,7 +52,7 @@ class Potts:
 
 @dataclass(frozen=True, eq=False)
 class TreeMetric:
-    """`lengths` of the edges above the labels and then the inner nodes; `below` (nodes, labels) marks leaves."""
+    """`lengths` of the edges above the labels, then the inner nodes. `below` marks each node's labels."""
 
     lengths: np.ndarray
     below: np.ndarray
@@ -65,7 +65,9 @@ class TreeMetric:
         inner_lengths = as_weights([length for _, length in inner_nodes], len(below), "inner node")
         # No path between two labels crosses the edge above all of them, or above none.
         crossed = below.any(axis=1) & ~below.all(axis=1)
-        return cls(np.concatenate([as_weights(leaf_lengths, labels, "leaf"), inner_lengths[crossed]]), below[crossed])
+        return cls(
+            np.concatenate([as_weights(leaf_lengths, labels, "leaf"), inner_lengths[crossed]]), below[crossed]
+        )
 
     @cached_property
     def _ancestry(self) -> np.ndarray:
@@ -89,11 +91,12 @@ class DisjointPaths:
     def __init__(self, members: np.ndarray, weights: np.ndarray, metric: TreeMetric) -> None:
         self._weights, self._metric, self._rows = weights, metric, len(metric.lengths)
         self._groups = Groups(members, np.concatenate([[0], np.flatnonzero(weights == 0) + 1]), self._rows)
+        self.separates = not len(metric.below) or metric.below.sum(axis=1).max() == 1
         self.reach = 2 * float(weights.max() * metric.depths.max())
 
     @classmethod
     def along_axis(cls, weights: np.ndarray, axis: int, metric: TreeMetric) -> "DisjointPaths":
-        """The lines of a grid along `axis`, from the weights between neighbours (one shorter on that axis)."""
+        """The lines of a grid along `axis`, from the weights between neighbours on it."""
         ended = np.concatenate([weights, np.zeros_like(weights.take([0], axis))], axis, dtype=np.float64)
         numbers = np.arange(ended.size, dtype=np.int32).reshape(ended.shape)
         return cls(np.moveaxis(numbers, axis, -1).ravel(), np.moveaxis(ended, axis, -1).ravel(), metric)
@@ -104,7 +107,9 @@ class DisjointPaths:
     def energy(self, labels: np.ndarray) -> float:
         along = labels[self._groups.members]
         borders = np.flatnonzero(along[:-1] != along[1:])
-        return float((self._weights[borders] * self._metric.distances[along[borders], along[borders + 1]]).sum())
+        return float(
+            (self._weights[borders] * self._metric.distances[along[borders], along[borders + 1]]).sum()
+        )
 
     def greedy(self, marginals: np.ndarray, slack: float = 0, vertex: np.ndarray | None = None) -> float:
         def on(chunk: Chunk) -> float:
@@ -121,7 +126,9 @@ class DisjointPaths:
 
     def add_share(self, share: np.ndarray, total: np.ndarray) -> None:
         below = self._metric.below
-        self._groups.map(lambda chunk: passes.add_rows(chunk.block(share).copy(), chunk.members, below, total))
+        self._groups.map(
+            lambda chunk: passes.add_rows(chunk.block(share).copy(), chunk.members, below, total)
+        )
 
     def step(self, share: np.ndarray, total: np.ndarray, epsilon: float, slack: float = 0) -> None:
         def on(chunk: Chunk) -> None:

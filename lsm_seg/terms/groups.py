@@ -43,7 +43,9 @@ class Groups:
         chunks = []
         for first, last in pairwise(cuts):
             span = slice(int(starts[first]), int(starts[last]))
-            chunks.append(Chunk(slice(first, last), span, self.members[span], starts[first : last + 1] - span.start))
+            chunks.append(
+                Chunk(slice(first, last), span, self.members[span], starts[first : last + 1] - span.start)
+            )
         self.chunks = sorted(chunks, key=lambda chunk: -len(chunk.members))
 
     def map(self, function: Callable[[Chunk], Answer]) -> list[Answer]:

@@ -29,7 +29,7 @@ def value_range(values: np.ndarray) -> tuple[float, float]:
 
 @inner_kernel
 def count_in_bins(values: np.ndarray, high: float, width: float, bins: int, scratch: Scratch) -> None:
-    """Bins run down from `high`. Leaves each value's bin in whole[0], counts in whole[1] and sums in real[0]."""
+    """Bins run down from `high`. Leaves values' bins in whole[0], counts in whole[1], sums in real[0]."""
     bin_of, counts, sums = scratch[0][0], scratch[0][1], scratch[1][0]
     for index in range(bins):
         counts[index], sums[index] = 0, 0.0

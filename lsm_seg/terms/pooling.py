@@ -13,7 +13,12 @@ from lsm_seg.terms.ordering import Scratch, count_in_bins, sort_downward
 
 @inner_kernel
 def project_exactly(
-    target: np.ndarray, masses: np.ndarray, curve: np.ndarray, weight: float, share: np.ndarray, scratch: Scratch
+    target: np.ndarray,
+    masses: np.ndarray,
+    curve: np.ndarray,
+    weight: float,
+    share: np.ndarray,
+    scratch: Scratch,
 ) -> None:
     """Unless `masses` is empty, each member stands for that many variables with the same target."""
     whole, real = scratch

@@ -16,11 +16,15 @@ class Part(Protocol):
     def has_step(self) -> bool:
         """Whether soft-move can use this part; Frank-Wolfe can use any."""
 
+    @property
+    def separates(self) -> bool:
+        """Whether F_r is a sum of one function for each label, which makes two-label MAP exact."""
+
     def energy(self, labels: np.ndarray) -> float:
         """F_r at a labelling (N,)."""
 
     def greedy(self, marginals: np.ndarray, slack: float = 0, vertex: np.ndarray | None = None) -> float:
-        """Edmonds' greedy algorithm: return the Lovász extension, and add to `vertex` the point that attains it.
+        """Edmonds' greedy algorithm: return the Lovász extension, and add its maximiser to `vertex`.
 
         With a `slack`, the point may fall short by that much for each variable, and the value may be too
         high by as much, never too low.
@@ -54,7 +58,9 @@ class RegionPart(Part, Protocol):
     def on_cells(self, regions: np.ndarray, masses: np.ndarray) -> Part:
         """The part on cells, each of `masses` variables in one of `regions`. Good only for exact steps."""
 
-    def share_from(self, coarse: np.ndarray, cells: np.ndarray, detail: np.ndarray, factor: float) -> np.ndarray:
+    def share_from(
+        self, coarse: np.ndarray, cells: np.ndarray, detail: np.ndarray, factor: float
+    ) -> np.ndarray:
         """coarse[cells] + factor × detail, in the layout of a share."""
 
 
