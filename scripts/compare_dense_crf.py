@@ -17,6 +17,7 @@ from scipy.interpolate import CubicSpline
 from scipy.special import logsumexp
 
 import lsm_seg
+from lsm_seg.cli import options
 from lsm_seg.cli.main import main
 from lsm_seg.evaluation.bench import Bench
 from lsm_seg.evaluation.dataset import select_images
@@ -28,7 +29,7 @@ from lsm_seg.io.cache import StageCache
 from lsm_seg.io.msrc import data_folder
 from lsm_seg.jobs import run_jobs
 from lsm_seg.models import load_recipe
-from lsm_seg.report.tables import Table
+from lsm_seg.report.tables import ABSENT, Table
 from lsm_seg.stages import UnarySource
 
 BAND = 5
@@ -121,7 +122,7 @@ def best_temperature(losses):
 
 
 def median_seconds(bench, models):
-    """From an image and its probabilities to a result: warm, on all cores, with no cache."""
+    """From an image and its probabilities to a result: warm, on --threads cores, with no cache."""
     seconds = {name: [] for name in models}
     for sample in [bench.samples[0], *bench.samples[:: max(1, len(bench.samples) // TIMED_IMAGES)]]:
         image, _ = bench.procedure.read(sample)
@@ -160,8 +161,9 @@ def difference_rows(sums, pairs):
     return [[heading, *(cell(pair, heading) for pair in pairs)] for heading in figures(sums[CRF].sum(axis=0))]
 
 
-def target_rows(ours, crf, scores):
-    """What is asked of the default model, and whether the pooled figures reach it."""
+def target_rows(pooled):
+    """What is asked of the default model and of the others, and whether the pooled figures reach it."""
+    scores, crf, ours, *_ = pooled.values()
     targets = {}
     for heading in ("Accuracy %", "Band accuracy %"):
         targets[f"{heading[:-2]}: at least the dense CRF's"] = ours[heading] >= crf[heading]
@@ -173,6 +175,9 @@ def target_rows(ours, crf, scores):
         rival = min(crf[heading], scores[heading])
         targets[f"{heading}: no worse than either"] = ours[heading] <= rival
         targets[f"{heading}: 15 % below both (aim)"] = ours[heading] <= 0.85 * rival
+    for name in list(pooled)[3:]:
+        behind = ours["Band accuracy %"] - pooled[name]["Band accuracy %"]
+        targets[f"`{name}`: within 1 point of it in the band"] = behind <= 1
     return {target: "reached" if reached else "**missed**" for target, reached in targets.items()}
 
 
@@ -185,15 +190,25 @@ def textonboost_table(data, folder, models, output):
     recipes = {name: load_recipe(model) for name, model in models.items()}
     sums = measure_all(bench, recipes, output, pixel_sums, dict.fromkeys(recipes, (1,)))
     headings = ["Accuracy %", "Band accuracy %", "KL", "Band KL"]
-    rows = [
-        [
-            f"{sample.name}, {name}",
-            *(shown(heading, figures(sums[name][index])[heading]) for heading in headings),
-        ]
-        for index, sample in enumerate(bench.samples)
-        for name in models
-    ]
-    return Table("Real TextonBoost scores:", ["Image and method", *headings], rows)
+    rows = []
+    for index, sample in enumerate(bench.samples):
+        plain = figures(sums[SCORES][index])
+        for name in models:
+            own = figures(sums[name][index])
+            worse = [key for key in headings if (own[key] - plain[key]) * (1 if "KL" in key else -1) > 0]
+            cells = [shown(heading, own[heading]) for heading in headings]
+            rows.append([f"{sample.name}, {name}", *cells, ", ".join(worse).replace(" %", "") or ABSENT])
+    return Table("Real TextonBoost scores:", ["Image and method", *headings, "Worse in"], rows)
+
+
+def tuned_dense_crf(data, unary, trials, limit, output):
+    """The model file that `lsm-seg tune` finds for band accuracy."""
+    folder = output / f"dense-crf-{Path(unary).stem}"
+    search = ["--model=dense-crf", f"--objective=accuracy@{BAND}", "--holdout=0", f"--trials={trials}"]
+    images = [f"--data={data}", "--truth=refined", "--split=validation", *[f"--limit={limit}"] * bool(limit)]
+    with redirect_stdout(stderr):
+        main(["tune", *search, *images, f"--unary={unary}", f"--output={folder}"], standalone_mode=False)
+    return folder / "tuned.yaml"
 
 
 @click.command(help=__doc__)
@@ -208,34 +223,23 @@ def textonboost_table(data, folder, models, output):
     help="The first is held to the targets.",
 )
 @click.option("--trials", default=60, show_default=True, help="For the dense CRF: as many as our models had.")
+@click.option(
+    "--tuning-limit", type=int, help="Tune it on a seeded sample of Validation, as our models were."
+)
 @click.option("--split", default="test", show_default=True, help="Use validation while developing a model.")
 @click.option("--limit", type=int, help="A seeded sample of each split, for a quick look.")
 @click.option(
     "--textonboost", type=click.Path(path_type=Path), help="[default: TextonBoost in the data folder]"
 )
 @click.option("-o", "--output", type=click.Path(path_type=Path), default="out/comparison", show_default=True)
-def compare(data, unaries, ours, trials, split, limit, textonboost, output):
+@options.threads_option
+def compare(data, unaries, ours, trials, tuning_limit, split, limit, textonboost, output):
     data, output = data_folder(data), output.absolute()
     ours = {Path(model).stem: model for model in ours}
     tables, targets = [], {}
     for unary in unaries:
-        tuned = output / f"dense-crf-{Path(unary).stem}"
-        tuning = [
-            "tune",
-            "--model=dense-crf",
-            f"--objective=accuracy@{BAND}",
-            "--holdout=0",
-            f"--trials={trials}",
-        ]
-        images = [
-            f"--data={data}",
-            "--truth=refined",
-            "--split=validation",
-            *[f"--limit={limit}"] * bool(limit),
-        ]
-        with redirect_stdout(stderr):
-            main([*tuning, *images, f"--unary={unary}", f"--output={tuned}"], standalone_mode=False)
-        models = {SCORES: "unary", CRF: tuned / "tuned.yaml", **ours}
+        crf = tuned_dense_crf(data, unary, trials, tuning_limit or limit, output)
+        models = {SCORES: "unary", CRF: crf, **ours}
         recipes = {name: load_recipe(model) for name, model in models.items()}
         validation, test = (
             Bench(
@@ -265,7 +269,7 @@ def compare(data, unaries, ours, trials, split, limit, textonboost, output):
         tables.append(
             Table(f"`{unary}` differences, with 95 % paired bootstrap intervals:", ["", *headings], rows)
         )
-        targets[unary] = target_rows(pooled[first], pooled[CRF], pooled[SCORES])
+        targets[unary] = target_rows(pooled)
     rows = [[target, *(verdicts[target] for verdicts in targets.values())] for target in targets[unaries[0]]]
     tables.append(Table(f"Targets for `{first}`:", ["Target", *targets], rows))
     textonboost = textonboost or data / "TextonBoost"
