@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from lsm_seg.cli.data import data_option
 from lsm_seg.cli.options import FILE, FOLDER, threads_option
+from lsm_seg.cli.scoring import data_option
 from lsm_seg.errors import InputError
 
 
