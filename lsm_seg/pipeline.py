@@ -54,7 +54,7 @@ def segment(
         kind: "probability", "logit", "energy" or "labels". "auto" tells by their sums, or raises.
         model: a preset's name or a model file.
         superpixels: (layers, H, W) whole numbers that replace the model's layers.
-        solver: "frank-wolfe" or "soft-move"; "auto" is the fastest for the model.
+        solver: "soft-move", "frank-wolfe" or "frank-wolfe-line-search"; "auto" is the fastest for the model.
         tol: the gap to reach, in nats a pixel.
         max_iter: the most iterations.
         alpha, beta, gamma, theta, epsilon: override the model's values.

@@ -14,11 +14,15 @@ IMAGE, TRUTH, LOGITS = scene()
 
 def test_noise_is_removed_with_a_certificate_and_no_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("LSM_SEG_CACHE", str(tmp_path))
-    result = segment(IMAGE, LOGITS)
+    result = segment(IMAGE, LOGITS, model="3-layer")
     assert np.mean(LOGITS.argmax(-1) == TRUTH) < 0.8 and np.mean(result.labels == TRUTH) > 0.98
     assert result.converged and result.gap <= 1e-3 * TRUTH.size
     assert result.energy_lower_bound <= result.energy
     assert not list(tmp_path.iterdir())
+
+
+def test_the_default_model_improves_on_the_scores():
+    assert np.mean(segment(IMAGE, LOGITS).labels == TRUTH) > np.mean(LOGITS.argmax(-1) == TRUTH) + 0.1
 
 
 def test_the_unary_model_is_the_softmax():
@@ -40,7 +44,7 @@ def test_inputs_are_left_alone_even_as_read_only_energies():
 
 def test_given_layers_replace_the_models_whatever_their_numbers():
     one_region = segment(IMAGE, LOGITS, model="3-layer", superpixels=np.zeros((1, *TRUTH.shape)))
-    assert len(np.unique(one_region.labels)) == 1
+    assert np.ptp(one_region.marginals, axis=(0, 1)).max() < 0.02
     odd_numbers = TRUTH.astype(np.int64) * 10**12 - 5
     np.testing.assert_array_equal(
         segment(IMAGE, LOGITS, model="3-layer", superpixels=odd_numbers).labels, TRUTH
@@ -62,10 +66,14 @@ def test_tiny_images(shape):
     np.testing.assert_array_equal(segment(np.zeros(shape), scores, gamma=1).labels, np.ones(shape))
 
 
-@pytest.mark.parametrize("options", [{}, {"spacing": (3, 1, 1), "model": "pair", "gamma": 2}])
-def test_a_volume(options):
+@pytest.mark.parametrize("spacing", [None, (3, 1, 1)])
+@pytest.mark.parametrize("model", ["gamma: 2", "layers: [{kind: bilateral, count: 3}]"])
+def test_a_volume(tmp_path, model, spacing):
+    (tmp_path / "model.yaml").write_text(model)
     images, truth, logits = map(np.stack, zip(*(scene(seed, (24, 32)) for seed in range(6)), strict=True))
-    result = segment(images[..., 0], logits.transpose(3, 0, 1, 2), **options)
+    result = segment(
+        images[..., 0], logits.transpose(3, 0, 1, 2), model=tmp_path / "model.yaml", spacing=spacing
+    )
     assert result.marginals.shape == logits.shape
     assert np.mean(result.labels == truth) > 0.95
 

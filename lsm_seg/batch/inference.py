@@ -65,9 +65,8 @@ class Inference:
         Image.MAX_IMAGE_PIXELS = None  # This check takes the place of Pillow's, which no option raises.
         shape = image_shape(image, self._is_volume(image))
         classes = classes or self.unary.least_class_count(image, shape)
-        needed = memory.estimate(
-            shape, classes, self._layer_count(image, shape), self.recipe, self.solving["solver"]
-        )
+        layers, solver, tol = self._layer_count(image, shape), self.solving["solver"], self.solving["tol"]
+        needed = memory.estimate(shape, classes, layers, self.recipe, solver, tol)
         memory.check_fits(needed, self.memory_limit, shape, classes)
         return needed
 
@@ -85,7 +84,8 @@ class Inference:
         with _timed(seconds, "unary"):
             scores = self.unary.scores(job.image, image, self.cache)
             classes, description = scores.classes, scores.description
-            self.memory_needed(job.image, len(classes))  # Only now is a mask's class count known.
+            # Only now is a mask's class count known.
+            estimate = self.memory_needed(job.image, len(classes))
             energy = scores.energy(self.recipe.floor)
             del scores
         with _timed(seconds, "superpixels"):
@@ -104,6 +104,7 @@ class Inference:
             **{name: _plain(getattr(result, name)) for name in _CERTIFICATE},
             "warning": shortfall(result, self.solving["tol"]) if result.converged is False else None,
             "seconds": seconds,
+            "estimated_bytes": round(estimate),
             "classes": _class_table(result, classes),
             "nodes": list(result.node_marginals),
             "settings": {"model": self.model, **numbers, **self._sources(job.image)},

@@ -99,7 +99,7 @@ solver_options = bundle(
     dict,
     member(
         "--solver",
-        type=click.Choice(["auto", "frank-wolfe", "soft-move"]),
+        type=click.Choice(["auto", "soft-move", "frank-wolfe", "frank-wolfe-line-search"]),
         default="auto",
         help="auto is the fastest for the model.",
     ),

@@ -1,5 +1,9 @@
-import errno
 import json
+import os
+import re
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -144,17 +148,40 @@ def test_bad_input_gives_one_line_and_leaves_earlier_results(command, status, me
     assert snapshot(OUT) == before
 
 
-def test_a_full_disk_leaves_earlier_results(monkeypatch):
-    run(INFER)
+def test_a_full_disk_leaves_earlier_results_and_the_same_command_finishes():
+    resource = pytest.importorskip("resource")
+    run(f"{INFER} --beta 1 -o expected")
+    run(f"{INFER} --beta 2")
     before = snapshot(OUT)
-
-    def fill(file, *_, **__):
-        file.write(b"half")
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr(np, "save", fill)
-    assert "No space left" in run(f"{INFER} --beta 1", status=1).output
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    # The system cuts writes short, as on a full disk: the labels fit, the marginals do not.
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, usual[1]))
+    try:
+        (line,) = run(f"{INFER} --beta 1", status=1).output.splitlines()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert "cannot write" in line and "0.marginals.npy" in line
     assert snapshot(OUT) == before
+    run(f"{INFER} --beta 1")
+    assert snapshot(OUT)["0.marginals.npy"] == Path("expected/0.marginals.npy").read_bytes()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces ulimit -v")
+def test_under_a_memory_cap_a_large_image_is_refused_and_a_small_one_is_done():
+    Image.new("1", (15000, 15000)).save("photos/1.png")  # Above Pillow's own limit too.
+    np.save("scores/1.npy", LOGITS[:10, :10])
+    command = f"ulimit -v 3000000; {shlex.quote(sys.executable)} -m lsm_seg infer photos --unary scores"
+    process = subprocess.run(
+        f"{command} --threads 1 --no-cache",
+        shell=True,
+        capture_output=True,
+        text=True,
+        env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # Each of its threads reserves address space.
+    )
+    assert process.returncode == 1
+    limit = re.search(r"15000×15000 .* limit of ([\d.]+) GB; \d+×\d+ would fit", process.stderr)
+    assert float(limit[1]) < 3
+    assert sorted(path.name for path in OUT.glob("*.json")) == ["0.json", "2.json"]
 
 
 def test_size_is_judged_from_headers_and_the_advice_would_fit():

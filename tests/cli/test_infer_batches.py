@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -78,7 +79,7 @@ def forty(tmp_path_factory):
     """The command for forty scenes, and what an undisturbed run on one thread writes."""
     folder = tmp_path_factory.mktemp("forty")
     save_scenes(folder, 40)
-    command = ["infer", folder / "photos", "--unary", folder / "scores", "--no-cache"]
+    command = ["infer", folder / "photos", "--unary", folder / "scores", "--model", "2-layer", "--no-cache"]
     run(*command, "--threads", 1, "-o", folder / "out")
     return command, results(folder / "out")
 
@@ -98,10 +99,12 @@ def test_an_interrupted_batch_resumes(forty, tmp_path, name):
         [sys.executable, "-m", "lsm_seg", *command, "--threads", "2"],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
+        start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background shell ignores it.
     )
     wait_for_records(tmp_path, 3)
-    process.send_signal(getattr(signal, name))
+    # A terminal sends Ctrl-C to the workers too; a kill leaves them behind.
+    (os.killpg if name == "SIGINT" else os.kill)(process.pid, getattr(signal, name))
     _, errors = process.communicate(timeout=30)  # The workers hold the pipe, so they have ended too.
     assert process.returncode != 0 and b"Traceback" not in errors
     assert "Skipped" in run(*command, "--threads", 1).output
