@@ -43,6 +43,14 @@ _USUAL_TRIALS, _USUAL_SECONDS = 60, 240
     help="The share of the images kept back to measure the gain.  [default: 0.3]",
 )
 @click.option("--fix", multiple=True, metavar="KEY", help="Leave this parameter as it is. May be repeated.")
+@click.option(
+    "--range",
+    "limits",
+    type=(str, float, float),
+    multiple=True,
+    metavar="KEY LOW HIGH",
+    help="Search this range instead of the usual one. May be repeated.",
+)
 @options.output_option("out/tune")
 @scoring.dataset_options("validation")
 @options.several_unary_options
@@ -57,6 +65,7 @@ def command(
     seconds: float | None,
     holdout: float,
     fix: tuple[str, ...],
+    limits: tuple[tuple[str, float, float], ...],
     output: Path,
     dataset: "Dataset",
     unaries: tuple["UnarySource", ...],
@@ -86,7 +95,7 @@ def command(
     if trials is None and seconds is None:
         trials, seconds = _USUAL_TRIALS, _USUAL_SECONDS
     start, objectives = load_recipe(model or DEFAULT_MODEL), [Objective.parse(goal) for goal in goals]
-    ranges = tuning.search_ranges(start, objectives, fix)
+    ranges = tuning.search_ranges(start, objectives, fix, limits)
     widths = [objective.width for objective in objectives if objective.width is not None]
     for unary in unaries:
         batches.announce_unary(unary, len(dataset.samples))

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any
@@ -37,15 +37,24 @@ class Tuning:
 
 
 def search_ranges(
-    recipe: Recipe, objectives: Sequence[Objective], fixed: Collection[str]
+    recipe: Recipe,
+    objectives: Sequence[Objective],
+    fixed: Collection[str],
+    given: Iterable[tuple[str, float, float]] = (),
 ) -> dict[str, Range]:
-    """The recipe's own ranges, less the keys in `fixed`, and widened to hold its present values."""
+    """The recipe's ranges or the `given` ones, less the `fixed` keys, widened to hold its present values."""
     for objective in objectives:
         if objective.metric == "auc" or (objective.metric in NEED_MARGINALS and recipe.method == "robust-pn"):
             raise InputError(f"the method {recipe.method} cannot be tuned for {objective.metric}")
     tunable = recipe.tunable()
-    if unknown := [key for key in fixed if key not in tunable]:
-        raise InputError(f"--fix {unknown[0]}: the model's parameters are {', '.join(tunable)}")
+    limits = {key: (low, high) for key, low, high in given}
+    if unknown := [key for key in (*fixed, *limits) if key not in tunable]:
+        raise InputError(f"{unknown[0]} cannot be tuned; the model's parameters are {', '.join(tunable)}")
+    for key, (low, high) in limits.items():
+        if not 0 < low < high:
+            raise InputError(f"--range {key}: give two numbers above 0, the lower first")
+        recipe.override({key: high})  # Refuses a value that the model cannot take.
+        tunable[key] = (low, high, tunable[key][2])
     ranges = {}
     for key, (low, high, log) in tunable.items():
         # A weight of 0 has switched its term off, and stays.

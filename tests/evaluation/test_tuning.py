@@ -46,6 +46,11 @@ def test_a_longer_run_replays_the_shorter_one(tune, solves):
     assert len(solves) == len(set(solves))
 
 
+def test_trials_stay_in_a_given_range(tune):
+    _, *trials = tune("--trials", 4, "--range", "gamma", 0.04, 0.06).summary["trials"]
+    assert len(trials) == 3 and all(0.04 <= trial["values"]["gamma"] <= 0.06 for trial in trials)
+
+
 def test_no_time_means_no_gain_and_says_so(tune):
     result = tune("--seconds", 0, "--holdout", 0)
     assert len(result.summary["trials"]) == 1
@@ -85,6 +90,8 @@ def test_the_dense_crf_is_tuned_too(run):
     ("options", "message"),
     [
         (["--fix", "beta"], "parameters are"),
+        (["--range", "gamma", 2, 1], "the lower first"),
+        (["--range", "gamma", 1, "inf"], "gamma: should be a finite number"),
         (["--objective", "f1"], "not one of"),
         (["--limit", 1], "none to fit"),
     ],
