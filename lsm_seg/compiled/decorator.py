@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numba.extending
 from numba.core import event
 from platformdirs import user_cache_path
 
@@ -41,7 +42,12 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def inner_kernel(function: Callable[..., Any]) -> Any:
     """A `kernel` that allocates nothing, so that threads need not count their references to shared arrays."""
-    return _kept(numba.njit(**_OPTIONS, _nrt=False)(function), function)
+    return _kept(numba.njit(**(_OPTIONS | {"_nrt": False}))(function), function)
+
+
+def intrinsic(typing: Callable[..., Any]) -> Any:
+    """numba's `intrinsic`. Its own annotation keeps the typing context, which callers do not pass."""
+    return numba.extending.intrinsic(typing)
 
 
 def _kept(compiled: Any, function: Callable[..., Any]) -> Any:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.extending import intrinsic
+
+from lsm_seg.compiled.decorator import intrinsic
 
 # By width in bits: mantissa bits, exponent bias, the least power of two, and the terms of the series.
 _FORMATS = {32: (23, 127, -60, 8), 64: (52, 1023, -400, 14)}

@@ -50,7 +50,7 @@ class Problem:
         # Each part's share is rounded once, and so is each sum that builds the total.
         roundings = (len(parts) + 1) * scale + epsilon * (self.labels + 32)
         single = 2.0**-24
-        self.dtype = np.dtype(np.float64)
+        self.dtype: np.dtype = np.dtype(np.float64)
         exact_minimum = self.tight and not epsilon
         fine_enough = 4 * single * max(roundings, scale / (epsilon or 1)) < tol
         if unary.size > _SMALL and fine_enough and not exact_minimum:

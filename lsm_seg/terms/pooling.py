@@ -70,7 +70,7 @@ def project_by_bins(
     count_in_bins(target, high, width, bins, scratch)
     pools, left = 0, size
     for index in range(bins):
-        count = np.int64(counts[index])
+        count = counts[index]
         if count:
             pooled = sums[index] - weight * (curve[left - count] - curve[left])
             left -= count
