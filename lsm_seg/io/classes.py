@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 
 from PIL import ImageColor
@@ -78,11 +79,20 @@ _HEADINGS = {
 }
 
 
+def _whole(text: str) -> int:
+    """A whole number from 0 as spreadsheets write it: 12, 12.0, 12,00 or 1.2E+01. 1,000 is ambiguous."""
+    if re.fullmatch(r"\d+([.,]\d\d?)?|\d([.,]\d+)?[eE]\+?\d\d?", text):
+        number = float(text.replace(",", "."))
+        if number.is_integer():
+            return int(number)
+    raise InputError(f"the value {text!r} is not a whole number from 0")
+
+
 def parse_colour(text: str) -> Colour:
     """A colour written as "#800000", "128 0 0", "128,0,0" or "maroon"."""
-    numbers = re.fullmatch(r"\(?(\d+)[ ,]+(\d+)[ ,]+(\d+)\)?", text.strip())
+    numbers = re.fullmatch(r"\(?(\d[^ ,]*)[ ,]+([^ ,]+)[ ,]+([^ ,)]+)\)?", text.strip())
     try:
-        red, green, blue = map(int, numbers.groups()) if numbers else ImageColor.getrgb(text.strip())[:3]
+        red, green, blue = map(_whole, numbers.groups()) if numbers else ImageColor.getrgb(text.strip())[:3]
     except ValueError:
         raise InputError(f"{text!r} is not a colour; write it like #800000 or 128 0 0") from None
     if max(red, green, blue) > 255:
@@ -100,7 +110,8 @@ def read_classes(path: Path | str) -> Classes:
     if str(path) == "msrc":
         return MSRC_CLASSES
     with reading(path, "a class file"):
-        rows = _rows(Path(path).read_text(encoding="utf-8-sig").splitlines())
+        lines = Path(path).read_text(encoding="utf-8-sig").splitlines(keepends=True)
+        rows = _rows(["" if line.startswith("```") else line for line in lines])
         if len(rows) < 2:
             raise InputError("a class file needs at least two classes, one a line")
         entries = [_entry(line, row, index) for index, (line, row) in enumerate(rows.items())]
@@ -117,7 +128,7 @@ def _rows(lines: Sequence[str]) -> dict[int, dict[str, str]]:
     """Each class's cells by heading, keyed by line number."""
     for delimiter in "\t;,":
         table = [
-            [cell.strip() for cell in row]
+            [" ".join(cell.split()) for cell in row]
             for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         ]
         for start, cells in enumerate(table, 1):
@@ -133,8 +144,8 @@ def _rows(lines: Sequence[str]) -> dict[int, dict[str, str]]:
                         raise InputError(
                             f"line {line} has more cells than the heading; quote cells with a {delimiter!r}"
                         )
-                return {line: dict(zip(headings, row, strict=False)) for line, row in body.items()}
-    names = {line: text.strip(' \t;,"') for line, text in enumerate(lines, 1)}
+                return {line: dict(zip_longest(headings, row, fillvalue="")) for line, row in body.items()}
+    names = {line: text.strip().strip(' \t;,"') for line, text in enumerate(lines, 1)}
     for line, name in names.items():
         if re.search(r"[\t;,]|\s\d+\s+\d+\s+\d+|\s#\w{6}", name):
             raise InputError(
@@ -149,8 +160,6 @@ def _entry(line: int, row: dict[str, str], index: int) -> tuple[str, Colour | No
     try:
         if not row.get("name"):
             raise InputError("the name is missing")
-        if not re.fullmatch(r"\d+([.,]0{1,2})?", value):
-            raise InputError(f"the value {value!r} is not a whole number from 0")
-        return row["name"], parse_colour(colour) if colour else None, int(re.split("[.,]", value)[0])
+        return row["name"], parse_colour(colour) if colour else None, _whole(value)
     except InputError as error:
         raise InputError(f"line {line}: {error}") from None

@@ -84,10 +84,11 @@ def forty(tmp_path_factory):
     return command, results(folder / "out")
 
 
-def wait_for_records(folder, count):
+def wait_for_records(folder, count, process=None):
     deadline = time.monotonic() + 120
     while len(list(folder.glob("*.json"))) < count:
         assert time.monotonic() < deadline
+        assert process is None or process.poll() is None, process.stderr.read()
         time.sleep(0.002)
 
 
@@ -102,7 +103,7 @@ def test_an_interrupted_batch_resumes(forty, tmp_path, name):
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # A background shell ignores it.
     )
-    wait_for_records(tmp_path, 3)
+    wait_for_records(tmp_path, 3, process)
     # A terminal sends Ctrl-C to the workers too; a kill leaves them behind.
     (os.killpg if name == "SIGINT" else os.kill)(process.pid, getattr(signal, name))
     _, errors = process.communicate(timeout=30)  # The workers hold the pipe, so they have ended too.

@@ -17,6 +17,7 @@ def read(tmp_path, content):
         "name,colour,value\nsky,#0000ff,3\ncafé,maroon,10",
         "\ufeffMy classes;;\r\n;;\r\nID;Name;Color\r\n3,0;sky;0,0,255\r\n10;café;128 0 0\r\n;;\r\n",
         "class\tr\tg\tb\tvalue\tnotes\nsky\t0\t0\t255\t3\tblue\ncafé \t128\t0\t0\t10\t\n",
+        "```\nname,r,g,b,id\nsky,0.0,0.0,255.0,3\ncafé,1.28E+02,0,0,1E+01\n```",
         '"name", "colour", "value"\r"sky", "(0, 0, 255)", 3\r"café", "#800000", 10.0\r',
     ],
 )
@@ -40,6 +41,8 @@ def test_a_name_a_line(tmp_path, text):
         ("name,colour\nsky,0,0,255\ngrass,green", "line 2 has more cells"),
         ("name,colour\nsky,blue\ngrass,grean", "line 3: 'grean' is not a colour"),
         ("name,value\nsky,1.5\ngrass,2", "line 2: the value"),
+        ("name,value\nsky,1\ngrass", "line 3: the value"),
+        ("name;value\nsky;1,000\ngrass;2", "line 2: the value"),
         ("sky\ncafé".encode("cp1252"), "UTF-8"),
         ("sky\ngrass".encode("utf-16"), "UTF-8"),
     ],
