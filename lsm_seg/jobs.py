@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -130,6 +131,8 @@ def _on_cluster(function: Callable[[Item], Any], items: Sequence[Item], address:
     except (OSError, ValueError) as error:
         raise InputError(f"no dask scheduler answers at {address} ({error})") from error
     with client:
+        if not client.nthreads():
+            tqdm.write(f"Waiting for a worker; start one with: dask worker {address}", file=sys.stderr)
         positions = {
             client.submit(_attempt_on_worker, function, position, item, __version__, pure=False): position
             for position, item in enumerate(items)

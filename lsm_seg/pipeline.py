@@ -18,7 +18,7 @@ from lsm_seg.io.images import clean_image, is_volume
 from lsm_seg.io.label_maps import Code
 from lsm_seg.io.layers import clean_layers
 from lsm_seg.io.scores import ScoreOptions, array_scores
-from lsm_seg.solvers.result import Result
+from lsm_seg.solvers.result import Result, shortfall
 from lsm_seg.stages import find_layers
 from lsm_seg.threads import use_threads
 
@@ -142,19 +142,6 @@ def infer(
         max_iter=max_iter,
         callback=callback,
     )
-
-
-def shortfall(result: Result, tol: float) -> str:
-    """What to tell a user whose run did not converge."""
-    reason = (
-        "it made no more progress" if result.stop_reason == "stalled" else "it reached the iteration limit"
-    )
-    gap = (
-        ""
-        if result.gap is None
-        else f" at a gap of {result.gap / result.labels.size:.2g} a pixel, short of {tol:g}"
-    )
-    return f"{result.solver} did not converge: {reason} after {result.iterations} iterations{gap}"
 
 
 def _given_classes(classes: Sequence[str] | str | Path | None) -> Classes | None:

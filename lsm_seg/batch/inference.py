@@ -18,14 +18,14 @@ from lsm_seg.batch.outputs import is_finished, result_files, write_result
 from lsm_seg.io.arrays import Shape, array_shape, read_array
 from lsm_seg.io.cache import StageCache, content_key
 from lsm_seg.io.classes import Classes
-from lsm_seg.io.images import image_shape, is_volume, read_image
+from lsm_seg.io.images import image_shape, is_turned, is_volume, read_image
 from lsm_seg.io.layers import clean_layers
 from lsm_seg.io.reading import about
 from lsm_seg.io.score_files import paired_file
 from lsm_seg.models import Recipe
-from lsm_seg.pipeline import infer, shortfall
+from lsm_seg.pipeline import infer
 from lsm_seg.report.panel import draw_panel
-from lsm_seg.solvers.result import Result
+from lsm_seg.solvers.result import Result, shortfall
 from lsm_seg.stages import UnarySource, find_layers
 
 _CERTIFICATE = (
@@ -100,6 +100,7 @@ class Inference:
             "version": __version__,
             "image": str(job.image),
             "shape": result.labels.shape,
+            "turned_upright": is_turned(job.image),
             "scores": description,
             **{name: _plain(getattr(result, name)) for name in _CERTIFICATE},
             "warning": shortfall(result, self.solving["tol"]) if result.converged is False else None,

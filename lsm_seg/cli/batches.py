@@ -45,7 +45,7 @@ def say(text: str, *, warning: bool = False) -> None:
     from tqdm import tqdm
 
     with tqdm.external_write_mode():
-        click.echo(text.encode(errors="replace").decode(), err=warning)
+        click.echo(text, err=warning)
 
 
 def shown(path: Path) -> Path:

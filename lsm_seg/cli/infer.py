@@ -33,6 +33,12 @@ def _outputs(_context: click.Context, _option: click.Parameter, text: str) -> tu
     return tuple(name for name in OUTPUTS if name in chosen)
 
 
+def _bytes(_context: click.Context, _option: click.Parameter, gigabytes: float | None) -> float | None:
+    if gigabytes is not None and not gigabytes > 0:
+        raise click.BadParameter(f"must be above 0, not {gigabytes:g}")
+    return gigabytes and gigabytes * 1e9
+
+
 @click.command()
 @images_argument
 @options.output_option()
@@ -58,7 +64,8 @@ def _outputs(_context: click.Context, _option: click.Parameter, text: str) -> tu
 @click.option("--force", is_flag=True, help="Redo images that are finished with the same settings.")
 @click.option(
     "--max-memory",
-    type=click.FloatRange(min=0, min_open=True),
+    type=float,
+    callback=_bytes,
     metavar="GB",
     help="Refuse an image that would need more.  [default: 80 % of the machine's]",
 )
@@ -101,7 +108,7 @@ def command(
         check_baseline(recipe)
     batch = Batch(images, output)
     announce_unary(unary, len(batch.images))
-    limit = max_memory * 1e9 if max_memory else default_limit()
+    limit = max_memory or default_limit()
     alone = len(batch.images) == 1
     inference = Inference(
         model,
@@ -138,8 +145,10 @@ def _summary(job: "Job", record: dict[str, Any], alone: bool) -> str:
     pixels = math.prod(record["shape"])
     seconds = f"{sum(record['seconds'].values()):.2f} s"
     gap = "no certificate" if record["gap"] is None else f"gap {record['gap'] / pixels:.1e} a pixel"
+    # Scores from the stored pixels of an upside-down picture would fit its shape, so say it.
+    image = f"{shown(job.image)}{' (turned upright by its EXIF tag)' * record['turned_upright']}"
     if not alone:
-        return f"{shown(job.image)} -> {job.name}.*: from {record['scores']}, {gap}, {seconds}"
+        return f"{image} -> {job.name}.*: from {record['scores']}, {gap}, {seconds}"
     largest = sorted(record["classes"], key=lambda entry: -entry["pixels"])[:6]
     shares = [f"{entry['name']} ({entry['pixels'] / pixels:.1%})" for entry in largest if entry["pixels"]]
     bound = "" if record["upper_bound"] is None else f"upper bound {record['upper_bound']:.1f}, "
@@ -147,7 +156,7 @@ def _summary(job: "Job", record: dict[str, Any], alone: bool) -> str:
     method = f"{record['settings']['model']} by {record['solver']}"
     return "\n".join(
         [
-            f"{shown(job.image)}: {size}, from {record['scores']}",
+            f"{image}: {size}, from {record['scores']}",
             f"  found  {', '.join(shares)}",
             f"  model  {method}: {bound}{gap}, {record['iterations']} iterations",
             f"  time   {seconds}: "

@@ -3,6 +3,7 @@
 import copy
 import functools
 import importlib
+import io
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -45,6 +46,11 @@ def _announcing_compilation(callback: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class _LazyGroup(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # A name that it cannot encode must not end a batch.
+            sys.stdout.reconfigure(errors="backslashreplace")
+        return super().main(*arguments, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(SUBCOMMANDS)
 
@@ -86,4 +92,8 @@ def main() -> None:
       lsm-seg demo
       lsm-seg infer photo.jpg --unary logits.npy -o out
       lsm-seg infer photos/ --unary masks/ -o out
+
+    \b
+    Tab completion (bash; for zsh or fish, write that instead):
+      eval "$(_LSM_SEG_COMPLETE=bash_source lsm-seg)"
     """

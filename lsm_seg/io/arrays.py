@@ -23,7 +23,8 @@ def as_array(values: Any, what: str) -> np.ndarray:
             values = values.float()
     array = np.asarray(values)
     if array.dtype.kind not in "buif":
-        raise InputError(f"{what} must be an array of real numbers, not {array.dtype.name}")
+        given = array.dtype.name if array.ndim else type(values).__name__
+        raise InputError(f"{what} must be an array of real numbers, not {given}")
     if array.size == 0:
         raise InputError(f"{what} must not be empty, but the shape is {array.shape}")
     return array.astype(array.dtype.newbyteorder("="), copy=False)

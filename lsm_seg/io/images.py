@@ -47,6 +47,12 @@ def read_image(path: Path | str, volume: bool | None = None) -> np.ndarray:
     """The clean image in a file. `volume` says if three axes are (D, H, W); a TIFF may say so itself."""
     path = Path(path)
     with reading(path, "an image"):
+        if _is_deep_colour_png(path):
+            import cv2  # Pillow drops the low byte, which holds most of a 12-bit camera's picture.
+
+            open_picture(path)  # For its errors; OpenCV only returns None.
+            flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
+            return clean_image(np.asarray(cv2.imdecode(np.fromfile(path, np.uint8), flags))[..., ::-1])
         if is_picture(path):
             picture = open_picture(path)
             deep = picture.mode.startswith(("I", "F"))
@@ -61,13 +67,20 @@ def image_shape(path: Path, volume: bool | None = None) -> Shape:
     with reading(path, "an image"):
         if is_picture(path):
             with Image.open(path, formats=_FORMATS) as picture:
-                # A PNG's own getexif decodes every pixel.
-                turned = Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1) in (5, 6, 7, 8)
+                turned = _orientation(picture) in (5, 6, 7, 8)
                 # For a TIFF, Pillow has turned the size already.
                 return picture.size if turned and picture.format != "TIFF" else picture.size[::-1]
         shape = array_shape(path)
         channel_axis = _channel_axis(shape, volume, _named_axes(path))
         return tuple(size for axis, size in enumerate(shape) if axis != channel_axis)
+
+
+def is_turned(path: Path) -> bool:
+    """Whether an EXIF tag makes the upright picture differ from the stored one."""
+    if not is_picture(path):
+        return False
+    with Image.open(path, formats=_FORMATS) as picture:
+        return _orientation(picture) in range(2, 9)
 
 
 def clean_image(image: Any, volume: bool | None = None) -> np.ndarray:
@@ -94,6 +107,17 @@ def as_rgb(image: np.ndarray) -> np.ndarray:
     if image.shape[-1] != 3:
         image = np.repeat(image.mean(axis=-1, keepdims=True, dtype=np.float32), 3, axis=-1)
     return image if image.dtype == np.uint8 else np.rint(image).astype(np.uint8)
+
+
+def _orientation(picture: Image.Image) -> int:
+    # A PNG's own getexif decodes every pixel.
+    return Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1)
+
+
+def _is_deep_colour_png(path: Path) -> bool:
+    with path.open("rb") as file:
+        header = file.read(26)
+    return header.startswith(b"\x89PNG") and header[24:] in (b"\x10\x02", b"\x10\x06")
 
 
 def _named_axes(path: Path) -> str:

@@ -37,6 +37,8 @@ def read_scores(path: Path, shape: Shape, options: ScoreOptions, key: str | None
 def stored_shape(path: Path, key: str | None = None) -> Shape:
     """The shape of what a score file holds, from its header."""
     with reading(path, _WHAT):
+        if path.suffix.lower() not in SCORE_SUFFIXES:
+            raise InputError(f"scores and masks must be saved as one of {' '.join(SCORE_SUFFIXES)}")
         if _is_textonboost(path):
             return textonboost_shape(path)
         return image_shape(path) if is_picture(path) else array_shape(path, key)

@@ -110,15 +110,16 @@ def picture_scores(picture: Image.Image, shape: Shape, options: ScoreOptions) ->
 
     transparent = None if codes.transparent is None else upright(codes.transparent)
     codes = replace(codes, pixels=upright(codes.pixels), transparent=transparent)
+    # Lossy compression tints a grey mask a little.
+    tinted = codes.coloured and np.ptp(np.asarray(picture.convert("RGB")), axis=-1).max() > 32
+    grey = upright(np.asarray(picture.convert("L"))) if codes.coloured else codes.pixels
     if picture.format == "JPEG":
-        grey = upright(np.asarray(picture.convert("L")))
-        tinted = codes.coloured and np.ptp(np.asarray(picture.convert("RGB")), axis=-1).max() > 32
         if tinted or 0 < grey.max() < 128:
             raise InputError("JPEG blurs label values and colours; it can hold only a black and white mask")
         return _soft_scores(grey, shape, options)
-    plain = not codes.coloured and codes.palette is None and transparent is None
-    if plain and options.kind == "auto" and not _holds_labels(codes.pixels, options):
-        return _soft_scores(codes.pixels, shape, options)
+    plain = not tinted and codes.palette is None and transparent is None
+    if plain and options.kind == "auto" and not _holds_labels(grey, options):
+        return _soft_scores(grey, shape, options)
     return _mask_scores(codes, shape, options)
 
 

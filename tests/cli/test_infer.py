@@ -9,9 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
+from click.testing import CliRunner
+from PIL import ExifTags, Image
 from scipy.stats import entropy
 
+from lsm_seg.cli.main import main
 from lsm_seg.io.classes import MSRC_CLASSES
 from lsm_seg.pipeline import segment
 from tests.scenes import run, scene, snapshot
@@ -75,6 +77,21 @@ def test_a_mask_keeps_its_values_and_colours(mode):
     assert mode == "RGB" or np.mean(np.asarray(labels) == values[TRUTH]) > 0.98
 
 
+def test_an_upside_down_picture_is_turned_and_that_is_said():
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 3
+    Image.fromarray(IMAGE[::-1, ::-1]).save("turned.png", exif=exif)
+    assert "EXIF" not in run(INFER).output
+    assert "EXIF" in run("infer turned.png --unary scores/0.npy").output
+    np.testing.assert_array_equal(np.load("out/turned.marginals.npy"), np.load("out/0.marginals.npy"))
+
+
+def test_a_name_that_the_terminal_cannot_show():
+    Path("photos/0.png").rename("牛.png")
+    result = CliRunner("cp1252").invoke(main, "infer 牛.png --unary scores/0.npy --no-cache")
+    assert result.exit_code == 0 and (OUT / "牛.labels.png").exists()
+
+
 def test_a_tree_writes_its_inner_nodes():
     Path("classes.txt").write_text("sky\ngrass\nbox\n")
     Path("mine.yaml").write_text("gamma: 1\ntree: {nodes: [{stuff: [sky, grass]}, box]}")
@@ -134,6 +151,8 @@ def test_no_file_of_other_settings_is_left_beside_a_record():
         (f"{INFER} --solver newton", 2, "--solver"),
         (f"{INFER} --outputs labels,pictures", 2, "pictures"),
         (f"{INFER} --max-memory 0.1", 1, "--max-memory"),
+        (f"{INFER} --max-memory nan", 2, "--max-memory"),
+        ("infer photos/0.png --unary out/0.json", 1, "must be saved as one of .npy"),
         (f"{INFER} -o cut.npy/out", 1, "cannot write"),
     ],
 )

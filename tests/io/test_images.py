@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 import tifffile
@@ -27,6 +28,10 @@ COLOUR_FILES = {
     "cmyk.tif": PICTURE.convert("CMYK").save,
     "lzw.tif": lambda path: PICTURE.save(path, compression="tiff_lzw"),
     "deep.tif": lambda path: tifffile.imwrite(path, DEEP, byteorder=">"),
+    "deep.png": lambda path: cv2.imwrite(str(path), DEEP[..., ::-1]),
+    "12-bit.png": lambda path: cv2.imwrite(
+        str(path), np.rint(RGB[..., ::-1] * (4095 / 255)).astype(np.uint16)
+    ),
     "float.tif": lambda path: tifffile.imwrite(path, RGB / np.float32(255), photometric="rgb"),
     "planar.tif": lambda path: tifffile.imwrite(
         path, RGB.transpose(2, 0, 1), photometric="rgb", planarconfig="separate"

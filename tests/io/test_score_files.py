@@ -81,6 +81,7 @@ def test_pickled_arrays_are_not_loaded(tmp_path):
         ("a.png", BOX, (0, 255), 1e-6),
         ("a.tif", BOX.astype(np.float32), (0, 1), 1e-6),
         ("a.png", BOX * np.uint16(65535), (0, 65535), 1e-6),
+        ("a.webp", BOX * np.uint8(255), (0, 255), 0.08),
         ("a.jpg", BOX * np.uint8(255), (0, 255), 0.08),
         ("a.jpg", np.dstack([BOX * np.uint8(255)] * 3), (0, 255), 0.08),
     ],
