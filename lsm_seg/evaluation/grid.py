@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, RootModel
 
 from lsm_seg.baselines import check_baseline
 from lsm_seg.errors import InputError
@@ -22,8 +22,7 @@ class _GridFile(Settings):
     models: Annotated[dict[str, dict[str, Any] | None], Field(min_length=1)]
 
 
-class _Entry(Settings):
-    axes: dict[str, Annotated[list[float], Field(min_length=1)]]
+_Axes = RootModel[dict[str, Annotated[list[float], Field(min_length=1)]]]
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,9 @@ class Search:
 def read_grids(paths: Sequence[Path]) -> list[Search]:
     searches: dict[str, Search] = {}
     for path in paths:
-        for model, entry in validated(_GridFile, read_yaml(path), path).models.items():
+        if "models" not in (content := read_yaml(path)):
+            raise InputError(f"{path}: a grid names its models, as in models: {{pair: {{gamma: [0.5, 1]}}}}")
+        for model, entry in validated(_GridFile, content, path).models.items():
             with about(path), about(model):
                 search = _search(model, entry or {}, path.parent, searches)
                 if searches.setdefault(search.name, search) is not search:
@@ -76,9 +77,10 @@ def _search(model: str, entry: dict[str, Any], folder: Path, earlier: Mapping[st
         for key, value in entry.items()
         if key not in inherited
     }
-    axes = {
-        key: list(dict.fromkeys(values)) for key, values in validated(_Entry, {"axes": listed}).axes.items()
-    }
+    for key, value in entry.items():
+        if isinstance(value, str) and "," in value:
+            raise InputError(f"{key}: write several values in brackets, like [0.5, 1], not {value}")
+    axes = {key: list(dict.fromkeys(values)) for key, values in validated(_Axes, listed).root.items()}
     search = Search(name, base, axes, inherited)
     for choice in search.choices:
         check_baseline(base.override(choice))

@@ -84,6 +84,7 @@ def _draw(panels: Mapping[str, Mapping[str, Curve]], settings: Mapping[str, str]
     lines = {}
     for position, (title, curves) in enumerate(panels.items(), start=1):
         axes = figure.add_subplot(rows, columns, position, title=title, **settings)
+        axes.xaxis.set_major_formatter("{x:g}")  # A log axis would write TeX, which is off for users' names.
         if diagonal:
             axes.plot([0, 1], [0, 1], ":", color="grey")
         for index, (model, curve) in enumerate(curves.items()):

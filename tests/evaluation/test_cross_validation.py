@@ -114,7 +114,9 @@ def test_the_other_shipped_grids_load(monkeypatch):
     [
         ("pair: {gama: [1]}", "pair: gama: unknown key"),
         ("pair: {gamma: []}", "gamma"),
-        ("pair: {gamma: [1, one]}", "gamma.*not one"),
+        ("pair: {gamma: [1, one]}", "pair: gamma.1: .*not one"),
+        ("pair:\n    gamma: 0.5, 1", "in brackets"),
+        ("pair: {gamma: [nan]}", "finite"),
         ("pair: {gamma: [-1]}", "gamma"),
         ("pair: {gamma: {from: bp}}", "an earlier model"),
         ("pairs: {}", "neither a file"),

@@ -1,3 +1,4 @@
+import base64
 import csv
 import html
 import json
@@ -5,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -81,6 +83,14 @@ def test_the_page_in_a_browser(folder):
     assert [MODEL, f"{100 * accuracy:.2f}"] in [row[:2] for row in seen["rows"]]
     assert CLASS in [row[0] for row in seen["rows"]]
     assert seen["overflow"] == 0
+
+
+def test_the_charts_show_plain_numbers_and_names(folder):
+    page = (folder / "out" / "report.html").read_text(encoding="utf-8")
+    roc = base64.b64decode(re.search(r'svg\+xml;base64,([^"]*)', page)[1])
+    texts = {element.text for element in ElementTree.fromstring(roc).findall(".//{*}text")}
+    assert {"0.001", "0.1"} <= texts
+    assert [text for text in texts if "$" in text] == [MODEL]
 
 
 def test_names_stay_text_in_a_spreadsheet(folder):
