@@ -56,7 +56,7 @@ def losses_by_temperature(result, truth):
 
 
 def pixel_sums(result, truth, temperature):
-    """Pixels, right ones and two losses, overall and in the band; then entropy histograms, wrong and right."""
+    """Pixels, right ones and two losses, overall and in the band; entropy histograms, wrong and right."""
     scored = truth >= 0
     in_band, marginals = trimap_rings(truth, [BAND])[scored] == 0, result.marginals[scored]
     right = (result.labels == truth)[scored]

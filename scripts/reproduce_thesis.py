@@ -6,6 +6,7 @@ where it stopped.
 """
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,11 +17,12 @@ import yaml
 
 from lsm_seg.evaluation.objective import bootstrap_interval
 from lsm_seg.io.atomic import write_text
+from lsm_seg.models import preset_text
 from lsm_seg.report.tables import ABSENT, HEADINGS, Table, figure
 
 CONFIGS = Path(__file__).resolve().parents[1] / "configs"
 WIDTHS = ("0", "5", "10", "20")
-WIDE = "3-layer, wide grid"
+WIDE = "3-layer-wide"
 # Zhang 2015, Tables 6.3, 6.1 and 6.2. Its last two rows are Krähenbühl and Koltun's figures.
 THESIS = {
     "unary": ("83.71 ± 1.81", ".825 .860 .884 .911", "3.01 2.39 2.00 1.55"),
@@ -34,6 +36,9 @@ THESIS = {
     "dense-crf": ("88.2 ± 0.7", ABSENT, ABSENT),
     "robust-pn": ("86.5 ± 1.0", ABSENT, ABSENT),
 }
+# What --thin keeps of the costlier grids, and of the rows on all of Test.
+THINNED = {}
+THINNED_TEST = "unary,pair,bp,mean-field,3-layer"
 
 
 def run(output, *arguments):
@@ -43,19 +48,27 @@ def run(output, *arguments):
     return json.loads((output / "metrics.json").read_bytes())
 
 
-def cross_validate(folder, common):
-    """The thesis's grid, with the wide grid's 3-layer as one more row."""
-    wide = yaml.safe_load((CONFIGS / "grid-wide.yaml").read_bytes())["models"]["3-layer"]
-    write_text(folder / "wide.yaml", yaml.safe_dump({"models": {"3-layer": wide}}))
-    # One folder for both, so that the settings which they share are solved once.
-    extra = run(folder, "cv", f"--grid={folder / 'wide.yaml'}", *common)
-    summary = run(
-        folder, "cv", f"--grid={CONFIGS / 'grid.yaml'}", f"--grid={CONFIGS / 'grid-baselines.yaml'}", *common
-    )
-    for part in ("models", "images"):
-        summary[part][WIDE] = extra[part]["3-layer"]
-    summary["cv"]["models"][WIDE] = extra["cv"]["models"]["3-layer"]
-    return summary
+def grid(name):
+    return yaml.safe_load((CONFIGS / name).read_bytes())["models"]
+
+
+def cross_validate(folder, common, thin):
+    """The thesis's grid and the baselines', with the wide grid's 3-layer as one more row."""
+    models = grid("grid.yaml") | grid("grid-baselines.yaml") | {WIDE: grid("grid-wide.yaml")["3-layer"]}
+    models = {name: axes | (THINNED.get(name, {}) if thin else {}) for name, axes in models.items()}
+    # A grid names each model once, so the second 3-layer is a model file.
+    write_text(folder / f"{WIDE}.yaml", preset_text("3-layer"))
+    models[f"{WIDE}.yaml"] = models.pop(WIDE)
+    write_text(folder / "grid.yaml", yaml.safe_dump({"models": models}, sort_keys=False))
+    return run(folder / "cv", "cv", f"--grid={folder / 'grid.yaml'}", *common)
+
+
+def evaluate(folder, common, thin):
+    # The presets' settings lie in the grid, so cross-validation has solved some of the images.
+    if not (folder / "test").exists():
+        (folder / "test").mkdir()
+        shutil.copy(folder / "cv" / "progress.sqlite", folder / "test")
+    return run(folder / "test", "evaluate", f"--model={THINNED_TEST if thin else 'thesis'}", *common)
 
 
 def beside_thesis(title, column, summaries, cell):
@@ -134,19 +147,19 @@ def tables(cv, test):
 @click.command(help=__doc__)
 @click.option("--data", type=click.Path(), help="MSRC-21's folder, with the refined truth.")
 @click.option("--unary", "unaries", multiple=True, default=["texton", "dinov2"], show_default=True)
+@click.option(
+    "--thin", is_flag=True, help="Leave out part of the costlier grids, and some rows on all of Test."
+)
 @click.option("--limit", type=int, help="Fewer images in every run, for a quick look.")
+@click.option("--threads", type=int, help="Cores to use.  [default: all]")
 @click.option("-o", "--output", type=click.Path(path_type=Path), default="out/thesis", show_default=True)
-def reproduce(data, unaries, limit, output):
+def reproduce(data, unaries, thin, limit, threads, output):
     cv, test = {}, {}
     for unary in unaries:
-        name, common = (
-            Path(unary).stem,
-            [f"--unary={unary}", "--truth=refined", *[f"--data={data}"] * bool(data)],
-        )
-        cv[name] = cross_validate(output / name / "cv", [*common, f"--limit={limit or 93}"])
-        test[name] = run(
-            output / name / "test", "evaluate", "--model=thesis", *common, *[f"--limit={limit}"] * bool(limit)
-        )
+        name, given = Path(unary).stem, {"unary": unary, "data": data, "threads": threads, "limit": limit}
+        common = ["--truth=refined", *(f"--{key}={value}" for key, value in given.items() if value)]
+        cv[name] = cross_validate(output / name, ["--limit=93", *common], thin)
+        test[name] = evaluate(output / name, common, thin)
     text = "\n\n".join(table.markdown() for table in tables(cv, test)) + "\n"
     write_text(output / "tables.md", text)
     click.echo(text)
