@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from lsm_seg.io.images import IMAGE_SUFFIXES
 from lsm_seg.io.label_maps import Code
 from lsm_seg.io.msrc import IMAGES, SPLITS, TRUTHS, Msrc, find_msrc, split_names
 from lsm_seg.io.reading import reading
-from lsm_seg.io.truth import read_truth
+from lsm_seg.io.truth import foreground_value, read_truth
 
 _TRUTH_ENDING = re.compile(r"[_.-](hq)?(gt|truth|mask|labels?)$", re.IGNORECASE)
 
@@ -54,6 +54,9 @@ class Dataset:
             return MSRC_CLASSES
         if self.truth in TRUTHS:
             raise InputError(f"the truth has MSRC's 21 classes, but the scores have {len(scored)} others")
+        if scored.values in ((0, 1), (0, 255)) and 255 not in self.samples[0].ignore:
+            found = foreground_value(sample.truth for sample in self.samples)
+            return replace(scored, values=(0, found)) if found else scored
         # Colours that were only lent to 21 unnamed classes must not decide how a palette is read.
         return numbered if unnamed and scored.colours == MSRC_CLASSES.colours else scored
 

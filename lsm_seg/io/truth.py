@@ -1,6 +1,6 @@
 """A user's truth images: label maps in which some pixels are not to be scored."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +12,22 @@ from lsm_seg.io.label_maps import VOID, Code, decode_labels, read_codes
 from lsm_seg.io.reading import about
 
 _USUAL_VOID = (255, -1)
+
+
+def foreground_value(paths: Iterable[Path]) -> int | None:
+    """Whether binary masks mark their second class with 1 or with 255; None if they hold neither.
+
+    No single file can tell: where others hold a 1, its 255 is void.
+    """
+    found = None
+    for path in paths:
+        with suppress(InputError):  # Named when its image is scored.
+            codes = read_codes(path)
+            if not codes.coloured and (codes.pixels == 1).any():
+                return 1
+            if not codes.coloured and (codes.pixels == 255).any():
+                found = 255
+    return found
 
 
 def read_truth(path: Path, classes: Classes, ignore: Collection[Code] = ()) -> np.ndarray:

@@ -116,6 +116,26 @@ def test_folders_of_truth_score_as_msrc_s_own(run, mini):
     assert "the value 99" in run("evaluate", "--model", "bp", "--truth", "indexed", exit_code=1).stderr
 
 
+def test_binary_truth_scores_the_same_however_it_marks_the_object(run, mini):
+    kinds = {
+        "ones": lambda cow: cow.astype(np.uint8),
+        "white": lambda cow: 255 * cow.astype(np.uint8),
+        "bits": lambda cow: cow,
+        "void": lambda cow: np.where(cow, 1 if name == NAMES[1] else 255, 0).astype(np.uint8),
+    }
+    for folder in (*kinds, "sigmoid"):
+        Path(folder).mkdir()
+    cows = {name: Msrc(mini).truth(name) == 3 for name in NAMES[:2]}
+    for name, cow in cows.items():
+        np.save(f"sigmoid/{name}.npy", np.load(mini / "scores" / f"{name}.npy")[..., 3])
+        for kind, paint in kinds.items():
+            Image.fromarray(paint(cow)).save(f"{kind}/{name}.png")
+    options = ["--images", mini / "Images", "--unary", "sigmoid", "--model", "unary"]
+    found = {kind: figures(run("evaluate", *options, "--truth", kind))["unary"]["all"] for kind in kinds}
+    assert found["ones"] == found["white"] == found["bits"] and found["ones"]["pixels"] == 2 * cow.size
+    assert found["void"]["pixels"] == 2 * cow.size - cows[NAMES[0]].sum()
+
+
 def test_a_split_file_reads_the_same_however_it_was_saved(mini):
     Path("split.txt").write_bytes(
         f'\ufeff{NAMES[2]}.bmp\r\n\r\n# a note\r\n "{NAMES[0]}",\r\nImages\\{NAMES[2]}'.encode()
