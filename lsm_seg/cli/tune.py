@@ -22,10 +22,9 @@ _USUAL_TRIALS, _USUAL_SECONDS = 60, 240
     "--objective",
     "goals",
     multiple=True,
-    default=["accuracy"],
     metavar="METRIC[@WIDTH]",
     help="accuracy, class_accuracy, miou, kl or ece; accuracy@5 is in the trimap of width 5. "
-    "Repeat it to weigh several alike.  [default: accuracy]",
+    "Repeat it to weigh several alike.  [default: accuracy and kl]",
 )
 @click.option("--trials", type=click.IntRange(min=1), metavar="N", help="Stop after N trials.")
 @click.option(
@@ -94,7 +93,8 @@ def command(
 
     if trials is None and seconds is None:
         trials, seconds = _USUAL_TRIALS, _USUAL_SECONDS
-    start, objectives = load_recipe(model or DEFAULT_MODEL), [Objective.parse(goal) for goal in goals]
+    start = load_recipe(model or DEFAULT_MODEL)
+    objectives = [Objective.parse(goal) for goal in goals] or tuning.usual_objectives(start)
     ranges = tuning.search_ranges(start, objectives, fix, limits)
     widths = [objective.width for objective in objectives if objective.width is not None]
     for unary in unaries:
@@ -107,7 +107,7 @@ def command(
     ]
     deadline = None if seconds is None else began + seconds
     found = tuning.tune(benches, start, ranges, objectives, holdout=holdout, trials=trials, deadline=deadline)
-    origin = f"Tuned by lsm-seg tune for {' and '.join(goals)} in {len(found.trials)} trials"
+    origin = f"Tuned by lsm-seg tune for {' and '.join(map(str, objectives))} in {len(found.trials)} trials"
     scoring.write_model(output / "tuned.yaml", found.recipe, origin, benches)
     summary = tuning.summarise_tuning(benches, start, found, objectives)
     write_json(output / "tuning.json", summary)

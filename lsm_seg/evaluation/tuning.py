@@ -4,7 +4,6 @@ import itertools
 import time
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -34,6 +33,12 @@ class Tuning:
     trials: list[dict[str, Any]]
     fitted: list[Sample]
     held_out: list[Sample]
+
+
+def usual_objectives(recipe: Recipe) -> list[Objective]:
+    """KL too where the model gives probabilities, since accuracy alone would let them drift."""
+    probabilistic = recipe.method != "robust-pn" and recipe.epsilon > 0
+    return [Objective("accuracy"), *[Objective("kl")] * probabilistic]
 
 
 def search_ranges(
@@ -66,10 +71,10 @@ def search_ranges(
 
 
 def value_of(recipe: Recipe, key: str) -> float:
-    def step(holder: Any, part: str) -> Any:
-        return holder[int(part)] if part.isdigit() else getattr(holder, part)
-
-    return float(reduce(step, key.split("."), recipe))
+    holder: Any = recipe
+    for part in key.split("."):
+        holder = holder[int(part)] if part.isdigit() else getattr(holder, part)
+    return float(holder)
 
 
 def scores_alone(recipe: Recipe) -> Recipe:

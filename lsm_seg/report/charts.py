@@ -89,7 +89,7 @@ def _draw(panels: Mapping[str, Mapping[str, Curve]], settings: Mapping[str, str]
             axes.plot([0, 1], [0, 1], ":", color="grey")
         for index, (model, curve) in enumerate(curves.items()):
             if curve:
-                style = {"color": f"C{index}", "linestyle": ("-", "--")[index // 10 % 2]}
+                style: Any = {"color": f"C{index}", "linestyle": ("-", "--")[index // 10 % 2]}
                 (lines[model],) = axes.plot(*curve, marker="." if len(curve[0]) < 30 else "", **style)
     figure.legend(lines.values(), lines, loc="outside right upper", frameon=False)
     svg = io.BytesIO()

@@ -54,6 +54,7 @@ def test_trials_stay_in_a_given_range(tune):
 def test_no_time_means_no_gain_and_says_so(tune):
     result = tune("--seconds", 0, "--holdout", 0)
     assert len(result.summary["trials"]) == 1
+    assert [check["objective"] for check in result.summary["checks"]] == ["accuracy", "kl"]
     assert "No gain over the starting model" in result.stdout and "No image was held out" in result.stdout
 
 
