@@ -140,9 +140,12 @@ def _check_complete(samples: list[Any], folder: Path | None) -> None:
     """Evaluation passes over an image without truth; here every sample, and all of `folder`, needs one."""
     from lsm_seg.batch.inputs import find_images
 
+    for sample in samples:
+        if not sample.image.exists():
+            raise InputError(f"{sample.image}: there is no image of this name, although it is listed")
     used = {path.resolve() for sample in samples for path in (sample.image, sample.truth)}
     unlabelled = [image for image in find_images([folder] if folder else []) if image.resolve() not in used]
-    unlabelled += [sample.image for sample in samples if sample.image.exists() and not sample.truth.exists()]
+    unlabelled += [sample.image for sample in samples if not sample.truth.exists()]
     if unlabelled:
         others = f", nor have {len(unlabelled) - 1} others" if len(unlabelled) > 1 else ""
         raise InputError(

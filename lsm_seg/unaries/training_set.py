@@ -45,7 +45,8 @@ def find_classes(label_maps: Sequence[Path], void: Collection[Code]) -> Classes:
             )
     if coloured:
         return Classes.named((f"#{bytes(colour).hex()}" for colour in sorted(colours)), sorted(colours))
-    values = tuple(sorted(by_value))
+    # Beside a 1, 255 is the usual mark of unlabelled pixels. Without, it is the white of a mask.
+    values = tuple(sorted(by_value.keys() - ({255} if 1 in by_value else set())))
     shown = tuple(by_value[value] for value in values)
     # Greys a level apart, or one spare colour given twice, would not tell the classes apart in a picture.
     if len({tuple(part // 16 for part in colour) for colour in shown}) < len(values):
