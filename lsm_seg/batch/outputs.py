@@ -75,7 +75,9 @@ def read_record(path: Path) -> dict[str, Any] | None:
 def is_finished(path: Path, key: str, wanted: Collection[str]) -> bool:
     """Whether the record at `path` is of this very work, and the files that it lists are still whole."""
     record = read_record(path)
-    if not record or record.get("key") != key or not set(wanted) <= set(record["outputs"]):
+    if not record or (record.get("format"), record.get("key")) != (RECORD_FORMAT, key):
+        return False
+    if not set(wanted) <= set(record["outputs"]):
         return False
     files = {path.with_suffix(f".{ending}"): size for ending, size in record["files"].items()}
     return all(file.is_file() and file.stat().st_size == size for file, size in files.items())

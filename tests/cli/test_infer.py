@@ -152,13 +152,14 @@ def test_no_file_of_other_settings_is_left_beside_a_record():
         (f"{INFER} --outputs labels,pictures", 2, "pictures"),
         (f"{INFER} --max-memory 0.1", 1, "--max-memory"),
         (f"{INFER} --max-memory nan", 2, "--max-memory"),
-        ("infer photos/0.png --unary out/0.json", 1, "must be saved as one of .npy"),
+        ("infer photos/0.png --unary logits.pt", 1, "must be saved as one of .npy"),
         (f"{INFER} -o cut.npy/out", 1, "cannot write"),
     ],
 )
 def test_bad_input_gives_one_line_and_leaves_earlier_results(command, status, message):
     Path("cut.npy").write_bytes(Path("scores/0.npy").read_bytes()[:1000])
     np.save("nan.npy", np.where(LOGITS > 3, np.nan, LOGITS))
+    Path("logits.pt").touch()
     np.save("small.npy", LOGITS[:40])
     run(INFER)
     before = snapshot(OUT)
