@@ -107,7 +107,7 @@ def _select(
     if np.isnan(losses).any():
         raise InputError(f"these images' truth gives no {objective} to choose by")
     by_fold = losses[:, 1:].argmin(axis=0).tolist()
-    held_out: dict[int, Tally] = {}
+    held_out: dict[np.integer, Tally] = {}
     for fold, choice in zip(folds, by_fold, strict=True):
         held_out |= dict(
             zip(fold, bench.tallies(recipes[choice], [samples[index] for index in fold]), strict=True)
