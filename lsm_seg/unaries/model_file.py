@@ -76,7 +76,7 @@ def save_unary_model(model: UnaryModel, path: Path) -> None:
     }
     arrays: dict[str, Any] = {_HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8)}
     with atomic_write(path) as file:
-        np.savez(file, **arrays, **model.scorer.arrays())
+        np.savez(file, **(arrays | model.scorer.arrays()))
 
 
 def _scorer(kind: str, arrays: dict[str, np.ndarray], backbone: str | Path | None) -> Scorer:

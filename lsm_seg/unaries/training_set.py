@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from lsm_seg.errors import InputError
-from lsm_seg.io.classes import Classes
+from lsm_seg.io.classes import Classes, Colour
 from lsm_seg.io.images import read_image
 from lsm_seg.io.label_maps import VOID, Code, read_label_map
 from lsm_seg.io.reading import about
@@ -32,7 +32,8 @@ class LabelledImage(Protocol):
 
 def find_classes(label_maps: Sequence[Path], void: Collection[Code]) -> Classes:
     """Every value, or every colour if the maps are colour-coded, that appears in any of them."""
-    by_value, colours, coloured = {}, set(), False
+    by_value: dict[int, Colour] = {}
+    colours, coloured = set(), False
     for path in label_maps:
         own = read_label_map(path, void=[*void, VOID]).classes
         coloured |= any(name.startswith("#") for name in own.names)

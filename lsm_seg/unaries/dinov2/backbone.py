@@ -82,12 +82,13 @@ def _read_network(source: str) -> Any:
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
-                network, report = Dinov2Model.from_pretrained(
+                loaded: Any = Dinov2Model.from_pretrained(
                     source, use_safetensors=True, local_files_only=local, output_loading_info=True
                 )
         except Exception as error:  # The hub's client, the file readers and torch each have their own types.
             reason = str(error).strip().partition("\n")[0]
             continue
+        network, report = loaded
         if not report["missing_keys"]:
             return network
         reason = "its weights are not DINOv2's"
