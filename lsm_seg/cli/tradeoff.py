@@ -1,0 +1,107 @@
+"""`lsm-seg tradeoff`."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from lsm_seg.cli import options
+from lsm_seg.cli.batches import Batch, announce_unary, images_argument, say
+from lsm_seg.errors import InputError
+
+if TYPE_CHECKING:
+    from lsm_seg.batch.inputs import Job
+    from lsm_seg.io.cache import StageCache
+    from lsm_seg.stages import UnarySource
+
+
+def _numbers(_context: click.Context, _option: click.Parameter, text: str) -> list[float]:
+    try:
+        numbers = sorted(set(map(float, text.split(","))))
+    except ValueError:
+        numbers = [math.nan]
+    if not all(0 <= number < math.inf for number in numbers):
+        raise click.BadParameter(f"write numbers of at least 0, like 0.1,1,10, not {text!r}")
+    return numbers
+
+
+def _follow_job(job: "Job", **settings: Any) -> Any:
+    from lsm_seg.evaluation.tradeoff import follow_image
+
+    return follow_image(job.image, **settings)
+
+
+@click.command()
+@images_argument
+@options.output_option("out/tradeoff")
+@click.option(
+    "--model", default="3-layer", show_default=True, metavar="NAME|FILE", help="A preset or a file."
+)
+@click.option(
+    "--epsilons",
+    default="0.001,0.01,0.1,0.3,1,3,10,30,100,200",
+    show_default=True,
+    metavar="E,E,...",
+    callback=_numbers,
+    help="The smoothing strengths to compare.",
+)
+@click.option(
+    "--gaps",
+    default="0.1,0.01,0.001",
+    show_default=True,
+    metavar="G,G,...",
+    callback=_numbers,
+    help="The gaps to reach, as shares of an image's largest.",
+)
+@click.option(
+    "--max-iter", type=click.IntRange(min=1), default=100, show_default=True, help="Iterations for each ε."
+)
+@options.unary_options
+@options.threads_option
+@options.cache_options
+def command(
+    images: Sequence[Path],
+    output: Path,
+    model: str,
+    epsilons: list[float],
+    gaps: list[float],
+    max_iter: int,
+    unary: "UnarySource",
+    cache: "StageCache",
+) -> None:
+    """Run Frank-Wolfe at several ε, and draw the thesis's Figure 6.5 as tradeoff.png.
+
+    The curves are means over the images; tradeoff.json holds them as numbers.
+
+    \b
+    Examples:
+      lsm-seg tradeoff photos/ --unary scores/
+      lsm-seg tradeoff photo.png --epsilons 0.1,1,10 --max-iter 50
+    """
+    from lsm_seg.evaluation.tradeoff import Tradeoff
+    from lsm_seg.io.atomic import atomic_write, write_json
+    from lsm_seg.models import load_recipe
+    from lsm_seg.report.tradeoff import draw_tradeoff
+
+    recipe = load_recipe(model)
+    if recipe.method != "submodular":
+        raise InputError(f"{model} is a baseline, which has no ε; choose a log-supermodular model")
+    batch = Batch(images, output)
+    announce_unary(unary, len(batch.images))
+    work = partial(
+        _follow_job, unary=unary, recipe=recipe, cache=cache, epsilons=epsilons, iterations=max_iter
+    )
+    courses = dict(sorted((str(job.image), course) for job, course in batch.run(work)))
+    if courses:
+        tradeoff = Tradeoff.of(epsilons, list(courses.values()))
+        with atomic_write(output / "tradeoff.png") as file:
+            file.write(draw_tradeoff(tradeoff, gaps))
+        write_json(output / "tradeoff.json", tradeoff.summary(gaps) | {"model": model, "images": [*courses]})
+        say(f"{'Iterations to a gap of':>22}" + "".join(f"{gap:>8g}" for gap in gaps))
+        for epsilon, *needed in zip(epsilons, *map(tradeoff.iterations_to, gaps), strict=True):
+            say(f"{f'epsilon {epsilon:g}':>22}" + "".join(f"{count or '-':>8}" for count in needed))
+        say(f"Wrote {output / 'tradeoff.png'} and tradeoff.json.")
+    batch.finish()
