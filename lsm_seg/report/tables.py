@@ -143,9 +143,12 @@ def main_tables(summary: Summary) -> list[Table]:
 
 
 def data_line(data: Summary) -> str:
-    sampled = f" of {data['available']} (seed {data['seed']})" if data["images"] != data["available"] else ""
+    failed = len(data["failures"])
+    reasons = [f"seed {data['seed']}"] if data["images"] + failed < data["available"] else []
+    reasons += [f"{failed} left out"] if failed else []
+    part = f" of {data['available']} ({', '.join(reasons)})" if reasons else ""
     return (
-        f"Images: {data['images']}{sampled}, split {data['split']}. Truth: {data['truth']}. "
+        f"Images: {data['images']}{part}, split {data['split']}. Truth: {data['truth']}. "
         f"Unary: {data['unary']}, read as {data['scores']}."
     )
 
@@ -154,8 +157,8 @@ def data_warnings(data: Summary) -> list[str]:
     seen = len(data["seen_in_training"])
     warning = f"Warning: the unary {data['unary']} was trained on {seen} of these images."
     return [
-        *(f"Left out {name}: {reason}" for name, reason in data["failures"].items()),
         *[warning] * bool(seen),
+        *(f"Left out {name}: {reason}" for name, reason in data["failures"].items()),
     ]
 
 

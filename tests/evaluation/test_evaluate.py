@@ -93,6 +93,7 @@ def test_bad_images_are_named_and_left_out_for_every_model(run, mini):
     result = run("evaluate", *options, exit_code=1)
     assert list(result.summary["data"]["failures"]) == sorted(NAMES[:3])
     assert all(f"Left out {name}" in result.stderr for name in NAMES[:3])
+    assert "Images: 5 of 8 (3 left out)," in result.stdout
     Path("good.txt").write_text("\n".join(NAMES[3:]))
     assert figures(result) == figures(run("evaluate", *options, "--split", "good.txt", output="good"))
 
