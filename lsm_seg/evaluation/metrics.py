@@ -34,6 +34,8 @@ class Pool:
             return None
         if name == "kl":
             return float(self._sum("log_loss") / self.pixels)
+        if name == "confidence":
+            return float(self.calibration[1].sum() / self.pixels)
         return float(np.abs(self.calibration[1] - self.calibration[2]).sum() / self.pixels)
 
     def by_class(self, name: str) -> np.ndarray:

@@ -14,6 +14,8 @@ from lsm_seg.evaluation.trimap import band_names
 from lsm_seg.models import Recipe
 
 SUMMARY_FORMAT = 1
+# ECE has no sign. Beside the accuracy, the confidence tells which way a model errs.
+_REPORTED = (*METRICS, "confidence")
 Summary = dict[str, Any]
 Pools = dict[str, dict[str, Pool]]  # By model, then by band.
 
@@ -69,7 +71,7 @@ def summarise(
     return summary
 
 
-def _by_band(bands: Mapping[str, Pool], in_trimaps: Sequence[str] = METRICS) -> Summary:
+def _by_band(bands: Mapping[str, Pool], in_trimaps: Sequence[str] = _REPORTED) -> Summary:
     whole = bands["all"]
     effort = {
         # The median, since each process's first image also pays for loading the kernels.
@@ -77,7 +79,7 @@ def _by_band(bands: Mapping[str, Pool], in_trimaps: Sequence[str] = METRICS) -> 
         "stopped_short": sum(tally.stopped_short for tally in whole.tallies),
     }
     trimaps = {band: _figures(pool, in_trimaps) for band, pool in bands.items() if band != "all"}
-    return {"all": _figures(whole, METRICS) | effort, **trimaps}
+    return {"all": _figures(whole, _REPORTED) | effort, **trimaps}
 
 
 def _figures(pool: Pool, metrics: Sequence[str]) -> Summary:

@@ -62,6 +62,7 @@ def test_metrics_agree_with_scikit_learn(kind, rings):
         "class_accuracy": sklearn.balanced_accuracy_score(truth, labels),
         "miou": sklearn.jaccard_score(truth, labels, labels=present, average="macro"),
         "kl": -np.log(np.maximum(marginals[np.arange(len(truth)), truth], 1e-8)).mean(),
+        "confidence": top.mean(),
         "ece": sum(
             np.mean(bins == k) * abs(np.mean((top - (labels == truth))[bins == k])) for k in set(bins)
         ),
