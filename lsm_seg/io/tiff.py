@@ -1,4 +1,4 @@
-"""TIFF files: tifffile knows their axes and number types, Pillow their colour models and codecs."""
+"""TIFF files: tifffile knows their axes and number types, Pillow their colour models."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,6 @@ class TiffLayout:
     shape: tuple[int, ...]
     axes: str  # tifffile's letters: Y and X, Z for depth, C or S for channels, I or Q where it is not said
     is_picture: bool  # one page with a palette, inks, a rotation or transparency, which Pillow resolves
-    needs_pillow: bool  # compressed in a way that tifffile alone cannot undo, such as LZW
 
 
 def tiff_layout(path: Path) -> TiffLayout:
@@ -24,17 +23,10 @@ def tiff_layout(path: Path) -> TiffLayout:
         plain = page.photometric in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
         transparent = page.dtype == np.uint8 and page.samplesperpixel == 2 and any(page.extrasamples)
         special = not plain or transparent or page.tags.valueof("Orientation", 1) != 1
-        needs_pillow = page.compression not in tifffile.TIFF.DECOMPRESSORS
-        return TiffLayout(series.shape, series.axes, special and len(series) == 1, needs_pillow)
+        return TiffLayout(series.shape, series.axes, special and len(series) == 1)
 
 
 def read_tiff(path: Path) -> np.ndarray:
-    layout = tiff_layout(path)
-    if layout.needs_pillow:
-        from PIL import Image, ImageSequence
-
-        with Image.open(path) as file:
-            return np.stack([np.asarray(page) for page in ImageSequence.Iterator(file)]).reshape(layout.shape)
     import tifffile
 
     return tifffile.imread(path)

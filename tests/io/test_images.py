@@ -11,6 +11,7 @@ RGB = scene()[0]
 GREY = RGB[..., 0]
 PICTURE = Image.fromarray(RGB)
 DEEP = RGB.astype(np.uint16) * 257
+TWELVE_BITS = np.rint(RGB * (4095 / 255)).astype(np.uint16)
 
 
 def turned(path):
@@ -28,10 +29,9 @@ COLOUR_FILES = {
     "cmyk.tif": PICTURE.convert("CMYK").save,
     "lzw.tif": lambda path: PICTURE.save(path, compression="tiff_lzw"),
     "deep.tif": lambda path: tifffile.imwrite(path, DEEP, byteorder=">"),
+    "12-bit-lzw.tif": lambda path: cv2.imwrite(str(path), TWELVE_BITS[..., ::-1]),
     "deep.png": lambda path: cv2.imwrite(str(path), DEEP[..., ::-1]),
-    "12-bit.png": lambda path: cv2.imwrite(
-        str(path), np.rint(RGB[..., ::-1] * (4095 / 255)).astype(np.uint16)
-    ),
+    "12-bit.png": lambda path: cv2.imwrite(str(path), TWELVE_BITS[..., ::-1]),
     "float.tif": lambda path: tifffile.imwrite(path, RGB / np.float32(255), photometric="rgb"),
     "planar.tif": lambda path: tifffile.imwrite(
         path, RGB.transpose(2, 0, 1), photometric="rgb", planarconfig="separate"

@@ -28,6 +28,9 @@ FILES = {
     "a.npz": lambda path: np.savez_compressed(path, scores=P, names=["a", "b", "c"]),
     "a.mat": lambda path: savemat(path, {"scores": P, "version": 2}),
     "a.tif": lambda path: tifffile.imwrite(path, P, photometric="rgb"),
+    "lzw.tif": lambda path: tifffile.imwrite(
+        path, P.astype(np.float32), photometric="rgb", compression="lzw", predictor=True
+    ),
     "pages.TIFF": lambda path: tifffile.imwrite(path, P.transpose(2, 0, 1), photometric="minisblack"),
     "a.unary": lambda path: path.write_bytes(struct.pack(">3I", 64, 48, 3) + P.astype(">f4").tobytes()),
     "a.c_unary": write_c_unary,
