@@ -79,7 +79,8 @@ def segment(
     unknown = [] if unknown is None else unknown if isinstance(unknown, list) else [unknown]
     options = ScoreOptions(kind, layout, _given_classes(classes), confidence, tuple(unknown))
     with use_threads(threads):
-        image = clean_image(image, is_volume(spacing, getattr(scores, "shape", None), layout))
+        volume = is_volume(spacing, getattr(scores, "shape", None), layout, getattr(image, "shape", None))
+        image = clean_image(image, volume)
         shape = image.shape[:-1]
         checked = array_scores(scores, shape, options)
         if superpixels is None:

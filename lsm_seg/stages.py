@@ -11,6 +11,7 @@ import numpy as np
 from lsm_seg.errors import InputError
 from lsm_seg.io.arrays import Shape
 from lsm_seg.io.cache import StageCache, content_key
+from lsm_seg.io.images import is_volume, unnamed_shape
 from lsm_seg.io.reading import about
 from lsm_seg.io.score_files import paired_file, read_scores, stored_shape
 from lsm_seg.io.scores import ScoreOptions, Scores, checked_classes, least_class_count
@@ -65,18 +66,22 @@ class UnarySource:
         path = Path(self.name)
         return _load_model(self.name, self.backbone, path.stat().st_mtime_ns if path.is_absolute() else 0)
 
+    @property
+    def is_folder(self) -> bool:
+        return not self.is_model and Path(self.name).is_dir()
+
     def file_for(self, image_path: Path) -> Path:
-        path = Path(self.name)
-        return paired_file(path, image_path) if path.is_dir() else path
+        return paired_file(Path(self.name), image_path) if self.is_folder else Path(self.name)
 
     def identity(self, image_path: Path) -> list[Any]:
         """All that decides an image's scores besides the image, for content_key."""
         origin = [self.model.fingerprint, self.backbone] if self.model else self.file_for(image_path)
         return [origin, asdict(self.options), self.key]
 
-    def stored_shape(self, image_path: Path) -> Shape | None:
-        """From the score file's header; None for a model."""
-        return None if self.is_model else stored_shape(self.file_for(image_path), self.key)
+    def is_volume(self, image_path: Path, spacing: Sequence[float] | None) -> bool | None:
+        """What the options and the files' headers say of an image, for read_image."""
+        scores = None if self.is_model else stored_shape(self.file_for(image_path), self.key)
+        return is_volume(spacing, scores, self.options.layout, unnamed_shape(image_path))
 
     def least_class_count(self, image_path: Path, shape: Shape) -> int:
         """The number of classes, without loading the scores. A mask may turn out to have more."""
@@ -89,8 +94,6 @@ class UnarySource:
         shape, model = image.shape[:-1], self.model
         if model is None:
             return read_scores(self.file_for(image_path), shape, self.options, self.key)
-        if len(shape) != 2:
-            raise InputError(f"the {model.kind} model scores pictures, not volumes; give scores with --unary")
         classes = checked_classes(self.options.classes or model.classes, len(model.classes))
         values = cache.fetch(
             "unary", [image, model.fingerprint, self.backbone], lambda: model.probabilities(image)

@@ -18,7 +18,7 @@ from lsm_seg.batch.outputs import is_finished, result_files, write_result
 from lsm_seg.io.arrays import Shape, array_shape, read_array
 from lsm_seg.io.cache import StageCache, content_key
 from lsm_seg.io.classes import Classes
-from lsm_seg.io.images import image_shape, is_turned, is_volume, read_image
+from lsm_seg.io.images import image_shape, is_turned, read_image
 from lsm_seg.io.layers import clean_layers
 from lsm_seg.io.reading import about
 from lsm_seg.io.score_files import paired_file
@@ -56,14 +56,15 @@ class Inference:
     force: bool = False
     show_iterations: bool = False
 
-    def inputs(self, image: Path) -> list[Path]:
-        """The files that go with an image."""
-        return [self.unary.file_for(image), *filter(None, [self._layers_file(image)])]
+    def layers_file(self, image: Path) -> Path | None:
+        if self.superpixels and self.superpixels.is_dir():
+            return paired_file(self.superpixels, image, (".superpixels", ""))
+        return self.superpixels
 
     def memory_needed(self, image: Path, classes: int | None = None) -> float:
         """From the files' headers. Raises if it is above the limit."""
         Image.MAX_IMAGE_PIXELS = None  # This check takes the place of Pillow's, which no option raises.
-        shape = image_shape(image, self._is_volume(image))
+        shape = image_shape(image, self.unary.is_volume(image, self.spacing))
         classes = classes or self.unary.least_class_count(image, shape)
         layers, solver, tol = self._layer_count(image, shape), self.solving["solver"], self.solving["tol"]
         needed = memory.estimate(shape, classes, layers, self.recipe, solver, tol)
@@ -71,7 +72,7 @@ class Inference:
         return needed
 
     def __call__(self, job: Job) -> dict[str, Any] | None:
-        given_layers = self._layers_file(job.image)
+        given_layers = self.layers_file(job.image)
         numbers = {**self.recipe.model_dump(mode="json"), **self.solving, "spacing": self.spacing}
         key = content_key(__version__, job.image, self.unary.identity(job.image), given_layers, numbers)
         if not self.force and is_finished(job.output("json"), key, self.outputs):
@@ -80,7 +81,7 @@ class Inference:
         self.memory_needed(job.image)
         seconds: dict[str, float] = {}
         with _timed(seconds, "image"):
-            image = read_image(job.image, self._is_volume(job.image))
+            image = read_image(job.image, self.unary.is_volume(job.image, self.spacing))
         with _timed(seconds, "unary"):
             scores = self.unary.scores(job.image, image, self.cache)
             classes, description = scores.classes, scores.description
@@ -148,22 +149,14 @@ class Inference:
             layers = clean_layers(read_array(given), image.shape[:-1])
         return self.recipe.with_given_layers(len(layers)), layers
 
-    def _layers_file(self, image: Path) -> Path | None:
-        if self.superpixels and self.superpixels.is_dir():
-            return paired_file(self.superpixels, image, (".superpixels", ""))
-        return self.superpixels
-
     def _layer_count(self, image: Path, shape: Shape) -> int:
-        if (given := self._layers_file(image)) is None:
+        if (given := self.layers_file(image)) is None:
             return len(self.recipe.charges)
         stored = array_shape(given)
         return stored[0] if stored[1:] == shape else 1
 
-    def _is_volume(self, image: Path) -> bool | None:
-        return is_volume(self.spacing, self.unary.stored_shape(image), self.unary.options.layout)
-
     def _sources(self, image: Path) -> dict[str, Any]:
-        options, layers = asdict(self.unary.options), self._layers_file(image)
+        options, layers = asdict(self.unary.options), self.layers_file(image)
         del options["classes"]
         return {"unary": str(self.unary.file_for(image)), **options, "superpixels": layers and str(layers)}
 

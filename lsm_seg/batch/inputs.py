@@ -2,14 +2,15 @@
 
 import filecmp
 from collections import Counter
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from lsm_seg.batch.outputs import OUTPUT_ENDINGS, read_record
 from lsm_seg.errors import InputError
 from lsm_seg.io.cache import content_key
-from lsm_seg.io.images import IMAGE_SUFFIXES
+from lsm_seg.io.images import IMAGE_SUFFIXES, JPEG_SUFFIXES
 from lsm_seg.io.score_files import image_names
 
 
@@ -30,6 +31,21 @@ def find_images(paths: Iterable[Path]) -> list[Path]:
         for image in _images_in(path) if path.is_dir() else [path]:
             images.setdefault(image.resolve(), image.parent.resolve() / image.name)
     return list(images.values())
+
+
+def without_masks(images: Sequence[Path], file_for: Callable[[Path], Path]) -> list[Path]:
+    """`images` less those that are another's scores. Of photo.jpg and photo.png, the JPEG is the image."""
+    paired = {}
+    for image in images:
+        with suppress(InputError):  # Reported when the image is surveyed.
+            paired[image.resolve()] = file_for(image).resolve()
+    mutual = {image for image, scores in paired.items() if paired.get(scores) == image}
+    masks = {
+        scores
+        for image, scores in paired.items()
+        if image not in mutual or (image.suffix.lower() in JPEG_SUFFIXES and scores.suffix.lower() == ".png")
+    }
+    return [image for image in images if image.resolve() not in masks]
 
 
 def plan_jobs(images: Sequence[Path], folder: Path) -> list[Job]:
@@ -72,6 +88,6 @@ def _images_in(folder: Path) -> list[Path]:
         and not path.name.endswith(ours)
     )
     if not images:
-        raise InputError(f"{folder} holds no images")
+        raise InputError(f"{folder} holds no images; subfolders are not searched, so name them too")
     # Beside pictures, arrays are their scores.
     return [path for path in images if path.suffix.lower() != ".npy"] or images

@@ -19,6 +19,7 @@ from lsm_seg.report.panel import entropy_levels
 from lsm_seg.solvers.result import Result
 
 RECORD_FORMAT = 1
+_RECORD_START = b'{\n  "program": "lsm-seg"'
 RESULT_ENDINGS = (
     "labels.png",
     "labels.npy",
@@ -66,9 +67,12 @@ def result_files(result: Result, classes: Classes, wanted: Collection[str]) -> d
 def read_record(path: Path) -> dict[str, Any] | None:
     """Our record; empty if it is absent or cut short; None if the file is somebody else's."""
     try:
-        record = json.loads(path.read_bytes())
-    except (OSError, ValueError):
+        content = path.read_bytes()
+        record = json.loads(content)
+    except OSError:
         return {}
+    except ValueError:
+        return {} if _RECORD_START.startswith(content[: len(_RECORD_START)]) else None
     return record if isinstance(record, dict) and record.get("program") == "lsm-seg" else None
 
 

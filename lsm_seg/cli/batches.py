@@ -1,11 +1,13 @@
 """What the commands that go through image files share."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from lsm_seg.errors import InputError
 from lsm_seg.messages import one_line
@@ -32,9 +34,18 @@ spacing_option = click.option(
     callback=_spacing,
     help="The step along each axis. Three numbers also say that the image is a volume.",
 )
+
+
+def _complete_model(_context: click.Context, _option: click.Parameter, typed: str) -> list[CompletionItem]:
+    from lsm_seg.models import preset_names
+
+    presets = [CompletionItem(name) for name in preset_names() if name.startswith(typed)]
+    return presets or [CompletionItem(typed, type="file")]
+
+
 model_option = click.option(
     "--model",
-    type=click.Path(),
+    shell_complete=_complete_model,
     metavar="NAME|FILE",
     help="A preset or a model file. `lsm-seg models` lists the presets and the default.",
 )
@@ -55,7 +66,7 @@ def shown(path: Path) -> Path:
 def announce_unary(unary: "UnarySource", image_count: int) -> None:
     if unary.model:
         say(unary.model.notice, warning=True)
-    elif image_count > 1 and not Path(unary.name).is_dir():
+    elif image_count > 1 and not unary.is_folder:
         raise InputError(
             f"--unary names one file for {image_count} images; give a folder of files named like them"
         )
@@ -64,13 +75,36 @@ def announce_unary(unary: "UnarySource", image_count: int) -> None:
 class Batch:
     """The jobs of one command. A job that fails is reported and dropped, and the others go on."""
 
-    def __init__(self, paths: Sequence[Path], output: Path) -> None:
-        from lsm_seg.batch.inputs import find_images, plan_jobs
+    def __init__(self, paths: Sequence[Path], output: Path, unary: "UnarySource | None" = None) -> None:
+        from lsm_seg.batch.inputs import find_images, plan_jobs, without_masks
         from lsm_seg.batch.outputs import prepare_folder
 
         self.images = find_images(paths)
+        if unary and unary.is_folder:
+            self.images = without_masks(self.images, unary.file_for)
         self.jobs = plan_jobs(self.images, prepare_folder(output))
         self.failed: list[Path] = []
+        self._inputs = list(self.images)
+        self.survey(Path.stat)
+        if unary:
+            announce_unary(unary, len(self.images))
+            self.pair(unary.file_for, shared=unary.is_model)
+
+    def pair(self, file_for: Callable[[Path], Any], *, shared: bool = False) -> None:
+        """Find a file that goes with each image. Unless it may be `shared`, it cannot go with two."""
+        files = self.survey(file_for)
+        self._inputs += files
+        users = Counter(files)
+
+        def own(image: Path) -> None:
+            if users[file := file_for(image)] > 1:
+                raise InputError(
+                    f"{shown(file)} fits {users[file]} images by its name; "
+                    f"call this one's {image.parent.name}_{image.name}{file.suffix}"
+                )
+
+        if not shared:
+            self.survey(own)
 
     def survey(self, look: Callable[[Path], Any]) -> list[Any]:
         """`look` of each job's image, here and before any real work."""
@@ -83,9 +117,9 @@ class Batch:
         self.jobs = list(found)
         return list(found.values())
 
-    def protect(self, inputs: Iterable[Path], endings: Sequence[str]) -> None:
+    def protect(self, endings: Sequence[str]) -> None:
         """Stop if a file with one of these endings would replace an input."""
-        given = {path.resolve() for path in (*self.images, *inputs)}
+        given = {path.resolve() for path in self._inputs}
         for path in (job.output(ending) for job in self.jobs for ending in endings):
             if path.resolve() in given:
                 raise InputError(
@@ -101,9 +135,9 @@ class Batch:
             else:
                 self._fail(outcome.item, outcome.error)
 
-    def write_each(self, write: Callable[["Job"], str], ending: str, inputs: Iterable[Path] = ()) -> None:
+    def write_each(self, write: Callable[["Job"], str], ending: str) -> None:
         """All of a command that writes one file an image."""
-        self.protect(inputs, [ending])
+        self.protect([ending])
         for job, summary in self.run(write):
             say(f"{shown(job.output(ending))}: {summary}")
         self.finish()

@@ -10,7 +10,6 @@ import click
 from lsm_seg.cli import options
 from lsm_seg.cli.batches import (
     Batch,
-    announce_unary,
     images_argument,
     model_option,
     say,
@@ -106,8 +105,7 @@ def command(
         from lsm_seg.baselines import check_baseline
 
         check_baseline(recipe)
-    batch = Batch(images, output)
-    announce_unary(unary, len(batch.images))
+    batch = Batch(images, output, unary)
     limit = max_memory or default_limit()
     alone = len(batch.images) == 1
     inference = Inference(
@@ -119,8 +117,9 @@ def command(
         show_iterations=alone,
         **settings,
     )
-    inputs = [path for paths in batch.survey(inference.inputs) for path in paths]
-    batch.protect([Path(model), *inputs], [*RESULT_ENDINGS, "json"])
+    if superpixels:
+        batch.pair(inference.layers_file, shared=superpixels.is_file())
+    batch.protect([*RESULT_ENDINGS, "json"])
     workers = int(min(limit / max(batch.survey(inference.memory_needed), default=limit), len(batch.images)))
 
     skipped = written = 0

@@ -38,7 +38,7 @@ def _announcing_compilation(callback: Callable[..., Any]) -> Callable[..., Any]:
 
         from lsm_seg.compiled import announce_compilation
 
-        notice = "Compiling for this machine, once; later runs start at once."
+        notice = "Compiling the kernels that this run needs; later runs reuse them."
         with announce_compilation(lambda: tqdm.write(notice, file=sys.stderr)):
             return callback(**options)
 

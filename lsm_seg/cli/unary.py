@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lsm_seg.cli import options
-from lsm_seg.cli.batches import Batch, announce_unary, images_argument, spacing_option
+from lsm_seg.cli.batches import Batch, images_argument, spacing_option
 
 if TYPE_CHECKING:
     from lsm_seg.stages import UnarySource
@@ -33,6 +33,4 @@ def command(images: Sequence[Path], output: Path, unary: "UnarySource", **settin
     """
     from lsm_seg.batch.single_stages import write_unary
 
-    batch = Batch(images, output)
-    announce_unary(unary, len(batch.images))
-    batch.write_each(partial(write_unary, unary=unary, **settings), "unary.npy", batch.survey(unary.file_for))
+    Batch(images, output, unary).write_each(partial(write_unary, unary=unary, **settings), "unary.npy")

@@ -1,7 +1,8 @@
 """Arrays from tensors and from .npy, .npz, .mat and TIFF files, and their shapes from headers alone."""
 
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -24,6 +25,7 @@ def as_array(values: Any, what: str) -> np.ndarray:
     array = np.asarray(values)
     if array.dtype.kind not in "buif":
         given = array.dtype.name if array.ndim else type(values).__name__
+        given = "a structure" if array.dtype.names else given
         raise InputError(f"{what} must be an array of real numbers, not {given}")
     if array.size == 0:
         raise InputError(f"{what} must not be empty, but the shape is {array.shape}")
@@ -32,8 +34,7 @@ def as_array(values: Any, what: str) -> np.ndarray:
 
 def read_array(path: Path, key: str | None = None) -> np.ndarray:
     """The array in a file. `key` chooses among several in a .npz or .mat file."""
-    suffix = path.suffix.lower()
-    with reading(path, f"a {suffix} file"):
+    with _reading_array(path) as suffix:
         if suffix in TIFF_SUFFIXES:
             array = read_tiff(path)
         elif suffix == ".npy":
@@ -50,29 +51,42 @@ def read_array(path: Path, key: str | None = None) -> np.ndarray:
 
 
 def array_shape(path: Path, key: str | None = None) -> Shape:
-    suffix = path.suffix.lower()
-    with reading(path, f"a {suffix} file"):
+    with _reading_array(path) as suffix:
         if suffix in TIFF_SUFFIXES:
             return tiff_layout(path).shape
         if suffix == ".npy":
             with path.open("rb") as file:
-                return _npy_shape(file)
+                shape, _, dtype = _npy_header(file)
+            if dtype.hasobject:
+                raise InputError("holds pickled objects, which are never loaded; save a plain array")
+            return shape
         shapes = _shapes(path)
         return shapes[_choose(shapes, key)]
 
 
-def _npy_shape(file: IO[bytes]) -> Shape:
+@contextmanager
+def _reading_array(path: Path) -> Iterator[str]:
+    suffix = path.suffix.lower()
+    with reading(path, f"a {suffix} file"):
+        if suffix not in ARRAY_SUFFIXES:
+            raise InputError(f"an array must be saved as one of {' '.join(ARRAY_SUFFIXES)}")
+        yield suffix
+
+
+def _npy_header(file: IO[bytes]) -> tuple[Shape, bool, np.dtype]:
     first_version = np.lib.format.read_magic(file) == (1, 0)
     read_header = (
         np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0
     )
-    return read_header(file)[0]
+    return read_header(file)
 
 
 def _shapes(path: Path) -> dict[str, Shape]:
     if path.suffix.lower() == ".npz":
         with zipfile.ZipFile(path) as archive:
-            return {name.removesuffix(".npy"): _npy_shape(archive.open(name)) for name in archive.namelist()}
+            return {
+                name.removesuffix(".npy"): _npy_header(archive.open(name))[0] for name in archive.namelist()
+            }
     from scipy.io import whosmat
 
     try:

@@ -4,6 +4,7 @@ A clean image is C-contiguous uint8 or float32 on the 0-255 scale, (H, W, C) or 
 Three channels mean RGB. A grey picture gets three, so that it gives the same result however it was saved.
 """
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,8 @@ from lsm_seg.io.reading import reading
 from lsm_seg.io.tiff import TIFF_SUFFIXES, tiff_layout
 from lsm_seg.messages import dimensions
 
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".webp", ".gif", ".ppm", ".pgm")
+JPEG_SUFFIXES = (".jpg", ".jpeg", ".jfif")
+PICTURE_SUFFIXES = (".png", *JPEG_SUFFIXES, ".bmp", ".webp", ".gif", ".ppm", ".pgm")
 IMAGE_SUFFIXES = (*PICTURE_SUFFIXES, *TIFF_SUFFIXES, ".npy")
 # Pillow hands some other formats to outside programs.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
@@ -75,6 +77,12 @@ def image_shape(path: Path, volume: bool | None = None) -> Shape:
         return tuple(size for axis, size in enumerate(shape) if axis != channel_axis)
 
 
+def channel_count(path: Path, volume: bool | None = None) -> int:
+    """From the file's header, and with any alpha."""
+    with reading(path, "an image"):
+        return 3 if is_picture(path) else math.prod(array_shape(path)) // math.prod(image_shape(path, volume))
+
+
 def is_turned(path: Path) -> bool:
     """Whether an EXIF tag makes the upright picture differ from the stored one."""
     if not is_picture(path):
@@ -93,13 +101,39 @@ def clean_image(image: Any, volume: bool | None = None) -> np.ndarray:
     return _clean(array, _channel_axis(array.shape, volume))
 
 
-def is_volume(spacing: Sequence[float] | None, scores: Shape | None, layout: str | None) -> bool | None:
-    """Whether the image is a volume, by its spacing or its scores' layout or shape; None if none says."""
+def is_volume(
+    spacing: Sequence[float] | None,
+    scores: Shape | None = None,
+    layout: str | None = None,
+    unnamed: Shape | None = None,
+) -> bool | None:
+    """Whether the image is a volume, by its spacing or its scores' layout or shape; None if none says.
+
+    `unnamed` is the image's shape, if it is an array that does not name its axes.
+    """
     if spacing is not None:
+        if len(spacing) not in (2, 3):
+            raise InputError(f"spacing needs two numbers, or three for a volume, not {len(spacing)}")
         return len(spacing) == 3
     if layout is not None:
         return "d" in layout.lower()
-    return True if scores is not None and len(scores) >= 4 and scores[-4] > 1 else None
+    if scores is None:
+        return None
+    if len(scores) >= 4 and scores[-4] > 1:
+        return True
+    if unnamed and len(unnamed) == 3 and min(unnamed) > 4 and tuple(scores[-3:]) == tuple(unnamed):
+        order = "chw" if _channel_axis(unnamed, False) == 0 else "hwc"
+        raise InputError(
+            f"the image and its scores are both {dimensions(unnamed)}; give --spacing D,H,W if they are "
+            f"a volume, or --layout {order} if the image has as many channels as there are classes"
+        )
+    return None
+
+
+def unnamed_shape(path: Path) -> Shape | None:
+    """The shape of the array in an image file, unless the file says which axis is which."""
+    with reading(path, "an image"):
+        return None if is_picture(path) or set(_named_axes(path)) & set("CSZI") else array_shape(path)
 
 
 def as_rgb(image: np.ndarray) -> np.ndarray:
@@ -132,7 +166,7 @@ def _channel_axis(shape: Shape, volume: bool | None, axes: str = "") -> int | No
     for letter in "CS":
         if letter in axes:
             return axes.index(letter)
-    if len(shape) == 3 and (axes[:1] == "Z" or (axes[:1] == "I" and volume is None)):
+    if len(shape) == 3 and axes.startswith(("Z", "I")) and volume is None:
         return None
     channels_first = shape[-1] > 4 and shape[0] < min(shape[1:])
     return 0 if channels_first else len(shape) - 1

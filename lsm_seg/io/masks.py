@@ -21,11 +21,7 @@ def is_soft(pixels: np.ndarray) -> bool:
     if len(levels) < 5:
         return False
     between = (pixels > levels[0]) & (pixels < levels[-1])
-    flat = between.copy()
-    for axis in range(pixels.ndim):
-        flat &= (pixels == np.roll(pixels, 1, axis)) & (pixels == np.roll(pixels, -1, axis))
-    # A class fills areas; a shade occurs in thin lines.
-    thin = np.count_nonzero(flat) < 0.3 * np.count_nonzero(between)
+    thin = np.count_nonzero(between & _inside_areas(pixels)) < 0.3 * np.count_nonzero(between)
     bright = np.any((levels > white // 2) & (levels < white))
     if thin and bright:
         return True
@@ -37,6 +33,27 @@ def is_soft(pixels: np.ndarray) -> bool:
     return False
 
 
+def refuse_blends(codes: Codes) -> None:
+    """Smoothing or lossy compression leaves a few areas, and along their borders many colours in between."""
+    if codes.palette is not None or not (codes.coloured or codes.pixels.max() > 127):
+        return
+    inside = _inside_areas(codes.pixels)
+    present, areas = len(np.unique(codes.pixels)), len(np.unique(codes.pixels[inside]))
+    if inside.mean() > 0.5 and present > 2 * areas + 4:
+        raise InputError(
+            f"only {areas} of its {present} colours fill an area, so the mask looks smoothed; "
+            "save it unsmoothed, as PNG, or give --unary-kind labels if each is a class"
+        )
+
+
+def _inside_areas(pixels: np.ndarray) -> np.ndarray:
+    """The pixels that equal all their neighbours. A class fills areas; a shade occurs in thin lines."""
+    inside = np.ones(pixels.shape, bool)
+    for axis in range(pixels.ndim):
+        inside &= (pixels == np.roll(pixels, 1, axis)) & (pixels == np.roll(pixels, -1, axis))
+    return inside
+
+
 def decode_mask(codes: Codes, classes: Classes | None, unknown: Collection[Code]) -> LabelMap:
     """Like decode_labels, but with two classes at least, and the mask's colours if `classes` has none."""
     if classes is not None:
@@ -46,7 +63,10 @@ def decode_mask(codes: Codes, classes: Classes | None, unknown: Collection[Code]
         elif codes.palette is not None and classes.colours == distinct_colours(len(classes)):
             own = codes.palette.take(classes.values, axis=0, mode="clip").tolist()
             classes = replace(classes, colours=tuple(map(tuple, own)))
-        return decode_labels(codes, classes, unknown)
+        try:
+            return decode_labels(codes, classes, unknown)
+        except InputError as error:
+            raise InputError(f"{error}; list it in the class file, or give it to --unknown") from error
     mask = decode_labels(codes, None, unknown)
     if len(mask.classes) > 1:
         return mask

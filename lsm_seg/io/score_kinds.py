@@ -21,7 +21,9 @@ def detect_kind(values: np.ndarray, low: float, high: float, white: int) -> tupl
     else:
         pixels = np.linspace(0, values.size // count - 1, _SAMPLE).astype(np.intp)
         sample = values[np.unravel_index(pixels, values.shape[:-1])].astype(np.float64)
-        sample = sample[sample.any(axis=1)] if sample.any() else sample  # Padding is all zeros.
+        # Padding is all zeros; but so is the black of a mask that is painted in pure red, green and blue.
+        painted = count == 3 and np.isin(sample, (0, 255)).all()
+        sample = sample[sample.any(axis=1)] if sample.any() and not painted else sample
         slack = 0.02 + (count / white if white > 1 else 0)  # Each class may have been rounded down.
         with np.errstate(all="ignore"):
             if low >= -OVERSHOOT and _sum_to_one(sample / white, slack):

@@ -94,6 +94,12 @@ def _resolve(shape: Shape, image: Shape, layout: str | None, classes: int | None
                     f"height and width are swapped. Give --layout {swapped} if they are transposed; "
                     "if they ignore an EXIF rotation, turn them upright"
                 )
+    if len(shape) == len(image) == 3 and image[1:] in (shape[:2], shape[1:]):
+        order = "hwc" if shape[:2] == image[1:] else "chw"
+        raise InputError(
+            f"the scores are {given} but the image is a volume of {dimensions(image)}; "
+            f"if its pages are channels, give --layout {order}"
+        )
     orders = " or ".join(readings) if len(shape) > len(image) else spatial
     raise InputError(
         f"the scores are {given}, which does not fit an image of {dimensions(image)}; "
@@ -103,6 +109,8 @@ def _resolve(shape: Shape, image: Shape, layout: str | None, classes: int | None
 
 def _is_strided(grid: Shape, image: Shape) -> bool:
     """Whether one stride takes the image to this grid, give or take a cell."""
+    if len(image) == 3 and grid[0] == image[0]:  # Networks often keep every slice of a volume.
+        grid, image = grid[1:], image[1:]
     if len(set(image)) == 1 and len(set(grid)) > 1:
         return False
     least = max(size / (cells + 1) for cells, size in zip(grid, image, strict=True))

@@ -11,7 +11,7 @@ from lsm_seg.io.arrays import Shape, as_array
 from lsm_seg.io.classes import MSRC_CLASSES, Classes
 from lsm_seg.io.energies import logit_energy, probability_energy
 from lsm_seg.io.label_maps import Code, Codes, picture_codes
-from lsm_seg.io.masks import BINARY_CLASSES, decode_mask, is_soft, label_probabilities
+from lsm_seg.io.masks import BINARY_CLASSES, decode_mask, is_soft, label_probabilities, refuse_blends
 from lsm_seg.io.score_kinds import KINDS, OVERSHOOT, detect_kind, full_scale
 from lsm_seg.io.score_layout import arrange, channel_count, resample
 
@@ -120,6 +120,8 @@ def picture_scores(picture: Image.Image, shape: Shape, options: ScoreOptions) ->
     plain = not tinted and codes.palette is None and transparent is None
     if plain and options.kind == "auto" and not _holds_labels(grey, options):
         return _soft_scores(grey, shape, options)
+    if options.kind == "auto" and options.classes is None:
+        refuse_blends(codes)
     return _mask_scores(codes, shape, options)
 
 
@@ -130,8 +132,10 @@ def least_class_count(stored: Shape, shape: Shape, options: ScoreOptions) -> int
 
 
 def _holds_labels(plane: np.ndarray, options: ScoreOptions) -> bool:
-    if plane.dtype.kind == "f":
-        return bool(np.all(plane == np.rint(plane)))
+    if plane.dtype.kind == "f" and not np.all(plane == np.rint(plane)):
+        return False
+    if len(np.unique(plane[plane < 0])) > 2:  # Rounded logits. A mask's negative values mark its void.
+        return False
     return bool(options.unknown) or (options.class_count or 0) > 2 or not is_soft(plane)
 
 

@@ -75,8 +75,9 @@ def save_unary_model(model: UnaryModel, path: Path) -> None:
         "licence": model.licence,
     }
     arrays: dict[str, Any] = {_HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8)}
+    arrays.update(model.scorer.arrays())
     with atomic_write(path) as file:
-        np.savez(file, **(arrays | model.scorer.arrays()))
+        np.savez(file, **arrays)
 
 
 def _scorer(kind: str, arrays: dict[str, np.ndarray], backbone: str | Path | None) -> Scorer:

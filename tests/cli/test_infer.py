@@ -111,6 +111,21 @@ def test_a_volume_gets_arrays():
     assert np.load("out/stack.entropy.npy").shape == truth.shape
 
 
+def test_three_axes_that_could_be_slices_or_channels_name_the_option():
+    stack = np.stack([IMAGE[..., 0]] * 6)
+    np.save("stack.npy", stack)
+    np.save("sigmoid.npy", np.stack([LOGITS[..., 2] - LOGITS[..., 0]] * 6))
+    command = "infer stack.npy --unary sigmoid.npy --model unary"
+    assert re.search("--spacing .* --layout chw", run(command, status=1).output)
+    assert "6×48×64, 2 classes" in run(f"{command} --spacing 1,1,1").output
+    assert "48×64, 6 classes" in run(f"{command} --layout chw").output
+
+    tifffile.imwrite("bands.tif", stack, imagej=True, metadata={"axes": "ZYX"})
+    command = "infer bands.tif --unary scores/0.npy --model unary"
+    assert "channels, give --layout hwc" in run(command, status=1).output
+    assert " 48×64, 3 classes" in run(f"{command} --layout hwc").output
+
+
 def test_more_than_256_classes_get_an_array():
     np.save("many.npy", np.eye(300)[TRUTH[::4, ::4] + np.int32(297)])
     run("infer photos/0.png --unary many.npy --model unary --outputs labels")
@@ -145,6 +160,9 @@ def test_no_file_of_other_settings_is_left_beside_a_record():
         ("infer photos --unary scores/0.npy", 1, "one file for 3 images"),
         ("infer photos/0.png --unary out/0.marginals.npy", 1, "is an input"),
         (f"{INFER} --superpixels small.npy", 1, "small.npy: the superpixels"),
+        (f"{INFER} --superpixels masks/0.png", 1, "0.png: an array must be saved as"),
+        (f"{INFER} --spacing 1,1,1,1", 1, "spacing needs two numbers"),
+        ("infer absent.png --unary scores", 1, "absent.png: No such file"),
         (f"{INFER} --alpha 1.5", 1, "alpha"),
         (f"{INFER} --beta -1", 1, "beta"),
         (f"{INFER} --tol nan", 1, "tol"),

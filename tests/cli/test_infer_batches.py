@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from PIL import Image
 
 from tests.scenes import run, save_scenes, snapshot
 
@@ -56,6 +57,7 @@ def test_images_of_one_name_keep_apart_in_one_run_or_several(workspace):
         shutil.copy(f"photos/{number}.png", f"{folder}/x.png")
         shutil.copy(f"scores/{number}.npy", f"scores/{folder}_x.npy")
     shutil.copy("c/x.png", "c/x.bmp")
+    shutil.copy("scores/2.npy", "scores/x.bmp.npy")
     for images in ("a", "b", "a b c", "c/x.png"):
         run(f"infer {images} --unary scores --threads 1")
     owners = {
@@ -72,6 +74,32 @@ def test_writing_beside_the_images_harms_nothing(workspace):
     run("infer photos --unary photos -o photos --threads 1")
     assert "Skipped 3 " in run("infer photos --unary photos -o photos --threads 1").output
     assert before.items() <= snapshot(Path("photos")).items()
+
+
+def test_a_json_file_that_does_not_parse_is_still_somebody_elses(workspace):
+    OUT.mkdir()
+    Path("out/0.json").write_bytes(notes := '{"label": "café"}'.encode("cp1252"))
+    run(f"{INFER} --model unary")
+    assert Path("out/0.json").read_bytes() == notes and Path("out/photos_0.json").exists()
+
+
+@pytest.mark.parametrize(("image", "mask"), [("a.png", "a_mask.png"), ("a.jpg", "a.png")])
+def test_masks_beside_their_images_are_not_segmented(workspace, image, mask):
+    Path("both").mkdir()
+    Image.open("photos/0.png").save(f"both/{image}")
+    shutil.copy("masks/0.png", f"both/{mask}")
+    run("infer both --unary both --model unary")
+    assert [path.name for path in OUT.glob("*.json")] == ["a.json"]
+
+
+def test_two_images_of_one_name_do_not_share_a_score_file(workspace):
+    Path("more").mkdir()
+    shutil.copy("photos/1.png", "more/0.png")
+    command = "infer photos more --unary scores --model unary --threads 1"
+    errors = run(command, status=1).stderr
+    assert "2 of 4 images failed" in errors and "call this one's more_0.png.npy" in errors
+    shutil.copy("scores/1.npy", "scores/more_0.png.npy")
+    assert "Wrote 2 " in run(command).output
 
 
 @pytest.fixture(scope="module")

@@ -31,7 +31,10 @@ def test_version():
     assert run("--version").output.split()[-1] == __version__
 
 
-@pytest.mark.parametrize(("typed", "offered"), [("inf", "infer"), ("infer --unary-kind en", "energy")])
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [("inf", "infer"), ("infer --unary-kind en", "energy"), ("infer --model 3", "3-layer")],
+)
 def test_shell_completion(typed, offered):
     words = {"COMP_WORDS": f"lsm-seg {typed}", "COMP_CWORD": str(len(typed.split()))}
     result = CliRunner().invoke(

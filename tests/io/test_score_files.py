@@ -72,8 +72,9 @@ def test_several_arrays_need_a_key(tmp_path):
 
 def test_pickled_arrays_are_not_loaded(tmp_path):
     np.save(tmp_path / "a.npy", np.full((48, 64), {}, object))
-    with refused("a.npy.*pickle"):
-        read(tmp_path / "a.npy")
+    for look in (read, stored_shape):
+        with refused("a.npy.*pickle"):
+            look(tmp_path / "a.npy")
 
 
 @pytest.mark.parametrize(
@@ -111,6 +112,15 @@ def test_many_grey_areas_are_classes(tmp_path):
     assert read_mask(tmp_path, stripes).classes.values == tuple(range(0, 256, 32))
 
 
+@pytest.mark.parametrize("colours", [[[0, 0, 0], [255, 0, 0], [0, 0, 255]], [[0] * 3, [127] * 3, [254] * 3]])
+def test_the_blends_of_a_smoothed_mask_do_not_become_classes(tmp_path, colours):
+    smoothed = gaussian_filter(np.array(colours, np.uint8)[TRUTH], (0.7, 0.7, 0))
+    with refused("looks smoothed.*--unary-kind labels"):
+        read_mask(tmp_path, smoothed)
+    assert len(read_mask(tmp_path, smoothed, kind="labels").classes) > 10
+    assert len(read_mask(tmp_path, np.array(colours, np.uint8)[LOGITS.argmax(-1)]).classes) == 3
+
+
 def test_scribbles_say_nothing_where_they_are_unknown(tmp_path):
     scribbles = np.zeros_like(TRUTH)
     scribbles[2], scribbles[40] = 5, 9
@@ -143,6 +153,8 @@ def test_bad_masks(tmp_path):
         read_mask(tmp_path, TRUTH, "a.jpg")
     with refused("too many"):
         read_mask(tmp_path, scene()[0])
+    with refused("value 10 belongs to no class.*--unknown"):
+        read_mask(tmp_path, 10 * TRUTH, classes=Classes.numbered(3))
     with refused("--confidence must be above 0.333"):
         read_mask(tmp_path, TRUTH, confidence=0.3).energy()
 

@@ -142,3 +142,22 @@ def spoilt(value, where=(3, 4, 1)):
 def test_bad_scores(values, options, message):
     with refused(message):
         believed(values, **options)
+
+
+def test_a_mask_painted_in_pure_colours_is_not_taken_for_probabilities():
+    labels = LOGITS.argmax(-1) % 3
+    painted = np.array([[0, 0, 0], [0, 0, 255], [255, 0, 0]], np.uint8)[labels]
+    with refused("--unary-kind .* labels"):
+        believed(painted)
+    np.testing.assert_array_equal(believed(painted, kind="labels").argmax(-1), labels)
+    np.testing.assert_array_equal(believed(255 * np.eye(3, dtype=np.uint8)[labels]).argmax(-1), labels)
+
+
+def test_rounded_logits_are_not_labels_but_a_mask_with_a_negative_void_is():
+    rounded = np.rint(LOGITS[..., 0]).astype(np.int8)
+    np.testing.assert_allclose(believed(rounded)[..., 1], expit(rounded), atol=2e-3)
+    assert believed(np.where(rounded < 0, -100, rounded % 3), unknown=(-100,)).shape[-1] == 3
+
+
+def test_a_volumes_scores_may_be_coarse_within_its_slices_only():
+    assert believed(np.stack([P] * 7).transpose(3, 0, 1, 2)[None], (7, 24, 40)).shape == (7, 24, 40, 5)

@@ -70,7 +70,7 @@ def test_a_folder_without_the_network_says_what_to_fetch(torch, workspace):
 @pytest.mark.parametrize("command", ["unary photos/0.png --unary dinov2", f"{TRAIN} -o mine.npz"])
 def test_without_the_extra_the_message_says_what_to_install(workspace, monkeypatch, command):
     monkeypatch.setitem(sys.modules, "torch", None)
-    assert "lsm-seg[dinov2]" in run(command, status=1).stderr
+    assert "pip install torch transformers" in run(command, status=1).stderr
 
 
 @pytest.mark.parametrize("found", ["cuda", "mps", "cpu"])

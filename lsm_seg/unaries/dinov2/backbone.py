@@ -31,7 +31,7 @@ class Backbone:
             import transformers  # noqa: F401
         except ImportError:
             raise InputError(
-                "the dinov2 model needs torch and transformers: pip install 'lsm-seg[dinov2]'"
+                "the dinov2 model needs the dinov2 extra: pip install torch transformers"
             ) from None
         network = _read_network(source)
         last_norm = network.layernorm.weight.detach().float().numpy()
