@@ -48,12 +48,14 @@ class _TextLoader(yaml.SafeLoader):
 def read_yaml(path: Path) -> dict[str, Any]:
     """The mapping in a YAML file, its scalars still text."""
     try:
-        content = yaml.load(path.read_bytes(), _TextLoader)
+        content = yaml.load(text := path.read_bytes(), _TextLoader)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{path}{line}: {error.problem}") from error
+        unseen = b"\t" in text or "\xa0".encode() in text
+        advice = "; the file has tabs or no-break spaces, where YAML needs plain spaces" * unseen
+        raise InputError(f"{path}{line}: {error.problem}{advice}") from error
     except yaml.YAMLError as error:
         raise InputError(f"{path}: not readable as text; save it as UTF-8") from error
     if not isinstance(content, dict):
