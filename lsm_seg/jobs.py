@@ -123,7 +123,7 @@ def _attempt_on_worker(function: Callable[[Item], Any], position: int, item: Ite
 
 def _on_cluster(function: Callable[[Item], Any], items: Sequence[Item], address: str) -> Iterator[_Answer]:
     try:
-        from distributed import Client, as_completed
+        from distributed import Client, KilledWorker, as_completed
     except ImportError:
         raise InputError("--scheduler needs the dask extra: pip install 'dask[distributed]'") from None
     try:
@@ -141,7 +141,12 @@ def _on_cluster(function: Callable[[Item], Any], items: Sequence[Item], address:
             position = positions.pop(future)
             try:
                 answer = future.result()
-            except Exception as error:  # The item killed worker after worker, or the scheduler is gone.
-                answer = position, None, one_line(error)
+            except KilledWorker:
+                answer = position, None, "worker after worker died on it, perhaps for memory"
+            except Exception as error:  # Not the item's fault, so the others would fail alike.
+                raise InputError(
+                    f"the dask cluster at {address} failed; the same command goes on once it is mended "
+                    f"({one_line(error)})"
+                ) from error
             future.release()
             yield answer

@@ -1,5 +1,6 @@
 import os
 import signal
+import time
 
 import pytest
 
@@ -35,3 +36,13 @@ def test_a_killed_worker_leaves_no_item_unreported():
         errors = {outcome.item: outcome.error for outcome in run_jobs(die_at_two, range(5))}
     assert sorted(errors) == [0, 1, 2, 3, 4]
     assert errors[0] is None and "killed" in errors[2]
+
+
+def test_a_lost_scheduler_is_one_error_and_not_one_for_each_item():
+    distributed = pytest.importorskip("distributed")
+    options = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
+        outcomes = run_jobs(time.sleep, [0.05] * 200, scheduler=cluster.scheduler_address)
+        assert next(outcomes).error is None
+    with pytest.raises(InputError, match=r"the dask cluster at .* failed"):
+        list(outcomes)
