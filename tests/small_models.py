@@ -14,6 +14,7 @@ from scipy.optimize import linprog, minimize
 from scipy.special import logsumexp, xlogy
 
 import lsm_seg
+from lsm_seg.terms import concave
 
 VARIABLES = 5
 
@@ -90,6 +91,10 @@ def concave_by_label(random, labels):
     return _regions(random, labels, functions[:labels], functions[:labels])
 
 
+def minority(random, labels):
+    return _regions(random, labels, [lambda k, n: min(k, n - k)] * labels, concave.minority)
+
+
 def _coverage(random, groups):
     weights = random.uniform(0.5, 3, len(groups))
     atoms = [
@@ -146,7 +151,7 @@ def across_labels(random, labels):
     return lsm_seg.Custom(value=lambda chosen: np.sqrt(masses @ chosen[rows, columns])), [atom]
 
 
-SEPARATING = [potts, power, concave_by_label, label_costs, by_value, by_vertex]
+SEPARATING = [potts, power, minority, concave_by_label, label_costs, by_value, by_vertex]
 STEPPING = [*SEPARATING, tree, coverage]
 KINDS = [*STEPPING, across_labels]
 

@@ -14,7 +14,7 @@ from lsm_seg.solvers.result import Result
 from lsm_seg.superpixels.colour import colour_spread, lab_features
 from lsm_seg.superpixels.searches import Frame
 from lsm_seg.terms.cardinality import DisjointRegions
-from lsm_seg.terms.concave import Concave, Interpolated, Power, pairs, touched
+from lsm_seg.terms.concave import Concave, Interpolated, Power, minority, pairs, touched
 from lsm_seg.terms.cut import DisjointPaths, TreeMetric
 from lsm_seg.terms.protocol import Part
 
@@ -128,7 +128,7 @@ def _layer_part(
 ) -> Part:
     _refuse_unknown(charge.classes, names, "a layer's classes")
     power = Power(charge.alpha or recipe.alpha)
-    named: dict[object, Concave] = {"power": power, "pairs": pairs}
+    named: dict[object, Concave] = {"power": power, "pairs": pairs, "minority": minority}
     functions, label_weights = [], []
     for own in map(charge.classes.get, names):
         given = (own and own.function) or charge.function

@@ -10,7 +10,7 @@ from lsm_seg.superpixels import searches
 
 Alpha = Annotated[float, Field(gt=0, le=1)]
 Range = tuple[float, float, bool]
-FUNCTION_NAMES = ("power", "pairs")
+FUNCTION_NAMES = ("power", "pairs", "minority")
 
 
 def _concave_function(function: Any) -> str | tuple[float, ...]:

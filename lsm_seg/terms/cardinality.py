@@ -11,10 +11,10 @@ from numpy.typing import ArrayLike
 from lsm_seg.errors import InputError
 from lsm_seg.terms import cardinality_passes as passes
 from lsm_seg.terms.checks import as_members, as_weights
-from lsm_seg.terms.concave import Concave, Power, tabulate
+from lsm_seg.terms.concave import Concave, Power, minority, tabulate
 from lsm_seg.terms.groups import Chunk, Groups
+from lsm_seg.terms.layouts import gather, scatter_add
 from lsm_seg.terms.ordering import Scratch, new_scratch
-from lsm_seg.terms.passes import gather, scatter_add
 from lsm_seg.terms.protocol import Part
 
 
@@ -83,6 +83,7 @@ class DisjointRegions:
         """`members` lists the regions one after another."""
         distinct = list({id(function): function for function in functions}.values())
         self._rows = np.array([distinct.index(function) for function in functions])
+        self._minorities = np.array([function is minority for function in functions])
         self._table, offsets = tabulate(distinct, sizes)
         self._offsets = np.ascontiguousarray(offsets.T)
         self._sizes, self._weights, self._label_weights = sizes, weights, label_weights
@@ -107,12 +108,13 @@ class DisjointRegions:
         return float(gains.max() * self._label_weights.max())
 
     def _charges(self, chunk: Chunk) -> passes.Charges:
-        return (
+        return passes.Charges(
             self._table,
             self._offsets[chunk.groups],
             self._rows,
             self._weights[chunk.groups],
             self._label_weights,
+            self._minorities,
         )
 
     def energy(self, labels: np.ndarray) -> float:

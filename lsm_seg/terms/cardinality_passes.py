@@ -1,17 +1,29 @@
 """Kernels of the concave-cardinality term, each over one chunk of regions.
 
 Region r spans starts[r]:starts[r + 1] of the chunk. For label l its function is the curve that begins at
-table[offsets[r, rows[l]]], times weights[r] × label_weights[l].
+table[offsets[r, rows[l]]], times weights[r] × label_weights[l]. Where minorities[l], it is min(k, n − k).
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from lsm_seg.compiled import inner_kernel, kernel
+from lsm_seg.terms.layouts import gather, scatter_negated
+from lsm_seg.terms.minority_passes import greedy_by_median, project_by_clipping
 from lsm_seg.terms.ordering import MOST_BINS, Scratch, count_in_bins, sort_downward, value_range
-from lsm_seg.terms.passes import aim, begin_labels, fill, gather, scatter_negated, settle
+from lsm_seg.terms.passes import aim, begin_labels, fill, settle
 from lsm_seg.terms.pooling import project_by_bins, project_exactly
 
-Charges = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
+class Charges(NamedTuple):
+    table: np.ndarray
+    offsets: np.ndarray
+    rows: np.ndarray
+    weights: np.ndarray
+    label_weights: np.ndarray
+    minorities: np.ndarray
+
 
 # How freely the slack is spent on even shares and on wide bins; found by timing whole solves.
 _EVEN_SLACK = 0.5
@@ -21,7 +33,7 @@ _HOPE = 16.0
 
 @inner_kernel
 def _function(charges: Charges, region: int, label: int) -> tuple[np.ndarray, float]:
-    table, offsets, rows, weights, label_weights = charges
+    table, offsets, rows, weights, label_weights, _ = charges
     return table[offsets[region, rows[label]] :], weights[region] * label_weights[label]
 
 
@@ -114,6 +126,10 @@ def greedy(block: np.ndarray, starts: np.ndarray, charges: Charges, slack: float
         for region in range(starts.size - 1):
             curve, weight = _function(charges, region, label)
             values = block[label, starts[region] : starts[region + 1]]
+            value = greedy_by_median(values, weight, slack) if slack and charges.minorities[label] else -1.0
+            if value >= 0:
+                total += value
+                continue
             size, value = values.size, 0.0
             loss = _gains_by_bins(values, curve, slack / weight, scratch) if slack * weight else np.inf
             if loss < np.inf and loss * weight <= slack * size:
@@ -185,6 +201,12 @@ def step(
             curve, weight = _function(charges, region, label)
             first, last = starts[region], starts[region + 1]
             point, projection = target[first:last], share[label, first:last]
+            if (
+                slack
+                and charges.minorities[label]
+                and project_by_clipping(point, weight, slack / 8, projection)
+            ):
+                continue
             if not (slack and _project(point, curve, weight, epsilon, slack, labels, projection, scratch)):
                 project_exactly(point, masses[first:last], curve, weight, projection, scratch)
         settle(scores[label], share[label], earlier, epsilon)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from lsm_seg.errors import InputError
 
-Concave = Callable[[np.ndarray, int], np.ndarray]
+Concave = Callable[[np.ndarray, Any], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,11 @@ def pairs(count: np.ndarray, size: int) -> np.ndarray:
     return count * (size - count) / size
 
 
+def minority(count: np.ndarray, size: int) -> np.ndarray:
+    """min(k, n − k): each variable that departs from the region's majority pays the same."""
+    return np.minimum(count, size - count)
+
+
 def touched(count: np.ndarray, size: int) -> np.ndarray:
     """1 if the label appears at all: a label cost."""
     return np.minimum(count, 1.0)
@@ -46,8 +52,6 @@ class Interpolated:
 
 def _checked_values(function: Concave, size: int) -> np.ndarray:
     values = np.asarray(function(np.arange(size + 1.0), size), np.float64)
-    if function in (pairs, touched):
-        return values
     name = f"the function {getattr(function, '__name__', function)}"
     if values.shape != (size + 1,) or not np.isfinite(values).all():
         raise InputError(f"{name} must give a finite value for each count from 0 to {size}")
@@ -59,19 +63,32 @@ def _checked_values(function: Concave, size: int) -> np.ndarray:
     return values
 
 
+def _curves(function: Concave, sizes: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+    """Curves for rising `sizes`, and where each size's starts once they are joined."""
+    if isinstance(function, Power):
+        return [np.arange(sizes[-1] + 1.0) ** function.alpha], np.zeros_like(sizes)
+    if function is minority:
+        # Each size is a window on the peak of the longest curve of its parity.
+        longest = int(sizes[-1] + sizes[-1] % 2)
+        curves = [minority(np.arange(size + 1.0), size) for size in (longest, longest + 1)]
+        return curves, (longest + 1 - sizes) // 2 + sizes % 2 * (longest + 1)
+    ends = np.cumsum(sizes + 1)
+    if function in (pairs, touched):  # These need no check, and take many sizes at once.
+        counts = np.repeat(ends - 1.0, sizes + 1) - np.arange(ends[-1])
+        return [function(counts, np.repeat(sizes, sizes + 1))], ends - sizes - 1
+    return [_checked_values(function, size)[::-1] for size in sizes.tolist()], ends - sizes - 1
+
+
 def tabulate(functions: Sequence[Concave], sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """One table of curves, and where each (function, region) starts in it.
 
-    A curve runs over the number left out: g(k) = curve[n − k] − curve[n]. One serves all sizes of a power.
+    A curve runs over the number left out: g(k) = curve[n − k] − curve[n].
     """
     distinct, size_index = np.unique(sizes, return_inverse=True)
-    curves: list[np.ndarray] = []
+    table: list[np.ndarray] = []
     offsets = np.zeros((len(functions), len(sizes)), np.int64)
     for row, function in enumerate(functions):
-        offsets[row] = sum(map(len, curves))
-        if isinstance(function, Power):
-            curves.append(np.arange(distinct[-1] + 1.0) ** function.alpha)
-        else:
-            offsets[row] += (np.cumsum(distinct + 1) - distinct - 1)[size_index]
-            curves += [_checked_values(function, size)[::-1] for size in distinct.tolist()]
-    return np.concatenate(curves), offsets
+        curves, starts = _curves(function, distinct)
+        offsets[row] = sum(map(len, table)) + starts[size_index]
+        table += curves
+    return np.concatenate(table), offsets

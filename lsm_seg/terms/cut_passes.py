@@ -8,17 +8,8 @@ an inner node's labels.
 import numpy as np
 
 from lsm_seg.compiled import inner_kernel, kernel
-from lsm_seg.terms.passes import (
-    NOTHING,
-    absorb,
-    aim,
-    begin_labels,
-    fill,
-    gather,
-    scatter_add,
-    scatter_negated,
-    settle,
-)
+from lsm_seg.terms.layouts import gather, scatter_add, scatter_negated
+from lsm_seg.terms.passes import NOTHING, absorb, aim, begin_labels, fill, settle
 
 
 @inner_kernel

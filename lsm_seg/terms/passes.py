@@ -14,31 +14,6 @@ NOTHING = -1e30  # the score of no label at all
 
 
 @inner_kernel
-def gather(source: np.ndarray, members: np.ndarray, sign: int, block: np.ndarray) -> None:
-    factor = source.dtype.type(sign)
-    for place in range(members.size):
-        row = source[members[place]]
-        for label in range(row.size):
-            block[label, place] = factor * row[label]
-
-
-@inner_kernel
-def scatter_negated(block: np.ndarray, members: np.ndarray, total: np.ndarray) -> None:
-    for place in range(members.size):
-        row = total[members[place]]
-        for label in range(row.size):
-            row[label] = -block[label, place]
-
-
-@inner_kernel
-def scatter_add(block: np.ndarray, members: np.ndarray, total: np.ndarray) -> None:
-    for place in range(members.size):
-        row = total[members[place]]
-        for label in range(row.size):
-            row[label] += block[label, place]
-
-
-@inner_kernel
 def fill(row: np.ndarray, value: float) -> None:
     for place in range(row.size):
         row[place] = value
