@@ -2,9 +2,9 @@
 
     python scripts/check_package.py python3.10 python3.13
 
-For each Python, it installs this repository's last commit from its git URL, and then a wheel built from that
-URL, with no compiler within reach. The wheel runs from a read-only installation. Needs Linux or macOS, git
-and a package index; as root it needs util-linux's setpriv too.
+For each Python, it installs a wheel built from this repository's last commit, and then that commit from its
+git URL, with no compiler within reach. The wheel runs from a read-only installation, with no kernel compiled
+yet. Needs Linux or macOS, git and a package index; as root it needs util-linux's setpriv too.
 """
 
 import argparse
@@ -55,7 +55,7 @@ class Installation:
         subprocess.run(words, cwd=self.folder, env=environment, check=True)
 
     def pip(self, action: str, *arguments: str | Path) -> None:
-        self.run("pip", action, "--quiet", "--disable-pip-version-check", "--only-binary=:all:", *arguments)
+        self.run("pip", action, "-qq", "--disable-pip-version-check", "--only-binary=:all:", *arguments)
 
     def use(self, name: str) -> None:
         """Run the two first commands, the second on the first one's marginals, and check their results."""
@@ -71,7 +71,7 @@ class Installation:
         print(f"== {name}: first demo {middle - start:.0f} s, infer {time.perf_counter() - middle:.1f} s")
 
     def check_wheel(self, wheel: Path) -> None:
-        self.pip("install", "--force-reinstall", "--no-deps", wheel)
+        self.pip("install", wheel)
         (marker,) = self.venv.glob("lib/*/site-packages/lsm_seg/py.typed")
         subprocess.run(["chmod", "-R", "a-w", self.venv], check=True)
         try:
@@ -102,13 +102,13 @@ def main() -> None:
             print(f"== {python}")
             installation = Installation(root / str(number))
             installation.create(python)
-            installation.pip("install", GIT_URL)
-            installation.use("git-url")
             installation.pip("wheel", "--no-deps", GIT_URL)
             (wheel,) = installation.folder.glob("lsm_seg-*-py3-none-any.whl")
             installation.check_wheel(wheel)
             if arguments.tests:
                 installation.test(wheel)
+            installation.pip("install", "--force-reinstall", "--no-deps", GIT_URL)
+            installation.use("git-url")
     print("== All installations work.")
 
 
