@@ -13,7 +13,8 @@ import numpy as np
 from lsm_seg import models
 from lsm_seg.errors import ConvergenceWarning, InputError
 from lsm_seg.io.cache import StageCache
-from lsm_seg.io.classes import MSRC_CLASSES, Classes, read_classes
+from lsm_seg.io.class_files import read_classes
+from lsm_seg.io.classes import MSRC_CLASSES, Classes
 from lsm_seg.io.images import clean_image, is_volume
 from lsm_seg.io.label_maps import Code
 from lsm_seg.io.layers import clean_layers

@@ -47,16 +47,16 @@ class UnarySource:
         key: str | None = None,
         backbone: str | None = None,
     ) -> "UnarySource":
-        from lsm_seg.unaries import DEFAULT_UNARY, KINDS, is_unary_model
+        from lsm_seg.unaries import DEFAULT_UNARY, KINDS, is_unary_model, locate_backbone
 
         name = str(DEFAULT_UNARY if unary is None else unary)
         if name not in KINDS:
             if not name or not Path(name).exists():
                 raise InputError(f"--unary {name}: no such file or folder, nor one of {', '.join(KINDS)}")
             name = str(Path(name).absolute())
-        if backbone and Path(backbone).is_dir():
-            backbone = str(Path(backbone).absolute())
-        return cls(name, is_unary_model(name), options or ScoreOptions(), key, backbone)
+        return cls(
+            name, is_unary_model(name), options or ScoreOptions(), key, backbone and locate_backbone(backbone)
+        )
 
     @property
     def model(self) -> "UnaryModel | None":

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from click.shell_completion import CompletionItem
 
 from lsm_seg.errors import InputError
 from lsm_seg.messages import one_line
@@ -18,36 +17,6 @@ if TYPE_CHECKING:
 
 images_argument = click.argument(
     "images", metavar="IMAGE...", nargs=-1, required=True, type=click.Path(path_type=Path)
-)
-
-
-def _spacing(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[float, ...] | None:
-    try:
-        return None if text is None else tuple(map(float, text.split(",")))
-    except ValueError:
-        raise click.BadParameter(f"write numbers like 2.5,1,1, not {text!r}") from None
-
-
-spacing_option = click.option(
-    "--spacing",
-    metavar="D,H,W",
-    callback=_spacing,
-    help="The step along each axis. Three numbers also say that the image is a volume.",
-)
-
-
-def _complete_model(_context: click.Context, _option: click.Parameter, typed: str) -> list[CompletionItem]:
-    from lsm_seg.models import preset_names
-
-    presets = [CompletionItem(name) for name in preset_names() if name.startswith(typed)]
-    return presets or [CompletionItem(typed, type="file")]
-
-
-model_option = click.option(
-    "--model",
-    shell_complete=_complete_model,
-    metavar="NAME|FILE",
-    help="A preset or a model file. `lsm-seg models` lists the presets and the default.",
 )
 
 

@@ -8,14 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lsm_seg.cli import options
-from lsm_seg.cli.batches import (
-    Batch,
-    images_argument,
-    model_option,
-    say,
-    shown,
-    spacing_option,
-)
+from lsm_seg.cli.batches import Batch, images_argument, say, shown
 from lsm_seg.messages import dimensions
 
 if TYPE_CHECKING:
@@ -42,14 +35,14 @@ def _bytes(_context: click.Context, _option: click.Parameter, gigabytes: float |
 @images_argument
 @options.output_option()
 @options.unary_options
-@model_option
+@options.model_option
 @click.option(
     "--superpixels",
     type=click.Path(exists=True, path_type=Path),
     metavar="FILE|DIR",
     help="A (layers, H, W) array of regions that replaces the model's layers, or a folder of them.",
 )
-@spacing_option
+@options.spacing_option
 @options.override_options
 @options.solver_options
 @click.option(

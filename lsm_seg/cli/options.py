@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.shell_completion import CompletionItem
 
 from lsm_seg.threads import use_threads
 
@@ -59,6 +60,36 @@ scheduler_option = click.option(
     "--scheduler",
     metavar="ADDRESS",
     help="Run on the dask cluster at this address, such as tcp://127.0.0.1:8786.",
+)
+
+
+def _spacing(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[float, ...] | None:
+    try:
+        return None if text is None else tuple(map(float, text.split(",")))
+    except ValueError:
+        raise click.BadParameter(f"write numbers like 2.5,1,1, not {text!r}") from None
+
+
+spacing_option = click.option(
+    "--spacing",
+    metavar="D,H,W",
+    callback=_spacing,
+    help="The step along each axis. Three numbers also say that the image is a volume.",
+)
+
+
+def _complete_model(_context: click.Context, _option: click.Parameter, typed: str) -> list[CompletionItem]:
+    from lsm_seg.models import preset_names
+
+    presets = [CompletionItem(name) for name in preset_names() if name.startswith(typed)]
+    return presets or [CompletionItem(typed, type="file")]
+
+
+model_option = click.option(
+    "--model",
+    shell_complete=_complete_model,
+    metavar="NAME|FILE",
+    help="A preset or a model file. `lsm-seg models` lists the presets and the default.",
 )
 
 
@@ -119,7 +150,8 @@ solver_options = bundle(
 def _unary_source(
     unary: str | None, unary_kind: str, unary_key: str | None, backbone: str | None, **reading: Any
 ) -> Any:
-    from lsm_seg.io.classes import parse_code, read_classes
+    from lsm_seg.io.class_files import read_classes
+    from lsm_seg.io.classes import parse_code
     from lsm_seg.io.scores import ScoreOptions
     from lsm_seg.stages import UnarySource
 

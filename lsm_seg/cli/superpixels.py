@@ -8,15 +8,15 @@ from typing import Any
 import click
 
 from lsm_seg.cli import options
-from lsm_seg.cli.batches import Batch, images_argument, model_option, spacing_option
+from lsm_seg.cli.batches import Batch, images_argument
 from lsm_seg.errors import InputError
 
 
 @click.command()
 @images_argument
 @options.output_option()
-@model_option
-@spacing_option
+@options.model_option
+@options.spacing_option
 @options.threads_option
 @options.cache_options
 def command(images: Sequence[Path], output: Path, model: str | None, **settings: Any) -> None:

@@ -1,8 +1,6 @@
 """`lsm-seg train`."""
 
-import os
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -78,13 +76,24 @@ def command(
       lsm-seg train dinov2 --images photos/ --truth masks/ --classes classes.csv -o mine.npz
       lsm-seg infer new.jpg --unary mine.npz
     """
+    from lsm_seg.batch.inputs import find_images
+    from lsm_seg.batch.outputs import prepare_folder
     from lsm_seg.evaluation.dataset import select_images
-    from lsm_seg.io.classes import MSRC_CLASSES, parse_code, read_classes
-    from lsm_seg.unaries.model_file import save_unary_model
+    from lsm_seg.io.class_files import read_classes
+    from lsm_seg.io.classes import MSRC_CLASSES, parse_code
+    from lsm_seg.unaries.model_file import is_unary_model, save_unary_model
     from lsm_seg.unaries.training import MSRC_LICENCE, train_unary_model
-    from lsm_seg.unaries.training_set import absent_classes, find_classes, hold_out, read_examples
+    from lsm_seg.unaries.training_set import (
+        absent_classes,
+        check_complete,
+        find_classes,
+        hold_out,
+        read_examples,
+    )
 
-    _check_output(output)
+    if output.exists() and not is_unary_model(output):
+        raise InputError(f"{output} exists and is not a unary model; choose another name")
+    prepare_folder(output.parent)
     if backbone and kind != "dinov2":
         raise InputError("--backbone is for dinov2: run `lsm-seg train dinov2`")
     void = tuple(map(parse_code, ignore))
@@ -94,7 +103,7 @@ def command(
     samples = [sample for sample in dataset.samples if sample not in held]
     if not samples:
         raise InputError(f"every image is in {validation}, which leaves none to train on")
-    _check_complete([*samples, *held], None if split else images)
+    check_complete([*samples, *held], find_images([images] if images and not split else []))
 
     if class_file or not images:
         classes = read_classes(class_file) if class_file else MSRC_CLASSES
@@ -108,8 +117,6 @@ def command(
 
     click.echo(f"Training {kind} on {len(examples)} images with the truth {dataset.truth}")
     click.echo(f"Classes: {', '.join(classes.names)}")
-    if backbone and Path(backbone).is_dir():
-        backbone = str(Path(backbone).absolute())
     licence = "" if images else MSRC_LICENCE
     trained = train_unary_model(
         kind, examples, calibration, classes, seed=seed, backbone=backbone, licence=licence
@@ -123,31 +130,3 @@ def command(
     else:
         click.echo("No image could be held out, so the probabilities are not calibrated.", err=True)
     click.echo(f"Wrote {output}. {licence}".strip())
-
-
-def _check_output(output: Path) -> None:
-    """Training is long: find out now whether its result could be kept."""
-    from lsm_seg.unaries import is_unary_model
-
-    if output.exists() and not is_unary_model(output):
-        raise InputError(f"{output} exists and is not a unary model; choose another name")
-    folder = next(parent for parent in output.absolute().parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"cannot write {output}: {folder} is not a writable folder")
-
-
-def _check_complete(samples: list[Any], folder: Path | None) -> None:
-    """Evaluation passes over an image without truth; here every sample, and all of `folder`, needs one."""
-    from lsm_seg.batch.inputs import find_images
-
-    for sample in samples:
-        if not sample.image.exists():
-            raise InputError(f"{sample.image}: there is no image of this name, although it is listed")
-    used = {path.resolve() for sample in samples for path in (sample.image, sample.truth)}
-    unlabelled = [image for image in find_images([folder] if folder else []) if image.resolve() not in used]
-    unlabelled += [sample.image for sample in samples if not sample.truth.exists()]
-    if unlabelled:
-        others = f", nor have {len(unlabelled) - 1} others" if len(unlabelled) > 1 else ""
-        raise InputError(
-            f"{unlabelled[0]} has no label map{others}; add it, or name the images to use in --split"
-        )

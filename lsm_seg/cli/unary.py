@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lsm_seg.cli import options
-from lsm_seg.cli.batches import Batch, images_argument, spacing_option
+from lsm_seg.cli.batches import Batch, images_argument
 
 if TYPE_CHECKING:
     from lsm_seg.stages import UnarySource
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @images_argument
 @options.output_option()
 @options.unary_options
-@spacing_option
+@options.spacing_option
 @options.threads_option
 @options.cache_options
 def command(images: Sequence[Path], output: Path, unary: "UnarySource", **settings: Any) -> None:

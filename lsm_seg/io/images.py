@@ -77,7 +77,7 @@ def image_shape(path: Path, volume: bool | None = None) -> Shape:
         return tuple(size for axis, size in enumerate(shape) if axis != channel_axis)
 
 
-def channel_count(path: Path, volume: bool | None = None) -> int:
+def image_channels(path: Path, volume: bool | None = None) -> int:
     """From the file's header, and with any alpha."""
     with reading(path, "an image"):
         return 3 if is_picture(path) else math.prod(array_shape(path)) // math.prod(image_shape(path, volume))

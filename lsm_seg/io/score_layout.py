@@ -40,6 +40,13 @@ def resample(values: np.ndarray, image: Shape) -> np.ndarray:
     return values
 
 
+def nearest_cells(grid: Shape, target: Shape) -> tuple[np.ndarray, ...]:
+    """An index into `grid` that gives each place of `target` the cell under its centre."""
+    return np.ix_(
+        *((2 * np.arange(size) + 1) * cells // (2 * size) for cells, size in zip(grid, target, strict=True))
+    )
+
+
 def _spatial(image: Shape) -> str:
     return "dhw"[-len(image) :]
 

@@ -13,7 +13,7 @@ from lsm_seg.io.energies import logit_energy, probability_energy
 from lsm_seg.io.label_maps import Code, Codes, picture_codes
 from lsm_seg.io.masks import BINARY_CLASSES, decode_mask, is_soft, label_probabilities, refuse_blends
 from lsm_seg.io.score_kinds import KINDS, OVERSHOOT, detect_kind, full_scale
-from lsm_seg.io.score_layout import arrange, channel_count, resample
+from lsm_seg.io.score_layout import arrange, channel_count, nearest_cells, resample
 
 _WORDS = {"probability": "probabilities", "logit": "logits", "energy": "energies"}
 
@@ -73,11 +73,7 @@ class Scores:
             return resample(self.values, self.shape)
         # Infinity cannot be interpolated, so a pixel takes what its nearest cell forbids.
         energy = resample(np.minimum(self.values, self.values[~forbidden].max()), self.shape)
-        nearest = [
-            (2 * np.arange(size) + 1) * cells // (2 * size)
-            for cells, size in zip(forbidden.shape, self.shape, strict=False)
-        ]
-        energy[forbidden[np.ix_(*nearest)]] = np.inf
+        energy[forbidden[nearest_cells(forbidden.shape[:-1], self.shape)]] = np.inf
         return energy
 
 

@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from lsm_seg.io.classes import Classes, distinct_colours
 from lsm_seg.io.images import as_rgb
+from lsm_seg.io.score_layout import nearest_cells
 from lsm_seg.solvers.result import Result
 
 _TILE, _LEAST_WIDTH, _MARGIN, _LINE, _SWATCH = 320, 160, 10, 24, 14
@@ -47,12 +48,8 @@ def draw_panel(
 def _shown_pixels(shape: tuple[int, ...]) -> tuple:
     """An index that picks the pixels of a tile, so that large images cost no more to draw."""
     scale = _TILE / max(shape[-2:])
-    counts = [max(1, round(size * scale)) for size in shape[-2:]]
-    picks = [
-        (2 * np.arange(count) + 1) * size // (2 * count)
-        for count, size in zip(counts, shape[-2:], strict=True)
-    ]
-    return (*(size // 2 for size in shape[:-2]), *np.ix_(*picks))
+    tile = tuple(max(1, round(size * scale)) for size in shape[-2:])
+    return (*(size // 2 for size in shape[:-2]), *nearest_cells(shape[-2:], tile))
 
 
 def _telling_colours(classes: Classes) -> Sequence[tuple[int, int, int]]:

@@ -1,6 +1,7 @@
 """Models that give per-pixel class probabilities from an image alone."""
 
+from lsm_seg.unaries.dinov2.backbone import locate_backbone
 from lsm_seg.unaries.model import UnaryModel
 from lsm_seg.unaries.model_file import DEFAULT_UNARY, KINDS, is_unary_model, load_unary_model
 
-__all__ = ["DEFAULT_UNARY", "KINDS", "UnaryModel", "is_unary_model", "load_unary_model"]
+__all__ = ["DEFAULT_UNARY", "KINDS", "UnaryModel", "is_unary_model", "load_unary_model", "locate_backbone"]

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from lsm_seg.io.classes import Classes
 from lsm_seg.unaries.calibration import fit_temperature, held_out_scores, log_loss
-from lsm_seg.unaries.dinov2.backbone import DEFAULT_BACKBONE
+from lsm_seg.unaries.dinov2.backbone import DEFAULT_BACKBONE, locate_backbone
 from lsm_seg.unaries.dinov2.training import train_dinov2
 from lsm_seg.unaries.examples import Example
 from lsm_seg.unaries.model import Scorer, UnaryModel
@@ -43,7 +43,7 @@ def train_unary_model(
         if kind == "texton":
             scorer = train_texton(examples, len(classes), rng)
         else:
-            scorer = train_dinov2(examples, len(classes), rng, backbone or DEFAULT_BACKBONE)
+            scorer = train_dinov2(examples, len(classes), rng, locate_backbone(backbone or DEFAULT_BACKBONE))
         model = UnaryModel(
             kind=kind,
             scorer=scorer,

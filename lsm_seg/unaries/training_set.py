@@ -30,6 +30,21 @@ class LabelledImage(Protocol):
     def read_truth(self, classes: Classes) -> np.ndarray: ...
 
 
+def check_complete(samples: Sequence[LabelledImage], expected: Sequence[Path]) -> None:
+    """Evaluation passes over an image without truth; here every sample and `expected` image needs one."""
+    for sample in samples:
+        if not sample.image.exists():
+            raise InputError(f"{sample.image}: there is no image of this name, although it is listed")
+    used = {path.resolve() for sample in samples for path in (sample.image, sample.truth)}
+    unlabelled = [image for image in expected if image.resolve() not in used]
+    unlabelled += [sample.image for sample in samples if not sample.truth.exists()]
+    if unlabelled:
+        others = f", nor have {len(unlabelled) - 1} others" if len(unlabelled) > 1 else ""
+        raise InputError(
+            f"{unlabelled[0]} has no label map{others}; add it, or name the images to use in --split"
+        )
+
+
 def find_classes(label_maps: Sequence[Path], void: Collection[Code]) -> Classes:
     """Every value, or every colour if the maps are colour-coded, that appears in any of them."""
     by_value: dict[int, Colour] = {}

@@ -45,7 +45,8 @@ def test_a_printed_preset_is_a_model_file(name):
     assert load_recipe("mine.yaml") == load_recipe(name)
 
 
-def test_demo():
+def test_the_demo_needs_no_network(monkeypatch):
+    monkeypatch.delattr("socket.socket")
     assert "public domain" in run("demo").output
     (record,) = Path("out").glob("*.json")
     assert json.loads(record.read_text())["converged"]

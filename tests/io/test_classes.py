@@ -1,6 +1,7 @@
 import pytest
 
-from lsm_seg.io.classes import Classes, distinct_colours, read_classes
+from lsm_seg.io.class_files import read_classes
+from lsm_seg.io.classes import Classes, distinct_colours
 from tests.scenes import refused
 
 EXPECTED = Classes(("sky", "café"), ((0, 0, 255), (128, 0, 0)), (3, 10))

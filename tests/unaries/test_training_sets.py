@@ -217,7 +217,7 @@ def test_validating_on_every_image_is_refused(refusal):
 def test_an_output_that_is_another_file_or_cannot_be_written_is_refused(refusal):
     assert "not a unary model" in refusal("-o classes.csv")
     assert Path("classes.csv").read_text() == CLASS_FILE
-    assert "not a writable folder" in refusal("-o classes.csv/mine.npz")
+    assert "cannot write into classes.csv" in refusal("-o classes.csv/mine.npz")
 
 
 def test_a_backbone_for_texton_is_refused(refusal):

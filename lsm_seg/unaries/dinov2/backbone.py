@@ -55,6 +55,11 @@ class Backbone:
         return patches.reshape(zoomed.shape[0] // patch, zoomed.shape[1] // patch, -1)
 
 
+def locate_backbone(source: str) -> str:
+    """A folder as an absolute path, which holds in workers and in model files; a hub's name as it is."""
+    return str(Path(source).absolute()) if Path(source).is_dir() else source
+
+
 @lru_cache(maxsize=1)
 def load_backbone(source: str) -> Backbone:
     """`source` is a folder, or a name on the Hugging Face hub. It is read once in a process."""

@@ -1,0 +1,79 @@
+"""Class files: a name a line, or a table of names, colours and values."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import zip_longest
+from pathlib import Path
+
+from lsm_seg.errors import InputError
+from lsm_seg.io.classes import MSRC_CLASSES, Classes, Colour, distinct_colours, parse_colour, parse_whole
+from lsm_seg.io.reading import reading
+
+_HEADINGS = {
+    **dict.fromkeys(("name", "class", "class name"), "name"),
+    **dict.fromkeys(("colour", "color", "rgb"), "colour"),
+    **dict.fromkeys(("value", "id", "index"), "value"),
+    **{heading: channel for channel in ("red", "green", "blue") for heading in (channel, channel[0])},
+}
+
+
+def read_classes(path: Path | str) -> Classes:
+    """A name a line, or a table with the heading `name` and optionally `colour` and `value`. Or "msrc"."""
+    if str(path) == "msrc":
+        return MSRC_CLASSES
+    with reading(path, "a class file"):
+        lines = Path(path).read_text(encoding="utf-8-sig").splitlines(keepends=True)
+        rows = _rows(["" if line.startswith("```") else line for line in lines])
+        if len(rows) < 2:
+            raise InputError("a class file needs at least two classes, one a line")
+        entries = [_entry(line, row, index) for index, (line, row) in enumerate(rows.items())]
+        names, colours, values = zip(*entries, strict=True)
+        colours = tuple(own or spare for own, spare in zip(colours, distinct_colours(len(rows)), strict=True))
+        for what, column in (("name", names), ("value", values)):
+            repeated, count = Counter(column).most_common(1)[0]
+            if count > 1:
+                raise InputError(f"the {what} {repeated} appears {count} times")
+        return Classes(names, colours, values)
+
+
+def _rows(lines: Sequence[str]) -> dict[int, dict[str, str]]:
+    """Each class's cells by heading, keyed by line number."""
+    for delimiter in "\t;,":
+        table = [
+            [" ".join(cell.split()) for cell in row]
+            for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        ]
+        for start, cells in enumerate(table, 1):
+            headings = [_HEADINGS.get(cell.lower().replace("_", " "), "") for cell in cells]
+            if "name" in headings:
+                body = {
+                    line: row
+                    for line, row in enumerate(table[start:], start + 1)
+                    if any(row) and row != cells
+                }
+                for line, row in body.items():
+                    if any(row[len(cells) :]):
+                        raise InputError(
+                            f"line {line} has more cells than the heading; quote cells with a {delimiter!r}"
+                        )
+                return {line: dict(zip_longest(headings, row, fillvalue="")) for line, row in body.items()}
+    names = {line: text.strip().strip(' \t;,"') for line, text in enumerate(lines, 1)}
+    for line, name in names.items():
+        if re.search(r"[\t;,]|\s\d+\s+\d+\s+\d+|\s#\w{6}", name):
+            raise InputError(
+                f"line {line} has several columns; start the file with a heading like name,colour,value"
+            )
+    return {line: {"name": name} for line, name in names.items() if name and not name.startswith("#")}
+
+
+def _entry(line: int, row: dict[str, str], index: int) -> tuple[str, Colour | None, int]:
+    colour = row.get("colour") or " ".join(row.get(part, "") for part in ("red", "green", "blue")).strip()
+    value = row.get("value", str(index))
+    try:
+        if not row.get("name"):
+            raise InputError("the name is missing")
+        return row["name"], parse_colour(colour) if colour else None, parse_whole(value)
+    except InputError as error:
+        raise InputError(f"line {line}: {error}") from None
