@@ -96,7 +96,7 @@ class UnarySource:
             return read_scores(self.file_for(image_path), shape, self.options, self.key)
         classes = checked_classes(self.options.classes or model.classes, len(model.classes))
         values = cache.fetch(
-            "unary", [image, model.fingerprint, self.backbone], lambda: model.probabilities(image)
+            "unary", [image, model.fingerprint, self.backbone], lambda: model.coarse_probabilities(image)
         )
         return Scores(values, "probability", shape, classes, f"the {model.kind} model's probabilities")
 

@@ -33,7 +33,12 @@ class UnaryModel:
 
     def probabilities(self, image: np.ndarray) -> np.ndarray:
         """float32 (H, W, L) class probabilities of a grey or RGB (H, W, C) image on the 0-255 scale."""
-        return resize(softmax(self.logits(image) / np.float32(self.temperature)), image.shape)
+        return resize(self.coarse_probabilities(image), image.shape)
+
+    def coarse_probabilities(self, image: np.ndarray) -> np.ndarray:
+        """The same at the model's scale, or at the image's if that is the smaller."""
+        shares = softmax(self.logits(image) / np.float32(self.temperature))
+        return shares if max(image.shape[:2]) > self.size else resize(shares, image.shape)
 
     def logits(self, image: np.ndarray) -> np.ndarray:
         """Scores before the temperature, one for each pixel at the model's scale."""
