@@ -90,18 +90,28 @@ class BilateralLayer(LayerCharge):
     kind: Literal["bilateral"] = "bilateral"
     spatial: PositiveFloat = 64
     colour: PositiveFloat = 12
+    lightness: PositiveFloat | None = None
+    smoothing: NonNegativeFloat = 0
     count: Annotated[int, Field(ge=1, le=64)] = 1
 
     tunable: ClassVar[dict[str, Range]] = {
         **LayerCharge.tunable,
-        "spatial": (16, 200, True),
-        "colour": (4, 40, True),
+        "spatial": (32, 320, True),
+        "colour": (3, 24, True),
+        "lightness": (5, 40, True),
+        "smoothing": (0.5, 4, True),
     }
 
     def searches(self, frame: searches.Frame, first_index: int) -> list[searches.LayerSearch]:
-        sides = tuple(self.spatial * frame.scale / step for step in frame.spacing)
+        sides, blur = (
+            tuple(length * frame.scale / step for step in frame.spacing)
+            for length in (self.spatial, self.smoothing)
+        )
         return [
-            searches.BilateralSearch(sides, self.colour, first_index + copy) for copy in range(self.count)
+            searches.BilateralSearch(
+                sides, self.colour, self.lightness or self.colour, blur, first_index + copy
+            )
+            for copy in range(self.count)
         ]
 
     @property

@@ -113,20 +113,23 @@ class Recipe(Settings):
         return self.model_copy(update={"layers": (MeanShiftLayer(),) * count})
 
     def tunable(self) -> dict[str, Range]:
-        """The continuous parameters that act in this model, with (low, high, logarithmic) search ranges."""
+        """The continuous parameters that act in this model, with (low, high, logarithmic) search ranges.
+
+        ε is not one: scaling it equals scaling the temperature and the weights.
+        """
         ranges: dict[str, Range] = {"temperature": (0.4, 4, True)}
         if self.method == "dense-crf":
             return ranges | _DENSE_CRF_RANGES
         if self.gamma > 0:
             ranges |= {"gamma": (0.05, 5, True), "theta": (1, 300, True)}
-        if self.method == "submodular" and self.epsilon > 0:
-            ranges["epsilon"] = (0.3, 3, True)
         if any(layer.function == "power" and layer.alpha is None for layer in self.layers):
             ranges["alpha"] = (0.5, 0.95, False)
         if self.layers:
-            ranges["beta"] = (0.5, 100, True)
+            # A power charges a pixel far less than the other functions do.
+            ranges["beta"] = (0.5, 100, True) if self.layers[0].function == "power" else (0.1, 1.5, True)
         for index, layer in enumerate(self.layers):
-            ranges |= {f"layers.{index}.{key}": limits for key, limits in layer.tunable.items()}
+            given = {key: limits for key, limits in layer.tunable.items() if getattr(layer, key)}
+            ranges |= {f"layers.{index}.{key}": limits for key, limits in given.items()}
             if layer.spread > 0:
                 ranges[f"layers.{index}.spread"] = (0.005, 0.3, True)
         # β is already the first layer's weight.

@@ -9,7 +9,7 @@ from typing import ClassVar, Protocol
 import numpy as np
 
 from lsm_seg.errors import InputError
-from lsm_seg.superpixels.bilateral import bilateral_regions
+from lsm_seg.superpixels.bilateral import bilateral_regions, smoothed
 from lsm_seg.superpixels.colour import lab_features
 from lsm_seg.superpixels.mean_shift import mean_shift_regions
 from lsm_seg.superpixels.rescaling import find_by_plane, find_reduced
@@ -125,6 +125,8 @@ class SlicSearch:
 class BilateralSearch:
     sides: tuple[float, ...]
     colour: float
+    lightness: float
+    smoothing: tuple[float, ...]
     shift: int
     kind: str = "bilateral"
     cheap: ClassVar[bool] = True
@@ -132,12 +134,19 @@ class BilateralSearch:
     def find(self, image: np.ndarray) -> np.ndarray:
         return find_layers(image, [self])[0]
 
+    def boxes(self, features: np.ndarray) -> np.ndarray:
+        """From `lab_features` that are smoothed already."""
+        channels = features.shape[-1]
+        colour_sides = (
+            [self.lightness, self.colour, self.colour] if channels == 3 else [self.lightness] * channels
+        )
+        return bilateral_regions(features, self.sides, colour_sides, self.shift)
+
 
 def find_layers(image: np.ndarray, searches: Sequence[LayerSearch]) -> list[np.ndarray]:
-    """What each search finds. Bilateral layers share one colour conversion, and a thread each."""
+    """What each search finds. Bilateral layers share their features, and take a thread each."""
     bilateral = [search for search in searches if isinstance(search, BilateralSearch)]
-    features = lab_features(image) if bilateral else image
-    boxes = iter(
-        map_threads(lambda box: bilateral_regions(features, box.sides, box.colour, box.shift), bilateral)
-    )
+    blurs = {search.smoothing for search in bilateral}
+    features = {blur: smoothed(lab_features(image), blur) for blur in blurs}
+    boxes = iter(map_threads(lambda search: search.boxes(features[search.smoothing]), bilateral))
     return [next(boxes) if isinstance(search, BilateralSearch) else search.find(image) for search in searches]

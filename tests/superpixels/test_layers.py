@@ -5,7 +5,7 @@ from skimage.measure import label
 
 import lsm_seg
 from lsm_seg.models import Recipe
-from lsm_seg.superpixels.bilateral import bilateral_regions, box_origin
+from lsm_seg.superpixels.bilateral import bilateral_regions, box_origin, smoothed
 from lsm_seg.superpixels.colour import colour_spread
 from lsm_seg.superpixels.mean_shift import find_modes
 from lsm_seg.superpixels.searches import find_layers
@@ -82,7 +82,7 @@ def test_mean_shift_refuses_a_bad_setting_by_name(setting):
 def test_a_bilateral_region_is_one_box_of_position_and_colour(shape):
     features = np.random.default_rng(0).uniform(-20, 20, shape).astype(np.float32)
     sides = [4.0] * (len(shape) - 1)
-    regions = bilateral_regions(features, sides, 15, shift=2).ravel()
+    regions = bilateral_regions(features, sides, [15] * shape[-1], shift=2).ravel()
     places = np.indices(shape[:-1]).reshape(len(sides), -1).T + 0.5
     points = np.c_[places / 4, features.reshape(len(places), -1) / 15]
     boxes = np.floor(points + box_origin(2, points.shape[1]))
@@ -97,6 +97,14 @@ def test_every_kind_of_layer_follows_the_edges_at_any_scale(kind, scale):
     (regions,) = find_layers(image, recipe.searches(truth.shape))
     assert regions.dtype == np.int32 and regions.max() < 150
     assert purity(regions, truth) > 0.95
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 3), (30, 20, 3), (20, 12, 15, 5)])
+def test_smoothing_is_a_gaussian_blur_along_each_axis(shape):
+    features = np.random.default_rng(0).uniform(0, 100, shape).astype(np.float32)
+    deviations = [2, 0, 1][: len(shape) - 1]
+    expected = gaussian_filter(features, [*deviations, 0], mode="mirror")
+    assert np.abs(smoothed(features, deviations) - expected).max() < 1e-2
 
 
 def test_colour_spread_is_the_root_mean_square_distance():
