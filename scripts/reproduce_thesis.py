@@ -1,8 +1,8 @@
-"""Run the thesis's experiments on MSRC-21's refined truth, and write the tables of docs/experiments.md.
+"""Run the thesis's experiments on MSRC-21's refined truth, and write the tables of docs/thesis-results.md.
 
-For each unary: its cross-validation on 93 seeded Test images, the same with a wider grid for 3-layer, and
-`evaluate --model thesis` on all of Test. It needs the dense-crf and robust-pn extras. Run again, it goes on
-where it stopped.
+For each unary: its cross-validation on 93 seeded Test images, with the baselines and a wider grid for
+3-layer; `evaluate --model thesis` on all of Test; and 3-layer again at a tighter gap. It needs the dense-crf
+and robust-pn extras. Run again, it goes on where it stopped.
 """
 
 import json
@@ -15,6 +15,7 @@ import click
 import numpy as np
 import yaml
 
+from lsm_seg.evaluation.metrics import METRICS
 from lsm_seg.evaluation.objective import bootstrap_interval
 from lsm_seg.io.atomic import write_text
 from lsm_seg.models import preset_text
@@ -36,9 +37,9 @@ THESIS = {
     "dense-crf": ("88.2 ± 0.7", ABSENT, ABSENT),
     "robust-pn": ("86.5 ± 1.0", ABSENT, ABSENT),
 }
-# What --thin keeps of the costlier grids, and of the rows on all of Test.
-THINNED = {}
-THINNED_TEST = "unary,pair,bp,mean-field,3-layer"
+# What --thin keeps of the grids that are not the thesis's.
+THINNED = {WIDE: {"alpha": [0.8]}, "robust-pn": {"truncation": [0.5]}}
+CHANGES = [("all", "accuracy"), ("5", "accuracy"), ("all", "kl"), ("5", "kl")]
 
 
 def run(output, *arguments):
@@ -54,21 +55,23 @@ def grid(name):
 
 def cross_validate(folder, common, thin):
     """The thesis's grid and the baselines', with the wide grid's 3-layer as one more row."""
-    models = grid("grid.yaml") | grid("grid-baselines.yaml") | {WIDE: grid("grid-wide.yaml")["3-layer"]}
-    models = {name: axes | (THINNED.get(name, {}) if thin else {}) for name, axes in models.items()}
+    models = grid("grid.yaml") | {WIDE: grid("grid-wide.yaml")["3-layer"]} | grid("grid-baselines.yaml")
     # A grid names each model once, so the second 3-layer is a model file.
     write_text(folder / f"{WIDE}.yaml", preset_text("3-layer"))
-    models[f"{WIDE}.yaml"] = models.pop(WIDE)
+    models = {
+        name + ".yaml" * (name == WIDE): axes | (THINNED.get(name, {}) if thin else {})
+        for name, axes in models.items()
+    }
     write_text(folder / "grid.yaml", yaml.safe_dump({"models": models}, sort_keys=False))
     return run(folder / "cv", "cv", f"--grid={folder / 'grid.yaml'}", *common)
 
 
-def evaluate(folder, common, thin):
+def evaluate(folder, common):
     # The presets' settings lie in the grid, so cross-validation has solved some of the images.
     if not (folder / "test").exists():
         (folder / "test").mkdir()
         shutil.copy(folder / "cv" / "progress.sqlite", folder / "test")
-    return run(folder / "test", "evaluate", f"--model={THINNED_TEST if thin else 'thesis'}", *common)
+    return run(folder / "test", "evaluate", "--model=thesis", *common)
 
 
 def beside_thesis(title, column, summaries, cell):
@@ -80,7 +83,7 @@ def beside_thesis(title, column, summaries, cell):
         ]
         for model, printed in THESIS.items()
     ]
-    return Table(title, ["Model", "Thesis", *summaries], rows)
+    return Table(title, ["Model", "Thesis", *summaries], [row for row in rows if set(row[1:]) != {ABSENT}])
 
 
 def over_folds(summary, model):
@@ -100,13 +103,15 @@ def by_width(metric, digits):
 def winner(summary, model):
     selection = summary["cv"]["models"][model]
     return ", ".join(
-        f"{key.rpartition('.')[2]} {value:g}{'†' * (key in selection['edges'])}"
+        f"{key.rpartition('.')[2].removeprefix('bilateral_')} {value:g}{'†' * (key in selection['edges'])}"
         for key, value in selection["winner"].items()
     )
 
 
 def change(summary, model, band, metric):
     """The model's figure less the unary's, with its paired interval."""
+    if summary["models"][model][band][metric] is None:
+        return ABSENT
     own, plain = ([bands[band] for bands in summary["images"][name].values()] for name in (model, "unary"))
     pixels = np.array([row["pixels"] for row in own])
     changes = pixels * [
@@ -118,49 +123,68 @@ def change(summary, model, band, metric):
     )
 
 
-def tables(cv, test):
+def overconfidence(bands):
+    confidence, accuracy = bands["all"]["confidence"], bands["all"]["accuracy"]
+    return figure("accuracy", confidence and confidence - accuracy, "+")
+
+
+def heading(band, metric):
+    return HEADINGS[metric] + ("" if band == "all" else f", trimap {band}")
+
+
+def cv_tables(cv):
     yield beside_thesis("Accuracy, %: mean ± deviation over the folds (Table 6.3).", 0, cv, over_folds)
     yield beside_thesis("AUC in the trimaps of width 0 / 5 / 10 / 20 (Table 6.1).", 1, cv, by_width("auc", 3))
     yield beside_thesis("KL in the same trimaps (Table 6.2).", 2, cv, by_width("kl", 2))
-    rows = [[model, *(winner(summary, model) for summary in cv.values())] for model in list(THESIS)[1:]]
+    models = list(THESIS)[1:]
+    rows = [[model, *(winner(summary, model) for summary in cv.values())] for model in models]
     yield Table("The winning settings. † marks the grid's edge.", ["Model", *cv], rows)
-    columns = [("all", "accuracy"), ("5", "accuracy"), ("0", "accuracy"), ("all", "kl")]
     for unary, summary in cv.items():
-        rows = [
-            [model, *(change(summary, model, *column) for column in columns)]
-            for model in ("pair", "bp", "mean-field", "3-layer", WIDE)
-        ]
-        headings = ["Model", "Accuracy, points", "In trimap 5", "In trimap 0", "KL"]
         yield Table(
-            f"`{unary}`: change from the unary, with 95 % paired bootstrap intervals.", headings, rows
+            f"`{unary}`: change from the unary, with 95 % intervals from a paired bootstrap over images.",
+            ["Model", *(heading(*column) for column in CHANGES)],
+            [[model, *(change(summary, model, *column) for column in CHANGES)] for model in models],
         )
-    columns = [*(("all", metric) for metric in HEADINGS), ("5", "accuracy"), ("5", "kl")]
-    headings = ["Model", *(HEADINGS[metric] + ", trimap 5" * (band == "5") for band, metric in columns)]
+    rows = [
+        [model, *(overconfidence(summary["models"][model]) for summary in cv.values())]
+        for model in THESIS
+        if model != "robust-pn"
+    ]
+    yield Table("Overconfidence: the mean top probability less the accuracy, points.", ["Model", *cv], rows)
+
+
+def preset_tables(test, tight):
+    columns = [*(("all", metric) for metric in METRICS), ("5", "accuracy"), ("5", "kl")]
     for unary, summary in test.items():
-        rows = [
-            [model, *(figure(metric, bands[band][metric]) for band, metric in columns)]
-            for model, bands in summary["models"].items()
-        ]
-        yield Table(f"`{unary}`, the presets on {summary['data']['images']} Test images.", headings, rows)
+        again = {f"3-layer, gap {tight[unary]['solving']['tol']:g}": tight[unary]["models"]["3-layer"]}
+        yield Table(
+            f"`{unary}`: the presets on {summary['data']['images']} Test images.",
+            ["Model", *(heading(*column) for column in columns)],
+            [
+                [model, *(figure(metric, bands[band][metric]) for band, metric in columns)]
+                for model, bands in (summary["models"] | again).items()
+            ],
+        )
 
 
 @click.command(help=__doc__)
 @click.option("--data", type=click.Path(), help="MSRC-21's folder, with the refined truth.")
 @click.option("--unary", "unaries", multiple=True, default=["texton", "dinov2"], show_default=True)
-@click.option(
-    "--thin", is_flag=True, help="Leave out part of the costlier grids, and some rows on all of Test."
-)
+@click.option("--tol", type=float, default=1e-2, show_default=True, help="The gap to reach, in nats a pixel.")
+@click.option("--thin", is_flag=True, help="Leave out part of the grids that are not the thesis's.")
 @click.option("--limit", type=int, help="Fewer images in every run, for a quick look.")
 @click.option("--threads", type=int, help="Cores to use.  [default: all]")
 @click.option("-o", "--output", type=click.Path(path_type=Path), default="out/thesis", show_default=True)
-def reproduce(data, unaries, thin, limit, threads, output):
-    cv, test = {}, {}
+def reproduce(data, unaries, tol, thin, limit, threads, output):
+    cv, test, tight = {}, {}, {}
     for unary in unaries:
         name, given = Path(unary).stem, {"unary": unary, "data": data, "threads": threads, "limit": limit}
         common = ["--truth=refined", *(f"--{key}={value}" for key, value in given.items() if value)]
-        cv[name] = cross_validate(output / name, ["--limit=93", *common], thin)
-        test[name] = evaluate(output / name, common, thin)
-    text = "\n\n".join(table.markdown() for table in tables(cv, test)) + "\n"
+        folder = output / name
+        cv[name] = cross_validate(folder, ["--limit=93", f"--tol={tol}", *common], thin)
+        test[name] = evaluate(folder, [f"--tol={tol}", *common])
+        tight[name] = run(folder / "tight", "evaluate", "--model=3-layer", f"--tol={tol / 10}", *common)
+    text = "\n\n".join(table.markdown() for table in (*cv_tables(cv), *preset_tables(test, tight))) + "\n"
     write_text(output / "tables.md", text)
     click.echo(text)
 
