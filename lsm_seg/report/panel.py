@@ -25,16 +25,16 @@ def entropy_levels(entropy: np.ndarray, class_count: int) -> np.ndarray:
 def draw_panel(
     image: np.ndarray, layers: Sequence[np.ndarray], energy: np.ndarray, result: Result, classes: Classes
 ) -> Image.Image:
-    """A volume shows its middle slice. What the model lacks is left out."""
+    """Shows the layer of fewest regions, and a volume's middle slice. What the model lacks is left out."""
     shown = _shown_pixels(result.labels.shape)
     photo, labels, costs = as_rgb(image[shown]), result.labels[shown], energy[shown]
     colours = np.array(_telling_colours(classes), np.uint8)
     unary, undecided = costs.argmin(axis=-1), costs.min(axis=-1) == costs.max(axis=-1)
     tiles = {"image": photo}
     if len(layers):
-        tiles["superpixels" if len(layers) == 1 else f"superpixels, 1 of {len(layers)}"] = _regions(
-            photo, layers[0][shown]
-        )
+        coarsest = min((layer[shown] for layer in layers), key=lambda regions: len(np.unique(regions)))
+        title = "superpixels" if len(layers) == 1 else f"superpixels, 1 of {len(layers)}"
+        tiles[title] = _regions(photo, coarsest)
     tiles["unary"] = np.where(undecided[..., None], np.uint8(215), colours[unary])
     tiles["result"] = colours[labels]
     if result.entropy is not None:
