@@ -18,7 +18,7 @@ from lsm_seg.batch.outputs import is_finished, result_files, write_result
 from lsm_seg.io.arrays import Shape, array_shape, read_array
 from lsm_seg.io.cache import StageCache, content_key
 from lsm_seg.io.classes import Classes
-from lsm_seg.io.images import image_shape, is_turned, read_image
+from lsm_seg.io.images import image_channels, image_shape, is_turned, read_image
 from lsm_seg.io.layers import clean_layers
 from lsm_seg.io.reading import about
 from lsm_seg.io.score_files import paired_file
@@ -64,10 +64,11 @@ class Inference:
     def memory_needed(self, image: Path, classes: int | None = None) -> float:
         """From the files' headers. Raises if it is above the limit."""
         Image.MAX_IMAGE_PIXELS = None  # This check takes the place of Pillow's, which no option raises.
-        shape = image_shape(image, self.unary.is_volume(image, self.spacing))
+        volume = self.unary.is_volume(image, self.spacing)
+        shape, channels = image_shape(image, volume), image_channels(image, volume)
         classes = classes or self.unary.least_class_count(image, shape)
         layers, solver, tol = self._layer_count(image, shape), self.solving["solver"], self.solving["tol"]
-        needed = memory.estimate(shape, classes, layers, self.recipe, solver, tol)
+        needed = memory.estimate(shape, channels, classes, layers, self.recipe, solver, tol)
         memory.check_fits(needed, self.memory_limit, shape, classes)
         return needed
 

@@ -13,6 +13,7 @@ from lsm_seg.messages import byte_size, dimensions
 from lsm_seg.models import Recipe
 
 _PROCESS_BYTES = 3e8
+_FEATURE_BYTES = 24  # For each pixel and channel, while the image is scaled and its layers are found.
 _SINGLE_PRECISION_TOL = 5e-4  # Below about this, solvers work in double precision.
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -31,13 +32,16 @@ def default_limit() -> float:
     return 0.8 * min(limits)
 
 
-def estimate(shape: Shape, classes: int, layers: int, recipe: Recipe, solver: str, tol: float) -> float:
-    """Peak bytes for one image: arrays of the marginals' size, and each part's index of its pixels."""
+def estimate(
+    shape: Shape, channels: int, classes: int, layers: int, recipe: Recipe, solver: str, tol: float
+) -> float:
+    """Peak bytes for one image: arrays of the marginals' size, each part's index, and copies of the image."""
     parts = layers + len(shape) * (recipe.gamma > 0)
     # Soft-move holds each part's share and its momentum.
     arrays = 8 if solver.startswith("frank-wolfe") else 4 + 2 * parts
     number_bytes = 4 if tol >= _SINGLE_PRECISION_TOL and recipe.epsilon else 8
-    return _PROCESS_BYTES + math.prod(shape) * (number_bytes * classes * arrays + 16 * parts + 30)
+    solving = number_bytes * classes * arrays + 16 * parts + 18 + 4 * channels
+    return _PROCESS_BYTES + math.prod(shape) * max(solving, _FEATURE_BYTES * channels)
 
 
 def check_fits(needed: float, limit: float, shape: Shape, classes: int) -> None:

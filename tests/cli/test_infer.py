@@ -222,16 +222,24 @@ def test_under_a_memory_cap_a_large_image_is_refused_and_a_small_one_is_done():
     assert sorted(path.name for path in OUT.glob("*.json")) == ["0.json", "2.json"]
 
 
+def write_header(name, shape):
+    with Path(name).open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
+
+
 def test_size_is_judged_from_headers_and_the_advice_would_fit():
     def headers_only(height, width):
-        for name, shape in {"huge.npy": (height, width, 3), "huge_scores.npy": (21, height, width)}.items():
-            with Path(name).open("wb") as file:
-                np.lib.format.write_array_header_1_0(
-                    file, {"descr": "<f4", "fortran_order": False, "shape": shape}
-                )
+        write_header("huge.npy", (height, width, 3))
+        write_header("huge_scores.npy", (21, height, width))
         return run("infer huge.npy --unary huge_scores.npy --max-memory 4", status=1).output
 
     refusal = headers_only(30000, 40000)
     assert "30000×40000 pixels with 21 classes" in refusal
     fitting = refusal.split(" would fit")[0].split()[-1].split("×")
     assert "cannot be read" in headers_only(*map(int, fitting))
+
+
+def test_an_images_channels_count_towards_its_memory():
+    for channels, message in ((3, "cannot be read"), (200, "would fit")):
+        write_header("bands.npy", (1200, 1600, channels))
+        assert message in run("infer bands.npy --unary scores/0.npy --max-memory 4", status=1).output
