@@ -83,7 +83,7 @@ def command(
     \b
     Examples:
       lsm-seg infer photo.png
-      lsm-seg infer photo.png --unary logits.npy --model 3-layer --beta 10
+      lsm-seg infer photo.png --unary logits.npy --model fast --beta 0.5
       lsm-seg infer photo.png --unary mask.png --confidence 0.8
       lsm-seg infer photos --unary scores --outputs labels -o out
     """

@@ -11,7 +11,7 @@ def command(name: str | None) -> None:
     \b
     Examples:
       lsm-seg models
-      lsm-seg models 3-layer > mine.yaml
+      lsm-seg models refine > mine.yaml
     """
     from lsm_seg.models import DEFAULT_MODEL, preset_names, preset_text
 

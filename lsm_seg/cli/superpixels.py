@@ -26,7 +26,7 @@ def command(images: Sequence[Path], output: Path, model: str | None, **settings:
 
     \b
     Example:
-      lsm-seg superpixels photo.png --model 3-layer -o out
+      lsm-seg superpixels photo.png -o out
     """
     from lsm_seg.batch.single_stages import write_layers
     from lsm_seg.models import DEFAULT_MODEL, load_recipe
