@@ -107,10 +107,12 @@ class Recipe(Settings):
         return [layer for layer in self.layers for _ in range(layer.layer_count)]
 
     def with_given_layers(self, count: int) -> "Recipe":
-        """For `count` layers of the user's. As many as its own take their weights; others take 1."""
+        """For `count` layers of the user's. As many as its own take their weights; others charge as its first."""
         if count == len(self.charges):
             return self
-        return self.model_copy(update={"layers": (MeanShiftLayer(),) * count})
+        first = self.layers[0] if self.layers else LayerCharge()
+        given = MeanShiftLayer(weight=first.weight, function=first.function, alpha=first.alpha)
+        return self.model_copy(update={"layers": (given,) * count})
 
     def tunable(self) -> dict[str, Range]:
         """The continuous parameters that act in this model, with (low, high, logarithmic) search ranges.

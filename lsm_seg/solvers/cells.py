@@ -5,22 +5,36 @@ the optimum nearly constant on cells, and what sweeps are slow at, passing evide
 overlapping regions, costs little on a few hundred cells.
 """
 
+import math
+from dataclasses import dataclass
+
 import numpy as np
 
 from lsm_seg.compiled import kernel
 from lsm_seg.compiled.numbering import number_keys
+from lsm_seg.solvers.bounds import softmin
 from lsm_seg.solvers.problem import Problem
 from lsm_seg.solvers.shares import Shares
 from lsm_seg.terms.protocol import RegionPart
 
 _LEAST_FIRMNESS = 2.0  # below this the optimum follows the pixels, and the plain start is better
 _LEAST_CELL_SIZE = 16
-_MOST_SWEEPS = 40
-_SETTLED = 0.03  # of the tolerance, for the change of the bound in one sweep
+_MOST_SWEEPS = 80
+_CHECK_EVERY = 5
+_CELL_GAP = 0.4  # of the tolerance; the rest is left for what the pixels add to the upper bound
 
 
-def first_shares(problem: Problem, epsilon: float, tol: float) -> tuple[Shares, bool]:
-    """Where soft-move starts, and whether from cells. Those shares are feasible only after a sweep."""
+@dataclass(frozen=True, eq=False)
+class CellSolution:
+    """`marginals[cells]` are marginals of the full problem, and `lower` is their bound, or −inf if unknown."""
+
+    cells: np.ndarray
+    marginals: np.ndarray
+    lower: float
+
+
+def first_shares(problem: Problem, epsilon: float, tol: float) -> tuple[Shares, CellSolution | None]:
+    """Where soft-move starts. Shares that come from cells are feasible only after a sweep."""
     layers = [part for part in problem.parts if isinstance(part, RegionPart)]
     if len(layers) > 1 and sum(layer.firmness for layer in layers) >= _LEAST_FIRMNESS:
         partitions = [layer.partition(problem.variables) for layer in layers]
@@ -36,22 +50,27 @@ def first_shares(problem: Problem, epsilon: float, tol: float) -> tuple[Shares, 
                     for layer, of in zip(layers, partitions, strict=True)
                 ],
             )
-            _solve(coarse, masses, epsilon, tol)
-            return _lift(problem, layers, coarse, cells), True
-    return Shares(problem.unary, problem.parts), False
+            marginals, lower = _solve(coarse, masses, epsilon, tol)
+            whole = len(layers) == len(problem.parts) and problem.forbidden is None
+            solution = CellSolution(cells, marginals, lower - problem.allowance if whole else -math.inf)
+            return _lift(problem, layers, coarse, cells), solution
+    return Shares(problem.unary, problem.parts), None
 
 
-def _solve(coarse: Shares, masses: np.ndarray, epsilon: float, tol: float) -> None:
-    previous = np.inf
-    for _ in range(_MOST_SWEEPS):
-        coarse.coast(previous)
+def _solve(coarse: Shares, masses: np.ndarray, epsilon: float, tol: float) -> tuple[np.ndarray, float]:
+    """The cells' marginals w, and ε H(w) − f(w) over all the variables."""
+    marginals, upper = np.empty_like(coarse.unary), math.inf
+    for sweep in range(1, _MOST_SWEEPS + 1):
+        coarse.coast(upper)
         coarse.sweep(epsilon)
-        least = coarse.total.min(axis=1).astype(np.float64)
-        sums = np.exp((least[:, None] - coarse.total) / epsilon).sum(axis=1)
-        upper = float(np.average(epsilon * np.log(sums) - least, weights=masses))
-        if abs(previous - upper) < _SETTLED * tol:
-            return
-        previous = upper
+        softmin(coarse.total, epsilon, marginals)
+        upper = -(masses @ (coarse.total.min(axis=1) + epsilon * np.log(marginals.max(axis=1), dtype=float)))
+        if sweep % _CHECK_EVERY == 0:
+            costs = marginals * (epsilon * np.log(marginals + 1e-30, dtype=float) + coarse.unary)
+            lower = -(masses @ costs.sum(axis=1)) - sum(part.greedy(marginals) for part in coarse.parts)
+            if upper - lower <= _CELL_GAP * tol * masses.sum():
+                break
+    return marginals, float(lower)
 
 
 def _lift(problem: Problem, layers: list[RegionPart], coarse: Shares, cells: np.ndarray) -> Shares:

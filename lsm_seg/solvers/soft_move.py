@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from lsm_seg.solvers.bounds import softmin
-from lsm_seg.solvers.cells import first_shares
+from lsm_seg.solvers.cells import CellSolution, first_shares
 from lsm_seg.solvers.problem import Problem
-from lsm_seg.solvers.progress import Goal, certify
+from lsm_seg.solvers.progress import Certificate, Goal, certify
 from lsm_seg.solvers.result import Result
+from lsm_seg.solvers.shares import Shares
 
 _PLAIN_SWEEPS = 2  # most problems end within these, and so never hold the momentum's copy of the shares
 
@@ -25,10 +26,11 @@ def sweeps_to_wait(gap: float, wanted: float, sweep: float) -> int:
 
 
 def soft_move(problem: Problem, goal: Goal) -> Result:
-    state, from_cells = first_shares(problem, goal.epsilon, goal.tol)
+    state, on_cells = first_shares(problem, goal.epsilon, goal.tol)
     marginals = np.empty_like(problem.unary)
     upper = gap = math.inf
-    next_check = 2 if from_cells else 1
+    next_check = 2 if on_cells else 1
+    wanted = goal.tol * problem.variables
     for sweep in range(1, goal.max_iter + 1):
         if sweep > _PLAIN_SWEEPS:
             state.coast(upper)
@@ -37,12 +39,25 @@ def soft_move(problem: Problem, goal: Goal) -> Result:
         if check:
             state.add_up()
         upper, least = softmin(state.total, goal.epsilon, marginals)
-        if check:
+        # The cells' marginals often suffice long before the sweeps' own ones tie as neatly.
+        if on_cells and upper + problem.allowance - on_cells.lower <= wanted:
+            certificate = _certify_cells(problem, goal, state, on_cells, marginals)
+            gap = certificate.gap
+        elif check:
             certificate = certify(problem, goal, marginals, upper, least)
             gap = certificate.gap
-            next_check = sweep + sweeps_to_wait(gap, goal.tol * problem.variables, sweep)
+            next_check = sweep + sweeps_to_wait(gap, wanted, sweep)
         goal.report(sweep, upper, gap, marginals)
-        if check and certificate.meets(goal):
+        if gap <= wanted:
             break
     del state
     return certificate.result(problem, goal, "soft-move", sweep)
+
+
+def _certify_cells(
+    problem: Problem, goal: Goal, state: Shares, on_cells: CellSolution, marginals: np.ndarray
+) -> Certificate:
+    state.add_up()
+    upper, least = softmin(state.total, goal.epsilon, marginals)
+    np.take(on_cells.marginals, on_cells.cells, axis=0, out=marginals, mode="clip")
+    return Certificate(marginals, upper + problem.allowance, on_cells.lower, least - problem.allowance)

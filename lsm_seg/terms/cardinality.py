@@ -129,7 +129,12 @@ class DisjointRegions:
             block = chunk.buffer(len(self._rows), marginals.dtype)
             gather(marginals, chunk.members, 1, block)
             value = passes.greedy(
-                block, chunk.starts, self._charges(chunk), slack / len(block), self._scratch(chunk)
+                block,
+                self._masses[chunk.span],
+                chunk.starts,
+                self._charges(chunk),
+                slack / len(block),
+                self._scratch(chunk),
             )
             if vertex is not None:
                 scatter_add(block, chunk.members, vertex)

@@ -13,7 +13,7 @@ from lsm_seg.terms.layouts import gather, scatter_negated
 from lsm_seg.terms.minority_passes import greedy_by_median, project_by_clipping
 from lsm_seg.terms.ordering import MOST_BINS, Scratch, count_in_bins, sort_downward, value_range
 from lsm_seg.terms.passes import aim, begin_labels, fill, settle
-from lsm_seg.terms.pooling import project_by_bins, project_exactly
+from lsm_seg.terms.pooling import project_by_bins, project_exactly, total_mass
 
 
 class Charges(NamedTuple):
@@ -113,13 +113,37 @@ def _gains_by_bins(values: np.ndarray, curve: np.ndarray, slack: float, scratch:
 
 
 @inner_kernel
-def greedy(block: np.ndarray, starts: np.ndarray, charges: Charges, slack: float, scratch: Scratch) -> float:
+def _greedy_by_sorting(
+    values: np.ndarray, masses: np.ndarray, curve: np.ndarray, weight: float, scratch: Scratch
+) -> float:
+    """Unless `masses` is empty, each member stands for that many variables, and gets all their gains."""
+    sort_downward(values, scratch)
+    order, left, value = scratch[0][0], np.uint64(total_mass(values, masses)), 0.0
+    for rank in range(values.size):
+        member = np.uint64(order[rank])
+        mass = np.uint64(masses[member] if masses.size else 1)
+        gain = curve[left - mass] - curve[left]
+        value += gain * values[member]
+        values[member] = weight * gain
+        left -= mass
+    return value
+
+
+@inner_kernel
+def greedy(
+    block: np.ndarray,
+    masses: np.ndarray,
+    starts: np.ndarray,
+    charges: Charges,
+    slack: float,
+    scratch: Scratch,
+) -> float:
     """Replace the marginals in `block` by the greedy vertex, and return the Lovász extension.
 
     The k-th largest marginal of a region gets the gain g(k) − g(k − 1). With a `slack`, nearly equal
     marginals may share their gains instead, and the extension is overstated by at most that for each entry.
     """
-    bin_of = order = scratch[0][0]
+    bin_of = scratch[0][0]
     bin_gains = scratch[1][0]
     total = 0.0
     for label in range(len(block)):
@@ -139,12 +163,9 @@ def greedy(block: np.ndarray, starts: np.ndarray, charges: Charges, slack: float
                     value += gain * values[place]
                     values[place] = weight * gain
             else:
-                sort_downward(values, scratch)
-                for rank in range(size):
-                    member, left = np.uint64(order[rank]), np.uint64(size - rank)
-                    gain = curve[left - np.uint64(1)] - curve[left]
-                    value += gain * values[member]
-                    values[member] = weight * gain
+                value = _greedy_by_sorting(
+                    values, masses[starts[region] : starts[region + 1]], curve, weight, scratch
+                )
             total += weight * value
     return total
 

@@ -12,6 +12,14 @@ from lsm_seg.terms.ordering import Scratch, count_in_bins, sort_downward
 
 
 @inner_kernel
+def total_mass(members: np.ndarray, masses: np.ndarray) -> int:
+    total = 0 if masses.size else members.size
+    for place in range(masses.size):
+        total += masses[place]
+    return total
+
+
+@inner_kernel
 def project_exactly(
     target: np.ndarray,
     masses: np.ndarray,
@@ -24,9 +32,7 @@ def project_exactly(
     whole, real = scratch
     order, pool_masses, pool_ends, values, pool_sums = whole[0], whole[1], whole[2], real[0], real[1]
     sort_downward(target, scratch)
-    left = 0 if masses.size else target.size
-    for place in range(masses.size):
-        left += masses[place]
+    left = total_mass(target, masses)
     pools, one = np.uint64(0), np.uint64(1)
     for rank in range(target.size):
         mass = masses[order[rank]] if masses.size else 1

@@ -56,7 +56,7 @@ class RegionPart(Part, Protocol):
         """Each variable's region; those in none share the last number."""
 
     def on_cells(self, regions: np.ndarray, masses: np.ndarray) -> Part:
-        """The part on cells, each of `masses` variables in one of `regions`. Good only for exact steps."""
+        """The part on cells, each of `masses` variables in one of `regions`. Good only with no slack."""
 
     def share_from(
         self, coarse: np.ndarray, cells: np.ndarray, detail: np.ndarray, factor: float

@@ -25,11 +25,11 @@ def model(name, offset=0):
     return energies, [lsm_seg.Cardinality(ROWS + COLUMNS, *MODELS[name]), lsm_seg.Potts(EDGES, 0.5)]
 
 
-def objective(name, energies, marginals):
+def objective(name, energies, marginals, potts=0.5):
     """H(w) − f(w), in double precision."""
     marginals = marginals.astype(float)
     function, weight = MODELS[name]
-    value = (energies * marginals).sum() + 0.25 * np.abs(np.diff(marginals[EDGES], axis=1)).sum()
+    value = (energies * marginals).sum() + potts / 2 * np.abs(np.diff(marginals[EDGES], axis=1)).sum()
     for region in ROWS + COLUMNS:
         value += weight * (slow.gains(function, len(region)) @ -np.sort(-marginals[region], axis=0)).sum()
     return entr(marginals).sum() - value
@@ -71,3 +71,14 @@ def test_softmin_and_entropy_match_scipy(epsilon, scale, dtype):
     assert least == pytest.approx(total.min(axis=1).sum(dtype=float))
     assert np.abs(marginals - softmax(-total.astype(float) / epsilon, axis=1)).max() < 100 * error
     assert bounds.entropy(marginals) == pytest.approx(entr(marginals.astype(float)).sum(), rel=1e-5, abs=1e-6)
+
+
+def test_marginals_from_cells_carry_a_true_certificate():
+    energies, _ = model("power")
+    terms = lsm_seg.Cardinality(ROWS + COLUMNS, lsm_seg.Power(0.8), 50)
+    energies = energies / 10
+    result, fine = (lsm_seg.solve(energies, terms, tol=tol) for tol in (1e-3, 1e-7))
+    assert result.converged and len(np.unique(result.marginals, axis=0)) <= len(ROWS) * len(COLUMNS) * LABELS
+    lower = objective("power", energies, result.marginals, potts=0)
+    assert result.upper_bound - result.gap <= lower <= fine.upper_bound <= result.upper_bound
+    assert lower == pytest.approx(result.upper_bound - result.gap, abs=1e-4 * len(energies))
