@@ -1,0 +1,73 @@
+"""Plot each solver's suboptimality against time, for every log-supermodular preset.
+
+Suboptimality is the upper bound less the best lower bound of any run, in nats a pixel.
+"""
+
+import time
+from pathlib import Path
+
+import click
+import numpy as np
+from benchmark_cases import SOURCES, data_option, load_cases
+from matplotlib.figure import Figure
+
+from lsm_seg.io.cache import StageCache
+from lsm_seg.io.classes import MSRC_CLASSES
+from lsm_seg.io.energies import probability_energy
+from lsm_seg.models import load_recipe, preset_names, solve_model
+from lsm_seg.stages import find_layers
+
+ITERATIONS = {"soft-move": 60, "frank-wolfe": 150, "frank-wolfe-line-search": 100}
+TOL = 2e-4
+
+
+def course(case, recipe, layers, solver, max_iter):
+    """The seconds and the upper bound after each iteration, and the last lower bound."""
+    energy, points, start = probability_energy(case.probabilities, recipe.floor), [], time.perf_counter()
+    result = solve_model(
+        case.image,
+        energy,
+        recipe,
+        layers,
+        class_names=MSRC_CLASSES.names,
+        solver=solver,
+        tol=TOL,
+        max_iter=max_iter,
+        callback=lambda now: points.append((time.perf_counter() - start, now.upper_bound)),
+    )
+    return *np.transpose(points), result.upper_bound - result.gap
+
+
+@click.command(help=__doc__)
+@data_option
+@click.option("--scores", type=click.Choice(SOURCES), default="noisy", show_default=True)
+@click.option(
+    "-o", "--output", type=click.Path(path_type=Path), default="docs/solvers.png", show_default=True
+)
+def compare(data, scores, output):
+    case = load_cases(data, scores)[0]
+    recipes = {name: load_recipe(name) for name in preset_names() if name != "unary"}
+    recipes = {name: recipe for name, recipe in recipes.items() if recipe.method == "submodular"}
+    figure = Figure((12, 6), layout="constrained")
+    panels = figure.subplots(2, len(recipes) // 2 + 1, sharex=True, sharey=True).ravel()
+    for axes, (name, recipe) in zip(panels, recipes.items(), strict=False):
+        layers = find_layers(case.image, recipe, StageCache(None))
+        for solver in ITERATIONS:
+            course(case, recipe, layers, solver, 3)  # Compiles the kernels.
+        runs = {solver: course(case, recipe, layers, solver, most) for solver, most in ITERATIONS.items()}
+        lower = max(run[2] for run in runs.values())
+        for solver, (times, uppers, _) in runs.items():
+            marker = "o" if solver == "soft-move" else ""
+            axes.loglog(times, (uppers - lower) / case.image[..., 0].size, marker=marker, ms=3, label=solver)
+        axes.axhline(1e-3, color="grey", linestyle=":", label="the default tolerance")
+        axes.set_title(name)
+    for axes in panels[len(recipes) :]:
+        axes.set_axis_off()
+    panels[-1].legend(*panels[0].get_legend_handles_labels(), loc="center", frameon=False)
+    figure.supxlabel("Seconds")
+    figure.supylabel("Suboptimality, nats a pixel")
+    figure.savefig(output, dpi=80, metadata={"Software": None})
+
+
+if __name__ == "__main__":
+    compare()
