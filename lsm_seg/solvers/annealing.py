@@ -15,6 +15,7 @@ from lsm_seg.solvers.soft_move import step_slack, sweeps_to_wait
 _FIRST_EPSILON = 0.3
 _COOLING = 3
 _MOST_BLUR = 0.5  # of the gap
+_LONGEST_WAIT = 2  # ε falls only at a check, so early ones must be close together
 
 
 def anneal(problem: Problem, goal: Goal) -> Result:
@@ -39,7 +40,7 @@ def anneal(problem: Problem, goal: Goal) -> Result:
             relaxed = certify(problem, goal, marginals, -least, least)
             certificate = rounding.improve(relaxed)
             gap = certificate.gap
-            next_check = sweep + sweeps_to_wait(gap, wanted, sweep / 4)
+            next_check = sweep + min(sweeps_to_wait(gap, wanted, sweep), _LONGEST_WAIT + sweep // 16)
             # Sweeps close the smoothed problem's gap; only cooling closes this rest of the relaxed one.
             blur = inner_product(marginals, state.total) - least
             if blur > _MOST_BLUR * relaxed.gap and gap > wanted:

@@ -26,7 +26,7 @@ _CELL_GAP = 0.4  # of the tolerance; the rest is left for what the pixels add to
 
 @dataclass(frozen=True, eq=False)
 class CellSolution:
-    """`marginals[cells]` are marginals of the full problem, and `lower` is their bound, or −inf if unknown."""
+    """`marginals[cells]` serve the full problem, and `lower` is their bound, or −inf if unknown."""
 
     cells: np.ndarray
     marginals: np.ndarray

@@ -12,6 +12,7 @@ from lsm_seg.solvers.result import Result
 from lsm_seg.solvers.shares import Shares
 
 _PLAIN_SWEEPS = 2  # most problems end within these, and so never hold the momentum's copy of the shares
+_LONGEST_WAIT = 10
 
 
 def step_slack(tol: float, sweep: int) -> float:
@@ -19,10 +20,10 @@ def step_slack(tol: float, sweep: int) -> float:
     return 0.3 * tol / (1 + sweep / 8)
 
 
-def sweeps_to_wait(gap: float, wanted: float, sweep: float) -> int:
-    """Measuring the gap costs most of a sweep, so wait the longer the further off it is."""
-    excess = math.log(gap / wanted) if gap > wanted > 0 else 1
-    return 1 + int(min(excess * (0.4 + sweep / 10), 10))
+def sweeps_to_wait(gap: float, wanted: float, sweep: int) -> int:
+    """Measuring the gap costs most of a sweep, so wait until one that fell as 1 / sweep² would nearly do."""
+    expected = sweep * (gap / wanted) ** 0.45 if wanted else math.inf
+    return max(round(min(expected - sweep, sweep + 2, _LONGEST_WAIT)), 1)
 
 
 def soft_move(problem: Problem, goal: Goal) -> Result:
