@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lsm_seg.cli import options
-from lsm_seg.cli.batches import Batch, announce_unary, images_argument, say
+from lsm_seg.cli.batches import Batch, images_argument, say
 from lsm_seg.errors import InputError
 
 if TYPE_CHECKING:
@@ -89,8 +89,7 @@ def command(
     recipe = load_recipe(model)
     if recipe.method != "submodular":
         raise InputError(f"{model} is a baseline, which has no ε; choose a log-supermodular model")
-    batch = Batch(images, output)
-    announce_unary(unary, len(batch.images))
+    batch = Batch(images, output, unary)
     work = partial(
         _follow_job, unary=unary, recipe=recipe, cache=cache, epsilons=epsilons, iterations=max_iter
     )

@@ -22,6 +22,7 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": _FAST_MATH,
     "no_cfunc_wrapper": True,
 }
+_INNER_OPTIONS: dict[str, Any] = {**_OPTIONS, "_nrt": False}
 
 
 @cache
@@ -42,7 +43,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def inner_kernel(function: Callable[..., Any]) -> Any:
     """A `kernel` that allocates nothing, so that threads need not count their references to shared arrays."""
-    return _kept(numba.njit(**(_OPTIONS | {"_nrt": False}))(function), function)
+    return _kept(numba.njit(**_INNER_OPTIONS)(function), function)
 
 
 def intrinsic(typing: Callable[..., Any]) -> Any:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from lsm_seg.errors import InputError
+from lsm_seg.io.layers import clean_layers
 from lsm_seg.models.layers import LayerCharge
 from lsm_seg.models.recipe import Recipe
 from lsm_seg.solvers.choice import run_solver
@@ -68,8 +69,8 @@ def assemble(
     charges = recipe.with_given_layers(len(layers)).charges
     features = lab_features(image) if any(charge.spread for charge in charges) else image
     parts: list[Part] = [
-        _layer_part(_numbered(layer, shape), charge, recipe, frame, features, names)
-        for layer, charge in zip(layers, charges, strict=True)
+        _layer_part(layer.ravel(), charge, recipe, frame, features, names)
+        for layer, charge in zip(clean_layers(list(layers), shape), charges, strict=True)
         if recipe.beta * charge.weight > 0
     ]
     _refuse_unknown(recipe.class_costs, names, "class_costs")
@@ -107,15 +108,6 @@ def _metric(recipe: Recipe, names: Sequence[str]) -> TreeMetric:
         return TreeMetric.of(len(names))
     inner = [(below, tree.length(name)) for name, below in tree.inner_nodes(names).items()]
     return TreeMetric.of(len(names), inner, [tree.length(name) for name in names])
-
-
-def _numbered(layer: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Flat int32 region numbers from 0, whatever integers the layer uses."""
-    if layer.shape != shape:
-        raise InputError(f"a layer of superpixels has the shape {layer.shape}, but the image has {shape}")
-    if layer.min() < 0 or layer.max() >= layer.size:
-        layer = np.unique(layer, return_inverse=True)[1]
-    return np.require(layer, np.int32, ["C", "W"]).ravel()
 
 
 def _layer_part(

@@ -107,7 +107,7 @@ class Recipe(Settings):
         return [layer for layer in self.layers for _ in range(layer.layer_count)]
 
     def with_given_layers(self, count: int) -> "Recipe":
-        """For `count` layers of the user's. As many as its own take their weights; others charge as its first."""
+        """For `count` layers of the user's. Unless they are as many as its own, all charge as its first."""
         if count == len(self.charges):
             return self
         first = self.layers[0] if self.layers else LayerCharge()

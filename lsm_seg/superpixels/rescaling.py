@@ -8,13 +8,13 @@ import numpy as np
 from lsm_seg.compiled import kernel
 from lsm_seg.threads import map_threads
 
+Search = Callable[[np.ndarray, float], np.ndarray]
+
 # Below this, reducing would blur the image for little saving.
 _LEAST_REDUCTION = 1.1
 
 
-def find_reduced(
-    image: np.ndarray, scale: float, search: Callable[[np.ndarray, float], np.ndarray]
-) -> np.ndarray:
+def find_reduced(image: np.ndarray, scale: float, search: Search) -> np.ndarray:
     """`search(image, scale)` on the image reduced to a scale of 1, its borders then redrawn at full size."""
     if scale < _LEAST_REDUCTION:
         return search(image, scale)
@@ -28,11 +28,11 @@ def find_reduced(
     return _enlarge(search(small, 1.0), small, image)
 
 
-def find_by_plane(image: np.ndarray, search: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-    """`search` on an image, or on each plane of a volume, whose regions then stay within their planes."""
+def find_by_plane(image: np.ndarray, scale: float, search: Search) -> np.ndarray:
+    """`find_reduced` on an image, or on each plane of a volume, whose regions stay within their planes."""
     if image.ndim == 3:
-        return search(image)
-    regions = np.stack(map_threads(search, list(image)))
+        return find_reduced(image, scale, search)
+    regions = np.stack(map_threads(lambda plane: find_reduced(plane, scale, search), list(image)))
     counts = regions.max(axis=(1, 2)) + 1
     regions += (np.cumsum(counts) - counts)[:, None, None]
     return regions

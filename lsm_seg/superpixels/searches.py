@@ -71,7 +71,7 @@ class MeanShiftSearch:
                 plane, self.spatial * scale, self.colour, round(self.min_size * scale**2)
             )
 
-        return find_by_plane(image, lambda plane: find_reduced(plane, self.scale, search))
+        return find_by_plane(image, self.scale, search)
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class FelzenszwalbSearch:
                 regions = felzenszwalb(plane / 255, self.coarseness * scale**2, self.smoothing * scale, size)
             return regions.astype(np.int32)
 
-        return find_by_plane(image, lambda plane: find_reduced(plane, self.scale, search))
+        return find_by_plane(image, self.scale, search)
 
 
 @dataclass(frozen=True)

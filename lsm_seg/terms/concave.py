@@ -25,7 +25,7 @@ class Power:
         return (size - count) ** self.alpha - size**self.alpha
 
 
-def pairs(count: np.ndarray, size: int) -> np.ndarray:
+def pairs(count: np.ndarray, size: Any) -> np.ndarray:
     """k(n − k) / n: a Potts edge between every two variables of the region."""
     return count * (size - count) / size
 
@@ -35,7 +35,7 @@ def minority(count: np.ndarray, size: int) -> np.ndarray:
     return np.minimum(count, size - count)
 
 
-def touched(count: np.ndarray, size: int) -> np.ndarray:
+def touched(count: np.ndarray, size: Any) -> np.ndarray:
     """1 if the label appears at all: a label cost."""
     return np.minimum(count, 1.0)
 

@@ -1,5 +1,7 @@
 """Passes for g(k) = min(k, n − k), which need no sort: its polytope is a box whose entries sum to 0."""
 
+from typing import Any
+
 import numpy as np
 
 from lsm_seg.compiled import inner_kernel
@@ -10,7 +12,7 @@ _MOST_TRIES = 24
 
 
 @inner_kernel
-def _clipped_sum(target: np.ndarray, level: float, limit: float) -> tuple[float, int]:
+def _clipped_sum(target: np.ndarray, level: float, limit: float) -> tuple[float, Any]:
     """Σ clip(target − level, ±limit), and how many entries are not clipped."""
     total, inside = 0.0, np.int32(0)
     for place in range(target.size):
@@ -52,7 +54,7 @@ def project_by_clipping(target: np.ndarray, weight: float, slack: float, share: 
 
 
 @inner_kernel
-def _distances(values: np.ndarray, level: float) -> tuple[float, int, int]:
+def _distances(values: np.ndarray, level: float) -> tuple[float, Any, Any]:
     """Σ |values − level|, and how many values lie below and above the level."""
     total, below, above = 0.0, np.int32(0), np.int32(0)
     for place in range(values.size):
