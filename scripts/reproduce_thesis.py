@@ -38,7 +38,7 @@ THESIS = {
     "robust-pn": ("86.5 ± 1.0", ABSENT, ABSENT),
 }
 # What --thin keeps of the grids that are not the thesis's.
-THINNED = {WIDE: {"alpha": [0.8]}, "robust-pn": {"truncation": [0.5]}}
+THINNED = {WIDE: {"alpha": [0.8]}, "robust-pn": {"beta": [2, 5], "truncation": [0.5]}}
 CHANGES = [("all", "accuracy"), ("5", "accuracy"), ("all", "kl"), ("5", "kl")]
 
 
