@@ -146,7 +146,7 @@ def stages(data, cases):
         "Start, with the cells": ("first_shares",),
         "Block steps": ("sweep",),
         "Momentum": ("coast",),
-        "Bounds and gap": ("add_up", "softmin", "certify", "_certify_cells"),
+        "Bounds and gap": ("softmin", "lower", "_certify_afresh"),
     }
     callers = {"segment", "energy", "solve_model", "soft_move"}
     source, each = list(cases.items())[min(2, len(cases) - 1)]

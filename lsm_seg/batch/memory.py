@@ -37,8 +37,8 @@ def estimate(
 ) -> float:
     """Peak bytes for one image: arrays of the marginals' size, each part's index, and copies of the image."""
     parts = layers + len(shape) * (recipe.gamma > 0)
-    # Soft-move holds each part's share and its momentum.
-    arrays = 8 if solver.startswith("frank-wolfe") else 4 + 2 * parts
+    # Soft-move holds each part's share and their total, and the momentum of all these.
+    arrays = 8 if solver.startswith("frank-wolfe") else 5 + 2 * parts
     number_bytes = 4 if tol >= _SINGLE_PRECISION_TOL and recipe.epsilon else 8
     solving = number_bytes * classes * arrays + 16 * parts + 18 + 4 * channels
     return _PROCESS_BYTES + math.prod(shape) * max(solving, _FEATURE_BYTES * channels)

@@ -33,6 +33,15 @@ def softmin(total: np.ndarray, epsilon: float, marginals: np.ndarray) -> tuple[f
     return float(upper), float(least)
 
 
+def upper_bounds(total: np.ndarray, epsilon: float) -> tuple[float, float]:
+    """What `softmin` returns, with no marginals kept."""
+    parts = map_threads(
+        lambda rows: softmin(total[rows], epsilon, np.empty_like(total[rows])), row_spans(total)
+    )
+    upper, least = np.sum(parts, axis=0)
+    return float(upper), float(least)
+
+
 def inner_product(first: np.ndarray, second: np.ndarray) -> float:
     return sum(map_threads(lambda rows: _dot(first[rows].ravel(), second[rows].ravel()), row_spans(first)))
 

@@ -8,7 +8,9 @@ import numpy as np
 from lsm_seg.compiled import inner_kernel
 from lsm_seg.solvers.bounds import row_spans
 from lsm_seg.terms.protocol import Part
-from lsm_seg.threads import map_threads
+from lsm_seg.threads import map_threads, use_threads
+
+_COASTS_TO_REFRESH = 12
 
 
 class Shares:
@@ -21,7 +23,7 @@ class Shares:
         self.shares = [part.first_share(unary.dtype) for part in parts] if shares is None else shares
         self.total = np.empty_like(unary)
         self._earlier: list[np.ndarray] = []
-        self._descents, self._last_upper = 0, math.inf
+        self._coasts, self._descents, self._last_upper = 0, 0, math.inf
         self.add_up()
 
     def add_up(self) -> None:
@@ -43,17 +45,23 @@ class Shares:
         """
         self._descents = self._descents + 1 if upper < self._last_upper else 0
         self._last_upper = upper
+        self._coasts += 1
+        # Moving the total too is far cheaper than adding it up, but momentum compounds its rounding errors.
+        moving, refresh = [*self.shares, self.total], self._coasts % _COASTS_TO_REFRESH == 0
         if not self._earlier:
-            self._earlier = [share.copy() for share in self.shares]
+            self._earlier = map_threads(np.copy, moving)
             return
+        if refresh:
+            self.add_up()
         momentum = max(self._descents - 1, 0) / (self._descents + 2)
         pieces = [
-            (share[rows].ravel(), earlier[rows].ravel(), momentum)
-            for share, earlier in zip(self.shares, self._earlier, strict=True)
-            for rows in row_spans(share)
+            (now[rows].ravel(), earlier[rows].ravel(), momentum)
+            for now, earlier in zip(moving, self._earlier, strict=True)
+            for rows in row_spans(now)
         ]
-        map_threads(lambda piece: _extrapolate(*piece), pieces)
-        if momentum:
+        with use_threads(1 if len(row_spans(self.total)) == 1 else None):
+            map_threads(lambda piece: _extrapolate(*piece), pieces)
+        if refresh:
             self.add_up()
 
 

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from lsm_seg.solvers.bounds import softmin
-from lsm_seg.solvers.cells import CellSolution, first_shares
+from lsm_seg.solvers.bounds import softmin, upper_bounds
+from lsm_seg.solvers.cells import first_shares
 from lsm_seg.solvers.problem import Problem
-from lsm_seg.solvers.progress import Certificate, Goal, certify
+from lsm_seg.solvers.progress import Certificate, Goal
 from lsm_seg.solvers.result import Result
 from lsm_seg.solvers.shares import Shares
 
@@ -36,18 +36,19 @@ def soft_move(problem: Problem, goal: Goal) -> Result:
         if sweep > _PLAIN_SWEEPS:
             state.coast(upper)
         state.sweep(goal.epsilon, step_slack(goal.tol, sweep))
-        check = sweep >= min(next_check, goal.max_iter)
-        if check:
-            state.add_up()
-        upper, least = softmin(state.total, goal.epsilon, marginals)
+        upper, _ = softmin(state.total, goal.epsilon, marginals)
         # The cells' marginals often suffice long before the sweeps' own ones tie as neatly.
         if on_cells and upper + problem.allowance - on_cells.lower <= wanted:
-            certificate = _certify_cells(problem, goal, state, on_cells, marginals)
-            gap = certificate.gap
-        elif check:
-            certificate = certify(problem, goal, marginals, upper, least)
-            gap = certificate.gap
+            np.take(on_cells.marginals, on_cells.cells, axis=0, out=marginals, mode="clip")
+            lower = on_cells.lower
+            gap = upper + problem.allowance - lower
+        elif sweep >= min(next_check, goal.max_iter):
+            lower = problem.lower(marginals, goal.epsilon, goal.gap_slack)
+            gap = upper + problem.allowance - lower
             next_check = sweep + sweeps_to_wait(gap, wanted, sweep)
+        if gap <= wanted or sweep == goal.max_iter:
+            certificate = _certify_afresh(problem, goal, state, marginals, lower)
+            gap = certificate.gap
         goal.report(sweep, upper, gap, marginals)
         if gap <= wanted:
             break
@@ -55,10 +56,10 @@ def soft_move(problem: Problem, goal: Goal) -> Result:
     return certificate.result(problem, goal, "soft-move", sweep)
 
 
-def _certify_cells(
-    problem: Problem, goal: Goal, state: Shares, on_cells: CellSolution, marginals: np.ndarray
+def _certify_afresh(
+    problem: Problem, goal: Goal, state: Shares, marginals: np.ndarray, lower: float
 ) -> Certificate:
+    """Any marginals give a lower bound, but the upper one needs a total free of rounding errors."""
     state.add_up()
-    upper, least = softmin(state.total, goal.epsilon, marginals)
-    np.take(on_cells.marginals, on_cells.cells, axis=0, out=marginals, mode="clip")
-    return Certificate(marginals, upper + problem.allowance, on_cells.lower, least - problem.allowance)
+    upper, least = upper_bounds(state.total, goal.epsilon)
+    return Certificate(marginals, upper + problem.allowance, lower, least - problem.allowance)
