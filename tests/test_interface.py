@@ -15,6 +15,7 @@ from lsm_seg.cli.main import SUBCOMMANDS, main
 from lsm_seg.evaluation.grid import _GridFile
 from lsm_seg.evaluation.ledger import LEDGER_FORMAT
 from lsm_seg.evaluation.summary import SUMMARY_FORMAT
+from lsm_seg.evaluation.tradeoff import TRADEOFF_FORMAT
 from lsm_seg.io.cache import CACHE_FORMAT
 from lsm_seg.models import Recipe
 from lsm_seg.models.label_tree import LabelTree
@@ -64,6 +65,7 @@ def test_format_versions():
         "Grid": _GridFile.model_fields["version"].default,
         "Unary model": FORMAT_VERSION,
         "Metrics": SUMMARY_FORMAT,
+        "Trade-off": TRADEOFF_FORMAT,
         "Progress": LEDGER_FORMAT,
         "Stage cache": CACHE_FORMAT,
     }
