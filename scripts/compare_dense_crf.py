@@ -22,7 +22,7 @@ from lsm_seg.cli.main import main
 from lsm_seg.evaluation.bench import Bench
 from lsm_seg.evaluation.dataset import select_images
 from lsm_seg.evaluation.objective import bootstrap_interval
-from lsm_seg.evaluation.tally import KL_FLOOR
+from lsm_seg.evaluation.tally import CALIBRATION_BINS, KL_FLOOR
 from lsm_seg.evaluation.trimap import trimap_rings
 from lsm_seg.io.atomic import write_text
 from lsm_seg.io.cache import StageCache
@@ -56,7 +56,7 @@ def losses_by_temperature(result, truth):
 
 
 def pixel_sums(result, truth, temperature):
-    """Pixels, right ones and two losses, overall and in the band; entropy histograms, wrong and right."""
+    """Pixels, right ones and two losses, overall and in the band; entropy histograms; ECE's bins."""
     scored = truth >= 0
     in_band, marginals = trimap_rings(truth, [BAND])[scored] == 0, result.marginals[scored]
     right = (result.labels == truth)[scored]
@@ -65,13 +65,16 @@ def pixel_sums(result, truth, temperature):
     )
     levels = result.entropy[scored].astype(np.float32).view(np.int32) >> ENTROPY_SHIFT
     histograms = np.bincount(levels + ENTROPY_BINS * right, minlength=2 * ENTROPY_BINS)
-    return np.r_[columns.sum(axis=1), columns[:, in_band].sum(axis=1), histograms]
+    top = marginals.max(axis=1).astype(float)
+    bins = np.minimum((top * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+    excess = np.bincount(bins, top - right, CALIBRATION_BINS)
+    return np.r_[columns.sum(axis=1), columns[:, in_band].sum(axis=1), histograms, excess]
 
 
 def figures(sums):
     """From `pixel_sums`, added up over images."""
     overall, band = sums[1:4] / sums[0], sums[5:8] / sums[4]
-    wrong, right = (np.r_[0, histogram.cumsum()] for histogram in sums[8:].reshape(2, -1))
+    wrong, right = (np.r_[0, histogram.cumsum()] for histogram in sums[8:-CALIBRATION_BINS].reshape(2, -1))
     kept = 0.9 * sums[0]
     return {
         "Accuracy %": 100 * overall[0],
@@ -80,6 +83,7 @@ def figures(sums):
         "Band KL": band[1],
         "KL, tempered": overall[2],
         "Band KL, tempered": band[2],
+        "ECE": np.abs(sums[-CALIBRATION_BINS:]).sum() / sums[0],
         "Entropy AUC": np.trapezoid(right / right[-1], wrong / wrong[-1]),
         "Surest 90 %, accuracy %": 100 * np.interp(kept, wrong + right, right) / kept,
     }

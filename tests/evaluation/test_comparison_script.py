@@ -50,4 +50,7 @@ def test_its_table_holds_what_evaluate_finds(script, run, mini, solves):
     found = run("evaluate", "--model", models).summary["models"].values()
     accuracies = " | ".join(f"{100 * bands['5']['accuracy']:.2f}" for bands in found)
     assert f"| Band accuracy % | {accuracies} |" in output
-    assert "| KL | " + " | ".join(f"{bands['all']['kl']:.3f}" for bands in found) in output
+    for metric in ("kl", "ece"):
+        assert (
+            f"| {metric.upper()} | " + " | ".join(f"{bands['all'][metric]:.3f}" for bands in found) in output
+        )
