@@ -93,9 +93,9 @@ def grid(data, cases):
     rows = []
     for (source, (case, *_)), model in itertools.product(cases.items(), ("pair", *GIVEN_LAYERS)):
         choices = searches[model].choices
-        if searches[model].inherited:  # The corners of the inherited axes, at the corners of its own.
-            corners = itertools.product([choices[0], choices[-1]], [(0.1, 100), (5, 0.01)])
-            choices = [own | {"gamma": gamma, "theta": theta} for own, (gamma, theta) in corners]
+        if searches[model].inherited:  # The strongest edges that it could inherit, at both ends of θ.
+            choices = [own | {"gamma": 5, "theta": theta} for own in choices for theta in (0.01, 100)]
+        segment(case, model)
         runs = []
         for choice in choices:
             results = []
@@ -132,8 +132,7 @@ def growth(data, cases):
         ("3-layer", "refine"), zip(rows, sizes.values(), strict=True)
     ):
         work = partial(segment, sized, model)
-        peak = peak_megabytes(work)
-        row += [f"{1e3 * seconds(work):.0f}", f"{peak:.0f}"]
+        row += [f"{1e3 * seconds(work):.0f}", f"{peak_megabytes(work):.0f}"]
     return Table("Growth:", ["Input", "`3-layer`, ms", "MB", "`refine`, ms", "MB"], rows)
 
 
@@ -216,12 +215,15 @@ def expansion(data, cases):
         peer = Path(folder, "expansion.yaml")
         peer.write_text("{method: robust-pn, gamma: 1, theta: 10}")
         for source, (case, *_) in cases.items():
-            runs = partial(segment, case, "pair", epsilon=0), partial(segment, case, peer)
-            ours, theirs = (run() for run in runs)
-            energies = (f"{value:.1f}" for value in (ours.energy_lower_bound, ours.energy, theirs.energy))
-            rows.append([source, *energies, *(f"{seconds(run):.2f}" for run in runs)])
-    headings = ["Scores", "Lower bound", "Energy", "α-expansion's", "Seconds", "α-expansion's"]
-    return Table("MAP on `pair`:", headings, rows)
+            runs = [partial(segment, case, "pair", epsilon=0, tol=tol) for tol in (1e-3, 1e-5)]
+            runs.append(partial(segment, case, peer))
+            results = [run() for run in runs]
+            cells = [
+                f"{each.energy:.1f} ({seconds(run):.2f})" for each, run in zip(results, runs, strict=True)
+            ]
+            rows.append([source, f"{results[1].energy_lower_bound:.1f}", *cells])
+    headings = ["Scores", "Lower bound", "`--tol 1e-3`", "`--tol 1e-5`", "α-expansion"]
+    return Table("MAP on `pair`: the energy (and seconds).", headings, rows)
 
 
 SECTIONS = {each.__name__: each for each in (times, grid, growth, stages, processes, regions, expansion)}
