@@ -37,8 +37,6 @@ THESIS = {
     "dense-crf": ("88.2 ± 0.7", ABSENT, ABSENT),
     "robust-pn": ("86.5 ± 1.0", ABSENT, ABSENT),
 }
-# What --thin keeps of the grids that are not the thesis's.
-THINNED = {WIDE: {"alpha": [0.8]}, "robust-pn": {"beta": [2, 5], "truncation": [0.5]}}
 CHANGES = [("all", "accuracy"), ("5", "accuracy"), ("all", "kl"), ("5", "kl")]
 
 
@@ -55,13 +53,10 @@ def grid(name):
 
 def cross_validate(folder, common, thin):
     """The thesis's grid and the baselines', with the wide grid's 3-layer as one more row."""
-    models = grid("grid.yaml") | {WIDE: grid("grid-wide.yaml")["3-layer"]} | grid("grid-baselines.yaml")
     # A grid names each model once, so the second 3-layer is a model file.
     write_text(folder / f"{WIDE}.yaml", preset_text("3-layer"))
-    models = {
-        name + ".yaml" * (name == WIDE): axes | (THINNED.get(name, {}) if thin else {})
-        for name, axes in models.items()
-    }
+    wide = grid("grid-wide.yaml")["3-layer"] | ({"alpha": [0.8]} if thin else {})
+    models = grid("grid.yaml") | {f"{WIDE}.yaml": wide} | ({} if thin else grid("grid-baselines.yaml"))
     write_text(folder / "grid.yaml", yaml.safe_dump({"models": models}, sort_keys=False))
     return run(folder / "cv", "cv", f"--grid={folder / 'grid.yaml'}", *common)
 
@@ -79,7 +74,7 @@ def beside_thesis(title, column, summaries, cell):
         [
             model,
             printed[column].replace(" ", " / " if column else " "),
-            *(cell(summary, model) for summary in summaries.values()),
+            *(cell(each, model) if model in each["models"] else ABSENT for each in summaries.values()),
         ]
         for model, printed in THESIS.items()
     ]
@@ -136,7 +131,8 @@ def cv_tables(cv):
     yield beside_thesis("Accuracy, %: mean ± deviation over the folds (Table 6.3).", 0, cv, over_folds)
     yield beside_thesis("AUC in the trimaps of width 0 / 5 / 10 / 20 (Table 6.1).", 1, cv, by_width("auc", 3))
     yield beside_thesis("KL in the same trimaps (Table 6.2).", 2, cv, by_width("kl", 2))
-    models = list(THESIS)[1:]
+    searched = [model for model in THESIS if model in next(iter(cv.values()))["models"]]
+    models = searched[1:]
     rows = [[model, *(winner(summary, model) for summary in cv.values())] for model in models]
     yield Table("The winning settings. † marks the grid's edge.", ["Model", *cv], rows)
     for unary, summary in cv.items():
@@ -147,7 +143,7 @@ def cv_tables(cv):
         )
     rows = [
         [model, *(overconfidence(summary["models"][model]) for summary in cv.values())]
-        for model in THESIS
+        for model in searched
         if model != "robust-pn"
     ]
     yield Table("Overconfidence: the mean top probability less the accuracy, points.", ["Model", *cv], rows)
@@ -171,7 +167,7 @@ def preset_tables(test, tight):
 @click.option("--data", type=click.Path(), help="MSRC-21's folder, with the refined truth.")
 @click.option("--unary", "unaries", multiple=True, default=["texton", "dinov2"], show_default=True)
 @click.option("--tol", type=float, default=1e-2, show_default=True, help="The gap to reach, in nats a pixel.")
-@click.option("--thin", is_flag=True, help="Leave out part of the grids that are not the thesis's.")
+@click.option("--thin", is_flag=True, help="Search only the thesis's grid, and the wide one at α = 0.8.")
 @click.option("--limit", type=int, help="Fewer images in every run, for a quick look.")
 @click.option("--threads", type=int, help="Cores to use.  [default: all]")
 @click.option("-o", "--output", type=click.Path(path_type=Path), default="out/thesis", show_default=True)
