@@ -9,33 +9,33 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from lsm_seg.errors import ConvergenceWarning, InputError
-    from lsm_seg.graphs import solve
+    from lsm_seg._base.errors import ConvergenceWarning, InputError
+    from lsm_seg.core.solve import solve
+    from lsm_seg.core.solvers.progress import Progress
+    from lsm_seg.core.solvers.result import Result
+    from lsm_seg.core.terms.cardinality import Cardinality
+    from lsm_seg.core.terms.concave import Power
+    from lsm_seg.core.terms.coverage import Coverage
+    from lsm_seg.core.terms.custom import Custom
+    from lsm_seg.core.terms.cut import Potts
+    from lsm_seg.core.terms.submodularity import check_submodular
     from lsm_seg.pipeline import segment
     from lsm_seg.regions import mean_shift
-    from lsm_seg.solvers.progress import Progress
-    from lsm_seg.solvers.result import Result
-    from lsm_seg.terms.cardinality import Cardinality
-    from lsm_seg.terms.concave import Power
-    from lsm_seg.terms.coverage import Coverage
-    from lsm_seg.terms.custom import Custom
-    from lsm_seg.terms.cut import Potts
-    from lsm_seg.terms.submodularity import check_submodular
 
 _MODULES = {
-    "Cardinality": "terms.cardinality",
-    "ConvergenceWarning": "errors",
-    "Coverage": "terms.coverage",
-    "Custom": "terms.custom",
-    "InputError": "errors",
-    "Potts": "terms.cut",
-    "Power": "terms.concave",
-    "Progress": "solvers.progress",
-    "Result": "solvers.result",
-    "check_submodular": "terms.submodularity",
+    "Cardinality": "core.terms.cardinality",
+    "ConvergenceWarning": "_base.errors",
+    "Coverage": "core.terms.coverage",
+    "Custom": "core.terms.custom",
+    "InputError": "_base.errors",
+    "Potts": "core.terms.cut",
+    "Power": "core.terms.concave",
+    "Progress": "core.solvers.progress",
+    "Result": "core.solvers.result",
+    "check_submodular": "core.terms.submodularity",
     "mean_shift": "regions",
     "segment": "pipeline",
-    "solve": "graphs",
+    "solve": "core.solve",
 }
 __all__ = [
     "Cardinality",

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from lsm_seg import models
-from lsm_seg.errors import ConvergenceWarning, InputError
+from lsm_seg._base.errors import ConvergenceWarning, InputError
+from lsm_seg._base.threads import use_threads
+from lsm_seg.core.solvers.result import Result, shortfall
 from lsm_seg.io.cache import StageCache
 from lsm_seg.io.class_files import read_classes
 from lsm_seg.io.classes import MSRC_CLASSES, Classes
@@ -19,9 +21,7 @@ from lsm_seg.io.images import clean_image, is_volume
 from lsm_seg.io.label_maps import Code
 from lsm_seg.io.layers import clean_layers
 from lsm_seg.io.scores import ScoreOptions, array_scores
-from lsm_seg.solvers.result import Result, shortfall
 from lsm_seg.stages import find_layers
-from lsm_seg.threads import use_threads
 
 
 def segment(

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from lsm_seg._base.threads import use_threads
 from lsm_seg.io.images import clean_image
 from lsm_seg.io.settings_files import validated
 from lsm_seg.models.layers import MeanShiftLayer
 from lsm_seg.superpixels.mean_shift import mean_shift_regions
-from lsm_seg.threads import use_threads
 
 
 def mean_shift(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 from lsm_seg.io.arrays import Shape
 from lsm_seg.io.cache import StageCache, content_key
 from lsm_seg.io.images import is_volume, unnamed_shape

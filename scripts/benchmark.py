@@ -20,6 +20,7 @@ import numpy as np
 from benchmark_cases import SOURCES, Case, data_option, dense_crf, load_cases, peak_megabytes, seconds
 
 import lsm_seg
+from lsm_seg._base.threads import use_threads
 from lsm_seg.evaluation.dataset import select_images
 from lsm_seg.evaluation.grid import read_grids
 from lsm_seg.io.classes import MSRC_CLASSES
@@ -27,7 +28,6 @@ from lsm_seg.io.images import read_image
 from lsm_seg.models import load_recipe
 from lsm_seg.report.tables import ABSENT, Table
 from lsm_seg.stages import UnarySource
-from lsm_seg.threads import use_threads
 
 THESIS_LAYERS = [(layer.spatial, layer.colour, layer.min_size) for layer in load_recipe("3-layer").layers]
 GIVEN_LAYERS = {"3-layer": slice(None), "2-layer": slice(None, None, 2), "2-layer-pair": slice(None, None, 2)}

@@ -17,6 +17,7 @@ from scipy.interpolate import CubicSpline
 from scipy.special import logsumexp
 
 import lsm_seg
+from lsm_seg._base.jobs import run_jobs
 from lsm_seg.cli import options
 from lsm_seg.cli.main import main
 from lsm_seg.evaluation.bench import Bench
@@ -27,7 +28,6 @@ from lsm_seg.evaluation.trimap import trimap_rings
 from lsm_seg.io.atomic import write_text
 from lsm_seg.io.cache import StageCache
 from lsm_seg.io.msrc import data_folder
-from lsm_seg.jobs import run_jobs
 from lsm_seg.models import load_recipe
 from lsm_seg.report.tables import ABSENT, Table
 from lsm_seg.stages import UnarySource

@@ -8,8 +8,8 @@ from click.testing import CliRunner
 from PIL import Image
 from scipy.special import softmax
 
+from lsm_seg._base.errors import InputError
 from lsm_seg.cli.main import main
-from lsm_seg.errors import InputError
 
 
 def scene(seed=0, shape=(48, 64)):

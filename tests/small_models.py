@@ -14,7 +14,7 @@ from scipy.optimize import linprog, minimize
 from scipy.special import logsumexp, xlogy
 
 import lsm_seg
-from lsm_seg.terms import concave
+from lsm_seg.core.terms import concave
 
 VARIABLES = 5
 

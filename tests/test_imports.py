@@ -6,12 +6,9 @@ from pathlib import Path
 import lsm_seg
 
 ORDER = """
-errors
-messages threads
-compiled jobs
-terms
-solvers
-graphs io
+_base
+core
+io
 superpixels
 unaries
 models

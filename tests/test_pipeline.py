@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lsm_seg.errors import ConvergenceWarning
+from lsm_seg._base.errors import ConvergenceWarning
 from lsm_seg.pipeline import segment
 from tests.scenes import probabilities, refused, scene
 

@@ -6,8 +6,8 @@ A pixel sends again only after a message to it has changed.
 
 import numpy as np
 
+from lsm_seg._base.compiled import kernel
 from lsm_seg.baselines.grid import PottsGrid
-from lsm_seg.compiled import kernel
 
 # A message's entries lie between 1 and exp(weight), and a belief is the product of two for each axis.
 _LARGEST_LOG = {np.float32: 80, np.float64: 700}

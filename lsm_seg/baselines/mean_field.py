@@ -5,8 +5,8 @@ An iteration visits the pixels forward and then backward, and only those beside 
 
 import numpy as np
 
+from lsm_seg._base.compiled import kernel
 from lsm_seg.baselines.grid import PottsGrid
-from lsm_seg.compiled import kernel
 
 # exp(-80) is still a normal float32; smaller numbers are slow to multiply.
 _LEAST_LOG = -80

@@ -5,14 +5,14 @@ from importlib.util import find_spec
 
 import numpy as np
 
+from lsm_seg._base.errors import InputError
 from lsm_seg.baselines.belief_propagation import belief_propagation
 from lsm_seg.baselines.dense_crf import dense_crf
 from lsm_seg.baselines.grid import PottsGrid
 from lsm_seg.baselines.mean_field import mean_field
 from lsm_seg.baselines.robust_pn import RobustLayer, alpha_expansion
-from lsm_seg.errors import InputError
+from lsm_seg.core.solvers.result import Result, StopReason
 from lsm_seg.models import Recipe, potts_weights
-from lsm_seg.solvers.result import Result, StopReason
 from lsm_seg.superpixels.searches import Frame
 
 # The module that a method imports, and the package that brings it.

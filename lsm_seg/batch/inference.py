@@ -15,6 +15,7 @@ from lsm_seg import __version__
 from lsm_seg.batch import memory
 from lsm_seg.batch.inputs import Job
 from lsm_seg.batch.outputs import is_finished, result_files, write_result
+from lsm_seg.core.solvers.result import Result, shortfall
 from lsm_seg.io.arrays import Shape, array_shape, read_array
 from lsm_seg.io.cache import StageCache, content_key
 from lsm_seg.io.classes import Classes
@@ -25,7 +26,6 @@ from lsm_seg.io.score_files import paired_file
 from lsm_seg.models import Recipe
 from lsm_seg.pipeline import infer
 from lsm_seg.report.panel import draw_panel
-from lsm_seg.solvers.result import Result, shortfall
 from lsm_seg.stages import UnarySource, find_layers
 
 _CERTIFICATE = (

@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from lsm_seg._base.errors import InputError
 from lsm_seg.batch.outputs import OUTPUT_ENDINGS, read_record
-from lsm_seg.errors import InputError
 from lsm_seg.io.cache import content_key
 from lsm_seg.io.images import IMAGE_SUFFIXES, JPEG_SUFFIXES
 from lsm_seg.io.score_files import image_names

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
+from lsm_seg.core.solvers.result import Result
 from lsm_seg.io.atomic import PARTIAL_SUFFIX, atomic_write, json_bytes
 from lsm_seg.io.classes import Classes
 from lsm_seg.io.label_maps import label_picture, label_values
 from lsm_seg.report.panel import entropy_levels
-from lsm_seg.solvers.result import Result
 
 RECORD_FORMAT = 1
 _RECORD_START = b'{\n  "program": "lsm-seg"'

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lsm_seg.errors import InputError
-from lsm_seg.messages import one_line
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.messages import one_line
 
 if TYPE_CHECKING:
     from lsm_seg.batch.inputs import Job
@@ -96,7 +96,7 @@ class Batch:
                 )
 
     def run(self, work: Callable[["Job"], Any], **where: Any) -> Iterator[tuple["Job", Any]]:
-        from lsm_seg.jobs import run_jobs
+        from lsm_seg._base.jobs import run_jobs
 
         for outcome in run_jobs(work, self.jobs, **where):
             if outcome.error is None:

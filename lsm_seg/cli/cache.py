@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from lsm_seg._base.messages import byte_size
 from lsm_seg.cli import options
-from lsm_seg.messages import byte_size
 
 if TYPE_CHECKING:
     from lsm_seg.io.cache import StageCache

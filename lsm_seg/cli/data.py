@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from lsm_seg._base.errors import InputError
 from lsm_seg.cli.scoring import data_option
-from lsm_seg.errors import InputError
 
 
 @click.command()

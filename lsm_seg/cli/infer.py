@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from lsm_seg._base.messages import dimensions
 from lsm_seg.cli import options
 from lsm_seg.cli.batches import Batch, images_argument, say, shown
-from lsm_seg.messages import dimensions
 
 if TYPE_CHECKING:
     from lsm_seg.batch.inputs import Job

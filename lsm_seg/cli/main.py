@@ -11,8 +11,8 @@ from typing import Any
 import click
 
 from lsm_seg import __version__
-from lsm_seg.errors import InputError
-from lsm_seg.messages import one_line
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.messages import one_line
 
 # Each is the `command` of the module of that name in this folder.
 SUBCOMMANDS = {
@@ -36,7 +36,7 @@ def _announcing_compilation(callback: Callable[..., Any]) -> Callable[..., Any]:
     def run(**options: Any) -> Any:
         from tqdm import tqdm
 
-        from lsm_seg.compiled import announce_compilation
+        from lsm_seg._base.compiled import announce_compilation
 
         notice = "Compiling the kernels that this run needs; later runs reuse them."
         with announce_compilation(lambda: tqdm.write(notice, file=sys.stderr)):

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from lsm_seg._base.errors import InputError
 from lsm_seg.cli.options import FOLDER, Decorator, bundle, member
-from lsm_seg.errors import InputError
 
 if TYPE_CHECKING:
     from lsm_seg.evaluation.bench import Bench

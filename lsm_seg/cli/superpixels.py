@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
+from lsm_seg._base.errors import InputError
 from lsm_seg.cli import options
 from lsm_seg.cli.batches import Batch, images_argument
-from lsm_seg.errors import InputError
 
 
 @click.command()

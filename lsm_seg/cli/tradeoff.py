@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from lsm_seg._base.errors import InputError
 from lsm_seg.cli import options
 from lsm_seg.cli.batches import Batch, images_argument, say
-from lsm_seg.errors import InputError
 
 if TYPE_CHECKING:
     from lsm_seg.batch.inputs import Job

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
+from lsm_seg._base.errors import InputError
 from lsm_seg.cli.options import FILE, FOLDER, threads_option
 from lsm_seg.cli.scoring import data_option
-from lsm_seg.errors import InputError
 
 
 @click.command()

@@ -10,8 +10,12 @@ from typing import Any
 import numpy as np
 
 from lsm_seg import __version__
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.jobs import run_jobs
+from lsm_seg._base.messages import dimensions, one_line
+from lsm_seg._base.threads import use_threads
 from lsm_seg.baselines import check_baseline
-from lsm_seg.errors import InputError
+from lsm_seg.core.solvers.result import Result
 from lsm_seg.evaluation.dataset import Dataset, Sample
 from lsm_seg.evaluation.ledger import LEDGER_FORMAT, Ledger, pack
 from lsm_seg.evaluation.tally import Scorer, Tally
@@ -19,13 +23,9 @@ from lsm_seg.evaluation.trimap import trimap_rings
 from lsm_seg.io.cache import StageCache, content_key
 from lsm_seg.io.classes import Classes
 from lsm_seg.io.images import read_image
-from lsm_seg.jobs import run_jobs
-from lsm_seg.messages import dimensions, one_line
 from lsm_seg.models import Recipe
 from lsm_seg.pipeline import infer
-from lsm_seg.solvers.result import Result
 from lsm_seg.stages import UnarySource, find_layers
-from lsm_seg.threads import use_threads
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.model_selection import KFold
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 from lsm_seg.evaluation.bench import Bench
 from lsm_seg.evaluation.grid import Choice, Search
 from lsm_seg.evaluation.metrics import NEED_MARGINALS

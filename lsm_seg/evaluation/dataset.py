@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 from lsm_seg.io.classes import MSRC_CLASSES, Classes
 from lsm_seg.io.images import IMAGE_SUFFIXES
 from lsm_seg.io.label_maps import Code

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from pydantic import Field, RootModel
 
+from lsm_seg._base.errors import InputError
 from lsm_seg.baselines import check_baseline
-from lsm_seg.errors import InputError
 from lsm_seg.io.reading import about
 from lsm_seg.io.settings_files import Settings, Version1, read_yaml, validated
 from lsm_seg.models import Recipe, load_recipe, preset_names

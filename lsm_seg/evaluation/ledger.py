@@ -10,7 +10,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 from lsm_seg.evaluation.tally import Tally
 
 LEDGER_FORMAT = 1

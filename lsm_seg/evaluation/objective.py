@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 from lsm_seg.evaluation.metrics import LOWER_IS_BETTER, METRICS, Pool
 from lsm_seg.evaluation.tally import Tally
 

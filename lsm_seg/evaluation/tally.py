@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lsm_seg.compiled import kernel
+from lsm_seg._base.compiled import kernel
 from lsm_seg.evaluation.roc import SKETCH_SIZE, sketch_ranks
 
 CALIBRATION_BINS = 15

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from lsm_seg.core.solvers.frank_wolfe import frank_wolfe
+from lsm_seg.core.solvers.problem import Problem
+from lsm_seg.core.solvers.progress import Goal, Progress
+from lsm_seg.core.terms.protocol import Part
 from lsm_seg.io.cache import StageCache
 from lsm_seg.io.images import read_image
 from lsm_seg.models import Recipe
 from lsm_seg.models.assembly import assemble, unary_of
-from lsm_seg.solvers.frank_wolfe import frank_wolfe
-from lsm_seg.solvers.problem import Problem
-from lsm_seg.solvers.progress import Goal, Progress
 from lsm_seg.stages import UnarySource, find_layers
-from lsm_seg.terms.protocol import Part
 
 TRADEOFF_FORMAT = 1
 _PRECISION = 1e-3  # in nats a pixel: far finer than the figure shows

@@ -11,7 +11,7 @@ import optuna
 from tqdm import tqdm
 
 from lsm_seg import __version__
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 from lsm_seg.evaluation.bench import Bench
 from lsm_seg.evaluation.dataset import Sample
 from lsm_seg.evaluation.metrics import LOWER_IS_BETTER, NEED_MARGINALS

@@ -8,7 +8,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 from lsm_seg.io.reading import reading
 from lsm_seg.io.tiff import TIFF_SUFFIXES, read_tiff, tiff_layout
 

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 
 PARTIAL_SUFFIX = ".partial"
 

@@ -14,7 +14,7 @@ import numpy as np
 from platformdirs import user_cache_path
 
 from lsm_seg import __version__
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 from lsm_seg.io.atomic import PARTIAL_SUFFIX, atomic_write
 
 CACHE_FORMAT = 1

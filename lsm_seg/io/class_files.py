@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from pathlib import Path
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 from lsm_seg.io.classes import MSRC_CLASSES, Classes, Colour, distinct_colours, parse_colour, parse_whole
 from lsm_seg.io.reading import reading
 

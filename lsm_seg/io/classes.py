@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from PIL import ImageColor
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 
 Colour = tuple[int, int, int]
 

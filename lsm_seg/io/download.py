@@ -8,7 +8,7 @@ from urllib.request import Request, urlopen
 
 from tqdm import tqdm
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 from lsm_seg.io.atomic import PARTIAL_SUFFIX
 
 _ATTEMPTS = 3

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from lsm_seg.threads import map_threads, spans
+from lsm_seg._base.threads import map_threads, spans
 
 _BLOCK_VALUES = 1 << 17
 

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.messages import dimensions
 from lsm_seg.io.arrays import ARRAY_SUFFIXES, Shape, array_shape, as_array, read_array
 from lsm_seg.io.reading import reading
 from lsm_seg.io.tiff import TIFF_SUFFIXES, tiff_layout
-from lsm_seg.messages import dimensions
 
 JPEG_SUFFIXES = (".jpg", ".jpeg", ".jfif")
 PICTURE_SUFFIXES = (".png", *JPEG_SUFFIXES, ".bmp", ".webp", ".gif", ".ppm", ".pgm")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 from lsm_seg.io.arrays import read_array
 from lsm_seg.io.classes import Classes, Colour, distinct_colours
 from lsm_seg.io.images import is_colour_tiff, is_picture, open_picture

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.messages import dimensions
 from lsm_seg.io.arrays import Shape, as_array
-from lsm_seg.messages import dimensions
 
 
 def clean_layers(superpixels: Any, shape: Shape) -> list[np.ndarray]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 from lsm_seg.io.classes import Classes, distinct_colours
 from lsm_seg.io.label_maps import Code, Codes, LabelMap, decode_labels
 

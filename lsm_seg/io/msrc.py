@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 from lsm_seg.io.classes import MSRC_CLASSES, MSRC_VOID
 from lsm_seg.io.label_maps import VOID, read_label_map
 from lsm_seg.io.msrc_split import SPLITS, split_names

@@ -11,14 +11,14 @@ from typing import Any
 
 from tqdm import tqdm
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.messages import dimensions
 from lsm_seg.io.atomic import atomic_write
 from lsm_seg.io.cache import content_key
 from lsm_seg.io.download import download, is_address
 from lsm_seg.io.images import read_image
 from lsm_seg.io.msrc import TRUTHS, Msrc, split_names
 from lsm_seg.io.reading import reading
-from lsm_seg.messages import dimensions
 
 MICROSOFT_ADDRESS = (
     "http://download.microsoft.com/download/3/3/9/339D8A24-47D7-412F-A1E8-1A415BC48A15/"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 from lsm_seg.io.arrays import ARRAY_SUFFIXES, Shape, array_shape, read_array
 from lsm_seg.io.classes import MSRC_CLASSES
 from lsm_seg.io.images import PICTURE_SUFFIXES, image_shape, is_colour_tiff, is_picture, open_picture

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 
 KINDS = ("auto", "probability", "logit", "energy", "labels")
 # Cubic upsampling pushes probabilities this far outside [0, 1].

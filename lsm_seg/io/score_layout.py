@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.messages import dimensions
 from lsm_seg.io.arrays import Shape
-from lsm_seg.messages import dimensions
 
 # Scores nearer to the image's size than this were cropped or padded, not computed at a stride.
 _LEAST_STRIDE = 1.1

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 from lsm_seg.io.arrays import Shape, as_array
 from lsm_seg.io.classes import MSRC_CLASSES, Classes
 from lsm_seg.io.energies import logit_energy, probability_energy

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar, TypeVar
 import yaml
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 
 
 class Settings(BaseModel):

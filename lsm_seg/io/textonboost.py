@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 from lsm_seg.io.arrays import Shape
 from lsm_seg.io.reading import reading
 

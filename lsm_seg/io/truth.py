@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 from lsm_seg.io.classes import MSRC_CLASSES, MSRC_VOID, Classes
 from lsm_seg.io.label_maps import VOID, Code, decode_labels, read_codes
 from lsm_seg.io.reading import about

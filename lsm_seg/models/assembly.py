@@ -5,19 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
+from lsm_seg.core.solvers.choice import run_solver
+from lsm_seg.core.solvers.progress import Goal, Progress
+from lsm_seg.core.solvers.result import Result
+from lsm_seg.core.terms.cardinality import DisjointRegions
+from lsm_seg.core.terms.concave import Concave, Interpolated, Power, minority, pairs, touched
+from lsm_seg.core.terms.cut import DisjointPaths, TreeMetric
+from lsm_seg.core.terms.protocol import Part
 from lsm_seg.io.layers import clean_layers
 from lsm_seg.models.layers import LayerCharge
 from lsm_seg.models.recipe import Recipe
-from lsm_seg.solvers.choice import run_solver
-from lsm_seg.solvers.progress import Goal, Progress
-from lsm_seg.solvers.result import Result
 from lsm_seg.superpixels.colour import colour_spread, lab_features
 from lsm_seg.superpixels.searches import Frame
-from lsm_seg.terms.cardinality import DisjointRegions
-from lsm_seg.terms.concave import Concave, Interpolated, Power, minority, pairs, touched
-from lsm_seg.terms.cut import DisjointPaths, TreeMetric
-from lsm_seg.terms.protocol import Part
 
 
 def solve_model(

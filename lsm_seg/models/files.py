@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 from lsm_seg.io.settings_files import read_yaml, validated
 from lsm_seg.models.label_tree import load_tree
 from lsm_seg.models.recipe import Recipe

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 from lsm_seg.io.settings_files import Settings, Version1, validated
 from lsm_seg.models.label_tree import LabelTree, load_tree
 from lsm_seg.models.layers import Alpha, Layer, LayerCharge, MeanShiftLayer, Range

@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 from PIL import Image
 
+from lsm_seg._base.jobs import run_jobs
 from lsm_seg.evaluation.bench import Bench, Procedure
 from lsm_seg.evaluation.dataset import Sample
 from lsm_seg.evaluation.summary import Summary
 from lsm_seg.io.images import as_rgb
-from lsm_seg.jobs import run_jobs
 from lsm_seg.models import Recipe
 from lsm_seg.report.panel import entropy_levels
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from lsm_seg.core.solvers.result import Result
 from lsm_seg.io.classes import Classes, distinct_colours
 from lsm_seg.io.images import as_rgb
 from lsm_seg.io.score_layout import nearest_cells
-from lsm_seg.solvers.result import Result
 
 _TILE, _LEAST_WIDTH, _MARGIN, _LINE, _SWATCH = 320, 160, 10, 24, 14
 _MOST_LEGEND_ENTRIES = 30

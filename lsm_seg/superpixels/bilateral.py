@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from lsm_seg.compiled import inner_kernel
-from lsm_seg.compiled.numbering import number_keys
+from lsm_seg._base.compiled import inner_kernel
+from lsm_seg._base.compiled.numbering import number_keys
 
 
 def box_origin(shift: int, dimensions: int) -> np.ndarray:

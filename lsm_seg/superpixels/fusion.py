@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lsm_seg.compiled import inner_kernel, kernel
+from lsm_seg._base.compiled import inner_kernel, kernel
 
 # Squared distances in colour bandwidths.
 _SAME_MODE = 0.1

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from lsm_seg.compiled import kernel
-from lsm_seg.compiled.lanes import LANES, below, load, spread, total
+from lsm_seg._base.compiled import kernel
+from lsm_seg._base.compiled.lanes import LANES, below, load, spread, total
+from lsm_seg._base.threads import map_threads, spans
 from lsm_seg.superpixels.colour import luv_features
 from lsm_seg.superpixels.fusion import fuse_modes
-from lsm_seg.threads import map_threads, spans
 
 _MAX_SHIFTS = 20
 _SETTLED = 0.01  # the squared length of a shift, in bandwidths

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from lsm_seg.compiled import kernel
-from lsm_seg.threads import map_threads
+from lsm_seg._base.compiled import kernel
+from lsm_seg._base.threads import map_threads
 
 Search = Callable[[np.ndarray, float], np.ndarray]
 

@@ -8,12 +8,12 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.threads import map_threads
 from lsm_seg.superpixels.bilateral import bilateral_regions, smoothed
 from lsm_seg.superpixels.colour import lab_features
 from lsm_seg.superpixels.mean_shift import mean_shift_regions
 from lsm_seg.superpixels.rescaling import find_by_plane, find_reduced
-from lsm_seg.threads import map_threads
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from lsm_seg.threads import map_threads
+from lsm_seg._base.threads import map_threads
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")

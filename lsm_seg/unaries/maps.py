@@ -5,8 +5,8 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from lsm_seg.errors import InputError
-from lsm_seg.threads import spans
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.threads import spans
 
 # OpenCV's limits.
 _MOST_CHANNELS = 128

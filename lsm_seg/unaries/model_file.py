@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 from lsm_seg.io.atomic import atomic_write
 from lsm_seg.io.classes import Classes
 from lsm_seg.io.reading import reading

@@ -6,12 +6,12 @@ from typing import Protocol
 
 import numpy as np
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.messages import dimensions
 from lsm_seg.io.classes import Classes, Colour
 from lsm_seg.io.images import read_image
 from lsm_seg.io.label_maps import VOID, Code, read_label_map
 from lsm_seg.io.reading import about
-from lsm_seg.messages import dimensions
 from lsm_seg.unaries.examples import Example, map_with_progress, resize_labels
 from lsm_seg.unaries.maps import working_picture
 

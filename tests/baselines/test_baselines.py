@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
+from lsm_seg._base.errors import InputError
 from lsm_seg.baselines import run_baseline
-from lsm_seg.errors import InputError
 from lsm_seg.models import load_recipe
 
 

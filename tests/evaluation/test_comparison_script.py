@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 from sklearn.metrics import log_loss, roc_auc_score
 
-from lsm_seg.solvers.result import Result
+from lsm_seg.core.solvers.result import Result
 
 
 @pytest.fixture(scope="module")

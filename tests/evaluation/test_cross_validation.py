@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 from lsm_seg.evaluation import bench
 from lsm_seg.evaluation.grid import read_grids
 from lsm_seg.io.msrc import Msrc

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 from lsm_seg.io.classes import MSRC_CLASSES, Classes
 from lsm_seg.io.msrc import SPLITS, Msrc, find_msrc, split_names
 from lsm_seg.io.truth import read_truth

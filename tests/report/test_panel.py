@@ -1,8 +1,8 @@
 import numpy as np
 
+from lsm_seg.core.solvers.result import Result
 from lsm_seg.io.classes import Classes
 from lsm_seg.report.panel import draw_panel
-from lsm_seg.solvers.result import Result
 from tests.scenes import probabilities, scene
 
 IMAGE, TRUTH, LOGITS = scene()

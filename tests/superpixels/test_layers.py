@@ -4,12 +4,12 @@ from scipy.ndimage import gaussian_filter
 from skimage.measure import label
 
 import lsm_seg
+from lsm_seg._base.threads import use_threads
 from lsm_seg.models import Recipe
 from lsm_seg.superpixels.bilateral import bilateral_regions, box_origin, smoothed
 from lsm_seg.superpixels.colour import colour_spread
 from lsm_seg.superpixels.mean_shift import find_modes
 from lsm_seg.superpixels.searches import find_layers
-from lsm_seg.threads import use_threads
 from tests.scenes import refused, scene
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from lsm_seg.errors import InputError
-from lsm_seg.threads import thread_count
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.threads import thread_count
 from lsm_seg.unaries.maps import resize_to_multiple
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"

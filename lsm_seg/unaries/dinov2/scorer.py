@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lsm_seg.errors import InputError
+from lsm_seg._base.errors import InputError
 from lsm_seg.unaries.dinov2.backbone import load_backbone
 from lsm_seg.unaries.network import Network
 

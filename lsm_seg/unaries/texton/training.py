@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 from tqdm import tqdm
 
-from lsm_seg.threads import map_threads, spans
+from lsm_seg._base.threads import map_threads, spans
 from lsm_seg.unaries.examples import Example, class_weights, draw_samples, map_with_progress
 from lsm_seg.unaries.maps import resize
 from lsm_seg.unaries.network import Schedule, fit_network

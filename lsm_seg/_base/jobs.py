@@ -1,0 +1,152 @@
+"""One function over many items, on this machine's cores or on a dask cluster."""
+
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from tqdm import tqdm
+
+from lsm_seg import __version__
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.messages import one_line
+from lsm_seg._base.threads import thread_count, use_threads
+
+Item = TypeVar("Item")
+_Answer = tuple[int, Any, str | None]  # An item's position, and its value or its error.
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[Item]):
+    item: Item
+    value: Any  # What the function returned, or None if it failed.
+    error: str | None  # One line, or None if it succeeded.
+
+
+def run_jobs(
+    function: Callable[[Item], Any],
+    items: Sequence[Item],
+    *,
+    scheduler: str | None = None,
+    workers: int | None = None,
+    description: str = "images",
+) -> Iterator[Outcome[Item]]:
+    """Yield each item's outcome as it ends, in any order, with a progress bar on a terminal.
+
+    `function` and the items travel to other processes: keep them small and their paths absolute.
+    Local work shares out the threads that `use_threads` allows, among at most `workers` processes.
+    """
+    if not items:
+        return
+    answers: Any = (
+        _on_cluster(function, items, scheduler) if scheduler else _locally(function, items, workers)
+    )
+    progress = tqdm(total=len(items), desc=description, unit="", leave=False, disable=len(items) < 2 or None)
+    with closing(answers), progress:
+        for position, value, error in answers:
+            progress.update()
+            yield Outcome(items[position], value, error)
+
+
+def _attempt(function: Callable[[Item], Any], position: int, item: Item, threads: int) -> _Answer:
+    try:
+        with use_threads(threads):
+            return position, function(item), None
+    except Exception as error:
+        return position, None, one_line(error)
+
+
+def _follow_parent(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end when it is killed."""
+
+    def watch() -> None:
+        while os.name != "posix" or os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _locally(
+    function: Callable[[Item], Any], items: Sequence[Item], workers: int | None
+) -> Iterator[_Answer]:
+    threads = thread_count()
+    # The first item runs here, so that kernels are compiled once and not by every worker.
+    workers = min(threads, workers or threads, len(items) - 1)
+    here = 1 if workers > 1 else len(items)
+    for position in range(here):
+        yield _attempt(function, position, items[position], threads)
+    if not (pending := set(range(here, len(items)))):
+        return
+    from joblib import Parallel, delayed
+
+    calls = [
+        delayed(_attempt)(function, position, items[position], threads // workers)
+        for position in sorted(pending)
+    ]
+    pool = Parallel(
+        workers,
+        return_as="generator_unordered",
+        batch_size=1,
+        max_nbytes=None,
+        initializer=_follow_parent,
+        initargs=(os.getpid(),),
+    )
+    try:
+        for answer in pool(calls):
+            pending.remove(answer[0])
+            yield answer
+    except BrokenExecutor:
+        for position in sorted(pending):
+            yield (
+                position,
+                None,
+                "a worker process was killed, perhaps for memory; run again with fewer --threads",
+            )
+
+
+def _attempt_on_worker(function: Callable[[Item], Any], position: int, item: Item, version: str) -> _Answer:
+    from threadpoolctl import threadpool_limits
+
+    if version != __version__:
+        return position, None, f"a worker has lsm-seg {__version__}, but this is {version}"
+    threadpool_limits(1)  # dask gives each task one thread, but does not tell the numerical libraries.
+    return _attempt(function, position, item, 1)
+
+
+def _on_cluster(function: Callable[[Item], Any], items: Sequence[Item], address: str) -> Iterator[_Answer]:
+    try:
+        from distributed import Client, KilledWorker, as_completed
+    except ImportError:
+        raise InputError("--scheduler needs the dask extra: pip install 'dask[distributed]'") from None
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no dask scheduler answers at {address} ({error})") from error
+    with client:
+        if not client.nthreads():
+            tqdm.write(f"Waiting for a worker; start one with: dask worker {address}", file=sys.stderr)
+        positions = {
+            client.submit(_attempt_on_worker, function, position, item, __version__, pure=False): position
+            for position, item in enumerate(items)
+        }
+        for future in as_completed(positions, loop=client.loop):
+            position = positions.pop(future)
+            try:
+                answer = future.result()
+            except KilledWorker:
+                answer = position, None, "worker after worker died on it, perhaps for memory"
+            except Exception as error:  # Not the item's fault, so the others would fail alike.
+                raise InputError(
+                    f"the dask cluster at {address} failed; the same command goes on once it is mended "
+                    f"({one_line(error)})"
+                ) from error
+            future.release()
+            yield answer

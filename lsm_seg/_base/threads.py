@@ -1,0 +1,79 @@
+"""A thread pool for kernels that release the GIL.
+
+numba's own threading layers either die in forked children or abort when two threads call them.
+"""
+
+import itertools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any, TypeVar
+
+from lsm_seg._base.errors import InputError
+
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+_limit: ContextVar[int | None] = ContextVar("threads", default=None)
+
+
+@cache
+def core_count() -> int:
+    """The cores that this process may use, within its affinity and its container's quota."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
+
+
+def thread_count() -> int:
+    return _limit.get() or core_count()
+
+
+@contextmanager
+def use_threads(count: int | None) -> Iterator[None]:
+    """Run the kernels inside this block on `count` threads. None leaves the number as it is."""
+    if count is not None and count < 1:
+        raise InputError(f"threads must be at least 1, not {count}")
+    token = _limit.set(count or _limit.get())
+    try:
+        yield
+    finally:
+        _limit.reset(token)
+
+
+@cache
+def _pool(process: int, helpers: int) -> ThreadPoolExecutor:
+    """One pool for each process, since a forked child inherits a pool but not its threads."""
+    return ThreadPoolExecutor(helpers, thread_name_prefix="lsm-seg")
+
+
+def map_threads(function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:
+    """`function` of every item, in order. Threads take the items first to last; nested calls run serially."""
+    threads = thread_count()
+    if threads == 1 or len(items) < 2:
+        return [function(item) for item in items]
+    answers: list[Any] = [None] * len(items)
+    tickets = itertools.count()
+
+    def work() -> None:
+        with use_threads(1):
+            while (index := next(tickets)) < len(items):
+                answers[index] = function(items[index])
+
+    pool = _pool(os.getpid(), threads - 1)
+    helpers = [pool.submit(work) for _ in range(min(threads, len(items)) - 1)]
+    try:
+        work()
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return answers
+
+
+def spans(count: int, size: int) -> list[slice]:
+    """Slices of at most `size` that cover range(count). They ignore the thread count, so results do too."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]

@@ -1,5 +1,0 @@
-"""How kernels are compiled and kept, and the arithmetic that they share."""
-
-from lsm_seg.compiled.decorator import announce_compilation, inner_kernel, kernel
-
-__all__ = ["announce_compilation", "inner_kernel", "kernel"]

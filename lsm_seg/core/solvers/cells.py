@@ -1,0 +1,97 @@
+"""A warm start for soft-move from the problem on cells.
+
+A cell is a set of variables that share a region in every layer and prefer the same label. Firm layers make
+the optimum nearly constant on cells, and what sweeps are slow at, passing evidence along chains of
+overlapping regions, costs little on a few hundred cells.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from lsm_seg._base.compiled import kernel
+from lsm_seg._base.compiled.numbering import number_keys
+from lsm_seg.core.solvers.bounds import softmin
+from lsm_seg.core.solvers.problem import Problem
+from lsm_seg.core.solvers.shares import Shares
+from lsm_seg.core.terms.protocol import RegionPart
+
+_LEAST_FIRMNESS = 2.0  # below this the optimum follows the pixels, and the plain start is better
+_LEAST_CELL_SIZE = 16
+_MOST_SWEEPS = 80
+_CHECK_EVERY = 5
+_CELL_GAP = 0.4  # of the tolerance; the rest is left for what the pixels add to the upper bound
+
+
+@dataclass(frozen=True, eq=False)
+class CellSolution:
+    """`marginals[cells]` serve the full problem, and `lower` is their bound, or −inf if unknown."""
+
+    cells: np.ndarray
+    marginals: np.ndarray
+    lower: float
+
+
+def first_shares(problem: Problem, epsilon: float, tol: float) -> tuple[Shares, CellSolution | None]:
+    """Where soft-move starts. Shares that come from cells are feasible only after a sweep."""
+    layers = [part for part in problem.parts if isinstance(part, RegionPart)]
+    if len(layers) > 1 and sum(layer.firmness for layer in layers) >= _LEAST_FIRMNESS:
+        partitions = [layer.partition(problem.variables) for layer in layers]
+        cells = number_keys(np.stack([problem.unary.argmin(axis=1).astype(np.int32), *partitions], axis=1))
+        masses = np.bincount(cells)
+        if len(masses) * _LEAST_CELL_SIZE <= problem.variables:
+            any_member = np.empty_like(masses)
+            any_member[cells] = np.arange(problem.variables)
+            coarse = Shares(
+                (_sums(problem.unary, cells, len(masses)) / masses[:, None]).astype(problem.dtype),
+                [
+                    layer.on_cells(of[any_member], masses)
+                    for layer, of in zip(layers, partitions, strict=True)
+                ],
+            )
+            marginals, lower = _solve(coarse, masses, epsilon, tol)
+            whole = len(layers) == len(problem.parts) and problem.forbidden is None
+            solution = CellSolution(cells, marginals, lower - problem.allowance if whole else -math.inf)
+            return _lift(problem, layers, coarse, cells), solution
+    return Shares(problem.unary, problem.parts), None
+
+
+def _solve(coarse: Shares, masses: np.ndarray, epsilon: float, tol: float) -> tuple[np.ndarray, float]:
+    """The cells' marginals w, and ε H(w) − f(w) over all the variables."""
+    marginals, upper = np.empty_like(coarse.unary), math.inf
+    for sweep in range(1, _MOST_SWEEPS + 1):
+        coarse.coast(upper)
+        coarse.sweep(epsilon)
+        softmin(coarse.total, epsilon, marginals)
+        upper = -(masses @ (coarse.total.min(axis=1) + epsilon * np.log(marginals.max(axis=1), dtype=float)))
+        if sweep % _CHECK_EVERY == 0:
+            costs = marginals * (epsilon * np.log(marginals + 1e-30, dtype=float) + coarse.unary)
+            lower = -(masses @ costs.sum(axis=1)) - sum(part.greedy(marginals) for part in coarse.parts)
+            if upper - lower <= _CELL_GAP * tol * masses.sum():
+                break
+    return marginals, float(lower)
+
+
+def _lift(problem: Problem, layers: list[RegionPart], coarse: Shares, cells: np.ndarray) -> Shares:
+    """Each layer takes its cells' shares, and an equal part of evening out the energies within the cells."""
+    part_of_unary = 1 / len(layers)
+    lifted = {}
+    for layer, part, share in zip(layers, coarse.parts, coarse.shares, strict=True):
+        of_cells = coarse.unary * part_of_unary
+        part.add_share(share, of_cells)
+        lifted[id(layer)] = layer.share_from(of_cells, cells, problem.unary, -part_of_unary)
+    shares = [
+        lifted[id(part)] if id(part) in lifted else part.first_share(problem.dtype) for part in problem.parts
+    ]
+    return Shares(problem.unary, problem.parts, shares)
+
+
+@kernel
+def _sums(unary: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
+    sums = np.zeros((count, unary.shape[1]))
+    for variable in range(cells.size):
+        cell = cells[variable]
+        for label in range(unary.shape[1]):
+            sums[cell, label] += unary[variable, label]
+    return sums

@@ -1,0 +1,86 @@
+"""Parallel Frank-Wolfe: the thesis's Algorithm 1, and at ε = 0 its subgradient form (Appendix A.1)."""
+
+import math
+
+import numpy as np
+
+from lsm_seg.core.solvers.bounds import blend, inner_product, softmin
+from lsm_seg.core.solvers.problem import Problem
+from lsm_seg.core.solvers.progress import Certificate, Goal, certify
+from lsm_seg.core.solvers.result import Result
+from lsm_seg.core.solvers.rounding import Rounding
+
+_VERTEX_SLACK = 0.1  # of the last gap: a vertex this near the best keeps the rate (Jaggi 2013)
+_AVERAGE_EVERY = 10
+_SEARCH_STEPS = 8
+
+
+def frank_wolfe(problem: Problem, goal: Goal, line_search: bool = False) -> Result:
+    epsilon, wanted = goal.epsilon, goal.tol * problem.variables
+    marginals, vertex, average = (np.zeros_like(problem.unary) for _ in range(3))
+    # Any point of the polytope will do for s₀; this one already opposes the unary's own marginals.
+    total = np.empty_like(problem.unary)
+    softmin(problem.unary, epsilon or 1.0, marginals)
+    problem.greedy(marginals, goal.tol, total)
+    upper, least = softmin(total, epsilon, marginals)
+    gap = 0.0
+    rounding = Rounding(problem)
+    for k in range(1, goal.max_iter + 1):
+        # Lines 4 and 5: the gradient is −marginals, so the best vertex is the greedy one.
+        value = problem.greedy(marginals, _VERTEX_SLACK * gap / problem.variables, vertex)
+        gap = max(value - inner_product(marginals, total), 0.0)
+        goal.report(k, upper, gap, marginals)
+        # The iterates zigzag about the optimum, so their average often has the smaller gap.
+        blend(average, marginals, 4 / (k + 3))
+        if epsilon == 0:
+            rounding.offer(marginals)
+        if k == goal.max_iter or gap <= wanted or k % _AVERAGE_EVERY == 0:
+            candidates = [average, marginals] if k == goal.max_iter or gap <= wanted else [average]
+            certificate = _best_certificate(problem, goal, candidates, upper, least, k)
+            if k == goal.max_iter or certificate.meets(goal):
+                break
+        # Line 6.
+        step = _search(total, vertex, epsilon, gap, k, marginals) if line_search and epsilon else 2 / (k + 2)
+        blend(total, vertex, step)
+        upper, least = softmin(total, epsilon, marginals)
+    name = "frank-wolfe-line-search" if line_search else "frank-wolfe"
+    if epsilon == 0:
+        rounding.offer(average, total)
+        return rounding.improve(certificate).result(problem, goal, name, k, rounding.labels)
+    return certificate.result(problem, goal, name, k)
+
+
+def _best_certificate(
+    problem: Problem, goal: Goal, candidates: list[np.ndarray], upper: float, least: float, steps: int
+) -> Certificate:
+    # Every blend rounds the total again, but later ones shrink the errors of earlier ones.
+    drift = problem.allowance * math.sqrt(steps) / (len(problem.parts) + 1)
+    certificates = (
+        certify(problem, goal, candidate, upper + drift, least - drift) for candidate in candidates
+    )
+    return min(certificates, key=lambda certificate: certificate.gap)
+
+
+def _search(
+    total: np.ndarray, vertex: np.ndarray, epsilon: float, gap: float, k: int, spare: np.ndarray
+) -> float:
+    """The step at which the bound's slope along the segment is 0, by false position. Overwrites `spare`."""
+    direction, point = vertex - total, np.empty_like(total)
+    low, low_slope, high, high_slope = 0.0, -gap, 1.0, math.inf
+    step = 2 / (k + 2)
+    for _ in range(_SEARCH_STEPS):
+        np.copyto(point, total)
+        blend(point, vertex, step)
+        softmin(point, epsilon, spare)
+        slope = -inner_product(spare, direction)
+        if abs(slope) <= 0.1 * gap or (step == 1 and slope < 0):
+            break
+        if slope < 0:
+            low, low_slope = step, slope
+        else:
+            high, high_slope = step, slope
+        if high_slope == math.inf:
+            step = min(3 * step, 1.0)
+        else:
+            step = low + (high - low) * min(max(low_slope / (low_slope - high_slope), 0.1), 0.9)
+    return step

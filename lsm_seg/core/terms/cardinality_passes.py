@@ -1,0 +1,234 @@
+"""Kernels of the concave-cardinality term, each over one chunk of regions.
+
+Region r spans starts[r]:starts[r + 1] of the chunk. For label l its function is the curve that begins at
+table[offsets[r, rows[l]]], times weights[r] × label_weights[l]. Where minorities[l], it is min(k, n − k).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lsm_seg._base.compiled import inner_kernel, kernel
+from lsm_seg.core.terms.layouts import gather, scatter_negated
+from lsm_seg.core.terms.minority_passes import greedy_by_median, project_by_clipping
+from lsm_seg.core.terms.ordering import MOST_BINS, Scratch, count_in_bins, sort_downward, value_range
+from lsm_seg.core.terms.passes import aim, begin_labels, fill, settle
+from lsm_seg.core.terms.pooling import project_by_bins, project_exactly, total_mass
+
+
+class Charges(NamedTuple):
+    table: np.ndarray
+    offsets: np.ndarray
+    rows: np.ndarray
+    weights: np.ndarray
+    label_weights: np.ndarray
+    minorities: np.ndarray
+
+
+# How freely the slack is spent on even shares and on wide bins; found by timing whole solves.
+_EVEN_SLACK = 0.5
+_BIN_SLACK = 4.0
+_HOPE = 16.0
+
+
+@inner_kernel
+def _function(charges: Charges, region: int, label: int) -> tuple[np.ndarray, float]:
+    table, offsets, rows, weights, label_weights, _ = charges
+    return table[offsets[region, rows[label]] :], weights[region] * label_weights[label]
+
+
+@kernel
+def order_by_region(regions: np.ndarray, next_place: np.ndarray) -> np.ndarray:
+    """A counting sort of the variables, given where each region starts."""
+    members = np.empty(regions.size, np.int32)
+    for variable in range(regions.size):
+        members[next_place[regions[variable]]] = variable
+        next_place[regions[variable]] += 1
+    return members
+
+
+@inner_kernel
+def energy(
+    labels: np.ndarray, members: np.ndarray, starts: np.ndarray, charges: Charges, counts: np.ndarray
+) -> float:
+    total = 0.0
+    for region in range(starts.size - 1):
+        size = starts[region + 1] - starts[region]
+        for place in range(starts[region], starts[region + 1]):
+            counts[labels[members[place]]] += 1
+        for label in range(counts.size):
+            if counts[label]:
+                curve, weight = _function(charges, region, label)
+                total += weight * (curve[size - counts[label]] - curve[size])
+                counts[label] = 0
+    return total
+
+
+@inner_kernel
+def spread_evenly(starts: np.ndarray, charges: Charges, share: np.ndarray) -> None:
+    for label in range(len(share)):
+        for region in range(starts.size - 1):
+            curve, weight = _function(charges, region, label)
+            size = starts[region + 1] - starts[region]
+            fill(share[label, starts[region] : starts[region + 1]], weight * (curve[0] - curve[size]) / size)
+
+
+@inner_kernel
+def lift(
+    coarse: np.ndarray,
+    cells: np.ndarray,
+    detail: np.ndarray,
+    factor: float,
+    members: np.ndarray,
+    share: np.ndarray,
+) -> None:
+    for place in range(members.size):
+        of_cell, own = coarse[cells[members[place]]], detail[members[place]]
+        for label in range(own.size):
+            share[label, place] = of_cell[label] + own.dtype.type(factor) * own[label]
+
+
+@inner_kernel
+def _gains_by_bins(values: np.ndarray, curve: np.ndarray, slack: float, scratch: Scratch) -> float:
+    """Tie the values within bins, leaving each bin's mean gain in the scratch. Returns the worst loss."""
+    counts, gains = scratch[0][1], scratch[1][0]
+    low, high = value_range(values)
+    left = values.size
+    # What one bin would lose for each entry; b bins lose at most a b-th of it, and often far less.
+    worst = (high - low) * (curve[left - 1] - curve[left] - (curve[0] - curve[left]) / left)
+    bins = int(min(max(worst, 0.0) / slack + 1, left / 2 + 1, MOST_BINS))
+    if worst > _HOPE * bins * slack:
+        return np.inf
+    width = max((high - low) / bins, 1e-30)
+    count_in_bins(values, high, width, bins, scratch)
+    loss = 0.0
+    for index in range(bins):
+        count = counts[index]
+        if count:
+            gains[index] = (curve[left - count] - curve[left]) / count
+            # No value is more than `width` above another, and no gain is above the first.
+            loss += count * (curve[left - 1] - curve[left] - gains[index])
+            left -= count
+    return loss * (high - low) / bins
+
+
+@inner_kernel
+def _greedy_by_sorting(
+    values: np.ndarray, masses: np.ndarray, curve: np.ndarray, weight: float, scratch: Scratch
+) -> float:
+    """Unless `masses` is empty, each member stands for that many variables, and gets all their gains."""
+    sort_downward(values, scratch)
+    order, left, value = scratch[0][0], np.uint64(total_mass(values, masses)), 0.0
+    for rank in range(values.size):
+        member = np.uint64(order[rank])
+        mass = np.uint64(masses[member] if masses.size else 1)
+        gain = curve[left - mass] - curve[left]
+        value += gain * values[member]
+        values[member] = weight * gain
+        left -= mass
+    return value
+
+
+@inner_kernel
+def greedy(
+    block: np.ndarray,
+    masses: np.ndarray,
+    starts: np.ndarray,
+    charges: Charges,
+    slack: float,
+    scratch: Scratch,
+) -> float:
+    """Replace the marginals in `block` by the greedy vertex, and return the Lovász extension.
+
+    The k-th largest marginal of a region gets the gain g(k) − g(k − 1). With a `slack`, nearly equal
+    marginals may share their gains instead, and the extension is overstated by at most that for each entry.
+    """
+    bin_of = scratch[0][0]
+    bin_gains = scratch[1][0]
+    total = 0.0
+    for label in range(len(block)):
+        for region in range(starts.size - 1):
+            curve, weight = _function(charges, region, label)
+            values = block[label, starts[region] : starts[region + 1]]
+            value = greedy_by_median(values, weight, slack) if slack and charges.minorities[label] else -1.0
+            if value >= 0:
+                total += value
+                continue
+            size, value = values.size, 0.0
+            loss = _gains_by_bins(values, curve, slack / weight, scratch) if slack * weight else np.inf
+            if loss < np.inf and loss * weight <= slack * size:
+                value = loss
+                for place in range(size):
+                    gain = bin_gains[np.uint64(bin_of[place])]
+                    value += gain * values[place]
+                    values[place] = weight * gain
+            else:
+                value = _greedy_by_sorting(
+                    values, masses[starts[region] : starts[region + 1]], curve, weight, scratch
+                )
+            total += weight * value
+    return total
+
+
+@inner_kernel
+def _project(
+    target: np.ndarray,
+    curve: np.ndarray,
+    weight: float,
+    epsilon: float,
+    slack: float,
+    labels: int,
+    share: np.ndarray,
+    scratch: Scratch,
+) -> bool:
+    """Project as coarsely as the label's largest marginal allows. False if it must be exact."""
+    size = target.size
+    low, high = value_range(target)
+    even = weight * (curve[0] - curve[size]) / size
+    rarity = np.exp(min(max((even - high) / epsilon, 0.0), 60.0)) / labels
+    if weight * (curve[size - 1] - curve[size]) - even <= _EVEN_SLACK * slack * rarity:
+        fill(share, even)
+        return True
+    # Bins of width δ leave a gap of the order of marginal × δ² / ε.
+    width = np.sqrt(_BIN_SLACK * slack * epsilon * max(rarity, 1.0))
+    bins = (high - low) / width + 1
+    if bins >= min(2 * size, MOST_BINS):
+        return False
+    project_by_bins(target, curve, weight, high, width, int(bins), share, scratch)
+    return True
+
+
+@inner_kernel
+def step(
+    share: np.ndarray,
+    total: np.ndarray,
+    members: np.ndarray,
+    masses: np.ndarray,
+    starts: np.ndarray,
+    charges: Charges,
+    epsilon: float,
+    slack: float,
+    work: np.ndarray,
+    scratch: Scratch,
+) -> None:
+    """Algorithm 2's block step for each label."""
+    labels = len(share)
+    scores, later, earlier, target = work[:labels], work[labels:], work[2 * labels], work[2 * labels + 1]
+    gather(total, members, np.int64(-1), scores)
+    begin_labels(scores, epsilon, earlier, later)
+    for label in range(labels):
+        aim(scores[label], share[label], earlier, later[label], epsilon, target)
+        for region in range(starts.size - 1):
+            curve, weight = _function(charges, region, label)
+            first, last = starts[region], starts[region + 1]
+            point, projection = target[first:last], share[label, first:last]
+            if (
+                slack
+                and charges.minorities[label]
+                and project_by_clipping(point, weight, slack / 8, projection)
+            ):
+                continue
+            if not (slack and _project(point, curve, weight, epsilon, slack, labels, projection, scratch)):
+                project_exactly(point, masses[first:last], curve, weight, projection, scratch)
+        settle(scores[label], share[label], earlier, epsilon)
+    scatter_negated(scores, members, total)

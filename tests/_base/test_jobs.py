@@ -1,0 +1,48 @@
+import os
+import signal
+import time
+
+import pytest
+
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.jobs import run_jobs
+from lsm_seg._base.threads import thread_count, use_threads
+
+
+def square(number):
+    if number == 3:
+        raise InputError("three\nis bad")
+    return number**2, os.getpid(), thread_count()
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_failure_stops_nothing_and_workers_share_out_the_threads(threads):
+    with use_threads(threads):
+        outcomes = {outcome.item: outcome for outcome in run_jobs(square, range(6))}
+    assert outcomes.pop(3).error == "three is bad"
+    assert {item: outcome.value[0] for item, outcome in outcomes.items()} == {0: 0, 1: 1, 2: 4, 4: 16, 5: 25}
+    assert (outcomes[5].value[1] == os.getpid()) == (threads == 1)
+    assert outcomes[5].value[2] == 1
+
+
+def die_at_two(number):
+    if number == 2:
+        os.kill(os.getpid(), signal.SIGTERM)
+    return number
+
+
+def test_a_killed_worker_leaves_no_item_unreported():
+    with use_threads(2):
+        errors = {outcome.item: outcome.error for outcome in run_jobs(die_at_two, range(5))}
+    assert sorted(errors) == [0, 1, 2, 3, 4]
+    assert errors[0] is None and "killed" in errors[2]
+
+
+def test_a_lost_scheduler_is_one_error_and_not_one_for_each_item():
+    distributed = pytest.importorskip("distributed")
+    options = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
+        outcomes = run_jobs(time.sleep, [0.05] * 200, scheduler=cluster.scheduler_address)
+        assert next(outcomes).error is None
+    with pytest.raises(InputError, match=r"the dask cluster at .* failed"):
+        list(outcomes)
