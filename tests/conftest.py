@@ -16,8 +16,11 @@ def shared():
 @pytest.fixture(scope="session")
 def msrc(shared, request):
     """MSRC-21, unpacked once into pytest's cache folder."""
+    fcntl = pytest.importorskip("fcntl")
     folder = request.config.cache.mkdir("msrc")
-    if not (folder / ".complete").exists():
-        subprocess.run(["bash", shared / "msrc" / "unpack", folder], check=True)
-        (folder / ".complete").touch()
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Other test processes wait for the one that unpacks.
+        if not (folder / ".complete").exists():
+            subprocess.run(["bash", shared / "msrc" / "unpack", folder], check=True)
+            (folder / ".complete").touch()
     return folder
