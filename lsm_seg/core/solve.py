@@ -46,15 +46,31 @@ def solve(
     """
     goal = Goal(epsilon, tol, max_iter, callback)
     unary = as_numbers(energies, "energies")
-    if unary.ndim != 2 or not unary.size:
-        raise InputError(f"energies must have the shape (variables, labels), not {unary.shape}")
+    with use_threads(threads):
+        result = solve_quietly(unary, terms, goal, solver)
+    if not result.converged:
+        warnings.warn(shortfall(result, tol), ConvergenceWarning, stacklevel=2)
+    return result
+
+
+def solve_quietly(
+    energies: np.ndarray,
+    terms: Term | Iterable[Term],
+    goal: Goal,
+    solver: str = "auto",
+    *,
+    prefer_single: bool = False,
+) -> Result:
+    """`solve` without its warning, for float32 or float64 `energies`, which are copied only if they must be.
+
+    With `prefer_single`, a small problem takes single precision as a large one would, so that no second set
+    of kernels is compiled for it.
+    """
+    if energies.ndim != 2 or not energies.size:
+        raise InputError(f"energies must have the shape (variables, labels), not {energies.shape}")
     terms = list(terms) if isinstance(terms, Iterable) else [terms]
     if strangers := [term for term in terms if not isinstance(term, Term)]:
         kind = type(strangers[0]).__name__
         raise InputError(f"a term must be Potts, Cardinality, Coverage or Custom, not {kind}")
-    with use_threads(threads):
-        parts = [part for term in terms for part in term.parts(*unary.shape)]
-        result = run_solver(np.ascontiguousarray(unary), parts, solver, goal)
-    if not result.converged:
-        warnings.warn(shortfall(result, tol), ConvergenceWarning, stacklevel=2)
-    return result
+    parts = [part for term in terms for part in term.parts(*energies.shape)]
+    return run_solver(energies, parts, solver, goal, prefer_single)

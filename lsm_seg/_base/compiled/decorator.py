@@ -1,18 +1,14 @@
 """The `kernel` decorator: numba without the GIL, cached where a change to a callee is noticed."""
 
-import hashlib
-import inspect
-import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
-from pathlib import Path
+from contextlib import contextmanager
 from typing import Any
 
 import numba
 import numba.extending
 from numba.core import event
-from platformdirs import user_cache_path
+
+from lsm_seg._base.compiled.cache import KernelCache
 
 # Enough to vectorise sums; full fastmath would also assume that nothing is infinite or NaN.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
@@ -25,25 +21,14 @@ _OPTIONS: dict[str, Any] = {
 _INNER_OPTIONS: dict[str, Any] = {**_OPTIONS, "_nrt": False}
 
 
-@cache
-def _cache_folder(source_folder: Path) -> Path:
-    """A kernel calls only into its own folder and this one, so those sources name its cache."""
-    digest = hashlib.sha256()
-    for folder in (Path(__file__).parent, source_folder):
-        for source in sorted(folder.glob("*.py")):
-            digest.update(source.read_bytes())
-    root = os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("lsm-seg") / "compiled"
-    return Path(root) / digest.hexdigest()[:16]
-
-
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile `function` on its first call, and keep the machine code if any folder is writable."""
-    return _kept(numba.njit(**_OPTIONS)(function), function)
+    return _kept(function, _OPTIONS)
 
 
 def inner_kernel(function: Callable[..., Any]) -> Any:
     """A `kernel` that allocates nothing, so that threads need not count their references to shared arrays."""
-    return _kept(numba.njit(**_INNER_OPTIONS)(function), function)
+    return _kept(function, _INNER_OPTIONS)
 
 
 def intrinsic(typing: Callable[..., Any]) -> Any:
@@ -51,17 +36,9 @@ def intrinsic(typing: Callable[..., Any]) -> Any:
     return numba.extending.intrinsic(typing)
 
 
-def _kept(compiled: Any, function: Callable[..., Any]) -> Any:
-    config: Any = numba.config
-    users_folder, config.CACHE_DIR = (
-        config.CACHE_DIR,
-        str(_cache_folder(Path(inspect.getfile(function)).parent)),
-    )
-    try:
-        with suppress(RuntimeError):
-            compiled.enable_caching()
-    finally:
-        config.CACHE_DIR = users_folder
+def _kept(function: Callable[..., Any], options: dict[str, Any]) -> Any:
+    compiled: Any = numba.njit(**options)(function)
+    compiled._cache = KernelCache(function, repr({**options, "fastmath": sorted(_FAST_MATH)}))
     return compiled
 
 

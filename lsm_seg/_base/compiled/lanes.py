@@ -42,7 +42,7 @@ def load(_: Any, array: Any, start: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
         address = builder.bitcast(builder.gep(data, [arguments[1]]), _VECTOR.as_pointer())
-        return builder.load(address, align=4, typ=_VECTOR)
+        return builder.load(address, align=4)
 
     return _lanes(array, types.intp), emit
 

@@ -39,7 +39,7 @@ class _Tile:
         return builder.bitcast(builder.gep(array.data, [offset]), self.vector.as_pointer())
 
     def load(self, address: Any) -> Any:
-        return self.builder.load(address, align=4, typ=self.vector)
+        return self.builder.load(address, align=4)
 
     def store(self, address: Any, vector: Any) -> None:
         self.builder.store(vector, address, align=4)

@@ -14,14 +14,16 @@ from lsm_seg.core.terms.protocol import Part
 SOLVERS = ("auto", "soft-move", "frank-wolfe", "frank-wolfe-line-search")
 
 
-def run_solver(unary: np.ndarray, parts: list[Part], solver: str, goal: Goal) -> Result:
+def run_solver(
+    unary: np.ndarray, parts: list[Part], solver: str, goal: Goal, prefer_single: bool = False
+) -> Result:
     """`auto` is soft-move, which is the faster on every preset, unless a part has no block step."""
     if solver not in SOLVERS:
         raise InputError(f"unknown solver {solver!r}; choose from {', '.join(SOLVERS)}")
     can_step = all(part.has_step for part in parts)
     if solver == "soft-move" and not can_step:
         raise InputError("soft-move needs terms that separate by label; use the solver frank-wolfe")
-    problem = Problem(unary, parts, goal.epsilon, goal.tol)
+    problem = Problem(unary, parts, goal.epsilon, goal.tol, prefer_single)
     if solver in ("auto", "soft-move") and can_step:
         return soft_move(problem, goal) if goal.epsilon else anneal(problem, goal)
     return frank_wolfe(problem, goal, line_search=solver == "frank-wolfe-line-search")

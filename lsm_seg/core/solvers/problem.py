@@ -7,10 +7,9 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.core.solvers.bounds import entropy, inner_product
+from lsm_seg.core.solvers.precision import precision_for, rounding_error
 from lsm_seg.core.terms.protocol import Part
 
-# Below this many (variable, label) pairs, single precision saves no time.
-_SMALL = 20_000
 _LARGEST_ENERGY = 1e25
 # A forbidden label's marginal is below exp(−this) before it is set to 0.
 _FORBIDDEN_MARGIN = 50
@@ -26,7 +25,14 @@ class Problem:
         allowance: the most that rounding can move a bound. It is added to every bound, so they stay true.
     """
 
-    def __init__(self, unary: np.ndarray, parts: Sequence[Part], epsilon: float, tol: float) -> None:
+    def __init__(
+        self,
+        unary: np.ndarray,
+        parts: Sequence[Part],
+        epsilon: float,
+        tol: float,
+        prefer_single: bool = False,
+    ) -> None:
         self.parts = list(parts)
         self.variables, self.labels = unary.shape
         self.tight = self.labels == 2 and all(part.separates for part in parts)
@@ -47,15 +53,10 @@ class Problem:
                 f"energies, weights and epsilon must stay below {_LARGEST_ENERGY:g}; inf forbids a label"
             )
 
-        # Each part's share is rounded once, and so is each sum that builds the total.
-        roundings = (len(parts) + 1) * scale + epsilon * (self.labels + 32)
-        single = 2.0**-24
-        self.dtype: np.dtype = np.dtype(np.float64)
-        exact_minimum = self.tight and not epsilon
-        fine_enough = 4 * single * max(roundings, scale / (epsilon or 1)) < tol
-        if unary.size > _SMALL and fine_enough and not exact_minimum:
-            self.dtype = np.dtype(np.float32)
-        self.allowance = self.variables * roundings * (single if self.dtype == np.float32 else 2.0**-46)
+        self.dtype = precision_for(
+            self.variables, self.labels, len(parts), epsilon, tol, scale, self.tight, prefer_single
+        )
+        self.allowance = self.variables * rounding_error(self.dtype, self.labels, len(parts), epsilon, scale)
         if self.forbidden is not None:
             unary = np.where(self.forbidden, self.dtype.type(high), unary)
         self.unary = np.require(unary, self.dtype, ["C", "W", "A"])

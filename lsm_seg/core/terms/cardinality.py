@@ -10,12 +10,12 @@ from numpy.typing import ArrayLike
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.core.terms import cardinality_passes as passes
-from lsm_seg.core.terms.checks import as_members, as_weights
+from lsm_seg.core.terms.checks import as_members, as_weights, as_whole_numbers
 from lsm_seg.core.terms.concave import Concave, Power, minority, tabulate
 from lsm_seg.core.terms.groups import Chunk, Groups
 from lsm_seg.core.terms.layouts import gather, scatter_add
 from lsm_seg.core.terms.ordering import Scratch, new_scratch
-from lsm_seg.core.terms.protocol import Part
+from lsm_seg.core.terms.protocol import Part, Term
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,15 +34,28 @@ class Cardinality:
     weights: ArrayLike = 1.0
     label_weights: ArrayLike = 1.0
 
+    @staticmethod
+    def of_layer(
+        layer: ArrayLike,
+        function: Concave | Sequence[Concave],
+        weights: ArrayLike = 1.0,
+        label_weights: ArrayLike = 1.0,
+    ) -> Term:
+        """The term on regions that do not overlap, given as a region number for each variable.
+
+        Args:
+            layer: integers of any shape, read in row order. A negative one leaves its variable in no region.
+            weights: a number, or one for each region number from 0.
+        """
+        return _Layer(layer, function, weights, label_weights)
+
     def parts(self, variables: int, labels: int) -> list[Part]:
         regions = [
             as_members(region, variables, f"region {index}") for index, region in enumerate(self.regions)
         ]
         weights = as_weights(self.weights, len(regions), "region")
         label_weights = as_weights(self.label_weights, labels, "label")
-        functions = [self.function] * labels if callable(self.function) else list(self.function)
-        if len(functions) != labels or not all(map(callable, functions)):
-            raise InputError(f"expected one function, or one for each label ({labels})")
+        functions = _for_each_label(self.function, labels)
         return [
             DisjointRegions(
                 np.concatenate([regions[index] for index in chosen]),
@@ -53,6 +66,41 @@ class Cardinality:
             )
             for chosen in _disjoint_sets(regions, variables)
         ]
+
+
+@dataclass(frozen=True, eq=False)
+class _Layer:
+    layer: ArrayLike
+    function: Concave | Sequence[Concave]
+    weights: ArrayLike
+    label_weights: ArrayLike
+
+    def parts(self, variables: int, labels: int) -> list[Part]:
+        layer = as_whole_numbers(self.layer, 2**31 - 1, "the layer")
+        if layer.size != variables:
+            raise InputError(f"the layer has {layer.size} region numbers, for {variables} variables")
+        functions = _for_each_label(self.function, labels)
+        label_weights = as_weights(self.label_weights, labels, "label")
+        count = int(layer.max()) + 1
+        if np.ndim(self.weights):
+            count = max(count, np.size(self.weights))
+        elif count > variables:  # Sparse numbers would need a counter each.
+            distinct, ranks = np.unique(layer, return_inverse=True)
+            layer, count = np.where(layer < 0, -1, ranks).astype(np.int32), len(distinct)
+        weights = as_weights(self.weights, max(count, 0), "region")
+        sizes = np.bincount(layer if layer.min() >= 0 else layer[layer >= 0], minlength=len(weights))
+        if not (used := sizes > 0).any():
+            return []
+        members = np.empty(sizes.sum(), np.int32)
+        passes.order_by_region(layer, np.cumsum(sizes) - sizes, members)
+        return [DisjointRegions(members, sizes[used], functions, weights[used], label_weights)]
+
+
+def _for_each_label(function: Concave | Sequence[Concave], labels: int) -> list[Concave]:
+    functions = [function] * labels if callable(function) else list(function)
+    if len(functions) != labels or not all(map(callable, functions)):
+        raise InputError(f"expected one function, or one for each label ({labels})")
+    return functions
 
 
 def _disjoint_sets(regions: list[np.ndarray], variables: int) -> list[list[int]]:
@@ -95,11 +143,9 @@ class DisjointRegions:
         cls, layer: np.ndarray, functions: Sequence[Concave], weights: np.ndarray, label_weights: np.ndarray
     ) -> "DisjointRegions":
         """From the region number of every variable (int32 from 0), with one weight for each number."""
-        sizes = np.bincount(layer, minlength=len(weights))
-        starts, used = np.cumsum(sizes) - sizes, sizes > 0
-        return cls(
-            passes.order_by_region(layer, starts), sizes[used], functions, weights[used], label_weights
-        )
+        (part,) = _Layer(layer, functions, weights, label_weights).parts(layer.size, len(functions))
+        assert isinstance(part, DisjointRegions)
+        return part
 
     @cached_property
     def reach(self) -> float:

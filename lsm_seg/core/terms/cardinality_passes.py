@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsm_seg._base.compiled import inner_kernel, kernel
+from lsm_seg._base.compiled import inner_kernel
 from lsm_seg.core.terms.layouts import gather, scatter_negated
 from lsm_seg.core.terms.minority_passes import greedy_by_median, project_by_clipping
 from lsm_seg.core.terms.ordering import MOST_BINS, Scratch, count_in_bins, sort_downward, value_range
@@ -37,14 +37,13 @@ def _function(charges: Charges, region: int, label: int) -> tuple[np.ndarray, fl
     return table[offsets[region, rows[label]] :], weights[region] * label_weights[label]
 
 
-@kernel
-def order_by_region(regions: np.ndarray, next_place: np.ndarray) -> np.ndarray:
-    """A counting sort of the variables, given where each region starts."""
-    members = np.empty(regions.size, np.int32)
+@inner_kernel
+def order_by_region(regions: np.ndarray, next_place: np.ndarray, members: np.ndarray) -> None:
+    """A counting sort of the variables that are in a region, given where each region starts."""
     for variable in range(regions.size):
-        members[next_place[regions[variable]]] = variable
-        next_place[regions[variable]] += 1
-    return members
+        if regions[variable] >= 0:
+            members[next_place[regions[variable]]] = variable
+            next_place[regions[variable]] += 1
 
 
 @inner_kernel

@@ -21,11 +21,16 @@ def as_weights(weights: ArrayLike, count: int, name: str) -> np.ndarray:
             f"expected one weight, or one for each {name} ({count}), not the shape {array.shape}"
         )
     array = np.broadcast_to(array, count).copy()
-    if (bad := np.flatnonzero(~((array >= 0) & (array < np.inf)))).size:
-        raise InputError(
-            f"{name} {bad[0]} has the weight {array[bad[0]]:g}; it must be finite and not negative"
-        )
+    check_weights(array, name)
     return array
+
+
+def check_weights(weights: np.ndarray, name: str) -> None:
+    if weights.size and not 0 <= weights.min() <= weights.max() < np.inf:
+        bad = np.flatnonzero(~((weights >= 0) & (weights < np.inf)))[0]
+        raise InputError(
+            f"{name} {bad} has the weight {weights.flat[bad]:g}; it must be finite and not negative"
+        )
 
 
 def as_indices(values: ArrayLike, limit: int, owner: str, kind: str = "variable") -> np.ndarray:
@@ -37,6 +42,18 @@ def as_indices(values: ArrayLike, limit: int, owner: str, kind: str = "variable"
             f"{owner}{row} has the {kind} {array[tuple(bad[0])]:g}, out of the range 0 to {limit - 1}"
         )
     return array.astype(np.int64)
+
+
+def as_whole_numbers(values: ArrayLike, limit: int, name: str) -> np.ndarray:
+    """Integers below `limit` as flat int32, without a copy if they are that. Any negative one may stay so."""
+    array = np.asarray(values).ravel()
+    if array.size and array.dtype.kind not in "iub":
+        raise InputError(f"{name} must hold integers, not {array.dtype}")
+    if array.size and (largest := int(array.max())) >= limit:
+        raise InputError(f"{name} has the number {largest}, but its numbers must be below {limit}")
+    if array.dtype == np.int64:
+        array = np.maximum(array, -1)
+    return np.require(array, np.int32, ["C", "W", "A"])
 
 
 def as_members(values: ArrayLike, limit: int, owner: str, kind: str = "variable") -> np.ndarray:

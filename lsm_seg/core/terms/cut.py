@@ -1,5 +1,6 @@
 """The Potts cut on any graph, and its hierarchical form (Pansari, Russell and Kumar 2018)."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,9 +10,16 @@ from numpy.typing import ArrayLike
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.core.terms import cut_passes as passes
-from lsm_seg.core.terms.checks import as_indices, as_members, as_weights
+from lsm_seg.core.terms.checks import (
+    as_indices,
+    as_members,
+    as_numbers,
+    as_weights,
+    as_whole_numbers,
+    check_weights,
+)
 from lsm_seg.core.terms.groups import Chunk, Groups
-from lsm_seg.core.terms.protocol import Part
+from lsm_seg.core.terms.protocol import Part, Term
 
 InnerNodes = Sequence[tuple[ArrayLike, float]]
 
@@ -33,6 +41,31 @@ class Potts:
     inner_nodes: InnerNodes = ()
     leaf_lengths: ArrayLike = 0.5
 
+    @staticmethod
+    def on_grid(
+        weights_per_axis: Sequence[ArrayLike], inner_nodes: InnerNodes = (), leaf_lengths: ArrayLike = 0.5
+    ) -> Term:
+        """The term between neighbours on a grid, whose variables are numbered in row order.
+
+        Args:
+            weights_per_axis: for each axis, an array of the grid's shape but one shorter along that axis.
+        """
+        return _Grid(weights_per_axis, inner_nodes, leaf_lengths)
+
+    @staticmethod
+    def on_paths(
+        paths: Sequence[tuple[ArrayLike, ArrayLike]],
+        inner_nodes: InnerNodes = (),
+        leaf_lengths: ArrayLike = 0.5,
+    ) -> Term:
+        """The term on a graph that is already split into sets of paths, such as rows and columns.
+
+        Args:
+            paths: for each set, (members, weights) of one length: its paths laid end to end, with no variable
+                twice. `weights[k]` joins members k and k + 1, and is 0 where a path ends.
+        """
+        return _Paths(paths, inner_nodes, leaf_lengths)
+
     def parts(self, variables: int, labels: int) -> list[Part]:
         edges = as_indices(self.edges, variables, "edge")
         if edges.size and (edges.ndim != 2 or edges.shape[1] != 2):
@@ -47,6 +80,56 @@ class Potts:
             members, along, taken = passes.take_paths(edges, weights, variables)
             parts.append(DisjointPaths(members, along, metric))
             left = ~taken
+        return parts
+
+
+@dataclass(frozen=True, eq=False)
+class _Grid:
+    weights_per_axis: Sequence[ArrayLike]
+    inner_nodes: InnerNodes
+    leaf_lengths: ArrayLike
+
+    def parts(self, variables: int, labels: int) -> list[Part]:
+        arrays = [as_numbers(along, "a grid's weights") for along in self.weights_per_axis]
+        shapes = {
+            tuple(size + (index == axis) for index, size in enumerate(along.shape))
+            for axis, along in enumerate(arrays)
+        }
+        if len(shapes) != 1 or len(shape := shapes.pop()) != len(arrays) or math.prod(shape) != variables:
+            raise InputError(
+                f"weights of the shapes {[along.shape for along in arrays]} are not those of a grid of "
+                f"{variables} variables: give one array for each axis, one shorter along that axis"
+            )
+        metric = TreeMetric.of(labels, self.inner_nodes, self.leaf_lengths)
+        for along in arrays:
+            check_weights(along, "edge")
+        return [
+            DisjointPaths.along_axis(along, axis, metric) for axis, along in enumerate(arrays) if along.size
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class _Paths:
+    paths: Sequence[tuple[ArrayLike, ArrayLike]]
+    inner_nodes: InnerNodes
+    leaf_lengths: ArrayLike
+
+    def parts(self, variables: int, labels: int) -> list[Part]:
+        metric = TreeMetric.of(labels, self.inner_nodes, self.leaf_lengths)
+        parts: list[Part] = []
+        for index, (given, along) in enumerate(self.paths):
+            name = f"set {index} of the paths"
+            members, weights = as_whole_numbers(given, variables, name), as_numbers(along, name).ravel()
+            if members.size != weights.size or weights[-1:].any():
+                raise InputError(f"{name} needs one weight for each member, of which the last is 0")
+            check_weights(weights, "edge")
+            if not weights.any():
+                continue
+            used = np.zeros(variables, bool)
+            used[members.clip(0)] = True
+            if members.min() < 0 or np.count_nonzero(used) < members.size:
+                raise InputError(f"{name} has a negative variable, or one variable twice")
+            parts.append(DisjointPaths(members, np.require(weights, requirements=["C", "W", "A"]), metric))
         return parts
 
 
