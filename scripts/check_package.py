@@ -4,7 +4,8 @@
 
 For each Python, it installs a wheel built from this repository's last commit, and then that commit from its
 git URL, with no compiler within reach. The wheel runs from a read-only installation, with no kernel compiled
-yet. Needs Linux or macOS, git and a package index; as root it needs util-linux's setpriv too.
+yet. The first Python, which should be the oldest, also runs it with every requirement at its lower bound.
+Needs Linux or macOS, git and a package index; as root it needs util-linux's setpriv too.
 """
 
 import argparse
@@ -14,8 +15,10 @@ import shutil
 import subprocess
 import sys
 import time
+import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib.metadata import PathDistribution
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -81,6 +84,12 @@ class Installation:
         finally:
             subprocess.run(["chmod", "-R", "u+w", self.venv], check=True)
 
+    def check_lowest(self, wheel: Path) -> None:
+        (metadata,) = (path for path in zipfile.Path(wheel).iterdir() if path.name.endswith(".dist-info"))
+        required = [line for line in PathDistribution(metadata).requires if "extra ==" not in line]
+        self.pip("install", "--no-compile", wheel, *(line.replace(">=", "==") for line in required))
+        self.use("lowest-versions")
+
     def test(self, wheel: Path) -> None:
         """The test suite, against the installed wheel."""
         self.pip("install", f"{wheel}[test]")
@@ -93,17 +102,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("pythons", nargs="*", default=[sys.executable], metavar="PYTHON")
     parser.add_argument("--tests", action="store_true", help="also run the test suite against the wheel")
+    parser.add_argument("--only-lowest", action="store_true", help="check the lower bounds and nothing else")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="work in this new folder and leave it there")
     arguments = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     with TemporaryDirectory() as temporary:
         root = Path(arguments.keep or temporary).resolve()
-        for number, python in enumerate(arguments.pythons):
+        lowest = Installation(root / "lowest")
+        lowest.create(arguments.pythons[0])
+        lowest.pip("wheel", "--no-deps", GIT_URL)
+        (wheel,) = lowest.folder.glob("lsm_seg-*-py3-none-any.whl")
+        lowest.check_lowest(wheel)
+        for number, python in enumerate([] if arguments.only_lowest else arguments.pythons):
             print(f"== {python}")
             installation = Installation(root / str(number))
             installation.create(python)
-            installation.pip("wheel", "--no-deps", GIT_URL)
-            (wheel,) = installation.folder.glob("lsm_seg-*-py3-none-any.whl")
             installation.check_wheel(wheel)
             if arguments.tests:
                 installation.test(wheel)
