@@ -1,0 +1,3 @@
+beta: 0.3
+layers:
+  - {kind: bilateral, function: minority}

@@ -1,0 +1,6 @@
+gamma: 1
+tree:
+  nodes:
+    - outdoors: [sky, grass]
+    - box
+  lengths: {outdoors: 0.25}

@@ -1,0 +1,29 @@
+"""Every name, parameter and flag of release 0.1.0 remains. More may be added."""
+
+import json
+
+import pytest
+
+import lsm_seg
+from tests.released.cases import HERE, flags, signature
+
+RELEASED = json.loads((HERE / "interface.json").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("name", RELEASED["python"])
+def test_a_released_call_still_binds(name):
+    now, then = signature(name), RELEASED["python"][name]
+    assert name in lsm_seg.__all__
+    assert now["positional"][: len(then["positional"])] == then["positional"]
+    assert set(then["keywords"]) <= {*now["positional"], *now["keywords"]}
+    assert set(now["required"]) <= set(then["required"])
+
+
+def test_errors_and_warnings_are_caught_as_before():
+    assert issubclass(lsm_seg.InputError, ValueError)
+    assert issubclass(lsm_seg.ConvergenceWarning, UserWarning)
+
+
+@pytest.mark.parametrize("command", RELEASED["commands"])
+def test_released_flags_remain(command):
+    assert set(RELEASED["commands"][command]) <= set(flags(command))
