@@ -1,4 +1,4 @@
-"""Run the thesis's experiments on MSRC-21's refined truth, and write the tables of docs/thesis-results.md.
+"""Run the thesis's experiments on MSRC-21's refined truth, and write their tables for docs/results.md.
 
 For each unary: its cross-validation on 93 seeded Test images, with the baselines and a wider grid for
 3-layer; `evaluate --model thesis` on all of Test; and 3-layer again at a tighter gap. It needs the dense-crf

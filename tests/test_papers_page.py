@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-PAGE = (ROOT / "docs" / "papers.md").read_text("utf-8")
+PAGE = (ROOT / "docs" / "solvers.md").read_text("utf-8")
 
 
 def test_the_page_names_only_files_and_tests_that_exist():
