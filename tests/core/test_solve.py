@@ -44,7 +44,7 @@ def test_a_bad_term_is_refused_by_name(term, cause):
         ([[0, 1], [np.inf, np.inf]], "variable 1 has no allowed label"),
         ([[0, np.nan]], "NaN"),
         ([[0, -np.inf]], "-inf"),
-        ([[0, 1e300]], "must stay below"),
+        ([[0, 1], [-1e300, 0]], r"variable 1 is -1e\+300, but its size must stay below"),
         ([0, 1], "shape"),
         ([["a"]], "numbers"),
     ],

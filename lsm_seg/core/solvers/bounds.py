@@ -4,59 +4,46 @@ import numpy as np
 
 from lsm_seg._base.compiled import inner_kernel
 from lsm_seg._base.compiled.elementary import exp_of_negative, smaller
-from lsm_seg._base.threads import map_threads, spans
-
-_SPAN_ENTRIES = 100_000
+from lsm_seg.core.solvers.rows import map_rows
 
 
-def row_spans(array: np.ndarray) -> list[slice]:
-    return spans(len(array), max(_SPAN_ENTRIES // array.shape[1], 1))
-
-
-def softmin(total: np.ndarray, epsilon: float, marginals: np.ndarray) -> tuple[float, float]:
-    """Write softmax(−total / ε) to `marginals`. Returns Σ ε log Σ exp(−total / ε), and Σ min total.
+def softmin(total: np.ndarray, epsilon: float, marginals: np.ndarray | None = None) -> tuple[float, float]:
+    """Returns Σ ε log Σ exp(−total / ε), and Σ min total. Writes softmax(−total / ε) to any `marginals`.
 
     At ε = 0 the marginals mark one least label of each variable, a subgradient of the bound (Claim 8).
     """
-    if epsilon == 0:
-        best = np.arange(len(total)), total.argmin(axis=1)
-        marginals.fill(0)
-        marginals[best] = 1
-        return -(least := float(total[best].sum(dtype=np.float64))), least
 
-    def on(rows: slice) -> tuple[float, float]:
-        sums = np.empty(rows.stop - rows.start, total.dtype)
-        least = _softmin(total[rows], float(epsilon), marginals[rows], sums)
+    def on(rows: np.ndarray, kept: np.ndarray | None = None) -> tuple[float, float]:
+        kept = np.empty_like(rows) if kept is None else kept
+        if epsilon == 0:
+            best = np.arange(len(rows)), rows.argmin(axis=1)
+            kept.fill(0)
+            kept[best] = 1
+            return -(least := float(rows[best].sum(dtype=np.float64))), least
+        sums = np.empty(len(rows), rows.dtype)
+        least = _softmin(rows, float(epsilon), kept, sums)
         return epsilon * float(np.log(sums).sum(dtype=np.float64)) - least, least
 
-    upper, least = np.sum(map_threads(on, row_spans(total)), axis=0)
-    return float(upper), float(least)
-
-
-def upper_bounds(total: np.ndarray, epsilon: float) -> tuple[float, float]:
-    """What `softmin` returns, with no marginals kept."""
-    parts = map_threads(
-        lambda rows: softmin(total[rows], epsilon, np.empty_like(total[rows])), row_spans(total)
-    )
-    upper, least = np.sum(parts, axis=0)
+    arrays = [total] if marginals is None else [total, marginals]
+    upper, least = np.sum(map_rows(on, *arrays), axis=0)
     return float(upper), float(least)
 
 
 def inner_product(first: np.ndarray, second: np.ndarray) -> float:
-    return sum(map_threads(lambda rows: _dot(first[rows].ravel(), second[rows].ravel()), row_spans(first)))
+    return sum(map_rows(lambda left, right: _dot(left.ravel(), right.ravel()), first, second))
 
 
 def entropy(marginals: np.ndarray) -> float:
-    def on(rows: slice) -> float:
-        logs = marginals[rows].ravel() + 1e-30
-        return -_dot(marginals[rows].ravel(), np.log(logs, out=logs))
+    def on(rows: np.ndarray) -> float:
+        logs = rows.ravel() + 1e-30
+        return -_dot(rows.ravel(), np.log(logs, out=logs))
 
-    return sum(map_threads(on, row_spans(marginals)))
+    return sum(map_rows(on, marginals))
 
 
 def blend(point: np.ndarray, towards: np.ndarray, step: float) -> None:
     """Move `point` the share `step` of the way `towards` another."""
-    map_threads(lambda rows: _blend(point[rows].ravel(), towards[rows].ravel(), step), row_spans(point))
+    map_rows(lambda rows, aim: _blend(rows.ravel(), aim.ravel(), step), point, towards)
 
 
 @inner_kernel

@@ -36,7 +36,7 @@ class CellSolution:
 def first_shares(problem: Problem, epsilon: float, tol: float) -> tuple[Shares, CellSolution | None]:
     """Where soft-move starts. Shares that come from cells are feasible only after a sweep."""
     layers = [part for part in problem.parts if isinstance(part, RegionPart)]
-    if len(layers) > 1 and sum(layer.firmness for layer in layers) >= _LEAST_FIRMNESS:
+    if min(len(layers), problem.labels) > 1 and sum(layer.firmness for layer in layers) >= _LEAST_FIRMNESS:
         partitions = [layer.partition(problem.variables) for layer in layers]
         cells = number_keys(np.stack([problem.unary.argmin(axis=1).astype(np.int32), *partitions], axis=1))
         masses = np.bincount(cells)
@@ -51,7 +51,7 @@ def first_shares(problem: Problem, epsilon: float, tol: float) -> tuple[Shares, 
                 ],
             )
             marginals, lower = _solve(coarse, masses, epsilon, tol)
-            whole = len(layers) == len(problem.parts) and problem.forbidden is None
+            whole = len(layers) == len(problem.parts) and problem.allowed is None
             solution = CellSolution(cells, marginals, lower - problem.allowance if whole else -math.inf)
             return _lift(problem, layers, coarse, cells), solution
     return Shares(problem.unary, problem.parts), None

@@ -25,5 +25,5 @@ def run_solver(
         raise InputError("soft-move needs terms that separate by label; use the solver frank-wolfe")
     problem = Problem(unary, parts, goal.epsilon, goal.tol, prefer_single)
     if solver in ("auto", "soft-move") and can_step:
-        return soft_move(problem, goal) if goal.epsilon else anneal(problem, goal)
+        return soft_move(problem, goal) if problem.epsilon else anneal(problem, goal)
     return frank_wolfe(problem, goal, line_search=solver == "frank-wolfe-line-search")

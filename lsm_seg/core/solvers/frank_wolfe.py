@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from lsm_seg.core.solvers.bounds import blend, inner_product, softmin
+from lsm_seg.core.solvers.certificate import Certificate, certify
 from lsm_seg.core.solvers.problem import Problem
-from lsm_seg.core.solvers.progress import Certificate, Goal, certify
+from lsm_seg.core.solvers.progress import Goal
 from lsm_seg.core.solvers.result import Result
 from lsm_seg.core.solvers.rounding import Rounding
 
@@ -16,7 +17,7 @@ _SEARCH_STEPS = 8
 
 
 def frank_wolfe(problem: Problem, goal: Goal, line_search: bool = False) -> Result:
-    epsilon, wanted = goal.epsilon, goal.tol * problem.variables
+    epsilon, wanted = problem.epsilon, goal.wanted_gap(problem)
     marginals, vertex, average = (np.zeros_like(problem.unary) for _ in range(3))
     # Any point of the polytope will do for s₀; this one already opposes the unary's own marginals.
     total = np.empty_like(problem.unary)
@@ -29,7 +30,7 @@ def frank_wolfe(problem: Problem, goal: Goal, line_search: bool = False) -> Resu
         # Lines 4 and 5: the gradient is −marginals, so the best vertex is the greedy one.
         value = problem.greedy(marginals, _VERTEX_SLACK * gap / problem.variables, vertex)
         gap = max(value - inner_product(marginals, total), 0.0)
-        goal.report(k, upper, gap, marginals)
+        goal.report(problem, k, upper, gap, marginals)
         # The iterates zigzag about the optimum, so their average often has the smaller gap.
         blend(average, marginals, 4 / (k + 3))
         if epsilon == 0:
@@ -37,7 +38,9 @@ def frank_wolfe(problem: Problem, goal: Goal, line_search: bool = False) -> Resu
         if k == goal.max_iter or gap <= wanted or k % _AVERAGE_EVERY == 0:
             candidates = [average, marginals] if k == goal.max_iter or gap <= wanted else [average]
             certificate = _best_certificate(problem, goal, candidates, upper, least, k)
-            if k == goal.max_iter or certificate.meets(goal):
+            # Where rounding keeps `tol` out of reach, the drift is part of what cannot be closed.
+            floor = wanted + _drift(problem, k) if wanted > goal.tol * problem.variables else 0
+            if k == goal.max_iter or certificate.gap <= max(wanted, floor):
                 break
         # Line 6.
         step = _search(total, vertex, epsilon, gap, k, marginals) if line_search and epsilon else 2 / (k + 2)
@@ -50,11 +53,15 @@ def frank_wolfe(problem: Problem, goal: Goal, line_search: bool = False) -> Resu
     return certificate.result(problem, goal, name, k)
 
 
+def _drift(problem: Problem, steps: int) -> float:
+    """Every blend rounds the total again, but later ones shrink the errors of earlier ones."""
+    return problem.allowance * math.sqrt(steps) / (len(problem.parts) + 1)
+
+
 def _best_certificate(
     problem: Problem, goal: Goal, candidates: list[np.ndarray], upper: float, least: float, steps: int
 ) -> Certificate:
-    # Every blend rounds the total again, but later ones shrink the errors of earlier ones.
-    drift = problem.allowance * math.sqrt(steps) / (len(problem.parts) + 1)
+    drift = _drift(problem, steps)
     certificates = (
         certify(problem, goal, candidate, upper + drift, least - drift) for candidate in candidates
     )

@@ -9,7 +9,6 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.core.solvers.problem import Problem
-from lsm_seg.core.solvers.result import Result
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,51 +49,13 @@ class Goal:
         """How far a measured gap may be overstated, for each variable, to spare a sort."""
         return self.tol / 25
 
-    def report(self, iteration: int, upper: float, gap: float, marginals: np.ndarray) -> None:
+    def wanted_gap(self, problem: Problem) -> float:
+        """Where to stop: at `tol`, or as near as rounding allows. A `tol` of 0 asks for every iteration."""
+        return self.tol and max(self.tol * problem.variables, 3 * problem.allowance)
+
+    def report(
+        self, problem: Problem, iteration: int, upper: float, gap: float, marginals: np.ndarray
+    ) -> None:
         if self.callback:
-            self.callback(Progress(iteration, upper, gap, marginals))
-
-
-@dataclass(frozen=True, eq=False)
-class Certificate:
-    """`lower` belongs to `marginals`; `upper` and `least` (Σ min s) come from points of the base polytope."""
-
-    marginals: np.ndarray
-    upper: float
-    lower: float
-    least: float
-
-    @property
-    def gap(self) -> float:
-        return max(self.upper - self.lower, 0.0)
-
-    def meets(self, goal: Goal) -> bool:
-        return self.gap <= goal.tol * len(self.marginals)
-
-    def result(
-        self,
-        problem: Problem,
-        goal: Goal,
-        solver: str,
-        iterations: int,
-        labels: np.ndarray | None = None,
-    ) -> Result:
-        labels = self.marginals.argmax(axis=1) if labels is None else labels
-        return Result(
-            labels=labels,
-            marginals=self.marginals.astype(np.float32, copy=False),
-            upper_bound=self.upper,
-            gap=self.gap,
-            converged=self.meets(goal),
-            iterations=iterations,
-            energy=problem.energy(labels),
-            energy_lower_bound=self.least,
-            stop_reason="tolerance" if self.meets(goal) else "max_iter",
-            solver=solver,
-        )
-
-
-def certify(problem: Problem, goal: Goal, marginals: np.ndarray, upper: float, least: float) -> Certificate:
-    """Measure the gap between `marginals` and the bounds that `bounds.softmin` gave for a feasible point."""
-    lower = problem.lower(marginals, goal.epsilon, goal.gap_slack)
-    return Certificate(marginals, upper + problem.allowance, lower, least - problem.allowance)
+            bound = problem.restored(upper + problem.allowance)
+            self.callback(Progress(iteration, bound, max(gap, 0.0), marginals))

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-StopReason = Literal["tolerance", "max_iter", "finished"]
+StopReason = Literal["tolerance", "max_iter", "precision", "finished"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +22,8 @@ class Result:
         iterations: Frank-Wolfe steps or soft-move sweeps.
         energy: the energy of `labels`.
         energy_lower_bound: no labelling has a lower energy.
-        stop_reason: "tolerance", "max_iter", or "finished" for a method with no tolerance.
+        stop_reason: "tolerance", "max_iter", "precision" if rounding allows no gap as small as `tol`, or
+            "finished" for a method with no tolerance.
         solver: the algorithm that ran.
         node_marginals: with a label tree, the probability of each inner node, by name.
     """
@@ -50,7 +51,10 @@ class Result:
 
 def shortfall(result: Result, tol: float) -> str:
     """What to tell a user whose run did not converge."""
-    message = f"{result.solver} did not converge: it reached the iteration limit of {result.iterations}"
+    cause = f"it reached the iteration limit of {result.iterations}"
+    if result.stop_reason == "precision":
+        cause = "with weights and an epsilon of this size, rounding stopped it"
+    message = f"{result.solver} did not converge: {cause}"
     if result.gap is None:
         return message
     return f"{message} at a gap of {result.gap / result.labels.size:.2g} a pixel, short of {tol:g}"

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from lsm_seg.core.solvers.certificate import Certificate
 from lsm_seg.core.solvers.problem import Problem
-from lsm_seg.core.solvers.progress import Certificate
 
 
 class Rounding:
@@ -30,6 +30,7 @@ class Rounding:
         return replace(certificate, marginals=self._problem.one_hot(self.labels), lower=lower)
 
     def _try(self, labels: np.ndarray) -> None:
+        labels = self._problem.without_forbidden(labels)
         if (energy := self._problem.energy(labels)) < self.energy:
             self.labels, self.energy = labels, energy
 

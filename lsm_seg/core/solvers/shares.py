@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lsm_seg._base.compiled import inner_kernel
-from lsm_seg._base.threads import map_threads, use_threads
-from lsm_seg.core.solvers.bounds import row_spans
+from lsm_seg.core.solvers.rows import map_rows
 from lsm_seg.core.terms.protocol import Part
 
 _COASTS_TO_REFRESH = 12
@@ -34,6 +33,8 @@ class Shares:
 
     def sweep(self, epsilon: float, slack: float = 0) -> None:
         """Lines 4 to 7 of Algorithm 2, for one part after another."""
+        if self.total.shape[1] == 1:  # Every share gives the same bound, and a step has nothing to aim at.
+            return
         for part, share in zip(self.parts, self.shares, strict=True):
             part.step(share, self.total, epsilon, slack)
 
@@ -49,19 +50,14 @@ class Shares:
         # Moving the total too is far cheaper than adding it up, but momentum compounds its rounding errors.
         moving, refresh = [*self.shares, self.total], self._coasts % _COASTS_TO_REFRESH == 0
         if not self._earlier:
-            self._earlier = map_threads(np.copy, moving)
+            self._earlier = [array.copy() for array in moving]
             return
-        if refresh:
+        if refresh:  # The total that the next coast will remember.
             self.add_up()
         momentum = max(self._descents - 1, 0) / (self._descents + 2)
-        pieces = [
-            (now[rows].ravel(), earlier[rows].ravel(), momentum)
-            for now, earlier in zip(moving, self._earlier, strict=True)
-            for rows in row_spans(now)
-        ]
-        with use_threads(1 if len(row_spans(self.total)) == 1 else None):
-            map_threads(lambda piece: _extrapolate(*piece), pieces)
-        if refresh:
+        for pair in zip(moving, self._earlier, strict=True):
+            map_rows(lambda now, earlier: _extrapolate(now.ravel(), earlier.ravel(), momentum), *pair)
+        if refresh:  # The total that has just moved.
             self.add_up()
 
 

@@ -11,13 +11,14 @@ from lsm_seg._base.errors import InputError
 from lsm_seg.core.terms.checks import as_members, as_numbers
 from lsm_seg.core.terms.min_norm import project
 from lsm_seg.core.terms.protocol import Part
+from lsm_seg.core.terms.spot_check import spot_check
 
 
 @dataclass(frozen=True, eq=False)
 class Custom:
     """A submodular function F of a set of (variable, label) pairs, with F(∅) = 0. Give `value` or `vertex`.
 
-    Nothing here proves that F is submodular, and the bounds hold only if it is: see `check_submodular`.
+    The bounds hold only if F is submodular. It is spot-checked, which is no proof: see `check_submodular`.
 
     Args:
         value: F of a set, which comes as a boolean (variables, labels) array. Any set may come, with several
@@ -35,7 +36,10 @@ class Custom:
 
     def parts(self, variables: int, labels: int) -> list[Part]:
         oracle = Oracle(self, variables, labels)
-        return [oracle] if oracle.shape[0] else []
+        if not oracle.shape[0]:
+            return []
+        spot_check(oracle)
+        return [oracle]
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
@@ -121,7 +125,7 @@ class Oracle:
         for label in range(self.shape[1]):
             scores[:, label] += share[:, label]
             others = np.delete(scores, label, axis=1) / epsilon
-            target = scores[:, label] - (epsilon * np.logaddexp.reduce(others, axis=1) if others.size else 0)
+            target = scores[:, label] - epsilon * np.logaddexp.reduce(others, axis=1)
             share[:, label] = project(target, partial(self._label_vertex, label), share[:, label])
             scores[:, label] -= share[:, label]
         total[self._members] = -scores

@@ -162,8 +162,8 @@ class TreeMetric:
 
     @cached_property
     def distances(self) -> np.ndarray:
-        shared = (self._ancestry.T * self.lengths) @ self._ancestry
-        return self.depths[:, None] + self.depths - 2 * shared
+        one_way = (self._ancestry.T * self.lengths) @ ~self._ancestry
+        return one_way + one_way.T
 
 
 class DisjointPaths:

@@ -4,9 +4,9 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.core.terms.custom import Custom, Oracle
+from lsm_seg.core.terms.spot_check import shown
 
 _PRECISION = 1e-9
-_MOST_SHOWN = 8
 
 
 def check_submodular(term: Custom, variables: int, labels: int, trials: int = 200, seed: int = 0) -> None:
@@ -28,11 +28,11 @@ def check_submodular(term: Custom, variables: int, labels: int, trials: int = 20
         chosen = ranks < more
         value = oracle.value(chosen)
         if term.vertex is not None and _differ(value, oracle.vertex(-ranks)[chosen]):
-            raise InputError(f"the term's vertex does not sum to its value on {_shown(chosen)}")
+            raise InputError(f"the term's vertex does not sum to its value on {shown(chosen)}")
         if term.separates:
             by_label = [oracle.value(chosen & (np.arange(labels) == label)) for label in range(labels)]
             if _differ(value, np.array(by_label)):
-                raise InputError(f"the term does not separate by label on {_shown(chosen)}")
+                raise InputError(f"the term does not separate by label on {shown(chosen)}")
 
 
 def _check_diminishing(oracle: Oracle, smaller: np.ndarray, larger: np.ndarray, pair: np.ndarray) -> None:
@@ -40,16 +40,10 @@ def _check_diminishing(oracle: Oracle, smaller: np.ndarray, larger: np.ndarray, 
     early, late = values[1] - values[0], values[3] - values[2]
     if late - early > _PRECISION * max(map(abs, values)):
         raise InputError(
-            f"the term is not submodular: {_shown(pair)} adds {early:g} to {_shown(smaller)}, "
-            f"but {late:g} to its superset {_shown(larger)}"
+            f"the term is not submodular: {shown(pair)} adds {early:g} to {shown(smaller)}, "
+            f"but {late:g} to its superset {shown(larger)}"
         )
 
 
 def _differ(value: float, pieces: np.ndarray) -> bool:
     return bool(abs(value - pieces.sum()) > _PRECISION * (1 + np.abs(pieces).sum()))
-
-
-def _shown(chosen: np.ndarray) -> str:
-    pairs = [f"({row}, {label})" for row, label in np.argwhere(chosen)]
-    rest = [f"and {len(pairs) - _MOST_SHOWN} more"] if len(pairs) > _MOST_SHOWN else []
-    return "{" + ", ".join(pairs[:_MOST_SHOWN] + rest) + "}"

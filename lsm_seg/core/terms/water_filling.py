@@ -92,10 +92,12 @@ def _fill(total: np.ndarray, places: np.ndarray, weight: float, epsilon: float, 
             high = middle
     little = _cap(high, scores, masses, bounds, 2 * water, too_little)
     much = _cap(low, scores, masses, bounds, 2 * water, too_much)
-    # Blending the two makes the sum exact.
-    blend = (water - little) / (much - little)
+    # A blend of the two has the right sum. Scaling keeps it right where the water is lost in the rounding.
+    blend = min(max((water - little) / (much - little), 0.0), 1.0) if much > little else 0.0
+    poured = (1 - blend) * little + blend * much
     for at in range(places.size):
-        share[order[at]] = epsilon * ((1 - blend) * too_little[at] + blend * too_much[at])
+        own = (1 - blend) * too_little[at] + blend * too_much[at]
+        share[order[at]] = weight * (own / poured if poured > 1e-200 else 1 / places.size)
 
 
 @kernel
