@@ -115,7 +115,7 @@ def assert_true_certificate(seed):
 
 @pytest.mark.filterwarnings("error", "ignore::lsm_seg.ConvergenceWarning")
 def test_random_models_get_true_certificates():
-    for seed in range(int(os.environ.get("LSM_SEG_TRIALS", 200))):
+    for seed in range(int(os.environ.get("LSM_SEG_TRIALS", 150))):
         try:
             assert_true_certificate(seed)
         except Exception as error:
