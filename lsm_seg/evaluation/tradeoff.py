@@ -68,7 +68,7 @@ def _follow_one(unary: np.ndarray, parts: list[Part], epsilon: float, iterations
     def record(now: Progress) -> None:
         objectives = problem.greedy(now.marginals, _PRECISION), problem.energy(now.marginals.argmax(axis=1))
         # To the end, since a run that reaches its optimum early stays there.
-        course[:, now.iteration - 1 :] = np.array([now.gap, *objectives])[:, None]
+        course[:, now.iteration - 1 :] = np.r_[now.gap, np.add(objectives, problem.offset)][:, None]
 
     frank_wolfe(problem, Goal(epsilon, 0, iterations, record))
     return course

@@ -25,6 +25,7 @@ class Problem:
     Attributes:
         unary: (N, L), with 0 the least of each row. An energy that no part can overcome forbids its label,
             and is capped, which can only raise an upper bound.
+        offset: the sum of each variable's least energy.
         allowed: where `unary` is not capped, or None if that is everywhere.
         epsilon: as asked for, or 0 if that is lost in the rounding of the parts.
         least_epsilon: the least that steps can work with.
@@ -62,7 +63,7 @@ class Problem:
         lost_entropy = (epsilon - self.epsilon) * math.log(self.labels)
         self.allowance = self.variables * (rounding_error(self.dtype, *sizes, scale) + lost_entropy)
 
-        self._offset = self._careful_sum(minima)
+        self.offset = self._careful_sum(minima)
         if capped or minima.any() or energies.dtype != self.dtype:
             self.unary = np.empty(energies.shape, self.dtype)
             map_rows(self._normalise, energies, minima, self.unary)
@@ -83,7 +84,7 @@ class Problem:
 
     def restored(self, upper: float) -> float:
         """An upper bound for the given energies, from one for `unary`. It is rounded upward."""
-        return upper - self._offset + 2 * math.ulp(self._offset)
+        return upper - self.offset + 2 * math.ulp(self.offset)
 
     def given_energy(self, labels: np.ndarray) -> float:
         return self._careful_sum(_chosen(self._energies, labels)) + self._charge(labels)
