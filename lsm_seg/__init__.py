@@ -19,8 +19,9 @@ if TYPE_CHECKING:
     from lsm_seg.core.terms.custom import Custom
     from lsm_seg.core.terms.cut import Potts
     from lsm_seg.core.terms.submodularity import check_submodular
-    from lsm_seg.pipeline import segment
-    from lsm_seg.regions import mean_shift
+    from lsm_seg.pipeline.regions import mean_shift
+    from lsm_seg.pipeline.segmentation import segment
+    from lsm_seg.unaries import load_unary_model
 
 _MODULES = {
     "Cardinality": "core.terms.cardinality",
@@ -33,8 +34,9 @@ _MODULES = {
     "Progress": "core.solvers.progress",
     "Result": "core.solvers.result",
     "check_submodular": "core.terms.submodularity",
-    "mean_shift": "regions",
-    "segment": "pipeline",
+    "load_unary_model": "unaries",
+    "mean_shift": "pipeline.regions",
+    "segment": "pipeline.segmentation",
     "solve": "core.solve",
 }
 __all__ = [
@@ -48,6 +50,7 @@ __all__ = [
     "Progress",
     "Result",
     "check_submodular",
+    "load_unary_model",
     "mean_shift",
     "segment",
     "solve",

@@ -21,13 +21,13 @@ from benchmark_cases import SOURCES, Case, data_option, dense_crf, load_cases, p
 
 import lsm_seg
 from lsm_seg._base.threads import use_threads
-from lsm_seg.evaluation.dataset import select_images
-from lsm_seg.evaluation.grid import read_grids
-from lsm_seg.io.classes import MSRC_CLASSES
-from lsm_seg.io.images import read_image
-from lsm_seg.models import load_recipe
+from lsm_seg.datasets.labelled import select_images
+from lsm_seg.datasets.msrc import MSRC_CLASSES
+from lsm_seg.fitting.grid import read_grids
+from lsm_seg.io.load import read_image
+from lsm_seg.pipeline.recipes import load_recipe
+from lsm_seg.pipeline.sources import UnarySource
 from lsm_seg.report.tables import ABSENT, Table
-from lsm_seg.stages import UnarySource
 
 THESIS_LAYERS = [(layer.spatial, layer.colour, layer.min_size) for layer in load_recipe("3-layer").layers]
 GIVEN_LAYERS = {"3-layer": slice(None), "2-layer": slice(None, None, 2), "2-layer-pair": slice(None, None, 2)}
@@ -139,15 +139,15 @@ def growth(data, cases):
 def stages(data, cases):
     """Where one thread's time goes."""
     passes = {
-        "Checks and energies": ("array_scores", "clean_image", "clean_layers", "probability_energy"),
+        "Checks and energies": ("prepare", "given_energy"),
         "Finding layers": ("find_layers",),
-        "Assembly": ("assemble",),
+        "Assembly": ("terms_for", "contrast_affinities", "parts"),
         "Start, with the cells": ("first_shares",),
         "Block steps": ("sweep",),
         "Momentum": ("coast",),
         "Bounds and gap": ("softmin", "lower", "_certify_afresh"),
     }
-    callers = {"segment", "energy", "solve_model", "soft_move"}
+    callers = {"segment", "run", "evidence_for", "solve_quietly", "soft_move", "<lambda>", "<listcomp>"}
     source, each = list(cases.items())[min(2, len(cases) - 1)]
     models = ("3-layer", "2-layer-pair", "refine", "fast")
     rows = [[name] for name in passes]

@@ -9,11 +9,12 @@ import click
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from lsm_seg.evaluation.dataset import select_images
-from lsm_seg.io.cache import StageCache
-from lsm_seg.io.images import read_image
-from lsm_seg.io.msrc import data_folder
-from lsm_seg.stages import UnarySource
+from lsm_seg._base.cache import StageCache
+from lsm_seg.datasets.labelled import select_images
+from lsm_seg.datasets.msrc import data_folder
+from lsm_seg.evidence.given import given_probabilities
+from lsm_seg.pipeline.prepare import prepare
+from lsm_seg.pipeline.sources import UnarySource
 
 SOURCES = ("TextonBoost", "noisy", "texton", "dinov2")
 VALIDATION_IMAGES = 6
@@ -48,8 +49,8 @@ def load_cases(data, source):
         ]
     cases = []
     for path in paths:
-        image = read_image(path)
-        probabilities = unary.scores(path, image, StageCache.at()).probabilities()
+        scene = prepare(path, unary, cache=StageCache.at())
+        image, probabilities = scene.image.pixels, given_probabilities(scene.scores)
         if source == "noisy":
             probabilities = untied(probabilities)
         cases.append(Case(path.stem, image, probabilities, np.load(data / "Edison" / f"{path.stem}.npy")))

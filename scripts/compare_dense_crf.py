@@ -17,20 +17,21 @@ from scipy.interpolate import CubicSpline
 from scipy.special import logsumexp
 
 import lsm_seg
+from lsm_seg._base.cache import StageCache
 from lsm_seg._base.jobs import run_jobs
 from lsm_seg.cli import options
 from lsm_seg.cli.main import main
+from lsm_seg.datasets.labelled import select_images
+from lsm_seg.datasets.msrc import data_folder
 from lsm_seg.evaluation.bench import Bench
-from lsm_seg.evaluation.dataset import select_images
 from lsm_seg.evaluation.objective import bootstrap_interval
 from lsm_seg.evaluation.tally import CALIBRATION_BINS, KL_FLOOR
 from lsm_seg.evaluation.trimap import trimap_rings
-from lsm_seg.io.atomic import write_text
-from lsm_seg.io.cache import StageCache
-from lsm_seg.io.msrc import data_folder
-from lsm_seg.models import load_recipe
+from lsm_seg.io.writing import write_text
+from lsm_seg.pipeline.inputs import Inputs
+from lsm_seg.pipeline.recipes import load_recipe, recipe_key
+from lsm_seg.pipeline.sources import UnarySource
 from lsm_seg.report.tables import ABSENT, Table
-from lsm_seg.stages import UnarySource
 
 BAND = 5
 SCORES, CRF = "scores alone", "dense CRF"
@@ -90,17 +91,17 @@ def figures(sums):
 
 
 def measure_image(procedure, recipes, measure, settings, kept, sample):
-    image, truth = procedure.read(sample)
+    scene, truth = procedure.read(sample)
 
     def compute(name):
-        ((result, _),) = procedure.solve(sample, image, [recipes[name]])
+        ((result, _),) = procedure.solve(scene, [recipes[name]])
         return measure(result, truth, *settings.get(name, ()))
 
-    key = [image, truth, procedure.unary.identity(sample.image)]
+    key = [scene.image.pixels, truth, procedure.inputs.unary.identity(sample.image)]
     return [
         kept.fetch(
             measure.__name__,
-            [key, recipe.model_dump(mode="json"), settings.get(name)],
+            [key, recipe_key(recipe), settings.get(name)],
             partial(compute, name),
         )
         for name, recipe in recipes.items()
@@ -129,8 +130,8 @@ def median_seconds(bench, models):
     """From an image and its probabilities to a result: warm, on --threads cores, with no cache."""
     seconds = {name: [] for name in models}
     for sample in [bench.samples[0], *bench.samples[:: max(1, len(bench.samples) // TIMED_IMAGES)]]:
-        image, _ = bench.procedure.read(sample)
-        probabilities = bench.unary.scores(sample.image, image, bench.procedure.cache).values
+        scene, _ = bench.procedure.read(sample)
+        image, probabilities = scene.image.pixels, scene.scores.values
         for name, model in models.items():
             start = time.perf_counter()
             lsm_seg.segment(image, probabilities, kind="probability", model=model)
@@ -190,7 +191,7 @@ def textonboost_table(data, folder, models, output):
     split = output / "textonboost.txt"
     write_text(split, "\n".join(path.stem for path in folder.glob("*.*unary")))
     dataset = select_images(data, truth="refined", split=str(split))
-    bench = Bench(dataset, UnarySource.of(folder), StageCache.at(), output)
+    bench = Bench(dataset, Inputs(UnarySource.of(folder), StageCache.at()), output)
     recipes = {name: load_recipe(model) for name, model in models.items()}
     sums = measure_all(bench, recipes, output, pixel_sums, dict.fromkeys(recipes, (1,)))
     headings = ["Accuracy %", "Band accuracy %", "KL", "Band KL"]
@@ -248,8 +249,7 @@ def compare(data, unaries, ours, trials, tuning_limit, split, limit, textonboost
         validation, test = (
             Bench(
                 select_images(data, truth="refined", split=each, limit=limit),
-                UnarySource.of(unary),
-                StageCache.at(),
+                Inputs(UnarySource.of(unary), StageCache.at()),
                 output,
             )
             for each in ("validation", split)

@@ -11,25 +11,21 @@ import numpy as np
 from benchmark_cases import SOURCES, data_option, load_cases
 from matplotlib.figure import Figure
 
-from lsm_seg.io.cache import StageCache
-from lsm_seg.io.classes import MSRC_CLASSES
-from lsm_seg.io.energies import probability_energy
-from lsm_seg.models import load_recipe, preset_names, solve_model
-from lsm_seg.stages import find_layers
+from lsm_seg.models import preset_names
+from lsm_seg.pipeline.prepare import prepare
+from lsm_seg.pipeline.recipes import load_recipe
+from lsm_seg.pipeline.run import run
 
 ITERATIONS = {"soft-move": 60, "frank-wolfe": 150, "frank-wolfe-line-search": 100}
 TOL = 2e-4
 
 
-def course(case, recipe, layers, solver, max_iter):
+def course(scene, recipe, solver, max_iter):
     """The seconds and the upper bound after each iteration, and the last lower bound."""
-    energy, points, start = probability_energy(case.probabilities, recipe.floor), [], time.perf_counter()
-    result = solve_model(
-        case.image,
-        energy,
+    points, start = [], time.perf_counter()
+    result = run(
+        scene,
         recipe,
-        layers,
-        class_names=MSRC_CLASSES.names,
         solver=solver,
         tol=TOL,
         max_iter=max_iter,
@@ -46,16 +42,16 @@ def course(case, recipe, layers, solver, max_iter):
 )
 def compare(data, scores, output):
     case = load_cases(data, scores)[0]
+    scene = prepare(case.image, case.probabilities)
     recipes = {name: load_recipe(name) for name in preset_names() if name != "unary"}
     recipes = {name: recipe for name, recipe in recipes.items() if recipe.method == "submodular"}
     figure = Figure((12, 6), layout="constrained")
     panels = figure.subplots(2, len(recipes) // 2 + 1, sharex=True, sharey=True).ravel()
     for axes, (name, recipe) in zip(panels, recipes.items(), strict=False):
-        layers = find_layers(case.image, recipe, StageCache(None))
         for solver in ITERATIONS:
-            course(case, recipe, layers, solver, 3)  # Compiles the kernels.
-        runs = {solver: course(case, recipe, layers, solver, most) for solver, most in ITERATIONS.items()}
-        lower = max(run[2] for run in runs.values())
+            course(scene, recipe, solver, 3)  # Compiles the kernels, and finds the layers.
+        runs = {solver: course(scene, recipe, solver, most) for solver, most in ITERATIONS.items()}
+        lower = max(each[2] for each in runs.values())
         for solver, (times, uppers, _) in runs.items():
             marker = "o" if solver == "soft-move" else ""
             axes.loglog(times, (uppers - lower) / case.image[..., 0].size, marker=marker, ms=3, label=solver)

@@ -17,7 +17,7 @@ import yaml
 
 from lsm_seg.evaluation.metrics import METRICS
 from lsm_seg.evaluation.objective import bootstrap_interval
-from lsm_seg.io.atomic import write_text
+from lsm_seg.io.writing import write_text
 from lsm_seg.models import preset_text
 from lsm_seg.report.tables import ABSENT, HEADINGS, Table, figure
 

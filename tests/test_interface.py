@@ -10,13 +10,13 @@ import click
 import pytest
 
 import lsm_seg
+from lsm_seg._base.cache import CACHE_FORMAT
 from lsm_seg.batch.outputs import RECORD_FORMAT
 from lsm_seg.cli.main import SUBCOMMANDS, main
-from lsm_seg.evaluation.grid import _GridFile
 from lsm_seg.evaluation.ledger import LEDGER_FORMAT
 from lsm_seg.evaluation.summary import SUMMARY_FORMAT
 from lsm_seg.evaluation.tradeoff import TRADEOFF_FORMAT
-from lsm_seg.io.cache import CACHE_FORMAT
+from lsm_seg.fitting.grid import _GridFile
 from lsm_seg.models import Recipe
 from lsm_seg.models.label_tree import LabelTree
 from lsm_seg.unaries.model_file import FORMAT_VERSION

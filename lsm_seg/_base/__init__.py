@@ -1,1 +1,1 @@
-"""What every other part stands on: errors, messages, threads, jobs and help for compiled kernels."""
+"""What every other part stands on: errors, threads, jobs, the stage cache and help for compiled kernels."""

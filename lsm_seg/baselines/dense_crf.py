@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lsm_seg.models.recipe import DenseCrfSettings
+from lsm_seg.baselines.settings import DenseCrfSettings
 
 # Stands in for infinity, which would turn into NaN there.
 _FORBIDDEN = 1e6

@@ -22,8 +22,8 @@ class RobustLayer:
     @classmethod
     def of(cls, regions: np.ndarray, alpha: float, beta: float, truncation: float) -> "RobustLayer":
         """The cap is β nᵅ. `truncation` is at most ½, so that only one label can keep a region below it."""
-        _, numbered, sizes = np.unique(regions.ravel(), return_inverse=True, return_counts=True)
-        caps = beta * sizes**alpha
+        numbers, numbered, sizes = np.unique(regions.ravel(), return_inverse=True, return_counts=True)
+        caps = np.where(numbers < 0, 0, beta * sizes**alpha)  # Pixels in no region pay nothing.
         return cls(numbered, sizes, caps, caps / (truncation * sizes))
 
     def counts(self, labels: np.ndarray, label_count: int) -> np.ndarray:

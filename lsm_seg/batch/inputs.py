@@ -2,16 +2,14 @@
 
 import filecmp
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from lsm_seg._base.cache import content_key
 from lsm_seg._base.errors import InputError
 from lsm_seg.batch.outputs import OUTPUT_ENDINGS, read_record
-from lsm_seg.io.cache import content_key
-from lsm_seg.io.images import IMAGE_SUFFIXES, JPEG_SUFFIXES
-from lsm_seg.io.score_files import image_names
+from lsm_seg.datasets.pairing import image_names, images_in
 
 
 @dataclass(frozen=True)
@@ -28,24 +26,9 @@ def find_images(paths: Iterable[Path]) -> list[Path]:
     """The files given, and the images directly inside the folders given, each once."""
     images: dict[Path, Path] = {}
     for path in paths:
-        for image in _images_in(path) if path.is_dir() else [path]:
+        for image in _inputs_in(path) if path.is_dir() else [path]:
             images.setdefault(image.resolve(), image.parent.resolve() / image.name)
     return list(images.values())
-
-
-def without_masks(images: Sequence[Path], file_for: Callable[[Path], Path]) -> list[Path]:
-    """`images` less those that are another's scores. Of photo.jpg and photo.png, the JPEG is the image."""
-    paired = {}
-    for image in images:
-        with suppress(InputError):  # Reported when the image is surveyed.
-            paired[image.resolve()] = file_for(image).resolve()
-    mutual = {image for image, scores in paired.items() if paired.get(scores) == image}
-    masks = {
-        scores
-        for image, scores in paired.items()
-        if image not in mutual or (image.suffix.lower() in JPEG_SUFFIXES and scores.suffix.lower() == ".png")
-    }
-    return [image for image in images if image.resolve() not in masks]
 
 
 def plan_jobs(images: Sequence[Path], folder: Path) -> list[Job]:
@@ -78,15 +61,9 @@ def _is_free(job: Job, batch: Container[Path]) -> bool:
     return not owner.is_file() or not job.image.is_file() or filecmp.cmp(owner, job.image, shallow=False)
 
 
-def _images_in(folder: Path) -> list[Path]:
+def _inputs_in(folder: Path) -> list[Path]:
     ours = tuple(f".{ending}" for ending in OUTPUT_ENDINGS)
-    images = sorted(
-        path
-        for path in folder.iterdir()
-        if path.suffix.lower() in IMAGE_SUFFIXES
-        and not path.name.startswith(".")
-        and not path.name.endswith(ours)
-    )
+    images = [path for path in images_in(folder) if not path.name.endswith(ours)]
     if not images:
         raise InputError(f"{folder} holds no images; subfolders are not searched, so name them too")
     # Beside pictures, arrays are their scores.

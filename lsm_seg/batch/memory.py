@@ -9,7 +9,7 @@ import psutil
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import byte_size, dimensions
-from lsm_seg.io.arrays import Shape
+from lsm_seg.arrays.decoded import Shape
 from lsm_seg.models import Recipe
 
 _PROCESS_BYTES = 3e8

@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from lsm_seg._base.atomic import PARTIAL_SUFFIX, atomic_write
 from lsm_seg._base.errors import InputError
+from lsm_seg.arrays.classes import Classes
+from lsm_seg.arrays.label_maps import label_values
 from lsm_seg.core.solvers.result import Result
-from lsm_seg.io.atomic import PARTIAL_SUFFIX, atomic_write, json_bytes
-from lsm_seg.io.classes import Classes
-from lsm_seg.io.label_maps import label_picture, label_values
+from lsm_seg.io.pictures import label_picture
+from lsm_seg.io.writing import json_bytes
 from lsm_seg.report.panel import entropy_levels
 
 RECORD_FORMAT = 1

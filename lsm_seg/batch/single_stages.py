@@ -2,22 +2,24 @@
 
 import numpy as np
 
+from lsm_seg._base.cache import StageCache
+from lsm_seg.arrays.image_rules import is_volume
 from lsm_seg.batch.inputs import Job
-from lsm_seg.io.atomic import write_array
-from lsm_seg.io.cache import StageCache
-from lsm_seg.io.images import is_volume, read_image
+from lsm_seg.evidence.given import given_probabilities
+from lsm_seg.io.writing import write_array
 from lsm_seg.models import Recipe
-from lsm_seg.stages import UnarySource, find_layers
+from lsm_seg.pipeline.layers import find_layers
+from lsm_seg.pipeline.prepare import prepare, prepare_image
+from lsm_seg.pipeline.sources import UnarySource
 
 
 def write_unary(job: Job, unary: UnarySource, cache: StageCache, spacing: tuple[float, ...] | None) -> str:
-    image = read_image(job.image, unary.is_volume(job.image, spacing))
-    scores = unary.scores(job.image, image, cache)
-    write_array(job.output("unary.npy"), scores.probabilities())
+    scores = prepare(job.image, unary, spacing=spacing, cache=cache).scores
+    write_array(job.output("unary.npy"), given_probabilities(scores))
     return f"{len(scores.classes)} classes, from {scores.description}"
 
 
 def write_layers(job: Job, recipe: Recipe, cache: StageCache, spacing: tuple[float, ...] | None) -> str:
-    layers = find_layers(read_image(job.image, is_volume(spacing)), recipe, cache, spacing)
+    layers = find_layers(prepare_image(job.image, is_volume(spacing), spacing), recipe, cache)
     write_array(job.output("superpixels.npy"), np.stack(layers))
     return ", ".join(str(np.count_nonzero(np.bincount(layer.ravel()))) for layer in layers) + " regions"

@@ -13,7 +13,8 @@ from lsm_seg._base.messages import one_line
 
 if TYPE_CHECKING:
     from lsm_seg.batch.inputs import Job
-    from lsm_seg.stages import UnarySource
+    from lsm_seg.pipeline.inputs import Inputs
+    from lsm_seg.pipeline.sources import UnarySource
 
 images_argument = click.argument(
     "images", metavar="IMAGE...", nargs=-1, required=True, type=click.Path(path_type=Path)
@@ -45,8 +46,9 @@ class Batch:
     """The jobs of one command. A job that fails is reported and dropped, and the others go on."""
 
     def __init__(self, paths: Sequence[Path], output: Path, unary: "UnarySource | None" = None) -> None:
-        from lsm_seg.batch.inputs import find_images, plan_jobs, without_masks
+        from lsm_seg.batch.inputs import find_images, plan_jobs
         from lsm_seg.batch.outputs import prepare_folder
+        from lsm_seg.datasets.pairing import without_masks
 
         self.images = find_images(paths)
         if unary and unary.is_folder:
@@ -58,6 +60,13 @@ class Batch:
         if unary:
             announce_unary(unary, len(self.images))
             self.pair(unary.file_for, shared=unary.is_model)
+
+    @classmethod
+    def of(cls, paths: Sequence[Path], output: Path, inputs: "Inputs") -> "Batch":
+        batch = cls(paths, output, inputs.unary)
+        if inputs.superpixels:
+            batch.pair(inputs.layers_file, shared=inputs.superpixels.is_file())
+        return batch
 
     def pair(self, file_for: Callable[[Path], Any], *, shared: bool = False) -> None:
         """Find a file that goes with each image. Unless it may be `shared`, it cannot go with two."""

@@ -8,7 +8,7 @@ from lsm_seg._base.messages import byte_size
 from lsm_seg.cli import options
 
 if TYPE_CHECKING:
-    from lsm_seg.io.cache import StageCache
+    from lsm_seg._base.cache import StageCache
 
 
 @click.command()

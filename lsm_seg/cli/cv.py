@@ -8,9 +8,8 @@ import click
 from lsm_seg.cli import batches, options, scoring
 
 if TYPE_CHECKING:
-    from lsm_seg.evaluation.dataset import Dataset
-    from lsm_seg.io.cache import StageCache
-    from lsm_seg.stages import UnarySource
+    from lsm_seg.datasets.labelled import Dataset
+    from lsm_seg.pipeline.inputs import Inputs
 
 
 @click.command()
@@ -19,8 +18,8 @@ if TYPE_CHECKING:
     "grids",
     type=options.FILE,
     multiple=True,
-    required=True,
-    help="The models and the values to try, as in configs/grid.yaml. May be repeated.",
+    help="The models and the values to try, as in configs/grid.yaml. May be repeated.  "
+    "[default: the thesis's grid]",
 )
 @click.option(
     "--folds", type=click.IntRange(min=2), default=5, metavar="N", help="How many folds.  [default: 5]"
@@ -35,11 +34,10 @@ if TYPE_CHECKING:
 @scoring.trimap_option
 @options.output_option("out/cv")
 @scoring.dataset_options("test")
-@options.unary_options
+@options.input_options
 @options.solver_options
 @options.threads_option
 @options.scheduler_option
-@options.cache_options
 def command(
     grids: tuple[Path, ...],
     folds: int,
@@ -47,10 +45,9 @@ def command(
     widths: list[int],
     output: Path,
     dataset: "Dataset",
-    unary: "UnarySource",
+    inputs: "Inputs",
     solving: dict[str, Any],
     scheduler: str | None,
-    cache: "StageCache",
 ) -> None:
     """Search a grid by cross-validation, report on the held-out folds, and write each winner as a model file.
 
@@ -58,18 +55,18 @@ def command(
 
     \b
     Examples:
-      lsm-seg cv --grid configs/grid.yaml --limit 93
+      lsm-seg cv --limit 93
       lsm-seg cv --grid configs/grid-wide.yaml --unary dinov2 --split validation --select kl
     """
     from lsm_seg.evaluation.bench import Bench
-    from lsm_seg.evaluation.cross_validation import cross_validate
-    from lsm_seg.evaluation.grid import read_grids
     from lsm_seg.evaluation.objective import Objective
+    from lsm_seg.fitting.cross_validation import cross_validate
+    from lsm_seg.fitting.grid import THESIS_GRID, read_grids
 
-    searches, objective = read_grids(grids), Objective.parse(select)
+    searches, objective = read_grids(grids or [THESIS_GRID]), Objective.parse(select)
     widths = widths if objective.width is None else [*widths, objective.width]
-    batches.announce_unary(unary, len(dataset.samples))
-    bench = Bench(dataset, unary, cache, output, widths=widths, solving=solving, scheduler=scheduler)
+    batches.announce_unary(inputs.unary, len(dataset.samples))
+    bench = Bench(dataset, inputs, output, widths=widths, solving=solving, scheduler=scheduler)
     cv = cross_validate(bench, searches, folds, objective)
     winners = {name: selection.recipe(selection.winner) for name, selection in cv.selections.items()}
     for name, selection in cv.selections.items():

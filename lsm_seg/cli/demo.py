@@ -25,7 +25,7 @@ def command(output: Path) -> None:
 
     from PIL import Image
 
-    from lsm_seg.io.atomic import atomic_write
+    from lsm_seg._base.atomic import atomic_write
 
     click.echo(_CREDIT)
     photograph = output / "demo.png"

@@ -8,9 +8,8 @@ import click
 from lsm_seg.cli import batches, options, scoring
 
 if TYPE_CHECKING:
-    from lsm_seg.evaluation.dataset import Dataset
-    from lsm_seg.io.cache import StageCache
-    from lsm_seg.stages import UnarySource
+    from lsm_seg.datasets.labelled import Dataset
+    from lsm_seg.pipeline.inputs import Inputs
 
 # The rows of the thesis's Table 6.3.
 THESIS_MODELS = (
@@ -38,22 +37,20 @@ THESIS_MODELS = (
 @scoring.trimap_option
 @options.output_option("out/evaluate")
 @scoring.dataset_options("test")
-@options.unary_options
+@options.input_options
 @options.override_options
 @options.solver_options
 @options.threads_option
 @options.scheduler_option
-@options.cache_options
 def command(
     models: tuple[str, ...],
     widths: list[int],
     output: Path,
     dataset: "Dataset",
-    unary: "UnarySource",
+    inputs: "Inputs",
     overrides: dict[str, float],
     solving: dict[str, Any],
     scheduler: str | None,
-    cache: "StageCache",
 ) -> None:
     """Score models against ground truth, overall and near boundaries, and write a report.
 
@@ -65,10 +62,10 @@ def command(
       lsm-seg evaluate --model thesis --unary textonboost/ --truth fine-truth/ --split all
       lsm-seg evaluate --images photos/ --truth masks/ --unary scores/ --model unary,my-model.yaml
     """
-    from lsm_seg.baselines import check_baseline
-    from lsm_seg.baselines.run import MissingExtraError
+    from lsm_seg.baselines.settings import MissingExtraError, check_baseline
     from lsm_seg.evaluation.bench import Bench
-    from lsm_seg.models import DEFAULT_MODEL, load_recipe, preset_names
+    from lsm_seg.models import DEFAULT_MODEL, preset_names
+    from lsm_seg.pipeline.recipes import load_recipe
 
     given = [name.strip() for listed in models for name in listed.split(",") if name.strip()]
     names = [each for name in given for each in (THESIS_MODELS if name == "thesis" else [name])]
@@ -85,8 +82,8 @@ def command(
             if name in given:
                 raise
             click.echo(f"Leaving out a row: {error}", err=True)
-    batches.announce_unary(unary, len(dataset.samples))
-    bench = Bench(dataset, unary, cache, output, widths=widths, solving=solving, scheduler=scheduler)
+    batches.announce_unary(inputs.unary, len(dataset.samples))
+    bench = Bench(dataset, inputs, output, widths=widths, solving=solving, scheduler=scheduler)
     bench.run(recipes.values())
     scoring.write_report(
         bench, recipes, {name: bench.tallies(recipe) for name, recipe in recipes.items()}, output

@@ -13,7 +13,7 @@ from lsm_seg.cli.batches import Batch, images_argument, say, shown
 
 if TYPE_CHECKING:
     from lsm_seg.batch.inputs import Job
-    from lsm_seg.stages import UnarySource
+    from lsm_seg.pipeline.inputs import Inputs
 
 OUTPUTS = ("labels", "marginals", "entropy", "panel")
 
@@ -34,15 +34,8 @@ def _bytes(_context: click.Context, _option: click.Parameter, gigabytes: float |
 @click.command()
 @images_argument
 @options.output_option()
-@options.unary_options
+@options.input_options
 @options.model_option
-@click.option(
-    "--superpixels",
-    type=click.Path(exists=True, path_type=Path),
-    metavar="FILE|DIR",
-    help="A (layers, H, W) array of regions that replaces the model's layers, or a folder of them.",
-)
-@options.spacing_option
 @options.override_options
 @options.solver_options
 @click.option(
@@ -63,15 +56,13 @@ def _bytes(_context: click.Context, _option: click.Parameter, gigabytes: float |
 )
 @options.threads_option
 @options.scheduler_option
-@options.cache_options
 def command(
     images: Sequence[Path],
     output: Path,
     scheduler: str | None,
-    unary: "UnarySource",
+    inputs: "Inputs",
     model: str | None,
     overrides: dict[str, float],
-    superpixels: Path | None,
     max_memory: float | None,
     **settings: Any,
 ) -> None:
@@ -87,31 +78,20 @@ def command(
       lsm-seg infer photo.png --unary mask.png --confidence 0.8
       lsm-seg infer photos --unary scores --outputs labels -o out
     """
+    from lsm_seg.baselines.settings import check_baseline
     from lsm_seg.batch.inference import Inference
     from lsm_seg.batch.memory import default_limit
     from lsm_seg.batch.outputs import RESULT_ENDINGS
-    from lsm_seg.models import DEFAULT_MODEL, load_recipe
+    from lsm_seg.models import DEFAULT_MODEL
+    from lsm_seg.pipeline.recipes import load_recipe
 
     model = model or DEFAULT_MODEL
     recipe = load_recipe(model).override(overrides)
-    if recipe.method != "submodular":
-        from lsm_seg.baselines import check_baseline
-
-        check_baseline(recipe)
-    batch = Batch(images, output, unary)
+    check_baseline(recipe)
+    batch = Batch.of(images, output, inputs)
     limit = max_memory or default_limit()
     alone = len(batch.images) == 1
-    inference = Inference(
-        model,
-        recipe,
-        unary,
-        superpixels=superpixels and superpixels.absolute(),
-        memory_limit=limit,
-        show_iterations=alone,
-        **settings,
-    )
-    if superpixels:
-        batch.pair(inference.layers_file, shared=superpixels.is_file())
+    inference = Inference(model, recipe, inputs, memory_limit=limit, show_iterations=alone, **settings)
     batch.protect([*RESULT_ENDINGS, "json"])
     workers = int(min(limit / max(batch.survey(inference.memory_needed), default=limit), len(batch.images)))
 

@@ -94,7 +94,7 @@ model_option = click.option(
 
 
 def _open_cache(cache_dir: Path | None, no_cache: bool = False) -> Any:
-    from lsm_seg.io.cache import StageCache
+    from lsm_seg._base.cache import StageCache
 
     return StageCache(None) if no_cache else StageCache.at(cache_dir)
 
@@ -124,7 +124,7 @@ override_options = bundle(
     member("--epsilon", type=float, help="Smoothing: 1 gives marginals, 0 the most probable labelling."),
 )
 
-# Passes `solving`: the keywords solver, tol and max_iter of pipeline.infer.
+# Passes `solving`: the keywords solver, tol and max_iter of pipeline.run.
 solver_options = bundle(
     "solving",
     dict,
@@ -150,12 +150,12 @@ solver_options = bundle(
 def _unary_source(
     unary: str | None, unary_kind: str, unary_key: str | None, backbone: str | None, **reading: Any
 ) -> Any:
-    from lsm_seg.io.class_files import read_classes
-    from lsm_seg.io.classes import parse_code
-    from lsm_seg.io.scores import ScoreOptions
-    from lsm_seg.stages import UnarySource
+    from lsm_seg.arrays.classes import parse_code
+    from lsm_seg.arrays.scores import ScoreOptions
+    from lsm_seg.datasets.known_classes import given_classes
+    from lsm_seg.pipeline.sources import UnarySource
 
-    reading["classes"] = read_classes(reading["classes"]) if reading["classes"] else None
+    reading["classes"] = given_classes(reading["classes"] or None)
     reading["unknown"] = tuple(map(parse_code, reading["unknown"]))
     return UnarySource.of(unary, ScoreOptions(kind=unary_kind, **reading), key=unary_key, backbone=backbone)
 
@@ -192,9 +192,7 @@ _READING = (
     member(
         "--confidence",
         type=float,
-        default=0.7,
-        show_default=True,
-        help="The probability that a mask's label is right.",
+        help="The probability that a mask's label is right.  [default: 0.7]",
     ),
     member(
         "--unknown",
@@ -208,8 +206,29 @@ _READING = (
         help="Where dinov2 finds its network.  [default: facebook/dinov2-small]",
     ),
 )
-# Pass `unary`, a stages.UnarySource, and `unaries`, a tuple of them.
+# Both pass `unary`: a UnarySource, or a tuple of them.
 unary_options = bundle("unary", _unary_source, member("--unary", **_UNARY), *_READING)
-several_unary_options = bundle(
-    "unaries", _unary_sources, member("--unary", multiple=True, **_UNARY), *_READING
+several_unary_options = bundle("unary", _unary_sources, member("--unary", multiple=True, **_UNARY), *_READING)
+
+
+def _inputs(unary: Any, cache: Any, superpixels: Path | None, spacing: tuple[float, ...] | None) -> Any:
+    from lsm_seg.pipeline.inputs import Inputs
+
+    if isinstance(unary, tuple):
+        return tuple(_inputs(each, cache, superpixels, spacing) for each in unary)
+    return Inputs(unary, cache, superpixels and superpixels.absolute(), spacing)
+
+
+_BESIDE_SCORES = (
+    member(
+        "--superpixels",
+        type=click.Path(exists=True, path_type=Path),
+        metavar="FILE|DIR",
+        help="A (layers, H, W) array of regions that replaces the model's layers, or a folder of them.",
+    ),
+    ("spacing", spacing_option),
+    ("cache", cache_options),
 )
+# Both pass `inputs`: an Inputs, or a tuple of them with one for each --unary.
+input_options = bundle("inputs", _inputs, ("unary", unary_options), *_BESIDE_SCORES)
+several_input_options = bundle("inputs", _inputs, ("unary", several_unary_options), *_BESIDE_SCORES)

@@ -11,8 +11,8 @@ from lsm_seg.cli.options import FOLDER, Decorator, bundle, member
 
 if TYPE_CHECKING:
     from lsm_seg.evaluation.bench import Bench
-    from lsm_seg.evaluation.cross_validation import CrossValidation
     from lsm_seg.evaluation.tally import Tally
+    from lsm_seg.fitting.cross_validation import CrossValidation
     from lsm_seg.models import Recipe
 
 data_option = click.option(
@@ -21,11 +21,11 @@ data_option = click.option(
 
 
 def dataset_options(usual_split: str) -> Decorator:
-    """Passes `dataset`, an evaluation.dataset.Dataset."""
+    """Passes `dataset`, a Dataset."""
 
     def select(ignore: Sequence[str], **choices: Any) -> Any:
-        from lsm_seg.evaluation.dataset import select_images
-        from lsm_seg.io.classes import parse_code
+        from lsm_seg.arrays.classes import parse_code
+        from lsm_seg.datasets.labelled import select_images
 
         return select_images(ignore=tuple(map(parse_code, ignore)), usual_split=usual_split, **choices)
 
@@ -89,7 +89,7 @@ def write_report(
     cv: "CrossValidation | None" = None,
 ) -> None:
     from lsm_seg.evaluation.summary import band_pools, summarise
-    from lsm_seg.io.atomic import write_json, write_text
+    from lsm_seg.io.writing import write_json, write_text
     from lsm_seg.report import tables
     from lsm_seg.report.charts import draw_charts
     from lsm_seg.report.gallery import draw_gallery
@@ -97,7 +97,11 @@ def write_report(
     from lsm_seg.report.spreadsheets import write_spreadsheets
 
     pools = {model: band_pools(each, bench.widths) for model, each in tallies.items()}
-    summary = summarise(bench, recipes, pools, cv)
+    summary = summarise(bench, recipes, pools)
+    if cv:
+        from lsm_seg.fitting.cross_validation import summarise_cv
+
+        summary["cv"] = summarise_cv(bench, cv)
     write_json(output / "metrics.json", summary)
     write_spreadsheets(summary, output)
     click.echo(
@@ -118,7 +122,7 @@ def write_report(
 def write_model(path: Path, recipe: "Recipe", origin: str, benches: Sequence["Bench"]) -> None:
     """A model file whose comments say how and on what it was chosen."""
     from lsm_seg.evaluation.summary import describe_data
-    from lsm_seg.io.atomic import write_text
+    from lsm_seg.io.writing import write_text
     from lsm_seg.models import dump_recipe
     from lsm_seg.report.tables import data_line
 

@@ -29,7 +29,8 @@ def command(images: Sequence[Path], output: Path, model: str | None, **settings:
       lsm-seg superpixels photo.png -o out
     """
     from lsm_seg.batch.single_stages import write_layers
-    from lsm_seg.models import DEFAULT_MODEL, load_recipe
+    from lsm_seg.models import DEFAULT_MODEL
+    from lsm_seg.pipeline.recipes import load_recipe
 
     recipe = load_recipe(model or DEFAULT_MODEL)
     if not recipe.layers:

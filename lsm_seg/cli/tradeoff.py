@@ -14,8 +14,7 @@ from lsm_seg.cli.batches import Batch, images_argument, say
 
 if TYPE_CHECKING:
     from lsm_seg.batch.inputs import Job
-    from lsm_seg.io.cache import StageCache
-    from lsm_seg.stages import UnarySource
+    from lsm_seg.pipeline.inputs import Inputs
 
 
 def _numbers(_context: click.Context, _option: click.Parameter, text: str) -> list[float]:
@@ -28,10 +27,10 @@ def _numbers(_context: click.Context, _option: click.Parameter, text: str) -> li
     return numbers
 
 
-def _follow_job(job: "Job", **settings: Any) -> Any:
-    from lsm_seg.evaluation.tradeoff import follow_image
+def _follow_job(job: "Job", inputs: "Inputs", **settings: Any) -> Any:
+    from lsm_seg.evaluation.tradeoff import follow_scene
 
-    return follow_image(job.image, **settings)
+    return follow_scene(inputs.scene(job.image), **settings)
 
 
 @click.command()
@@ -59,9 +58,8 @@ def _follow_job(job: "Job", **settings: Any) -> Any:
 @click.option(
     "--max-iter", type=click.IntRange(min=1), default=100, show_default=True, help="Iterations for each ε."
 )
-@options.unary_options
+@options.input_options
 @options.threads_option
-@options.cache_options
 def command(
     images: Sequence[Path],
     output: Path,
@@ -69,8 +67,7 @@ def command(
     epsilons: list[float],
     gaps: list[float],
     max_iter: int,
-    unary: "UnarySource",
-    cache: "StageCache",
+    inputs: "Inputs",
 ) -> None:
     """Run Frank-Wolfe at several ε, and draw the thesis's Figure 6.5 as tradeoff.png.
 
@@ -81,18 +78,17 @@ def command(
       lsm-seg tradeoff photos/ --unary scores/
       lsm-seg tradeoff photo.png --epsilons 0.1,1,10 --max-iter 50
     """
+    from lsm_seg._base.atomic import atomic_write
     from lsm_seg.evaluation.tradeoff import Tradeoff
-    from lsm_seg.io.atomic import atomic_write, write_json
-    from lsm_seg.models import load_recipe
+    from lsm_seg.io.writing import write_json
+    from lsm_seg.pipeline.recipes import load_recipe
     from lsm_seg.report.tradeoff import draw_tradeoff
 
     recipe = load_recipe(model)
     if recipe.method != "submodular":
         raise InputError(f"{model} is a baseline, which has no ε; choose a log-supermodular model")
-    batch = Batch(images, output, unary)
-    work = partial(
-        _follow_job, unary=unary, recipe=recipe, cache=cache, epsilons=epsilons, iterations=max_iter
-    )
+    batch = Batch.of(images, output, inputs)
+    work = partial(_follow_job, inputs=inputs, recipe=recipe, epsilons=epsilons, iterations=max_iter)
     courses = dict(sorted((str(job.image), course) for job, course in batch.run(work)))
     if courses:
         tradeoff = Tradeoff.of(epsilons, list(courses.values()))

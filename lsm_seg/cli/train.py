@@ -76,13 +76,14 @@ def command(
       lsm-seg train dinov2 --images photos/ --truth masks/ --classes classes.csv -o mine.npz
       lsm-seg infer new.jpg --unary mine.npz
     """
+    from lsm_seg.arrays.classes import parse_code
     from lsm_seg.batch.inputs import find_images
     from lsm_seg.batch.outputs import prepare_folder
-    from lsm_seg.evaluation.dataset import select_images
-    from lsm_seg.io.class_files import read_classes
-    from lsm_seg.io.classes import MSRC_CLASSES, parse_code
+    from lsm_seg.datasets.known_classes import given_classes
+    from lsm_seg.datasets.labelled import select_images
+    from lsm_seg.datasets.msrc import MSRC_CLASSES, MSRC_LICENCE
     from lsm_seg.unaries.model_file import is_unary_model, save_unary_model
-    from lsm_seg.unaries.training import MSRC_LICENCE, train_unary_model
+    from lsm_seg.unaries.training import train_unary_model
     from lsm_seg.unaries.training_set import (
         absent_classes,
         check_complete,
@@ -106,7 +107,7 @@ def command(
     check_complete([*samples, *held], find_images([images] if images and not split else []))
 
     if class_file or not images:
-        classes = read_classes(class_file) if class_file else MSRC_CLASSES
+        classes = given_classes(class_file or None) or MSRC_CLASSES
     else:
         classes = find_classes([sample.truth for sample in (*samples, *held)], void)
     examples, calibration = read_examples(samples, classes, size), read_examples(held, classes, size)

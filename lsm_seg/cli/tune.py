@@ -9,9 +9,8 @@ import click
 from lsm_seg.cli import batches, options, scoring
 
 if TYPE_CHECKING:
-    from lsm_seg.evaluation.dataset import Dataset
-    from lsm_seg.io.cache import StageCache
-    from lsm_seg.stages import UnarySource
+    from lsm_seg.datasets.labelled import Dataset
+    from lsm_seg.pipeline.inputs import Inputs
 
 _USUAL_TRIALS, _USUAL_SECONDS = 60, 240
 
@@ -52,11 +51,10 @@ _USUAL_TRIALS, _USUAL_SECONDS = 60, 240
 )
 @options.output_option("out/tune")
 @scoring.dataset_options("validation")
-@options.several_unary_options
+@options.several_input_options
 @options.solver_options
 @options.threads_option
 @options.scheduler_option
-@options.cache_options
 def command(
     model: str | None,
     goals: tuple[str, ...],
@@ -67,10 +65,9 @@ def command(
     limits: tuple[tuple[str, float, float], ...],
     output: Path,
     dataset: "Dataset",
-    unaries: tuple["UnarySource", ...],
+    inputs: tuple["Inputs", ...],
     solving: dict[str, Any],
     scheduler: str | None,
-    cache: "StageCache",
 ) -> None:
     """Fit a model's continuous parameters to labelled images, and write it as tuned.yaml.
 
@@ -83,11 +80,12 @@ def command(
       lsm-seg tune --unary texton --unary dinov2 --objective accuracy@5 --objective kl
     """
     began = time.monotonic()
-    from lsm_seg.evaluation import tuning
     from lsm_seg.evaluation.bench import Bench
     from lsm_seg.evaluation.objective import Objective
-    from lsm_seg.io.atomic import write_json
-    from lsm_seg.models import DEFAULT_MODEL, load_recipe
+    from lsm_seg.fitting import tuning
+    from lsm_seg.io.writing import write_json
+    from lsm_seg.models import DEFAULT_MODEL
+    from lsm_seg.pipeline.recipes import load_recipe
     from lsm_seg.report.gains import tuning_text
     from lsm_seg.report.tables import data_line, data_warnings
 
@@ -97,13 +95,11 @@ def command(
     objectives = [Objective.parse(goal) for goal in goals] or tuning.usual_objectives(start)
     ranges = tuning.search_ranges(start, objectives, fix, limits)
     widths = [objective.width for objective in objectives if objective.width is not None]
-    for unary in unaries:
-        batches.announce_unary(unary, len(dataset.samples))
+    for each in inputs:
+        batches.announce_unary(each.unary, len(dataset.samples))
     benches = [
-        Bench(
-            dataset, unary, cache, output, widths=widths, solving=solving, scheduler=scheduler, ranked=False
-        )
-        for unary in unaries
+        Bench(dataset, each, output, widths=widths, solving=solving, scheduler=scheduler, ranked=False)
+        for each in inputs
     ]
     deadline = None if seconds is None else began + seconds
     found = tuning.tune(benches, start, ranges, objectives, holdout=holdout, trials=trials, deadline=deadline)

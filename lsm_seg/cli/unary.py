@@ -11,7 +11,7 @@ from lsm_seg.cli import options
 from lsm_seg.cli.batches import Batch, images_argument
 
 if TYPE_CHECKING:
-    from lsm_seg.stages import UnarySource
+    from lsm_seg.pipeline.sources import UnarySource
 
 
 @click.command()

@@ -1,1 +1,1 @@
-"""Scoring models against truth: trimaps, metrics, cross-validation and tuning."""
+"""Scoring models against truth: trimaps, metrics and tallies."""

@@ -7,7 +7,6 @@ import numpy as np
 
 from lsm_seg import __version__
 from lsm_seg.evaluation.bench import Bench
-from lsm_seg.evaluation.cross_validation import CrossValidation, Selection
 from lsm_seg.evaluation.metrics import METRICS, Pool
 from lsm_seg.evaluation.tally import Tally
 from lsm_seg.evaluation.trimap import band_names
@@ -39,11 +38,9 @@ def describe_data(bench: Bench) -> Summary:
     }
 
 
-def summarise(
-    bench: Bench, recipes: Mapping[str, Recipe], pools: Pools, cv: CrossValidation | None = None
-) -> Summary:
+def summarise(bench: Bench, recipes: Mapping[str, Recipe], pools: Pools) -> Summary:
     names = [sample.name for sample in bench.samples]
-    summary: Summary = {
+    return {
         "version": SUMMARY_FORMAT,
         "lsm_seg": __version__,
         "data": describe_data(bench),
@@ -63,12 +60,6 @@ def summarise(
             for model, bands in pools.items()
         },
     }
-    if cv:
-        summary["cv"] = {
-            "folds": [[names[index] for index in fold] for fold in cv.folds],
-            "models": {model: _selection(selection, cv.folds) for model, selection in cv.selections.items()},
-        }
-    return summary
 
 
 def _by_band(bands: Mapping[str, Pool], in_trimaps: Sequence[str] = _REPORTED) -> Summary:
@@ -78,11 +69,11 @@ def _by_band(bands: Mapping[str, Pool], in_trimaps: Sequence[str] = _REPORTED) -
         "seconds": float(np.median([tally.seconds for tally in whole.tallies])),
         "stopped_short": sum(tally.stopped_short for tally in whole.tallies),
     }
-    trimaps = {band: _figures(pool, in_trimaps) for band, pool in bands.items() if band != "all"}
-    return {"all": _figures(whole, _REPORTED) | effort, **trimaps}
+    trimaps = {band: pool_figures(pool, in_trimaps) for band, pool in bands.items() if band != "all"}
+    return {"all": pool_figures(whole, _REPORTED) | effort, **trimaps}
 
 
-def _figures(pool: Pool, metrics: Sequence[str]) -> Summary:
+def pool_figures(pool: Pool, metrics: Sequence[str]) -> Summary:
     return {**{metric: pool.metric(metric) for metric in metrics}, "pixels": pool.pixels}
 
 
@@ -92,28 +83,4 @@ def _by_class(pool: Pool, names: Sequence[str]) -> Summary:
         name: {"accuracy": accuracy, "iou": iou, "auc": None if np.isnan(auc) else auc}
         for name, accuracy, iou, auc in columns
         if not np.isnan(accuracy)
-    }
-
-
-def _selection(selection: Selection, folds: Sequence[np.ndarray]) -> Summary:
-    search, objective = selection.search, selection.objective
-    by_fold = [_figures(Pool([selection.held_out[index] for index in fold]), METRICS) for fold in folds]
-    given = {metric: [fold[metric] for fold in by_fold if fold[metric] is not None] for metric in METRICS}
-    return {
-        "selected_by": str(objective),
-        "mean": {metric: float(np.mean(values)) if values else None for metric, values in given.items()},
-        "deviation": {
-            metric: float(np.std(values, ddof=1)) if len(values) > 1 else None
-            for metric, values in given.items()
-        },
-        "folds": [
-            {"choice": selection.settings(choice), **figures}
-            for choice, figures in zip(selection.by_fold, by_fold, strict=True)
-        ],
-        "winner": selection.settings(selection.winner),
-        "edges": search.edges(search.choices[selection.winner]),
-        "grid": [
-            {"choice": selection.settings(choice), "loss": loss}
-            for choice, loss in enumerate(selection.losses)
-        ],
     }

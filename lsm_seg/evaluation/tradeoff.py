@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,9 @@ from lsm_seg.core.solvers.frank_wolfe import frank_wolfe
 from lsm_seg.core.solvers.problem import Problem
 from lsm_seg.core.solvers.progress import Goal, Progress
 from lsm_seg.core.terms.protocol import Part
-from lsm_seg.io.cache import StageCache
-from lsm_seg.io.images import read_image
 from lsm_seg.models import Recipe
-from lsm_seg.models.assembly import assemble, unary_of
-from lsm_seg.stages import UnarySource, find_layers
+from lsm_seg.pipeline.run import evidence_for, terms_for
+from lsm_seg.pipeline.scene import Scene
 
 TRADEOFF_FORMAT = 1
 _PRECISION = 1e-3  # in nats a pixel: far finer than the figure shows
@@ -74,15 +71,7 @@ def _follow_one(unary: np.ndarray, parts: list[Part], epsilon: float, iterations
     return course
 
 
-def follow_image(
-    path: Path,
-    unary: UnarySource,
-    recipe: Recipe,
-    cache: StageCache,
-    epsilons: Sequence[float],
-    iterations: int,
-) -> np.ndarray:
-    image = read_image(path)
-    scores = unary.scores(path, image, cache)
-    parts = assemble(image, recipe, find_layers(image, recipe, cache), scores.classes.names)
-    return follow(unary_of(scores.energy(recipe.floor), recipe), parts, epsilons, iterations)
+def follow_scene(scene: Scene, recipe: Recipe, epsilons: Sequence[float], iterations: int) -> np.ndarray:
+    evidence = evidence_for(scene, recipe)
+    parts = [part for term in terms_for(scene, recipe, evidence) for part in term.parts(*evidence.rows.shape)]
+    return follow(evidence.rows, parts, epsilons, iterations)

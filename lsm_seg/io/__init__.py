@@ -1,1 +1,1 @@
-"""Files in and out: images, scores, label maps, the MSRC layout and the stage cache."""
+"""Decoding and writing: one file for each format, behind `formats.decode`."""

@@ -8,7 +8,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.io.classes import MSRC_CLASSES, Classes, Colour, distinct_colours, parse_colour, parse_whole
+from lsm_seg.arrays.classes import Classes, Colour, distinct_colours, parse_colour, parse_whole
 from lsm_seg.io.reading import reading
 
 _HEADINGS = {
@@ -20,9 +20,7 @@ _HEADINGS = {
 
 
 def read_classes(path: Path | str) -> Classes:
-    """A name a line, or a table with the heading `name` and optionally `colour` and `value`. Or "msrc"."""
-    if str(path) == "msrc":
-        return MSRC_CLASSES
+    """A name a line, or a table with the heading `name` and optionally `colour` and `value`."""
     with reading(path, "a class file"):
         lines = Path(path).read_text(encoding="utf-8-sig").splitlines(keepends=True)
         rows = _rows(["" if line.startswith("```") else line for line in lines])

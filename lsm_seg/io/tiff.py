@@ -1,21 +1,17 @@
 """TIFF files: tifffile knows their axes and number types, Pillow their colour models."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-TIFF_SUFFIXES = (".tif", ".tiff")
+from lsm_seg.arrays.decoded import Decoded, Header
+from lsm_seg.io import pictures
+
+SUFFIXES = (".tif", ".tiff")
 
 
-@dataclass(frozen=True)
-class TiffLayout:
-    shape: tuple[int, ...]
-    axes: str  # tifffile's letters: Y and X, Z for depth, C or S for channels, I or Q where it is not said
-    is_picture: bool  # one page with a palette, inks, a rotation or transparency, which Pillow resolves
-
-
-def tiff_layout(path: Path) -> TiffLayout:
+def look(path: Path, key: str | None = None) -> Header:
+    """One page with a palette, inks, a rotation or transparency is a picture."""
     import tifffile
 
     with tifffile.TiffFile(path) as file:
@@ -23,10 +19,11 @@ def tiff_layout(path: Path) -> TiffLayout:
         plain = page.photometric in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB)
         transparent = page.dtype == np.uint8 and page.samplesperpixel == 2 and any(page.extrasamples)
         special = not plain or transparent or page.tags.valueof("Orientation", 1) != 1
-        return TiffLayout(series.shape, series.axes, special and len(series) == 1)
+        return pictures.look(path) if special and len(series) == 1 else Header(series.shape, series.axes)
 
 
-def read_tiff(path: Path) -> np.ndarray:
+def read(path: Path, key: str | None = None) -> Decoded:
     import tifffile
 
-    return tifffile.imread(path)
+    header = look(path)
+    return pictures.read(path) if header.picture else Decoded.of(tifffile.imread(path), axes=header.axes)

@@ -1,12 +1,12 @@
 """Model files: the presets inside the package, and users' own."""
 
-from functools import cache
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.io.settings_files import read_yaml, validated
+from lsm_seg.io.settings_files import read_yaml
 from lsm_seg.models.label_tree import load_tree
 from lsm_seg.models.recipe import Recipe
 
@@ -25,25 +25,15 @@ def preset_text(name: str) -> str:
     return (_PRESETS / f"{name}.yaml").read_text(encoding="utf-8")
 
 
-def _read(path: Path) -> Recipe:
+def read_model_file(name_or_path: str | Path) -> dict[str, Any]:
+    """What a preset or a model file holds, with its tree read in."""
+    path = _PRESETS / f"{name_or_path}.yaml" if name_or_path in preset_names() else Path(name_or_path)
+    if not path.is_file():
+        raise InputError(f"the model {name_or_path} is neither a file nor one of {', '.join(preset_names())}")
     content = read_yaml(path)
     if isinstance(content.get("tree"), str):
         content["tree"] = load_tree(content["tree"], path.parent)
-    return validated(Recipe, content, path)
-
-
-@cache
-def _preset(name: str) -> Recipe:
-    return _read(_PRESETS / f"{name}.yaml")
-
-
-def load_recipe(name_or_path: str | Path) -> Recipe:
-    """A preset by name, or a model file."""
-    if name_or_path in preset_names():
-        return _preset(name_or_path)
-    if not Path(name_or_path).is_file():
-        raise InputError(f"the model {name_or_path} is neither a file nor one of {', '.join(preset_names())}")
-    return _read(Path(name_or_path))
+    return content
 
 
 def dump_recipe(recipe: Recipe) -> str:

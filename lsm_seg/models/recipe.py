@@ -1,9 +1,10 @@
 """A model's settings, as a model file gives them."""
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal
+from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.io.settings_files import Settings, Version1, validated
@@ -12,31 +13,11 @@ from lsm_seg.models.layers import Alpha, Layer, LayerCharge, MeanShiftLayer, Ran
 from lsm_seg.superpixels.searches import Frame, LayerSearch
 
 
-class DenseCrfSettings(Settings):
-    """Kernel widths in pixels and RGB levels, and their Potts weights."""
-
-    gaussian_spatial: PositiveFloat = 3
-    gaussian_weight: NonNegativeFloat = 3
-    bilateral_spatial: PositiveFloat = 80
-    bilateral_colour: PositiveFloat = 13
-    bilateral_weight: NonNegativeFloat = 10
-    iterations: PositiveInt = 10
-
-
-_DENSE_CRF_RANGES: dict[str, Range] = {
-    "dense_crf.gaussian_spatial": (0.5, 8, True),
-    "dense_crf.gaussian_weight": (0.1, 10, True),
-    "dense_crf.bilateral_spatial": (5, 120, True),
-    "dense_crf.bilateral_colour": (2, 40, True),
-    "dense_crf.bilateral_weight": (0.5, 30, True),
-}
-
-
 class Recipe(Settings):
     """Everything that turns an image and its scores into an energy; docs/models.md explains each key."""
 
     version: Version1 = 1
-    method: Literal["submodular", "bp", "mean-field", "dense-crf", "robust-pn"] = "submodular"
+    method: str = "submodular"  # The others are baselines, which add settings of their own.
     floor: Annotated[float, Field(ge=0, lt=1)] = 1e-4
     temperature: PositiveFloat = 1
     epsilon: NonNegativeFloat = 1
@@ -49,8 +30,6 @@ class Recipe(Settings):
     tree: LabelTree | None = None
     label_cost: NonNegativeFloat = 0
     class_costs: dict[str, NonNegativeFloat] = {}
-    truncation: Annotated[float, Field(gt=0, le=0.5)] = 0.1
-    dense_crf: DenseCrfSettings = DenseCrfSettings()
 
     @field_validator("layers", mode="before")
     @classmethod
@@ -62,7 +41,7 @@ class Recipe(Settings):
     @field_validator("tree", mode="before")
     @classmethod
     def _tree_by_name(cls, tree: Any) -> Any:
-        return load_tree(tree) if isinstance(tree, str) else tree
+        return load_tree(tree) if isinstance(tree, str | Path) else tree
 
     def settings(self) -> dict[str, Any]:
         """The keys that were given, as plain lists, mappings and numbers."""
@@ -91,7 +70,7 @@ class Recipe(Settings):
                 holder[last] = value
             except (IndexError, TypeError, ValueError, AttributeError) as error:
                 raise InputError(f"{key}: the model has no such setting") from error
-        return validated(Recipe, content)
+        return validated(type(self), content)
 
     def searches(self, shape: Sequence[int], spacing: Sequence[float] | None = None) -> list[LayerSearch]:
         """How to find each layer for an image of `shape` (without its channel axis)."""
@@ -120,8 +99,6 @@ class Recipe(Settings):
         ε is not one: scaling it equals scaling the temperature and the weights.
         """
         ranges: dict[str, Range] = {"temperature": (0.4, 4, True)}
-        if self.method == "dense-crf":
-            return ranges | _DENSE_CRF_RANGES
         if self.gamma > 0:
             ranges |= {"gamma": (0.05, 5, True), "theta": (1, 300, True)}
         if any(layer.function == "power" and layer.alpha is None for layer in self.layers):

@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image
 
 from lsm_seg._base.jobs import run_jobs
+from lsm_seg.arrays.raster import as_rgb
+from lsm_seg.datasets.labelled import Sample
 from lsm_seg.evaluation.bench import Bench, Procedure
-from lsm_seg.evaluation.dataset import Sample
 from lsm_seg.evaluation.summary import Summary
-from lsm_seg.io.images import as_rgb
 from lsm_seg.models import Recipe
 from lsm_seg.report.panel import entropy_levels
 
@@ -68,7 +68,7 @@ def draw_gallery(
 
 def _example(procedure: Procedure, job: tuple[Sample, dict[str, Recipe]]) -> Example:
     sample, recipes = job
-    image, truth = procedure.read(sample)
+    scene, truth = procedure.read(sample)
     colours = np.array([*procedure.classes.colours, (0, 0, 0)], np.uint8)
 
     def png(pixels: np.ndarray) -> bytes:
@@ -83,6 +83,6 @@ def _example(procedure: Procedure, job: tuple[Sample, dict[str, Recipe]]) -> Exa
             png(colours[result.labels]),
             None if result.entropy is None else png(entropy_levels(result.entropy, len(procedure.classes))),
         )
-        for model, (result, _) in zip(recipes, procedure.solve(sample, image, recipes.values()), strict=True)
+        for model, (result, _) in zip(recipes, procedure.solve(scene, recipes.values()), strict=True)
     }
-    return Example(sample.name, png(as_rgb(image)), png(colours[truth]), results)
+    return Example(sample.name, png(as_rgb(scene.image.pixels)), png(colours[truth]), results)

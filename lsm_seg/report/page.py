@@ -6,8 +6,8 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
+from lsm_seg.arrays.classes import Classes
 from lsm_seg.evaluation.summary import Summary
-from lsm_seg.io.classes import Classes
 from lsm_seg.report import tables
 from lsm_seg.report.gallery import Example
 

@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from lsm_seg.arrays.classes import Classes, distinct_colours
+from lsm_seg.arrays.raster import as_rgb
+from lsm_seg.arrays.resampling import nearest_cells
 from lsm_seg.core.solvers.result import Result
-from lsm_seg.io.classes import Classes, distinct_colours
-from lsm_seg.io.images import as_rgb
-from lsm_seg.io.score_layout import nearest_cells
+from lsm_seg.models import Recipe
+from lsm_seg.pipeline.scene import Scene
 
 _TILE, _LEAST_WIDTH, _MARGIN, _LINE, _SWATCH = 320, 160, 10, 24, 14
 _MOST_LEGEND_ENTRIES = 30
@@ -22,12 +24,14 @@ def entropy_levels(entropy: np.ndarray, class_count: int) -> np.ndarray:
     return np.rint(np.minimum(entropy * (255 / math.log(class_count)), 255)).astype(np.uint8)
 
 
-def draw_panel(
-    image: np.ndarray, layers: Sequence[np.ndarray], energy: np.ndarray, result: Result, classes: Classes
-) -> Image.Image:
+def draw_panel(scene: Scene, recipe: Recipe, result: Result) -> Image.Image:
     """Shows the layer of fewest regions, and a volume's middle slice. What the model lacks is left out."""
-    shown = _shown_pixels(result.labels.shape)
-    photo, labels, costs = as_rgb(image[shown]), result.labels[shown], energy[shown]
+    shown, layers, classes = _shown_pixels(scene.shape), scene.layers(recipe), scene.classes
+    photo, labels, costs = (
+        as_rgb(scene.image.pixels[shown]),
+        result.labels[shown],
+        scene.energy(recipe)[shown],
+    )
     colours = np.array(_telling_colours(classes), np.uint8)
     unary, undecided = costs.argmin(axis=-1), costs.min(axis=-1) == costs.max(axis=-1)
     tiles = {"image": photo}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lsm_seg.evaluation.summary import Summary
-from lsm_seg.io.atomic import write_text
+from lsm_seg.io.writing import write_text
 
 # A file's name, its part of the summary, and what that part's levels are.
 _SHEETS = {

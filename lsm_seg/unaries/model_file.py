@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from lsm_seg._base.atomic import atomic_write
 from lsm_seg._base.errors import InputError
-from lsm_seg.io.atomic import atomic_write
-from lsm_seg.io.classes import Classes
+from lsm_seg.arrays.classes import Classes
 from lsm_seg.io.reading import reading
 from lsm_seg.unaries.dinov2.scorer import Dinov2Scorer
 from lsm_seg.unaries.model import Scorer, UnaryModel

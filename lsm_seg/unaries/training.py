@@ -6,15 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from lsm_seg.io.classes import Classes
+from lsm_seg.arrays.classes import Classes
 from lsm_seg.unaries.calibration import fit_temperature, held_out_scores, log_loss
 from lsm_seg.unaries.dinov2.backbone import DEFAULT_BACKBONE, locate_backbone
 from lsm_seg.unaries.dinov2.training import train_dinov2
 from lsm_seg.unaries.examples import Example
 from lsm_seg.unaries.model import Scorer, UnaryModel
 from lsm_seg.unaries.texton.training import train_texton
-
-MSRC_LICENCE = "It was trained on MSRC-21, whose licence allows non-commercial use only."
 
 
 @dataclass(frozen=True)

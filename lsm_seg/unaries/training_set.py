@@ -2,15 +2,15 @@
 
 from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import dimensions
-from lsm_seg.io.classes import Classes, Colour
-from lsm_seg.io.images import read_image
-from lsm_seg.io.label_maps import VOID, Code, read_label_map
+from lsm_seg.arrays.classes import Classes, Code, Colour
+from lsm_seg.arrays.void import VOID, WHITE, class_values
+from lsm_seg.datasets.labelled import Sample
+from lsm_seg.io.load import read_image, read_label_map
 from lsm_seg.io.reading import about
 from lsm_seg.unaries.examples import Example, map_with_progress, resize_labels
 from lsm_seg.unaries.maps import working_picture
@@ -20,17 +20,7 @@ _MOST_FOUND_CLASSES = 64
 _HELD_OUT_SHARE = 0.15
 
 
-class LabelledImage(Protocol):
-    @property
-    def name(self) -> str: ...
-    @property
-    def image(self) -> Path: ...
-    @property
-    def truth(self) -> Path: ...
-    def read_truth(self, classes: Classes) -> np.ndarray: ...
-
-
-def check_complete(samples: Sequence[LabelledImage], expected: Sequence[Path]) -> None:
+def check_complete(samples: Sequence[Sample], expected: Sequence[Path]) -> None:
     """Evaluation passes over an image without truth; here every sample and `expected` image needs one."""
     for sample in samples:
         if not sample.image.exists():
@@ -61,8 +51,7 @@ def find_classes(label_maps: Sequence[Path], void: Collection[Code]) -> Classes:
             )
     if coloured:
         return Classes.named((f"#{bytes(colour).hex()}" for colour in sorted(colours)), sorted(colours))
-    # Beside a 1, 255 is the usual mark of unlabelled pixels. Without, it is the white of a mask.
-    values = tuple(sorted(by_value.keys() - ({255} if 1 in by_value else set())))
+    values = class_values(by_value)
     shown = tuple(by_value[value] for value in values)
     # Greys a level apart, or one spare colour given twice, would not tell the classes apart in a picture.
     if len({tuple(part // 16 for part in colour) for colour in shown}) < len(values):
@@ -70,10 +59,10 @@ def find_classes(label_maps: Sequence[Path], void: Collection[Code]) -> Classes:
     return Classes(tuple(map(str, values)), shown, values)
 
 
-def read_examples(images: Sequence[LabelledImage], classes: Classes, size: int) -> list[Example]:
+def read_examples(images: Sequence[Sample], classes: Classes, size: int) -> list[Example]:
     """The examples that have any labelled pixel, with pictures whose longer side is `size`."""
 
-    def read(labelled: LabelledImage) -> Example:
+    def read(labelled: Sample) -> Example:
         image, labels = read_image(labelled.image), labelled.read_truth(classes)
         with about(labelled.image):
             picture = np.rint(working_picture(image, size)).astype(np.uint8)
@@ -94,7 +83,7 @@ def absent_classes(examples: Sequence[Example], classes: Classes, first_map: Pat
     if len(present) < 2:
         found = f"only the class {present[0]}" if present else "no labelled pixel"
         hint = (
-            "" if 255 in classes.values else " (255 means unlabelled, unless --classes gives it as a value)"
+            "" if WHITE in classes.values else " (255 means unlabelled, unless --classes gives it as a value)"
         )
         raise InputError(
             f"{first_map} and the other label maps hold {found}; training needs two classes{hint}"

@@ -5,8 +5,17 @@ import pytest
 from scipy.special import softmax
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.baselines import run_baseline
-from lsm_seg.models import load_recipe
+from lsm_seg.arrays.classes import Classes
+from lsm_seg.arrays.raster import Raster
+from lsm_seg.arrays.scores import Scores
+from lsm_seg.pipeline.recipes import load_recipe
+from lsm_seg.pipeline.run import run
+from lsm_seg.pipeline.scene import Scene
+
+
+def run_baseline(image, energy, recipe, layers=(), **solving):
+    scores = Scores(energy, "energy", energy.shape[:-1], Classes.numbered(energy.shape[-1]), "energies")
+    return run(Scene(Raster(image), scores, layers), recipe, **solving)
 
 
 def problem(seed, shape, labels=3):
@@ -153,6 +162,6 @@ def test_a_term_that_a_baseline_would_ignore_is_refused(settings):
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setattr("lsm_seg.baselines.run.find_spec", lambda module: None)
+    monkeypatch.setattr("lsm_seg.baselines.settings.find_spec", lambda module: None)
     with pytest.raises(InputError, match="pip install pydensecrf2"):
         run_baseline(*problem(0, (2, 2)), load_recipe("dense-crf"))

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lsm_seg.models import load_recipe, preset_names
+from lsm_seg.models import preset_names
+from lsm_seg.pipeline.recipes import load_recipe
 from lsm_seg.superpixels import searches
 from lsm_seg.unaries import UnaryModel, load_unary_model
 from tests.scenes import probabilities, run, scene

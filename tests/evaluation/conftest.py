@@ -14,7 +14,7 @@ def mini(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("LSM_SEG_DATA", raising=False)
     monkeypatch.setenv("LSM_SEG_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("lsm_seg.evaluation.dataset.split_names", lambda split: NAMES)
+    monkeypatch.setattr("lsm_seg.datasets.labelled.split_names", lambda split: NAMES)
     return write_miniature(tmp_path / "data" / "msrc")
 
 
@@ -44,11 +44,11 @@ def solves(monkeypatch):
     """Every (image, recipe) solved for a tally. The page's charts and pictures are left out."""
     monkeypatch.setattr("lsm_seg.report.charts.draw_charts", lambda *_: {})
     monkeypatch.setattr("lsm_seg.report.gallery.draw_gallery", lambda *_: {})
-    calls, infer = [], bench.infer
+    calls, solve = [], bench.run
 
-    def counted(image, energy, recipe, *rest, **options):
-        calls.append((image.tobytes(), recipe.model_dump_json()))
-        return infer(image, energy, recipe, *rest, **options)
+    def counted(scene, recipe, *rest, **options):
+        calls.append((scene.image.pixels.tobytes(), recipe.model_dump_json()))
+        return solve(scene, recipe, *rest, **options)
 
-    monkeypatch.setattr(bench, "infer", counted)
+    monkeypatch.setattr(bench, "run", counted)
     return calls

@@ -9,9 +9,10 @@ from PIL import Image
 
 import lsm_seg
 from lsm_seg.cli.main import main
+from lsm_seg.datasets.labelled import select_images
+from lsm_seg.datasets.msrc import Msrc
+from lsm_seg.datasets.msrc_split import split_names
 from lsm_seg.evaluation import bench
-from lsm_seg.evaluation.dataset import select_images
-from lsm_seg.io.msrc import Msrc, split_names
 from lsm_seg.models import DEFAULT_MODEL
 from tests.evaluation.miniature import NAMES
 
@@ -55,7 +56,7 @@ def test_thesis_gives_every_row_and_marks_what_is_absent(run):
 
 
 def test_without_extras_thesis_leaves_their_rows_out(run, monkeypatch):
-    monkeypatch.setattr("lsm_seg.baselines.run.find_spec", lambda module: None)
+    monkeypatch.setattr("lsm_seg.baselines.settings.find_spec", lambda module: None)
     result = run("evaluate", "--model", "thesis", "--limit", 1)
     assert len(result.summary["models"]) == 7 and "pip install PyMaxflow" in result.stderr
     assert "pip install pydensecrf2" in run("evaluate", "--model", "dense-crf", exit_code=1).stderr
@@ -64,15 +65,15 @@ def test_without_extras_thesis_leaves_their_rows_out(run, monkeypatch):
 def test_an_interrupted_run_goes_on_and_a_changed_file_is_solved_again(run, mini, solves, monkeypatch):
     whole = run("evaluate", "--model", "unary,bp", output="whole")
     solves.clear()
-    infer = bench.infer
+    solve = bench.run
 
     def interrupted(*arguments, **options):
         if len(solves) == 7:
             raise KeyboardInterrupt
-        return infer(*arguments, **options)
+        return solve(*arguments, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(bench, "infer", interrupted)
+        patch.setattr(bench, "run", interrupted)
         run("evaluate", "--model", "unary,bp", exit_code=1)
     solves.clear()
     assert figures(run("evaluate", "--model", "unary,bp")) == figures(whole)

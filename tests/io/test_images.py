@@ -4,7 +4,10 @@ import pytest
 import tifffile
 from PIL import ExifTags, Image
 
-from lsm_seg.io.images import clean_image, image_shape, read_image
+from lsm_seg.arrays.image_rules import image_extent
+from lsm_seg.io.formats import look
+from lsm_seg.io.load import read_image
+from lsm_seg.pipeline.prepare import prepare_image
 from tests.scenes import refused, scene
 
 RGB = scene()[0]
@@ -55,7 +58,7 @@ GREY_FILES = {
 def test_every_colour_file_gives_the_same_image(tmp_path, name):
     COLOUR_FILES[name](tmp_path / name)
     np.testing.assert_array_equal(read_image(tmp_path / name), RGB, strict=True)
-    assert image_shape(tmp_path / name) == RGB.shape[:2]
+    assert image_extent(look(tmp_path / name, "an image"))[0] == RGB.shape[:2]
 
 
 @pytest.mark.parametrize("name", GREY_FILES)
@@ -68,7 +71,7 @@ def test_grey_files_read_as_if_saved_in_colour(tmp_path, name):
 def test_jpeg_is_upright_and_in_rgb(tmp_path, save):
     save(tmp_path / "a.jpg")
     assert np.abs(read_image(tmp_path / "a.jpg") - RGB.astype(float)).mean() < 10
-    assert image_shape(tmp_path / "a.jpg") == RGB.shape[:2]
+    assert image_extent(look(tmp_path / "a.jpg", "an image"))[0] == RGB.shape[:2]
 
 
 @pytest.mark.parametrize(
@@ -84,14 +87,14 @@ def test_jpeg_is_upright_and_in_rgb(tmp_path, save):
     ],
 )
 def test_arrays_of_any_type_and_order(given):
-    image = clean_image(given)
+    image = prepare_image(given).pixels
     np.testing.assert_array_equal(image, RGB, strict=True)
     assert image.flags.c_contiguous
 
 
 @pytest.mark.parametrize("given", [(RGB / 255 - 0.45) / 0.22, RGB * 10.0 - 1000, RGB.astype(np.uint16) * 16])
 def test_normalised_and_12_bit_images_keep_their_contrast(given):
-    image = clean_image(given)
+    image = prepare_image(given).pixels
     assert 0 <= image.min() < 40 and 220 < image.max() <= 255
     assert np.corrcoef(image.ravel(), RGB.ravel())[0, 1] > 0.9999
 
@@ -105,7 +108,7 @@ def test_three_axes_are_channels_unless_the_file_or_the_caller_says_volume(tmp_p
     assert read_image(tmp_path / "z.tif").shape == read_image(tmp_path / "pages.tif").shape == (6, 8, 7, 1)
     assert read_image(tmp_path / "c.tif").shape == read_image(tmp_path / "a.npy").shape == (8, 7, 6)
     assert read_image(tmp_path / "a.npy", volume=True).shape == (8, 7, 6, 1)
-    assert image_shape(tmp_path / "z.tif") == (6, 8, 7)
+    assert image_extent(look(tmp_path / "z.tif", "an image"))[0] == (6, 8, 7)
 
 
 @pytest.mark.parametrize("name", ["a.bmp", "alpha.png", "deep.tif", "a.npy"])
@@ -131,4 +134,4 @@ def test_missing_empty_and_truncated_files_are_named(tmp_path, name):
 )
 def test_unusable_arrays(given, message):
     with refused(message):
-        clean_image(given)
+        prepare_image(given)

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lsm_seg.io.classes import Classes
-from lsm_seg.io.label_maps import label_picture, read_label_map
+from lsm_seg.arrays.classes import Classes
+from lsm_seg.io.load import read_label_map
+from lsm_seg.io.pictures import label_picture
 from tests.scenes import refused, scene
 
 TRUTH = scene()[1]

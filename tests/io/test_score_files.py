@@ -7,9 +7,12 @@ from PIL import Image
 from scipy.io import savemat
 from scipy.ndimage import gaussian_filter
 
-from lsm_seg.io.classes import MSRC_CLASSES, Classes
-from lsm_seg.io.score_files import paired_file, read_scores, stored_shape
-from lsm_seg.io.scores import ScoreOptions
+from lsm_seg.arrays.classes import Classes
+from lsm_seg.arrays.scores import ScoreOptions
+from lsm_seg.datasets.msrc import MSRC_CLASSES
+from lsm_seg.datasets.pairing import paired_file
+from lsm_seg.evidence.given import given_energy, given_probabilities
+from lsm_seg.pipeline.sources import UnarySource, read_scores
 from tests.scenes import probabilities, refused, scene
 
 _, TRUTH, LOGITS = scene()
@@ -41,6 +44,10 @@ def read(path, key=None, **options):
     return read_scores(path, TRUTH.shape, ScoreOptions(**options), key)
 
 
+def stored_shape(path):
+    return UnarySource(str(path), is_model=False).stored_shape(path)
+
+
 def read_mask(tmp_path, picture, name="mask.png", **options):
     (picture if isinstance(picture, Image.Image) else Image.fromarray(picture)).save(tmp_path / name)
     return read(tmp_path / name, **options)
@@ -49,7 +56,7 @@ def read_mask(tmp_path, picture, name="mask.png", **options):
 @pytest.mark.parametrize("name", FILES)
 def test_every_format_gives_the_same_scores_and_notices_a_cut(tmp_path, name):
     FILES[name](path := tmp_path / name)
-    np.testing.assert_allclose(read(path).probabilities(), P, atol=1.1e-3)
+    np.testing.assert_allclose(given_probabilities(read(path)), P, atol=1.1e-3)
     assert sorted(stored_shape(path)) == [3, 48, 64]
     for length in (path.stat().st_size // 2, 7, 0):
         path.write_bytes(path.read_bytes()[:length])
@@ -60,7 +67,7 @@ def test_every_format_gives_the_same_scores_and_notices_a_cut(tmp_path, name):
 def test_real_textonboost_scores_are_probabilities_of_the_msrc_classes(msrc):
     scores = read_scores(msrc / "TextonBoost" / "2_14_s.c_unary", (320, 213), ScoreOptions())
     assert (scores.kind, scores.classes) == ("probability", MSRC_CLASSES)
-    assert scores.classes.names[scores.energy().sum(axis=(0, 1)).argmin()] == "tree"
+    assert scores.classes.names[given_energy(scores).sum(axis=(0, 1)).argmin()] == "tree"
 
 
 def test_several_arrays_need_a_key(tmp_path):
@@ -93,17 +100,17 @@ def test_pickled_arrays_are_not_loaded(tmp_path):
 def test_binary_masks(tmp_path, name, mask, values, tolerance):
     scores = read_mask(tmp_path, mask, name, confidence=0.9)
     assert scores.classes.values == values
-    np.testing.assert_allclose(scores.probabilities()[..., 1], np.where(BOX, 0.9, 0.1), atol=tolerance)
+    np.testing.assert_allclose(given_probabilities(scores)[..., 1], np.where(BOX, 0.9, 0.1), atol=tolerance)
 
 
 @pytest.mark.parametrize("blur", [0.5, 1, 5])
 def test_soft_masks_shade_between_two_classes(tmp_path, blur):
     grey = gaussian_filter(BOX * 255.0, blur).round().astype(np.uint8)
     np.testing.assert_allclose(
-        read_mask(tmp_path, grey).probabilities()[..., 1], 0.3 + 0.4 * grey / 255, atol=1e-5
+        given_probabilities(read_mask(tmp_path, grey))[..., 1], 0.3 + 0.4 * grey / 255, atol=1e-5
     )
     np.testing.assert_allclose(
-        read_mask(tmp_path, grey, kind="probability").probabilities()[..., 1], grey / 255, atol=1e-5
+        given_probabilities(read_mask(tmp_path, grey, kind="probability"))[..., 1], grey / 255, atol=1e-5
     )
 
 
@@ -130,7 +137,7 @@ def test_scribbles_say_nothing_where_they_are_unknown(tmp_path):
     ]
     for scores in (read_mask(tmp_path, scribbles, unknown=(0,)), read_mask(tmp_path, layer)):
         np.testing.assert_allclose(
-            scores.probabilities()[[2, 20, 40], 0], [[0.7, 0.3], [0.5, 0.5], [0.3, 0.7]], atol=1e-6
+            given_probabilities(scores)[[2, 20, 40], 0], [[0.7, 0.3], [0.5, 0.5], [0.3, 0.7]], atol=1e-6
         )
     with refused("fewer than two classes"):
         read_mask(tmp_path, scribbles, unknown=(0, 5))
@@ -140,7 +147,7 @@ def test_scribbles_say_nothing_where_they_are_unknown(tmp_path):
 def test_an_empty_or_full_mask_is_still_binary(tmp_path, value):
     scores = read_mask(tmp_path, np.full_like(TRUTH, value))
     assert len(scores.classes) == 2
-    assert scores.classes.values[scores.energy()[0, 0].argmin()] == value
+    assert scores.classes.values[given_energy(scores)[0, 0].argmin()] == value
 
 
 def test_two_names_fit_a_black_and_white_mask(tmp_path):
@@ -156,7 +163,7 @@ def test_bad_masks(tmp_path):
     with refused("value 10 belongs to no class.*--unknown"):
         read_mask(tmp_path, 10 * TRUTH, classes=Classes.numbered(3))
     with refused("--confidence must be above 0.333"):
-        read_mask(tmp_path, TRUTH, confidence=0.3).energy()
+        given_energy(read_mask(tmp_path, TRUTH, confidence=0.3))
 
 
 def test_pairing_by_name(tmp_path):

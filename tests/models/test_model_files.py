@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import lsm_seg
-from lsm_seg.models import dump_recipe, load_recipe, preset_names
+from lsm_seg.models import dump_recipe, preset_names
+from lsm_seg.pipeline.recipes import load_recipe
 from tests.scenes import refused, scene
 
 NAMES = ["sky", "grass", "box"]

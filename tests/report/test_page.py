@@ -13,7 +13,7 @@ import pytest
 from click.testing import CliRunner
 
 from lsm_seg.cli.main import main
-from lsm_seg.io.msrc import Msrc
+from lsm_seg.datasets.msrc import Msrc
 from tests.evaluation.miniature import NAMES, write_miniature
 
 CLASS = "=1+1 <img src=x> {{ 2 }}"

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 import lsm_seg
-from lsm_seg.io.images import read_image
-from lsm_seg.io.score_files import read_scores
-from lsm_seg.io.scores import ScoreOptions
+from lsm_seg.arrays.scores import ScoreOptions
+from lsm_seg.evidence.given import given_energy
+from lsm_seg.io.load import read_image
+from lsm_seg.pipeline.sources import read_scores
 from tests import small_models
 from tests.small_models import KINDS, STEPPING, SmallModel
 
@@ -118,6 +119,6 @@ def test_reference_models(shared, solver, tol, error):
 def test_real_images_overlap_the_known_intervals(msrc, image, beta, low, high):
     picture, layers = read_image(msrc / "Images" / f"{image}.bmp"), np.load(msrc / "Edison" / f"{image}.npy")
     scores = read_scores(msrc / "TextonBoost" / f"{image}.c_unary", picture.shape[:2], ScoreOptions())
-    result = lsm_seg.segment(picture, scores.energy(1e-4), "energy", "3-layer", layers, beta=beta)
+    result = lsm_seg.segment(picture, given_energy(scores), "energy", "3-layer", layers, beta=beta)
     assert result.gap <= 1e-3 * result.labels.size
     assert result.upper_bound >= low and result.upper_bound - result.gap <= high

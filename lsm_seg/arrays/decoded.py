@@ -1,0 +1,91 @@
+"""An array as its source holds it, before anything is guessed about it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.messages import dimensions
+
+Shape = tuple[int, ...]
+Window = tuple[slice, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """`affine` takes a pixel's indices, followed by 1, to its coordinates in the system `reference`."""
+
+    affine: np.ndarray
+    reference: Any = None
+
+    def moved_to(self, origin: Sequence[int]) -> "Place":
+        affine = self.affine.astype(np.float64)
+        affine[:, -1] += affine[:, : len(origin)] @ origin
+        return replace(self, affine=affine)
+
+
+@dataclass(frozen=True)
+class Header:
+    """What a source declares about its array."""
+
+    shape: Shape
+    axes: str = (
+        ""  # tifffile's letters: Y and X, Z for depth, C or S for channels, I or Q where it is not said
+    )
+    picture: bool = False  # Made to be looked at: grey, RGB or a palette's indices, upright.
+    lossy: bool = False
+    turned: bool = False  # An orientation tag makes the array differ from the stored one.
+    spacing: tuple[float, ...] | None = None
+    place: Place | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Decoded:
+    array: np.ndarray
+    header: Header
+    palette: np.ndarray | None = None  # (256, 3)
+    alpha: np.ndarray | None = None  # (H, W) uint8
+
+    @classmethod
+    def of(cls, values: Any, what: str = "its content", axes: str = "") -> "Decoded":
+        """An array or tensor. `what` names it in an error."""
+        array = as_array(values, what)
+        return cls(array, Header(array.shape, axes))
+
+    @property
+    def could_be_picture(self) -> bool:
+        """Whether the array is declared to be 8-bit RGB or RGBA."""
+        return self.header.axes == "YXS" and self.array.dtype == np.uint8 and self.array.shape[-1] in (3, 4)
+
+    def as_picture(self) -> "Decoded":
+        """Three or four channels as RGB and its alpha."""
+        colours, alpha = self.array[..., :3], self.array[..., 3] if self.array.shape[-1] == 4 else self.alpha
+        return Decoded(colours, replace(self.header, shape=colours.shape, picture=True), alpha=alpha)
+
+
+def as_array(values: Any, what: str) -> np.ndarray:
+    """A real array in the machine's byte order, without a copy where it is one already."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        if values.is_floating_point() and values.element_size() < 4:  # numpy has no bfloat16.
+            values = values.float()
+    array = np.asarray(values)
+    if array.dtype.kind not in "buif":
+        given = array.dtype.name if array.ndim else type(values).__name__
+        given = "a structure" if array.dtype.names else given
+        raise InputError(f"{what} must be an array of real numbers, not {given}")
+    if array.size == 0:
+        raise InputError(f"{what} must not be empty, but the shape is {array.shape}")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def bounded(window: Window, shape: Shape) -> Window:
+    """`window` with a start and a stop inside `shape` on every axis."""
+    ranges = [range(size)[part] for part, size in zip(window, shape, strict=False)]
+    if len(window) != len(shape) or any(not span or span.step != 1 for span in ranges):
+        raise InputError(
+            f"a window needs a slice with pixels and no step for each axis of {dimensions(shape)}"
+        )
+    return tuple(slice(span.start, span.stop) for span in ranges)

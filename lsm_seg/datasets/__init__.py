@@ -1,0 +1,1 @@
+"""Labelled images: MSRC-21, users' folders, and which files go together."""

@@ -1,0 +1,44 @@
+"""One call for every format.
+
+A format is a module with `SUFFIXES`, `look(path, key) -> Header` and `read(path, key) -> Decoded`. One that
+can read a part of a file has `read_window(path, window)` too. `key` chooses among the arrays of a file.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+
+from lsm_seg.arrays.decoded import Decoded, Header, Window
+from lsm_seg.io import matlab, npy, npz, pictures, textonboost, tiff
+from lsm_seg.io.reading import reading
+
+_FORMATS = {
+    suffix: module for module in (npy, npz, matlab, tiff, textonboost, pictures) for suffix in module.SUFFIXES
+}
+SCORE_SUFFIXES = tuple(_FORMATS)
+ARRAY_SUFFIXES = (*npy.SUFFIXES, *npz.SUFFIXES, *matlab.SUFFIXES, *tiff.SUFFIXES)
+IMAGE_SUFFIXES = (*pictures.SUFFIXES, *tiff.SUFFIXES, *npy.SUFFIXES)
+
+
+def look(path: Path, what: str, key: str | None = None) -> Header:
+    """What a file declares, without decoding it. `what` is like "an image", for errors."""
+    with reading(path, what):
+        return _format(path).look(path, key)
+
+
+def decode(path: Path, what: str, key: str | None = None, window: Window | None = None) -> Decoded:
+    """The array in a file, or a `window` of its first axes. The header is always the whole array's."""
+    module = _format(path)
+    with reading(path, what):
+        if window and hasattr(module, "read_window"):
+            return module.read_window(path, window)
+        whole = module.read(path, key)
+    if not window:
+        return whole
+    return replace(
+        whole, array=whole.array[window], alpha=None if whole.alpha is None else whole.alpha[window[:2]]
+    )
+
+
+def _format(path: Path) -> ModuleType:
+    return _FORMATS.get(path.suffix.lower(), pictures)

@@ -1,0 +1,42 @@
+"""A file decoded and then interpreted, with its name before any error."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from lsm_seg._base.errors import InputError
+from lsm_seg.arrays.classes import Classes, Code
+from lsm_seg.arrays.decoded import Shape
+from lsm_seg.arrays.image_rules import interpret_image
+from lsm_seg.arrays.label_maps import Codes, LabelMap, decode_labels, label_codes
+from lsm_seg.arrays.layers import clean_layers
+from lsm_seg.arrays.raster import Raster
+from lsm_seg.io.formats import ARRAY_SUFFIXES, decode
+from lsm_seg.io.reading import about
+
+
+def read_raster(path: Path, volume: bool | None = None, spacing: Sequence[float] | None = None) -> Raster:
+    with about(path):
+        return interpret_image(decode(path, "an image"), volume, spacing)
+
+
+def read_image(path: Path | str, volume: bool | None = None) -> np.ndarray:
+    """The clean pixels alone."""
+    return read_raster(Path(path), volume).pixels
+
+
+def read_codes(path: Path) -> Codes:
+    return label_codes(decode(path, "a label map"))
+
+
+def read_label_map(path: Path | str, classes: Classes | None = None, void: Collection[Code] = ()) -> LabelMap:
+    with about(path):
+        return decode_labels(read_codes(Path(path)), classes, void)
+
+
+def read_layers(path: Path, shape: Shape) -> list[np.ndarray]:
+    with about(path):
+        if path.suffix.lower() not in ARRAY_SUFFIXES:
+            raise InputError(f"an array must be saved as one of {' '.join(ARRAY_SUFFIXES)}")
+        return clean_layers(decode(path, "superpixels").array, shape)

@@ -1,0 +1,1 @@
+"""The one road: `prepare` gives a Scene, and `run` gives its Result."""

@@ -1,0 +1,66 @@
+"""One image with its scores, and what is costly to derive from them."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from lsm_seg._base.cache import NO_CACHE, StageCache
+from lsm_seg.arrays.classes import Classes
+from lsm_seg.arrays.decoded import Shape, Window
+from lsm_seg.arrays.raster import Raster
+from lsm_seg.arrays.scores import Scores
+from lsm_seg.evidence.given import given_energy
+from lsm_seg.models import Recipe
+from lsm_seg.pipeline.layers import find_layers
+
+Derived = TypeVar("Derived")
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """What any number of models can be run on. `prepare` makes one.
+
+    Attributes:
+        scores: as they were given: coarse ones are still coarse, and a mask is still a mask.
+        given_layers: the user's regions, which replace a model's own. -1 is in no region.
+        seconds: the time that each stage of `prepare` took.
+    """
+
+    image: Raster
+    scores: Scores
+    given_layers: Sequence[np.ndarray] | None = None
+    cache: StageCache = NO_CACHE
+    seconds: dict[str, float] = field(default_factory=dict)
+    _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def shape(self) -> Shape:
+        return self.image.shape
+
+    @property
+    def classes(self) -> Classes:
+        return self.scores.classes
+
+    def derived(self, key: Hashable, compute: Callable[[], Derived]) -> Derived:
+        """`compute()`, once for each `key`. Runs share the value, so none may change it."""
+        if key not in self._derived:
+            self._derived[key] = compute()
+        return self._derived[key]
+
+    def energy(self, recipe: Recipe) -> np.ndarray:
+        """The scores taken at their word, as (*shape, L) energies at the recipe's floor and temperature."""
+        settings = recipe.floor, recipe.temperature
+        return self.derived(("energy", settings), lambda: given_energy(self.scores, *settings))
+
+    def layers(self, recipe: Recipe) -> Sequence[np.ndarray]:
+        """The given layers, or else the recipe's."""
+        if self.given_layers is not None:
+            return self.given_layers
+        searches = tuple(recipe.searches(self.shape, self.image.spacing))
+        return self.derived(("layers", searches), lambda: find_layers(self.image, recipe, self.cache))
+
+    def window(self, window: Window) -> "Scene":
+        layers = self.given_layers and [np.ascontiguousarray(layer[window]) for layer in self.given_layers]
+        return Scene(self.image.window(window), self.scores.window(window), layers, self.cache)

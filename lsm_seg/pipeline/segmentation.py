@@ -1,0 +1,92 @@
+"""`segment`: the whole road in one call."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lsm_seg._base.errors import ConvergenceWarning
+from lsm_seg._base.threads import use_threads
+from lsm_seg.arrays.classes import Code
+from lsm_seg.arrays.scores import ScoreOptions
+from lsm_seg.core.solvers.result import Result, shortfall
+from lsm_seg.core.terms.protocol import Term
+from lsm_seg.datasets.known_classes import given_classes
+from lsm_seg.models import DEFAULT_MODEL
+from lsm_seg.pipeline.prepare import prepare
+from lsm_seg.pipeline.recipes import load_recipe
+from lsm_seg.pipeline.run import run
+
+
+def segment(
+    image: Any,
+    scores: Any,
+    kind: str = "auto",
+    model: str | Path | Mapping[str, Any] = DEFAULT_MODEL,
+    superpixels: Any = None,
+    solver: str = "auto",
+    tol: float = 1e-3,
+    max_iter: int = 1000,
+    *,
+    alpha: float | None = None,
+    beta: float | None = None,
+    gamma: float | None = None,
+    theta: float | None = None,
+    epsilon: float | None = None,
+    layout: str | None = None,
+    classes: Sequence[str] | str | Path | None = None,
+    confidence: float | None = None,
+    unknown: Code | list[Code] | None = None,
+    spacing: Sequence[float] | None = None,
+    threads: int | None = None,
+    terms: Term | Iterable[Term] = (),
+) -> Result:
+    """Refine rough class scores into labels, marginals and a certificate. The disk cache is not used.
+
+    Args:
+        image: an array, tensor or Pillow image: (H, W), (H, W, C) or (C, H, W), or a volume.
+        scores: an array or tensor with the classes first or last, at the image's size or coarser; one
+            sigmoid channel; or a mask of labels.
+        kind: "probability", "logit", "energy" or "labels". "auto" tells by their sums, or raises.
+        model: a preset's name, a model file, or a dict of what such a file holds.
+        superpixels: (layers, H, W) whole numbers that replace the model's layers. A pixel that is masked
+            or NaN is in no region.
+        solver: "soft-move", "frank-wolfe" or "frank-wolfe-line-search"; "auto" is the fastest for the model.
+        tol: the gap to reach, in nats a pixel.
+        max_iter: the most iterations.
+        alpha, beta, gamma, theta, epsilon: override the model's values.
+        layout: the order of the scores' axes, such as "chw", where their sizes do not tell.
+        classes: names in the scores' order, a class file or "msrc". A label tree needs them.
+        confidence: the probability that a mask's label is right; 0.7 by default.
+        unknown: a mask's value or (r, g, b) for unlabelled pixels, or a list of them.
+        spacing: the step along each axis. Three numbers also say that the image is a volume.
+        threads: how many cores to use; all by default.
+        terms: terms to add to the model's. Their variables are the pixels in row order, and their labels the
+            classes in the marginals' order.
+
+    Returns:
+        A Result. For a mask, its labels are the mask's own values, and its marginals are in their order.
+
+    Raises:
+        InputError: an array or setting cannot be used.
+
+    Warns:
+        ConvergenceWarning: the gap did not reach `tol`.
+    """
+    overrides = {"alpha": alpha, "beta": beta, "gamma": gamma, "theta": theta, "epsilon": epsilon}
+    recipe = load_recipe(model).override(overrides)
+    unknown = [] if unknown is None else unknown if isinstance(unknown, list) else [unknown]
+    options = ScoreOptions(kind, layout, given_classes(classes), confidence, tuple(unknown))
+    terms = terms if isinstance(terms, Iterable) else [terms]
+    with use_threads(threads):
+        scene = prepare(image, scores, options, superpixels=superpixels, spacing=spacing)
+        result = run(scene, recipe, terms, solver=solver, tol=tol, max_iter=max_iter)
+    if result.converged is False:
+        warnings.warn(shortfall(result, tol), ConvergenceWarning, stacklevel=2)
+    values = scene.classes.values
+    if values == tuple(range(len(values))):
+        return result
+    return replace(result, labels=np.array(values)[result.labels])

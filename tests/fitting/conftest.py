@@ -1,0 +1,3 @@
+from tests.evaluation.conftest import mini, run, solves
+
+__all__ = ["mini", "run", "solves"]
