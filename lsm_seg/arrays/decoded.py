@@ -1,6 +1,5 @@
 """An array as its source holds it, before anything is guessed about it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,15 +14,18 @@ Window = tuple[slice, ...]
 
 @dataclass(frozen=True, eq=False)
 class Place:
-    """`affine` takes a pixel's indices, followed by 1, to its coordinates in the system `reference`."""
+    """Where a grid of `shape` lies in the world.
 
-    affine: np.ndarray
+    Attributes:
+        affine: takes a pixel's indices, followed by 1, to its centre's coordinates; None if it is not stated.
+        reference: what the format needs to put another file in the same place.
+        system: the name of the coordinate system, if it has one.
+    """
+
+    shape: Shape
+    affine: np.ndarray | None
     reference: Any = None
-
-    def moved_to(self, origin: Sequence[int]) -> "Place":
-        affine = self.affine.astype(np.float64)
-        affine[:, -1] += affine[:, : len(origin)] @ origin
-        return replace(self, affine=affine)
+    system: str = ""
 
 
 @dataclass(frozen=True)

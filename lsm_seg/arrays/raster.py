@@ -16,7 +16,7 @@ class Raster:
             mean RGB. A grey picture gets three, so that it gives the same result however it was saved.
         spacing: the step along each axis, or None for equal steps.
         valid: which pixels hold data, or None for all.
-        place: where it lies in the world, if that is known.
+        place: where it lies in the world, if its file says. A window has none.
         turned: whether an orientation tag turned it upright.
     """
 
@@ -37,7 +37,7 @@ class Raster:
             self,
             pixels=np.ascontiguousarray(self.pixels[window]),
             valid=None if self.valid is None else self.valid[window],
-            place=self.place and self.place.moved_to([part.start for part in window]),
+            place=None,
         )
 
 

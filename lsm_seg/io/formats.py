@@ -9,15 +9,26 @@ from pathlib import Path
 from types import ModuleType
 
 from lsm_seg.arrays.decoded import Decoded, Header, Window
-from lsm_seg.io import matlab, npy, npz, pictures, textonboost, tiff
+from lsm_seg.io import matlab, nifti, npy, npz, pictures, textonboost, tiff
 from lsm_seg.io.reading import reading
 
 _FORMATS = {
-    suffix: module for module in (npy, npz, matlab, tiff, textonboost, pictures) for suffix in module.SUFFIXES
+    suffix: module
+    for module in (npy, npz, matlab, tiff, nifti, textonboost, pictures)
+    for suffix in module.SUFFIXES
 }
 SCORE_SUFFIXES = tuple(_FORMATS)
 ARRAY_SUFFIXES = (*npy.SUFFIXES, *npz.SUFFIXES, *matlab.SUFFIXES, *tiff.SUFFIXES)
-IMAGE_SUFFIXES = (*pictures.SUFFIXES, *tiff.SUFFIXES, *npy.SUFFIXES)
+IMAGE_SUFFIXES = (*pictures.SUFFIXES, *tiff.SUFFIXES, *npy.SUFFIXES, *nifti.SUFFIXES)
+
+
+def suffix(path: Path) -> str:
+    """In lower case. Unlike `Path.suffix`, it is all of ".nii.gz"."""
+    return path.name[len(stem(path)) :].lower()
+
+
+def stem(path: Path) -> str:
+    return Path(path.stem).stem if path.name.lower().endswith(".nii.gz") else path.stem
 
 
 def look(path: Path, what: str, key: str | None = None) -> Header:
@@ -41,4 +52,4 @@ def decode(path: Path, what: str, key: str | None = None, window: Window | None 
 
 
 def _format(path: Path) -> ModuleType:
-    return _FORMATS.get(path.suffix.lower(), pictures)
+    return _FORMATS.get(suffix(path), pictures)

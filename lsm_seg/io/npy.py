@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.arrays.decoded import Decoded, Header, Shape, Window
+from lsm_seg.arrays.windows import completed, extent
 
 SUFFIXES = (".npy",)
 
@@ -25,8 +26,27 @@ def read(path: Path, key: str | None = None) -> Decoded:
 
 
 def read_window(path: Path, window: Window) -> Decoded:
-    whole = np.load(path, mmap_mode="r", allow_pickle=False)
-    return replace(Decoded.of(np.array(whole[window])), header=Header(whole.shape))
+    header = look(path)
+    with path.open("rb") as file:
+        shape, transposed, dtype = npy_header(file)
+        order = -1 if transposed else 1
+        part = raw_window(file, file.tell(), shape[::order], dtype, completed(window, shape)[::order])
+    return replace(Decoded.of(part.T if transposed else part), header=header)
+
+
+def raw_window(file: Any, offset: int, shape: Shape, dtype: np.dtype, window: Window) -> np.ndarray:
+    """A window of an array that is stored in row order. Mapping the file would make its pages resident."""
+    part = np.empty(extent(window), dtype)
+    cut = max((axis for axis, size in enumerate(shape) if part.shape[axis] < size), default=0)
+    starts = [
+        np.arange(own.start, own.stop if axis < cut else own.start + 1) for axis, own in enumerate(window)
+    ]
+    places = offset + dtype.itemsize * np.ravel_multi_index(np.ix_(*starts), shape).ravel()
+    for place, run in zip(places.tolist(), part.reshape(len(places), -1).view(np.uint8), strict=True):
+        file.seek(place)
+        if file.readinto(run) < len(run):
+            raise InputError("is cut short")
+    return part
 
 
 def npy_header(file: IO[bytes]) -> tuple[Shape, bool, np.dtype]:

@@ -16,7 +16,7 @@ from lsm_seg.arrays.scores import ScoreOptions, Scores
 from lsm_seg.datasets.known_classes import known_classes
 from lsm_seg.datasets.pairing import paired_file
 from lsm_seg.io import textonboost
-from lsm_seg.io.formats import SCORE_SUFFIXES, decode, look
+from lsm_seg.io.formats import SCORE_SUFFIXES, decode, look, suffix
 from lsm_seg.io.reading import about
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ class UnarySource:
         if self.is_model:
             return None
         path = self.file_for(image_path)
-        if path.suffix.lower() not in SCORE_SUFFIXES:
+        if suffix(path) not in SCORE_SUFFIXES:
             raise InputError(f"{path}: scores and masks must be saved as one of {' '.join(SCORE_SUFFIXES)}")
         return score_shape(look(path, _WHAT, self.key))
 
