@@ -11,7 +11,7 @@ import pytest
 
 import lsm_seg
 from lsm_seg._base.cache import CACHE_FORMAT
-from lsm_seg.batch.outputs import RECORD_FORMAT
+from lsm_seg.batch.records import RECORD_FORMAT
 from lsm_seg.cli.main import SUBCOMMANDS, main
 from lsm_seg.evaluation.ledger import LEDGER_FORMAT
 from lsm_seg.evaluation.summary import SUMMARY_FORMAT

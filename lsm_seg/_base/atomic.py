@@ -1,5 +1,6 @@
 """Files that appear whole or not at all."""
 
+import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,18 +13,27 @@ PARTIAL_SUFFIX = ".partial"
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """A binary file that replaces `path` if the block ends well. Missing folders are made."""
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
+def writing(path: Path) -> Iterator[None]:
+    """Report what the system refuses in this block as a failure to write `path`."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("xb") as file:
-            yield file
-        partial.replace(path)
+        yield
     except OSError as error:
         # numpy reports a short write without the system's reason.
         reason = error.strerror or f"the disk may be full ({error})"
         raise InputError(f"cannot write {path}: {reason}") from error
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """A binary file that replaces `path` if the block ends well. Missing folders are made."""
+    short = os.fsencode(path.name)[:200].decode(errors="ignore")
+    partial = path.with_name(f".{short}.{secrets.token_hex(4)}{PARTIAL_SUFFIX}")
+    try:
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with partial.open("xb") as file:
+                yield file
+            partial.replace(path)
     finally:
         with suppress(OSError):
             partial.unlink()

@@ -16,8 +16,9 @@ from lsm_seg.arrays.classes import Classes
 from lsm_seg.arrays.decoded import Shape
 from lsm_seg.arrays.image_rules import image_extent
 from lsm_seg.batch import memory
-from lsm_seg.batch.inputs import Job
-from lsm_seg.batch.outputs import is_finished, result_files, write_result
+from lsm_seg.batch.destination import Destination
+from lsm_seg.batch.outputs import result_files
+from lsm_seg.batch.records import Record
 from lsm_seg.core.solvers.progress import Progress
 from lsm_seg.core.solvers.result import Result, shortfall
 from lsm_seg.io.formats import look
@@ -52,7 +53,6 @@ class Inference:
     solving: Mapping[str, Any]
     outputs: tuple[str, ...]
     memory_limit: float
-    force: bool = False
     show_iterations: bool = False
 
     def memory_needed(self, image: Path, classes: int | None = None) -> float:
@@ -67,13 +67,14 @@ class Inference:
         memory.check_fits(needed, self.memory_limit, shape, classes)
         return needed
 
-    def __call__(self, job: Job) -> dict[str, Any] | None:
-        given_layers = self.inputs.layers_file(job.image)
-        numbers = {**recipe_key(self.recipe), **self.solving, "spacing": self.inputs.spacing}
-        key = content_key(
-            RESULTS_VERSION, job.image, self.inputs.unary.identity(job.image), given_layers, numbers
-        )
-        if not self.force and is_finished(job.output("json"), key, self.outputs):
+    def made(self, job: Destination, record: Record) -> bool:
+        """Whether this image and its scores, with the record's own settings, give the record's key."""
+        settings = {name: value for name, value in record["settings"].items() if name in self._numbers}
+        return self._key(job.image, settings) == record["key"]
+
+    def __call__(self, job: Destination) -> Record | None:
+        key = self._key(job.image, self._numbers)
+        if job.is_finished(key, self.outputs):
             return None
 
         self.memory_needed(job.image)
@@ -100,12 +101,20 @@ class Inference:
             "estimated_bytes": round(estimate),
             "classes": _class_table(result, classes),
             "nodes": list(result.node_marginals),
-            "settings": {"model": self.model, **numbers, **self._sources(job.image)},
+            "settings": {"model": self.model, **self._numbers, **self._sources(job.image)},
             "key": key,
             "outputs": self.outputs,
         }
-        write_result(job.output("json"), record, files)
+        job.write(files, record)
         return record
+
+    @property
+    def _numbers(self) -> dict[str, Any]:
+        return {**recipe_key(self.recipe), **self.solving, "spacing": self.inputs.spacing}
+
+    def _key(self, image: Path, numbers: Mapping[str, Any]) -> str:
+        scores, layers = self.inputs.unary.identity(image), self.inputs.layers_file(image)
+        return content_key(RESULTS_VERSION, image, scores, layers, numbers)
 
     def _solve(self, scene: Scene) -> Result:
         hidden = None if self.show_iterations else True

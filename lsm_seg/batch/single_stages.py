@@ -4,22 +4,25 @@ import numpy as np
 
 from lsm_seg._base.cache import StageCache
 from lsm_seg.arrays.image_rules import is_volume
-from lsm_seg.batch.inputs import Job
+from lsm_seg.batch.destination import Destination
 from lsm_seg.evidence.given import given_probabilities
-from lsm_seg.io.writing import write_array
 from lsm_seg.models import Recipe
 from lsm_seg.pipeline.layers import find_layers
 from lsm_seg.pipeline.prepare import prepare, prepare_image
 from lsm_seg.pipeline.sources import UnarySource
 
 
-def write_unary(job: Job, unary: UnarySource, cache: StageCache, spacing: tuple[float, ...] | None) -> str:
+def write_unary(
+    job: Destination, unary: UnarySource, cache: StageCache, spacing: tuple[float, ...] | None
+) -> str:
     scores = prepare(job.image, unary, spacing=spacing, cache=cache).scores
-    write_array(job.output("unary.npy"), given_probabilities(scores))
+    job.write({"unary.npy": given_probabilities(scores)})
     return f"{len(scores.classes)} classes, from {scores.description}"
 
 
-def write_layers(job: Job, recipe: Recipe, cache: StageCache, spacing: tuple[float, ...] | None) -> str:
+def write_layers(
+    job: Destination, recipe: Recipe, cache: StageCache, spacing: tuple[float, ...] | None
+) -> str:
     layers = find_layers(prepare_image(job.image, is_volume(spacing), spacing), recipe, cache)
-    write_array(job.output("superpixels.npy"), np.stack(layers))
+    job.write({"superpixels.npy": np.stack(layers)})
     return ", ".join(str(np.count_nonzero(np.bincount(layer.ravel()))) for layer in layers) + " regions"

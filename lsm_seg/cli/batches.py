@@ -1,8 +1,9 @@
 """What the commands that go through image files share."""
 
+import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +13,18 @@ from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import one_line
 
 if TYPE_CHECKING:
-    from lsm_seg.batch.inputs import Job
+    from lsm_seg.batch.destination import Destination
+    from lsm_seg.batch.plan import Recogniser
     from lsm_seg.pipeline.inputs import Inputs
     from lsm_seg.pipeline.sources import UnarySource
 
 images_argument = click.argument(
     "images", metavar="IMAGE...", nargs=-1, required=True, type=click.Path(path_type=Path)
+)
+force_option = click.option(
+    "--force",
+    is_flag=True,
+    help="Replace files that lsm-seg did not write for these inputs, or that were changed. Never an input.",
 )
 
 
@@ -42,24 +49,53 @@ def announce_unary(unary: "UnarySource", image_count: int) -> None:
         )
 
 
+def named_files() -> list[Path]:
+    """Whatever on the command line could name a file to read, so that no option can be forgotten."""
+    given = [value for name, value in click.get_current_context().params.items() if name != "output"]
+    values = [each for value in given for each in (value if isinstance(value, tuple | list) else [value])]
+    texts = [str(value) for value in values if isinstance(value, str | Path)]
+    return [Path(part) for text in texts for part in (text, *map(str.strip, text.split(",")))]
+
+
+def plan_summary(
+    output: Path,
+    name: str,
+    files: Iterable[str],
+    source: Path,
+    images: Sequence[Path],
+    force: bool,
+    inputs: Iterable[Path] = (),
+    repeatable: bool = False,
+) -> "Destination":
+    """Plan the `files` that are written once for all `images`. Another `source` is another input."""
+    from lsm_seg.batch.plan import check_plan, name_summary, prepare_folder
+
+    destination = name_summary(prepare_folder(output), name, files, source, images, force)
+    check_plan([destination], [*images, *inputs, *named_files()], repeatable=repeatable)
+    return destination
+
+
 class Batch:
-    """The jobs of one command. A job that fails is reported and dropped, and the others go on."""
+    """The images of one command. One that fails is reported and dropped, and the others go on."""
 
     def __init__(self, paths: Sequence[Path], output: Path, unary: "UnarySource | None" = None) -> None:
-        from lsm_seg.batch.inputs import find_images, plan_jobs
-        from lsm_seg.batch.outputs import prepare_folder
+        from lsm_seg.batch.inputs import find_images
+        from lsm_seg.batch.plan import prepare_folder
         from lsm_seg.datasets.pairing import without_masks
 
-        self.images = find_images(paths)
+        self.images = self._found = find_images(paths)
         if unary and unary.is_folder:
             self.images = without_masks(self.images, unary.file_for)
-        self.jobs = plan_jobs(self.images, prepare_folder(output))
+        self.folder = prepare_folder(output)
         self.failed: list[Path] = []
-        self._inputs = list(self.images)
+        self.jobs: dict[Path, Destination] = {}
+        self._beside: dict[Path, tuple[Path, ...]] = dict.fromkeys(self.images, ())
+        self._pending = self.images
         self.survey(Path.stat)
         if unary:
             announce_unary(unary, len(self.images))
-            self.pair(unary.file_for, shared=unary.is_model)
+            if not unary.is_model:
+                self.pair(unary.file_for)
 
     @classmethod
     def of(cls, paths: Sequence[Path], output: Path, inputs: "Inputs") -> "Batch":
@@ -71,7 +107,8 @@ class Batch:
     def pair(self, file_for: Callable[[Path], Any], *, shared: bool = False) -> None:
         """Find a file that goes with each image. Unless it may be `shared`, it cannot go with two."""
         files = self.survey(file_for)
-        self._inputs += files
+        for image, file in zip(self._pending, files, strict=True):
+            self._beside[image] += (file,)
         users = Counter(files)
 
         def own(image: Path) -> None:
@@ -85,39 +122,52 @@ class Batch:
             self.survey(own)
 
     def survey(self, look: Callable[[Path], Any]) -> list[Any]:
-        """`look` of each job's image, here and before any real work."""
+        """`look` of each image, here and before any real work."""
         found = {}
-        for job in self.jobs:
+        for image in self._pending:
             try:
-                found[job] = look(job.image)
+                found[image] = look(image)
             except (InputError, OSError) as error:
-                self._fail(job, one_line(error))
-        self.jobs = list(found)
+                self._fail(image, one_line(error))
+        self._pending = list(found)
         return list(found.values())
 
-    def protect(self, endings: Sequence[str]) -> None:
-        """Stop if a file with one of these endings would replace an input."""
-        given = {path.resolve() for path in self._inputs}
-        for path in (job.output(ending) for job in self.jobs for ending in endings):
-            if path.resolve() in given:
-                raise InputError(
-                    f"{shown(path)} is an input, and an output would replace it; choose another -o"
-                )
+    def plan(
+        self,
+        kinds: Iterable[str],
+        force: bool,
+        record: str | None = None,
+        made_from: "Recogniser | None" = None,
+    ) -> None:
+        """Name each image's files of these KINDS and its `record`, or stop because a file would be lost."""
+        from lsm_seg.batch.outputs import KINDS
+        from lsm_seg.batch.plan import check_plan, name_outputs
 
-    def run(self, work: Callable[["Job"], Any], **where: Any) -> Iterator[tuple["Job", Any]]:
+        endings = {kind: KINDS[kind] for kind in kinds}
+        self.jobs = name_outputs(self._beside, self.folder, endings, record, force, made_from)
+        planned = [self.jobs[image] for image in self._pending]
+        check_plan(planned, [*self._inputs(), *named_files()], repeatable=True)
+
+    def plan_summary(self, name: str, files: Iterable[str], force: bool) -> "Destination":
+        """Plan the `files` that are written once for all images."""
+        source = Path(os.path.commonpath(self.images))
+        return plan_summary(self.folder, name, files, source, self.images, force, self._inputs())
+
+    def run(self, work: Callable[[Any], Any], **where: Any) -> Iterator[tuple[Any, Any]]:
+        """Each job with what `work` returns for it. A job is a Destination, or without a plan the image."""
         from lsm_seg._base.jobs import run_jobs
 
-        for outcome in run_jobs(work, self.jobs, **where):
+        for outcome in run_jobs(work, [self.jobs.get(image, image) for image in self._pending], **where):
             if outcome.error is None:
                 yield outcome.item, outcome.value
             else:
-                self._fail(outcome.item, outcome.error)
+                self._fail(getattr(outcome.item, "image", outcome.item), outcome.error)
 
-    def write_each(self, write: Callable[["Job"], str], ending: str) -> None:
+    def write_each(self, write: Callable[["Destination"], str], kind: str, force: bool) -> None:
         """All of a command that writes one file an image."""
-        self.protect([ending])
+        self.plan([kind], force)
         for job, summary in self.run(write):
-            say(f"{shown(job.output(ending))}: {summary}")
+            say(f"{shown(job.output(job.endings[0]))}: {summary}")
         self.finish()
 
     def finish(self) -> None:
@@ -127,7 +177,10 @@ class Batch:
         if self.failed:
             sys.exit(1)
 
-    def _fail(self, job: "Job", error: str) -> None:
-        self.failed.append(job.image)
-        named = len(self.images) == 1 or error.startswith(str(job.image))
-        say(f"Error: {error}" if named else f"Error: {job.image}: {error}", warning=True)
+    def _inputs(self) -> list[Path]:
+        return [*self._found, *(file for files in self._beside.values() for file in files)]
+
+    def _fail(self, image: Path, error: str) -> None:
+        self.failed.append(image)
+        named = len(self.images) == 1 or error.startswith(str(image))
+        say(f"Error: {error}" if named else f"Error: {image}: {error}", warning=True)

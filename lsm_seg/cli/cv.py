@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 @scoring.dataset_options("test")
 @options.input_options
 @options.solver_options
+@batches.force_option
 @options.threads_option
 @options.scheduler_option
 def command(
@@ -47,6 +48,7 @@ def command(
     dataset: "Dataset",
     inputs: "Inputs",
     solving: dict[str, Any],
+    force: bool,
     scheduler: str | None,
 ) -> None:
     """Search a grid by cross-validation, report on the held-out folds, and write each winner as a model file.
@@ -66,14 +68,15 @@ def command(
     searches, objective = read_grids(grids or [THESIS_GRID]), Objective.parse(select)
     widths = widths if objective.width is None else [*widths, objective.width]
     batches.announce_unary(inputs.unary, len(dataset.samples))
+    paths = {search.name: f"winners/{search.name}.yaml" for search in searches if search.axes}
+    files = [*scoring.REPORT_FILES, *paths.values()]
+    destination = scoring.plan_files(output, "report", files, dataset, [inputs], force)
     bench = Bench(dataset, inputs, output, widths=widths, solving=solving, scheduler=scheduler)
     cv = cross_validate(bench, searches, folds, objective)
     winners = {name: selection.recipe(selection.winner) for name, selection in cv.selections.items()}
-    for name, selection in cv.selections.items():
-        if selection.search.axes:
-            origin = f"Chosen by lsm-seg cv for {selection.objective}"
-            scoring.write_model(output / "winners" / f"{name}.yaml", winners[name], origin, [bench])
+    origin = {name: f"Chosen by lsm-seg cv for {each.objective}" for name, each in cv.selections.items()}
+    models = {path: scoring.model_text(winners[name], origin[name], [bench]) for name, path in paths.items()}
     held_out = {name: selection.held_out for name, selection in cv.selections.items()}
-    scoring.write_report(bench, winners, held_out, output, cv)
+    scoring.write_report(bench, winners, held_out, destination, cv, models)
     click.echo(f"The winners are model files in {output / 'winners'}.")
     scoring.refuse_to_end_well(bench.failures)

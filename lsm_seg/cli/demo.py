@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from lsm_seg.cli import infer, options
+from lsm_seg.cli import batches, infer, options
 
 _CREDIT = "Photograph: the astronaut Eileen Collins, by NASA, in the public domain, from scikit-image."
 _SIDE = 320  # The scale that the unary model was trained at.
@@ -12,7 +12,8 @@ _SIDE = 320  # The scale that the unary model was trained at.
 
 @click.command()
 @options.output_option()
-def command(output: Path) -> None:
+@batches.force_option
+def command(output: Path, force: bool) -> None:
     """Run the whole pipeline on a photograph that comes with scikit-image, and draw the panel.
 
     It writes the photograph as demo.png, and beside it what `infer` writes for it.
@@ -25,13 +26,17 @@ def command(output: Path) -> None:
 
     from PIL import Image
 
-    from lsm_seg._base.atomic import atomic_write
-
     click.echo(_CREDIT)
-    photograph = output / "demo.png"
-    with (files("skimage") / "data" / "astronaut.png").open("rb") as source, atomic_write(photograph) as file:
-        Image.open(source).resize((_SIDE, _SIDE), Image.Resampling.LANCZOS).save(file, "PNG")
-    arguments = [str(photograph.absolute()), f"--output={output}", "--no-cache", "--force"]
+    source = Path(str(files("skimage") / "data" / "astronaut.png"))
+    destination = batches.plan_summary(output, "demo", ["demo.png"], source, [source], force, repeatable=True)
+    photograph = Image.open(source).resize((_SIDE, _SIDE), Image.Resampling.LANCZOS)
+    destination.write({"demo.png": lambda file: photograph.save(file, "PNG")})
+    arguments = [
+        str(destination.output("demo.png")),
+        f"--output={output}",
+        "--no-cache",
+        *["--force"] * force,
+    ]
     with infer.command.make_context("infer", arguments) as context:
         infer.command.invoke(context)
     click.echo(f"Open {output / 'demo.panel.png'} to see the result.")

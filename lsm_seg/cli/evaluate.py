@@ -40,6 +40,7 @@ THESIS_MODELS = (
 @options.input_options
 @options.override_options
 @options.solver_options
+@batches.force_option
 @options.threads_option
 @options.scheduler_option
 def command(
@@ -50,6 +51,7 @@ def command(
     inputs: "Inputs",
     overrides: dict[str, float],
     solving: dict[str, Any],
+    force: bool,
     scheduler: str | None,
 ) -> None:
     """Score models against ground truth, overall and near boundaries, and write a report.
@@ -83,9 +85,10 @@ def command(
                 raise
             click.echo(f"Leaving out a row: {error}", err=True)
     batches.announce_unary(inputs.unary, len(dataset.samples))
+    destination = scoring.plan_files(output, "report", scoring.REPORT_FILES, dataset, [inputs], force)
     bench = Bench(dataset, inputs, output, widths=widths, solving=solving, scheduler=scheduler)
     bench.run(recipes.values())
     scoring.write_report(
-        bench, recipes, {name: bench.tallies(recipe) for name, recipe in recipes.items()}, output
+        bench, recipes, {name: bench.tallies(recipe) for name, recipe in recipes.items()}, destination
     )
     scoring.refuse_to_end_well(bench.failures)

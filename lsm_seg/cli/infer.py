@@ -12,7 +12,7 @@ from lsm_seg.cli import options
 from lsm_seg.cli.batches import Batch, images_argument, say, shown
 
 if TYPE_CHECKING:
-    from lsm_seg.batch.inputs import Job
+    from lsm_seg.batch.destination import Destination
     from lsm_seg.pipeline.inputs import Inputs
 
 OUTPUTS = ("labels", "marginals", "entropy", "panel")
@@ -46,7 +46,11 @@ def _bytes(_context: click.Context, _option: click.Parameter, gigabytes: float |
     metavar="LIST",
     help="What to write beside the JSON record.",
 )
-@click.option("--force", is_flag=True, help="Redo images that are finished with the same settings.")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Redo finished images, and replace files that lsm-seg did not write or that were changed.",
+)
 @click.option(
     "--max-memory",
     type=float,
@@ -64,6 +68,7 @@ def command(
     model: str | None,
     overrides: dict[str, float],
     max_memory: float | None,
+    force: bool,
     **settings: Any,
 ) -> None:
     """Segment image files, or folders of them.
@@ -81,7 +86,6 @@ def command(
     from lsm_seg.baselines.settings import check_baseline
     from lsm_seg.batch.inference import Inference
     from lsm_seg.batch.memory import default_limit
-    from lsm_seg.batch.outputs import RESULT_ENDINGS
     from lsm_seg.models import DEFAULT_MODEL
     from lsm_seg.pipeline.recipes import load_recipe
 
@@ -92,7 +96,7 @@ def command(
     limit = max_memory or default_limit()
     alone = len(batch.images) == 1
     inference = Inference(model, recipe, inputs, memory_limit=limit, show_iterations=alone, **settings)
-    batch.protect([*RESULT_ENDINGS, "json"])
+    batch.plan(inference.outputs, force, "json", inference.made)
     workers = int(min(limit / max(batch.survey(inference.memory_needed), default=limit), len(batch.images)))
 
     skipped = written = 0
@@ -106,14 +110,16 @@ def command(
             say(f"Warning: {shown(job.image)}: {record['warning']}", warning=True)
     if written:
         say(
-            f"Wrote {shown(batch.jobs[0].output('*'))}" if alone else f"Wrote {written} results into {output}"
+            f"Wrote {shown(batch.jobs[batch.images[0]].output('*'))}"
+            if alone
+            else f"Wrote {written} results into {output}"
         )
     if skipped:
         say(f"Skipped {skipped} already finished with the same settings; --force does them again")
     batch.finish()
 
 
-def _summary(job: "Job", record: dict[str, Any], alone: bool) -> str:
+def _summary(job: "Destination", record: dict[str, Any], alone: bool) -> str:
     pixels = math.prod(record["shape"])
     seconds = f"{sum(record['seconds'].values()):.2f} s"
     gap = "no certificate" if record["gap"] is None else f"gap {record['gap'] / pixels:.1e} a pixel"

@@ -1,19 +1,27 @@
 """What evaluate, cv and tune share: the choice of images, and how a run ends."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from lsm_seg._base.errors import InputError
+from lsm_seg.cli.batches import plan_summary, shown
 from lsm_seg.cli.options import FOLDER, Decorator, bundle, member
 
 if TYPE_CHECKING:
+    from lsm_seg.batch.destination import Destination
+    from lsm_seg.datasets.labelled import Dataset
     from lsm_seg.evaluation.bench import Bench
     from lsm_seg.evaluation.tally import Tally
     from lsm_seg.fitting.cross_validation import CrossValidation
     from lsm_seg.models import Recipe
+    from lsm_seg.pipeline.inputs import Inputs
+
+REPORT_FILES = ("report.html", "metrics.json", "metrics.csv", "classes.csv", "images.csv")
 
 data_option = click.option(
     "--data", type=FOLDER, help="MSRC-21's folder.  [default: $LSM_SEG_DATA, or data/msrc]"
@@ -81,20 +89,32 @@ trimap_option = click.option(
 )
 
 
+def plan_files(
+    output: Path, name: str, files: Iterable[str], dataset: "Dataset", inputs: Iterable["Inputs"], force: bool
+) -> "Destination":
+    """Plan the `files` that are written for a data set."""
+    images, read = [sample.image for sample in dataset.samples], [sample.truth for sample in dataset.samples]
+    for each, image in product(inputs, images):
+        with suppress(InputError, OSError):  # Reported when the image is scored.
+            read += filter(None, [each.unary.file_for(image), each.layers_file(image)])
+    return plan_summary(output, name, files, images[0].parent, images, force, read)
+
+
 def write_report(
     bench: "Bench",
     recipes: Mapping[str, "Recipe"],
     tallies: Mapping[str, Sequence["Tally"]],
-    output: Path,
+    destination: "Destination",
     cv: "CrossValidation | None" = None,
+    more_files: Mapping[str, str] | None = None,
 ) -> None:
     from lsm_seg.evaluation.summary import band_pools, summarise
-    from lsm_seg.io.writing import write_json, write_text
+    from lsm_seg.io.writing import json_bytes
     from lsm_seg.report import tables
     from lsm_seg.report.charts import draw_charts
     from lsm_seg.report.gallery import draw_gallery
     from lsm_seg.report.page import render_page
-    from lsm_seg.report.spreadsheets import write_spreadsheets
+    from lsm_seg.report.spreadsheets import spreadsheets
 
     pools = {model: band_pools(each, bench.widths) for model, each in tallies.items()}
     summary = summarise(bench, recipes, pools)
@@ -102,8 +122,7 @@ def write_report(
         from lsm_seg.fitting.cross_validation import summarise_cv
 
         summary["cv"] = summarise_cv(bench, cv)
-    write_json(output / "metrics.json", summary)
-    write_spreadsheets(summary, output)
+    files = {"metrics.json": json_bytes(summary), **spreadsheets(summary), **(more_files or {})}
     click.echo(
         "\n\n".join(
             [tables.data_line(summary["data"]), *(table.text() for table in tables.main_tables(summary))]
@@ -115,19 +134,21 @@ def write_report(
     gallery = draw_gallery(
         bench, summary, lambda model, index: cv.recipe_for(model, index) if cv else recipes[model]
     )
-    write_text(output / "report.html", render_page(summary, draw_charts(pools), gallery, bench.classes))
-    click.echo(f"Wrote {output / 'report.html'}, with metrics.json and three CSV files beside it.")
+    destination.write(
+        {**files, "report.html": render_page(summary, draw_charts(pools), gallery, bench.classes)}
+    )
+    page = shown(destination.output("report.html"))
+    click.echo(f"Wrote {page}, with metrics.json and three CSV files beside it.")
 
 
-def write_model(path: Path, recipe: "Recipe", origin: str, benches: Sequence["Bench"]) -> None:
+def model_text(recipe: "Recipe", origin: str, benches: Sequence["Bench"]) -> str:
     """A model file whose comments say how and on what it was chosen."""
     from lsm_seg.evaluation.summary import describe_data
-    from lsm_seg.io.writing import write_text
     from lsm_seg.models import dump_recipe
     from lsm_seg.report.tables import data_line
 
     comments = "\n".join([f"{origin}.", *(data_line(describe_data(bench)) for bench in benches)])
-    write_text(path, "".join(f"# {line}\n" for line in comments.splitlines()) + dump_recipe(recipe))
+    return "".join(f"# {line}\n" for line in comments.splitlines()) + dump_recipe(recipe)
 
 
 def refuse_to_end_well(failures: Collection[str]) -> None:

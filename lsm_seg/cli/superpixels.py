@@ -9,7 +9,7 @@ import click
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.cli import options
-from lsm_seg.cli.batches import Batch, images_argument
+from lsm_seg.cli.batches import Batch, force_option, images_argument
 
 
 @click.command()
@@ -17,9 +17,10 @@ from lsm_seg.cli.batches import Batch, images_argument
 @options.output_option()
 @options.model_option
 @options.spacing_option
+@force_option
 @options.threads_option
 @options.cache_options
-def command(images: Sequence[Path], output: Path, model: str | None, **settings: Any) -> None:
+def command(images: Sequence[Path], output: Path, model: str | None, force: bool, **settings: Any) -> None:
     """Write the regions of a model's layers, int32 (layers, H, W), as NAME.superpixels.npy.
 
     They go into the cache too, where `infer` finds them.
@@ -35,4 +36,4 @@ def command(images: Sequence[Path], output: Path, model: str | None, **settings:
     recipe = load_recipe(model or DEFAULT_MODEL)
     if not recipe.layers:
         raise InputError(f"the model {model} has no layers")
-    Batch(images, output).write_each(partial(write_layers, recipe=recipe, **settings), "superpixels.npy")
+    Batch(images, output).write_each(partial(write_layers, recipe=recipe, **settings), "superpixels", force)

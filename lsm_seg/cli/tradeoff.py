@@ -10,10 +10,9 @@ import click
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.cli import options
-from lsm_seg.cli.batches import Batch, images_argument, say
+from lsm_seg.cli.batches import Batch, force_option, images_argument, say
 
 if TYPE_CHECKING:
-    from lsm_seg.batch.inputs import Job
     from lsm_seg.pipeline.inputs import Inputs
 
 
@@ -27,10 +26,10 @@ def _numbers(_context: click.Context, _option: click.Parameter, text: str) -> li
     return numbers
 
 
-def _follow_job(job: "Job", inputs: "Inputs", **settings: Any) -> Any:
+def _follow_image(image: Path, inputs: "Inputs", **settings: Any) -> Any:
     from lsm_seg.evaluation.tradeoff import follow_scene
 
-    return follow_scene(inputs.scene(job.image), **settings)
+    return follow_scene(inputs.scene(image), **settings)
 
 
 @click.command()
@@ -59,6 +58,7 @@ def _follow_job(job: "Job", inputs: "Inputs", **settings: Any) -> Any:
     "--max-iter", type=click.IntRange(min=1), default=100, show_default=True, help="Iterations for each ε."
 )
 @options.input_options
+@force_option
 @options.threads_option
 def command(
     images: Sequence[Path],
@@ -68,6 +68,7 @@ def command(
     gaps: list[float],
     max_iter: int,
     inputs: "Inputs",
+    force: bool,
 ) -> None:
     """Run Frank-Wolfe at several ε, and draw the thesis's Figure 6.5 as tradeoff.png.
 
@@ -78,9 +79,8 @@ def command(
       lsm-seg tradeoff photos/ --unary scores/
       lsm-seg tradeoff photo.png --epsilons 0.1,1,10 --max-iter 50
     """
-    from lsm_seg._base.atomic import atomic_write
     from lsm_seg.evaluation.tradeoff import Tradeoff
-    from lsm_seg.io.writing import write_json
+    from lsm_seg.io.writing import json_bytes
     from lsm_seg.pipeline.recipes import load_recipe
     from lsm_seg.report.tradeoff import draw_tradeoff
 
@@ -88,13 +88,15 @@ def command(
     if recipe.method != "submodular":
         raise InputError(f"{model} is a baseline, which has no ε; choose a log-supermodular model")
     batch = Batch.of(images, output, inputs)
-    work = partial(_follow_job, inputs=inputs, recipe=recipe, epsilons=epsilons, iterations=max_iter)
-    courses = dict(sorted((str(job.image), course) for job, course in batch.run(work)))
+    destination = batch.plan_summary("tradeoff", ["tradeoff.png", "tradeoff.json"], force)
+    work = partial(_follow_image, inputs=inputs, recipe=recipe, epsilons=epsilons, iterations=max_iter)
+    courses = dict(sorted((str(image), course) for image, course in batch.run(work)))
     if courses:
         tradeoff = Tradeoff.of(epsilons, list(courses.values()))
-        with atomic_write(output / "tradeoff.png") as file:
-            file.write(draw_tradeoff(tradeoff, gaps))
-        write_json(output / "tradeoff.json", tradeoff.summary(gaps) | {"model": model, "images": [*courses]})
+        summary = tradeoff.summary(gaps) | {"model": model, "images": [*courses]}
+        destination.write(
+            {"tradeoff.png": draw_tradeoff(tradeoff, gaps), "tradeoff.json": json_bytes(summary)}
+        )
         say(f"{'Iterations to a gap of':>22}" + "".join(f"{gap:>8g}" for gap in gaps))
         for epsilon, *needed in zip(epsilons, *map(tradeoff.iterations_to, gaps), strict=True):
             say(f"{f'epsilon {epsilon:g}':>22}" + "".join(f"{count or '-':>8}" for count in needed))

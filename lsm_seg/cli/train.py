@@ -1,12 +1,15 @@
 """`lsm-seg train`."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
 
 from lsm_seg._base.errors import InputError
+from lsm_seg.cli.batches import force_option
 from lsm_seg.cli.options import FILE, FOLDER, threads_option
-from lsm_seg.cli.scoring import data_option
+from lsm_seg.cli.scoring import data_option, plan_files
 
 
 @click.command()
@@ -53,6 +56,7 @@ from lsm_seg.cli.scoring import data_option
 @click.option(
     "--backbone", metavar="NAME|DIR", help="The network under dinov2.  [default: facebook/dinov2-small]"
 )
+@force_option
 @threads_option
 def command(
     kind: str,
@@ -67,6 +71,7 @@ def command(
     size: int,
     seed: int,
     backbone: str | None,
+    force: bool,
 ) -> None:
     """Fit a unary model to MSRC-21 or to your own labelled images, and calibrate it.
 
@@ -78,11 +83,10 @@ def command(
     """
     from lsm_seg.arrays.classes import parse_code
     from lsm_seg.batch.inputs import find_images
-    from lsm_seg.batch.outputs import prepare_folder
     from lsm_seg.datasets.known_classes import given_classes
     from lsm_seg.datasets.labelled import select_images
     from lsm_seg.datasets.msrc import MSRC_CLASSES, MSRC_LICENCE
-    from lsm_seg.unaries.model_file import is_unary_model, save_unary_model
+    from lsm_seg.unaries.model_file import save_unary_model
     from lsm_seg.unaries.training import train_unary_model
     from lsm_seg.unaries.training_set import (
         absent_classes,
@@ -92,9 +96,6 @@ def command(
         read_examples,
     )
 
-    if output.exists() and not is_unary_model(output):
-        raise InputError(f"{output} exists and is not a unary model; choose another name")
-    prepare_folder(output.parent)
     if backbone and kind != "dinov2":
         raise InputError("--backbone is for dinov2: run `lsm-seg train dinov2`")
     void = tuple(map(parse_code, ignore))
@@ -104,6 +105,8 @@ def command(
     samples = [sample for sample in dataset.samples if sample not in held]
     if not samples:
         raise InputError(f"every image is in {validation}, which leaves none to train on")
+    read = replace(dataset, samples=(*samples, *held))
+    destination = plan_files(output.parent, output.name, [output.name], read, [], force)
     check_complete([*samples, *held], find_images([images] if images and not split else []))
 
     if class_file or not images:
@@ -122,7 +125,7 @@ def command(
     trained = train_unary_model(
         kind, examples, calibration, classes, seed=seed, backbone=backbone, licence=licence
     )
-    save_unary_model(trained.model, output)
+    destination.write({output.name: partial(save_unary_model, trained.model)})
     if calibration:
         click.echo(
             f"On {len(calibration)} held-out images: accuracy {trained.accuracy:.1%}, "

@@ -53,6 +53,7 @@ _USUAL_TRIALS, _USUAL_SECONDS = 60, 240
 @scoring.dataset_options("validation")
 @options.several_input_options
 @options.solver_options
+@batches.force_option
 @options.threads_option
 @options.scheduler_option
 def command(
@@ -67,6 +68,7 @@ def command(
     dataset: "Dataset",
     inputs: tuple["Inputs", ...],
     solving: dict[str, Any],
+    force: bool,
     scheduler: str | None,
 ) -> None:
     """Fit a model's continuous parameters to labelled images, and write it as tuned.yaml.
@@ -83,7 +85,7 @@ def command(
     from lsm_seg.evaluation.bench import Bench
     from lsm_seg.evaluation.objective import Objective
     from lsm_seg.fitting import tuning
-    from lsm_seg.io.writing import write_json
+    from lsm_seg.io.writing import json_bytes
     from lsm_seg.models import DEFAULT_MODEL
     from lsm_seg.pipeline.recipes import load_recipe
     from lsm_seg.report.gains import tuning_text
@@ -97,6 +99,7 @@ def command(
     widths = [objective.width for objective in objectives if objective.width is not None]
     for each in inputs:
         batches.announce_unary(each.unary, len(dataset.samples))
+    destination = scoring.plan_files(output, "tuning", ["tuned.yaml", "tuning.json"], dataset, inputs, force)
     benches = [
         Bench(dataset, each, output, widths=widths, solving=solving, scheduler=scheduler, ranked=False)
         for each in inputs
@@ -104,9 +107,9 @@ def command(
     deadline = None if seconds is None else began + seconds
     found = tuning.tune(benches, start, ranges, objectives, holdout=holdout, trials=trials, deadline=deadline)
     origin = f"Tuned by lsm-seg tune for {' and '.join(map(str, objectives))} in {len(found.trials)} trials"
-    scoring.write_model(output / "tuned.yaml", found.recipe, origin, benches)
+    tuned = scoring.model_text(found.recipe, origin, benches)
     summary = tuning.summarise_tuning(benches, start, found, objectives)
-    write_json(output / "tuning.json", summary)
+    destination.write({"tuned.yaml": tuned, "tuning.json": json_bytes(summary)})
     click.echo("\n".join([*map(data_line, summary["data"]), "", tuning_text(summary), ""]))
     for warning in dict.fromkeys(line for data in summary["data"] for line in data_warnings(data)):
         click.echo(warning, err=True)

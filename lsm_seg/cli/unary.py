@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lsm_seg.cli import options
-from lsm_seg.cli.batches import Batch, images_argument
+from lsm_seg.cli.batches import Batch, force_option, images_argument
 
 if TYPE_CHECKING:
     from lsm_seg.pipeline.sources import UnarySource
@@ -19,9 +19,10 @@ if TYPE_CHECKING:
 @options.output_option()
 @options.unary_options
 @options.spacing_option
+@force_option
 @options.threads_option
 @options.cache_options
-def command(images: Sequence[Path], output: Path, unary: "UnarySource", **settings: Any) -> None:
+def command(images: Sequence[Path], output: Path, unary: "UnarySource", force: bool, **settings: Any) -> None:
     """Write each image's class probabilities, float32 (H, W, L), as NAME.unary.npy.
 
     A model's scores go into the cache too, where `infer` finds them.
@@ -33,4 +34,4 @@ def command(images: Sequence[Path], output: Path, unary: "UnarySource", **settin
     """
     from lsm_seg.batch.single_stages import write_unary
 
-    Batch(images, output, unary).write_each(partial(write_unary, unary=unary, **settings), "unary.npy")
+    Batch(images, output, unary).write_each(partial(write_unary, unary=unary, **settings), "unary", force)

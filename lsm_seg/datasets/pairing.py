@@ -75,15 +75,15 @@ def truth_by_name(folder: Path, image_files: dict[str, Path]) -> dict[str, Path]
 
 def without_masks(images: Sequence[Path], file_for: Callable[[Path], Path]) -> list[Path]:
     """`images` less those that are another's scores. Of photo.jpg and photo.png, the JPEG is the image."""
-    paired = {}
+    pairs = set()
     for image in images:
         with suppress(InputError):  # Reported when the image is surveyed.
-            paired[image.resolve()] = file_for(image).resolve()
-    mutual = {image for image, scores in paired.items() if paired.get(scores) == image}
+            pairs.add((image.resolve(), file_for(image).resolve()))
     masks = {
         scores
-        for image, scores in paired.items()
-        if image not in mutual or (image.suffix.lower() in JPEG_SUFFIXES and scores.suffix.lower() == ".png")
+        for image, scores in pairs
+        if (scores, image) not in pairs
+        or (image.suffix.lower() in JPEG_SUFFIXES and scores.suffix.lower() == ".png")
     }
     return [image for image in images if image.resolve() not in masks]
 

@@ -3,11 +3,9 @@
 import csv
 import io
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from lsm_seg.evaluation.summary import Summary
-from lsm_seg.io.writing import write_text
 
 # A file's name, its part of the summary, and what that part's levels are.
 _SHEETS = {
@@ -17,7 +15,9 @@ _SHEETS = {
 }
 
 
-def write_spreadsheets(summary: Summary, folder: Path) -> None:
+def spreadsheets(summary: Summary) -> dict[str, str]:
+    """The text of each file, by name."""
+    texts = {}
     source = {key: summary["data"][key] for key in ("split", "truth", "unary")}
     for name, (part, levels) in _SHEETS.items():
         rows = _rows(summary[part], levels)
@@ -27,7 +27,8 @@ def write_spreadsheets(summary: Summary, folder: Path) -> None:
         )
         writer.writeheader()
         writer.writerows({key: _as_text(value) for key, value in (row | source).items()} for row in rows)
-        write_text(folder / name, text.getvalue())
+        texts[name] = text.getvalue()
+    return texts
 
 
 def _rows(tree: Mapping[str, Any], levels: tuple[str, ...]) -> list[dict[str, Any]]:

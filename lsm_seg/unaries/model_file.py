@@ -6,11 +6,10 @@ import io
 import json
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from lsm_seg._base.atomic import atomic_write
 from lsm_seg._base.errors import InputError
 from lsm_seg.arrays.classes import Classes
 from lsm_seg.io.reading import reading
@@ -63,7 +62,7 @@ def load_unary_model(name_or_path: str | Path, backbone: str | Path | None = Non
         )
 
 
-def save_unary_model(model: UnaryModel, path: Path) -> None:
+def save_unary_model(model: UnaryModel, file: BinaryIO) -> None:
     header = {
         "version": FORMAT_VERSION,
         "kind": model.kind,
@@ -76,8 +75,7 @@ def save_unary_model(model: UnaryModel, path: Path) -> None:
     }
     arrays: dict[str, Any] = {_HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8)}
     arrays.update(model.scorer.arrays())
-    with atomic_write(path) as file:
-        np.savez(file, **arrays)
+    np.savez(file, **arrays)
 
 
 def _scorer(kind: str, arrays: dict[str, np.ndarray], backbone: str | Path | None) -> Scorer:

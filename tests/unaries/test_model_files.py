@@ -26,7 +26,8 @@ def rewritten(path, header=None, **changes):
 
 def test_a_saved_model_scores_as_before_under_any_name(tmp_path):
     model, image = load_unary_model("texton"), landscape(0)[0]
-    save_unary_model(model, tmp_path / "my.model")
+    with (tmp_path / "my.model").open("wb") as file:
+        save_unary_model(model, file)
     copy = load_unary_model(tmp_path / "my.model")
     assert np.array_equal(copy.probabilities(image), model.probabilities(image))
     assert (copy.classes, copy.trained_on, copy.notice) == (model.classes, model.trained_on, model.notice)
