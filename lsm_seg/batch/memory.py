@@ -10,11 +10,11 @@ import psutil
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import byte_size, dimensions
 from lsm_seg.arrays.decoded import Shape
+from lsm_seg.core.solvers.precision import precision_for
 from lsm_seg.models import Recipe
 
 _PROCESS_BYTES = 3e8
 _FEATURE_BYTES = 24  # For each pixel and channel, while the image is scaled and its layers are found.
-_SINGLE_PRECISION_TOL = 5e-4  # Below about this, solvers work in double precision.
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -39,7 +39,7 @@ def estimate(
     parts = layers + len(shape) * (recipe.gamma > 0)
     # Soft-move holds each part's share and their total, and the momentum of all these.
     arrays = 8 if solver.startswith("frank-wolfe") else 5 + 2 * parts
-    number_bytes = 4 if tol >= _SINGLE_PRECISION_TOL and recipe.epsilon else 8
+    number_bytes = precision_for(math.prod(shape), classes, parts, recipe.epsilon, tol).itemsize
     solving = number_bytes * classes * arrays + 16 * parts + 18 + 4 * channels
     return _PROCESS_BYTES + math.prod(shape) * max(solving, _FEATURE_BYTES * channels)
 
