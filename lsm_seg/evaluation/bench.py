@@ -14,12 +14,12 @@ from lsm_seg._base.jobs import run_jobs
 from lsm_seg._base.messages import dimensions, one_line
 from lsm_seg._base.threads import use_threads
 from lsm_seg.arrays.classes import Classes
+from lsm_seg.arrays.masks import BINARY_CLASSES
 from lsm_seg.baselines.settings import check_baseline
 from lsm_seg.core.solvers.result import Result
 from lsm_seg.datasets.labelled import Dataset, Sample
 from lsm_seg.evaluation.ledger import LEDGER_FORMAT, Ledger, pack
 from lsm_seg.evaluation.tally import Scorer, Tally
-from lsm_seg.evaluation.trimap import trimap_rings
 from lsm_seg.models import Recipe
 from lsm_seg.pipeline.inputs import Inputs
 from lsm_seg.pipeline.recipes import recipe_key
@@ -45,7 +45,9 @@ class Procedure:
             raise InputError(
                 f"{sample.truth}: is {dimensions(truth.shape)}, but its image is {dimensions(scene.shape)}"
             )
-        if scene.classes.names != self.score_names:
+        names = {scene.classes.names, self.score_names}
+        # An empty mask cannot say whether the others are 0 and 1 or black and white.
+        if len(names) > 1 and names != {("0", "1"), BINARY_CLASSES.names}:
             raise InputError("its scores have other classes than the first image's; name them with --classes")
         return replace(scene, scores=replace(scene.scores, classes=self.classes)), truth
 
@@ -66,7 +68,8 @@ class Procedure:
     def __call__(self, job: tuple[Sample, dict[str, Recipe]]) -> dict[str, bytes]:
         sample, recipes = job
         scene, truth = self.read(sample)
-        scorer = Scorer(truth, trimap_rings(truth, self.widths), len(self.widths) + 1, len(self.classes))
+        given = scene.scores.best_labels() if self.ranked else None
+        scorer = Scorer(truth, self.widths, len(self.classes), given)
         packed = {}
         for key, (result, seconds) in zip(recipes, self.solve(scene, recipes.values()), strict=True):
             tally = scorer.tally(result.labels, result.marginals, ranked=self.ranked)

@@ -18,13 +18,13 @@ LEDGER_FORMAT = 1
 
 def pack(tally: Tally) -> bytes:
     content = io.BytesIO()
-    np.savez_compressed(content, **{name: value for name, value in vars(tally).items() if value is not None})
+    np.savez_compressed(content, **tally.arrays())
     return content.getvalue()
 
 
 def _unpack(packed: bytes) -> Tally:
     with np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
-        return Tally(**{name: value if value.ndim else value.item() for name, value in arrays.items()})
+        return Tally.of(arrays)
 
 
 class Ledger:

@@ -10,7 +10,8 @@ from lsm_seg.evaluation.roc import roc_curve
 from lsm_seg.evaluation.tally import Tally
 
 METRICS = ("accuracy", "class_accuracy", "miou", "auc", "kl", "ece")
-LOWER_IS_BETTER = ("kl", "ece")
+SHAPE_METRICS = ("boundary_iou", "objects_lost")  # Of whole images: no trimap has its own.
+LOWER_IS_BETTER = ("kl", "ece", "objects_lost")
 NEED_MARGINALS = ("auc", "kl", "ece")
 
 
@@ -27,7 +28,10 @@ class Pool:
         support, _, right = self._counts
         if name == "accuracy":
             return float(right.sum() / support.sum())
-        if name in ("class_accuracy", "miou", "auc"):
+        if name == "objects_lost":
+            had, lost = self._whole("objects", 2).sum(axis=1)
+            return float(lost / had) if had > 0 else None
+        if name in ("class_accuracy", "miou", "auc", "boundary_iou"):
             by_class = self.by_class(name)
             return None if np.isnan(by_class).all() else float(np.nanmean(by_class))
         if self.calibration is None:
@@ -39,8 +43,11 @@ class Pool:
         return float(np.abs(self.calibration[1] - self.calibration[2]).sum() / self.pixels)
 
     def by_class(self, name: str) -> np.ndarray:
-        """What "class_accuracy", "miou" or "auc" averages; NaN for a class that the truth lacks."""
-        support, predicted, right = self._counts
+        """What a metric averages, or the input's IoU for "input_iou". NaN where the truth lacks a class."""
+        support, predicted, right = self._whole("input_counts", 3) if name == "input_iou" else self._counts
+        if name == "boundary_iou":
+            both, either = self._whole("rims", 2)
+            return both / np.where(support > 0, either, np.nan)
         if name == "auc":
             return np.array([self._curves.get(label, [np.nan])[0] for label in range(len(support))])
         total = support if name == "class_accuracy" else support + predicted - right
@@ -65,6 +72,13 @@ class Pool:
 
     def _sum(self, field: str) -> np.ndarray:
         return np.sum([getattr(tally, field)[: self.rings].sum(axis=0) for tally in self.tallies], axis=0)
+
+    def _whole(self, field: str, rows: int) -> np.ndarray:
+        """A field that has no rings, summed. It is NaN unless every tally has it."""
+        values = [getattr(tally, field) for tally in self.tallies]
+        if any(value is None for value in values):
+            return np.full((rows, self._counts.shape[1]), np.nan)
+        return np.sum(values, axis=0)
 
     @cached_property
     def _curves(self) -> dict[int, tuple[float, np.ndarray]]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from lsm_seg import __version__
 from lsm_seg.evaluation.bench import Bench
-from lsm_seg.evaluation.metrics import METRICS, Pool
+from lsm_seg.evaluation.metrics import METRICS, SHAPE_METRICS, Pool
 from lsm_seg.evaluation.tally import Tally
 from lsm_seg.evaluation.trimap import band_names
 from lsm_seg.models import Recipe
@@ -15,6 +15,7 @@ from lsm_seg.models import Recipe
 SUMMARY_FORMAT = 1
 # ECE has no sign. Beside the accuracy, the confidence tells which way a model errs.
 _REPORTED = (*METRICS, "confidence")
+_LEAST_LOSS = 1e-4  # of IoU: the last digit that the tables show
 Summary = dict[str, Any]
 Pools = dict[str, dict[str, Pool]]  # By model, then by band.
 
@@ -49,9 +50,10 @@ def summarise(bench: Bench, recipes: Mapping[str, Recipe], pools: Pools) -> Summ
         "settings": {model: recipe.settings() for model, recipe in recipes.items()},
         "models": {model: _by_band(bands) for model, bands in pools.items()},
         "classes": {
-            model: {band: _by_class(pool, bench.classes.names) for band, pool in bands.items()}
+            model: {band: _by_class(pool, bench.classes.names, band) for band, pool in bands.items()}
             for model, bands in pools.items()
         },
+        "worse": {model: _worse(bands["all"], bench.classes.names) for model, bands in pools.items()},
         "images": {
             model: {
                 name: _by_band(band_pools([tally], bench.widths), ("accuracy", "kl"))
@@ -70,17 +72,27 @@ def _by_band(bands: Mapping[str, Pool], in_trimaps: Sequence[str] = _REPORTED) -
         "stopped_short": sum(tally.stopped_short for tally in whole.tallies),
     }
     trimaps = {band: pool_figures(pool, in_trimaps) for band, pool in bands.items() if band != "all"}
-    return {"all": pool_figures(whole, _REPORTED) | effort, **trimaps}
+    return {"all": pool_figures(whole, (*_REPORTED, *SHAPE_METRICS)) | effort, **trimaps}
 
 
 def pool_figures(pool: Pool, metrics: Sequence[str]) -> Summary:
     return {**{metric: pool.metric(metric) for metric in metrics}, "pixels": pool.pixels}
 
 
-def _by_class(pool: Pool, names: Sequence[str]) -> Summary:
-    columns = zip(names, *map(pool.by_class, ("class_accuracy", "miou", "auc")), strict=True)
+def _by_class(pool: Pool, names: Sequence[str], band: str) -> Summary:
+    columns = {"accuracy": pool.by_class("class_accuracy"), "iou": pool.by_class("miou")}
+    others = ("auc", "boundary_iou", "input_iou") if band == "all" else ("auc",)
+    columns |= {key: pool.by_class(key) for key in others}
     return {
-        name: {"accuracy": accuracy, "iou": iou, "auc": None if np.isnan(auc) else auc}
-        for name, accuracy, iou, auc in columns
-        if not np.isnan(accuracy)
+        name: {key: None if np.isnan(values[label]) else values[label] for key, values in columns.items()}
+        for label, name in enumerate(names)
+        if not np.isnan(columns["accuracy"][label])
     }
+
+
+def _worse(pool: Pool, names: Sequence[str]) -> list[str] | None:
+    """The classes whose IoU is below the input's, the greatest loss first."""
+    losses = pool.by_class("input_iou") - pool.by_class("miou")
+    if np.isnan(losses).all():
+        return None
+    return [names[label] for label in np.argsort(-losses) if losses[label] >= _LEAST_LOSS]

@@ -1,11 +1,15 @@
 """All that the metrics need to know of one result, in a few kilobytes."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from lsm_seg._base.compiled import kernel
 from lsm_seg.evaluation.roc import SKETCH_SIZE, sketch_ranks
+from lsm_seg.evaluation.shapes import Shapes
+from lsm_seg.evaluation.trimap import trimap_rings
 
 CALIBRATION_BINS = 15
 KL_FLOOR = 1e-8
@@ -13,7 +17,10 @@ KL_FLOOR = 1e-8
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """Sums over the pixels of each trimap ring. The last three are None for a method without marginals.
+    """Sums over the pixels of each trimap ring, and over the truth's shapes.
+
+    A method without marginals has no `log_loss`, `calibration` or `sketches`. The last three are None where
+    the input's labels were not given, as in every tally of release 0.1.0.
 
     Attributes:
         counts: (rings, 3, L): for each class its true pixels, its predicted pixels, and those that are both.
@@ -22,6 +29,8 @@ class Tally:
         log_loss: (rings,) the sum of -log w[truth].
         calibration: (rings, 3, bins): by top probability: pixels, top probabilities, right labels.
         sketches: a row of order statistics for each entry of `group_sizes` that is not zero.
+        rims, objects: (2, L), as `Shapes` counts them.
+        input_counts: (3, L): the input's own `counts`, over all rings.
     """
 
     counts: np.ndarray
@@ -30,6 +39,19 @@ class Tally:
     log_loss: np.ndarray | None = None
     calibration: np.ndarray | None = None
     sketches: np.ndarray | None = None
+    rims: np.ndarray | None = None
+    objects: np.ndarray | None = None
+    input_counts: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, np.ndarray]) -> "Tally":
+        fields: dict[str, Any] = {
+            name: value if value.ndim else value.item() for name, value in arrays.items()
+        }
+        return cls(**fields)
+
+    def arrays(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
 
     @property
     def group_sizes(self) -> np.ndarray:
@@ -39,24 +61,38 @@ class Tally:
 
 
 class Scorer:
-    """Tallies any number of results against one truth, whose `rings` come from `trimap_rings`."""
+    """Tallies any number of results against one truth, in the trimaps of the rising `widths`.
 
-    def __init__(self, truth: np.ndarray, rings: np.ndarray, ring_count: int, label_count: int) -> None:
+    `given` holds the input's labels, or VOID where it had none. Without it, shapes are not scored.
+    """
+
+    def __init__(
+        self, truth: np.ndarray, widths: Sequence[int], label_count: int, given: np.ndarray | None = None
+    ) -> None:
+        self._shape = (len(widths) + 1, label_count)
+        rings = trimap_rings(truth, widths).ravel().astype(np.int64)
         scored = np.flatnonzero(rings >= 0)
-        self._pixels = scored[np.lexsort((truth.ravel()[scored], rings.ravel()[scored]))]
+        groups = (rings * label_count + truth.ravel())[scored]
+        # Narrow integers sort in linear time.
+        groups = groups.astype(np.min_scalar_type(self._shape[0] * label_count))
+        self._pixels = scored[np.argsort(groups, kind="stable")]
         self._truth = truth.ravel()[self._pixels].astype(np.int64)
-        self._rings = rings.ravel()[self._pixels].astype(np.int64)
-        self._shape = (ring_count, label_count)
+        self._rings = rings[self._pixels]
         self._support = self._count(self._truth)
+        self._shapes = self._input_counts = None
+        if given is not None:
+            self._shapes = Shapes(truth, given, label_count)
+            # The first class wins a tie, as it does for the model `unary`.
+            self._input_counts = self._counts(np.maximum(given.ravel()[self._pixels], 0)).sum(axis=0)
 
     def tally(self, labels: np.ndarray, marginals: np.ndarray | None, *, ranked: bool = True) -> Tally:
         """Without `ranked` there are no sketches, hence no AUC, and the work is a third."""
         predicted = labels.ravel()[self._pixels].astype(np.int64)
-        counts = np.stack(
-            [self._support, self._count(predicted), self._count(predicted, predicted == self._truth)], 1
-        )
+        tally = Tally(self._counts(predicted), input_counts=self._input_counts)
+        if self._shapes:
+            tally = replace(tally, rims=self._shapes.rims(labels), objects=self._shapes.objects(labels))
         if marginals is None:
-            return Tally(counts)
+            return tally
         ring_count, label_count = self._shape
         log_loss, calibration = np.zeros(ring_count), np.zeros((ring_count, 3, CALIBRATION_BINS))
         by_class = np.empty((label_count, len(self._pixels) if ranked else 0), np.float32)
@@ -65,7 +101,11 @@ class Scorer:
             flat, self._pixels, self._truth, predicted, self._rings, log_loss, calibration, by_class
         )
         sketches = self._sketch(by_class) if ranked else None
-        return Tally(counts, log_loss=log_loss, calibration=calibration, sketches=sketches)
+        return replace(tally, log_loss=log_loss, calibration=calibration, sketches=sketches)
+
+    def _counts(self, predicted: np.ndarray) -> np.ndarray:
+        right = self._count(predicted, predicted == self._truth)
+        return np.stack([self._support, self._count(predicted), right], axis=1)
 
     def _count(self, labels: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         ring_count, label_count = self._shape

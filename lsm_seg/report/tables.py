@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from lsm_seg.evaluation.metrics import LOWER_IS_BETTER, METRICS
+from lsm_seg.evaluation.metrics import LOWER_IS_BETTER, METRICS, SHAPE_METRICS
 from lsm_seg.evaluation.summary import Summary
 
 ABSENT = "–"
@@ -15,8 +15,11 @@ HEADINGS = {
     "auc": "AUC",
     "kl": "KL",
     "ece": "ECE",
+    "boundary_iou": "Boundary IoU %",
+    "objects_lost": "Objects lost %",
     "seconds": "Seconds",
 }
+_MOST_WORSE_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ def overall_table(summary: Summary) -> Table:
     models = summary["models"]
     columns = {
         HEADINGS[key]: (key, [bands["all"][key] for bands in models.values()])
-        for key in (*METRICS, "seconds")
+        for key in (*METRICS, *SHAPE_METRICS, "seconds")
     }
     return _ranked("All scored pixels", columns, models)
 
@@ -92,12 +95,13 @@ def class_table(summary: Summary) -> Table:
             name,
             *(
                 " / ".join(figure("miou", classes[name][key]) for key in ("accuracy", "iou"))
-                for classes in by_model.values()
+                + " ↓" * (name in (summary["worse"][model] or ()))
+                for model, classes in by_model.items()
             ),
         ]
         for name in next(iter(by_model.values()))
     ]
-    return Table("Accuracy / IoU by class, %", ["Class", *by_model], rows)
+    return Table("Accuracy / IoU by class, %; ↓ marks an IoU below the input's", ["Class", *by_model], rows)
 
 
 def fold_tables(summary: Summary) -> list[Table]:
@@ -162,12 +166,26 @@ def data_warnings(data: Summary) -> list[str]:
     ]
 
 
+def _worse_note(summary: Summary, model: str) -> str:
+    worse, classes = summary["worse"][model], summary["classes"][model]["all"]
+    named = [
+        f"{name} from {figure('miou', classes[name]['input_iou'])} to {figure('miou', classes[name]['iou'])}"
+        for name in worse[:_MOST_WORSE_NAMED]
+    ]
+    rest = f" and {len(worse) - len(named)} more" if len(worse) > len(named) else ""
+    return (
+        f"{model} is worse than the input in {len(worse)} of {len(classes)} classes, by IoU %: "
+        f"{', '.join(named)}{rest}."
+    )
+
+
 def notes(summary: Summary) -> list[str]:
     lines = [
         f"{model} stopped short of its tolerance on {bands['all']['stopped_short']} images."
         for model, bands in summary["models"].items()
         if bands["all"]["stopped_short"]
     ]
+    lines += [_worse_note(summary, model) for model, worse in summary["worse"].items() if worse]
     for model, selection in summary.get("cv", {}).get("models", {}).items():
         edges = [
             f"{key} {selection['winner'][key]:g} is the {end} tried"

@@ -34,7 +34,7 @@ def scene(seed, kind="smooth"):
 
 
 def tally(truth, labels, marginals):
-    return Scorer(truth, trimap_rings(truth, WIDTHS), len(WIDTHS) + 1, 5).tally(labels, marginals)
+    return Scorer(truth, WIDTHS, 5).tally(labels, marginals)
 
 
 @pytest.mark.parametrize("seed", range(3))

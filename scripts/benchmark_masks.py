@@ -1,0 +1,129 @@
+"""Score our models beside the input, the guided filter and the dense CRF on rough masks, as evaluate would.
+
+DATA holds SET/PART/{images,truth,rough/KIND}, as docs/results.md describes. Each row's results are kept in a
+folder of its own in WORK, so a second run solves only what is new. Delete that folder to redo a row.
+"""
+
+from pathlib import Path
+
+import click
+import cv2
+import numpy as np
+import yaml
+from mask_cases import EXACT, SETS, dense_crf_method, find_cases, guided_filter_method, model_method
+from mask_peers import HEADER, choose_settings
+from mask_tables import INPUT, TUNED, case_table, tables
+from tempering import best_temperature, tempered_kl
+from tqdm import tqdm
+
+from lsm_seg.evaluation.metrics import Pool
+from lsm_seg.io.writing import write_json, write_text
+
+ROWS = f"{INPUT},guided-filter,dense-crf,{TUNED},refine,guided,auto"
+SETTINGS = Path(__file__).parents[1] / "configs" / "benchmark-masks.yaml"
+
+
+def method_for(row, model, case, settings):
+    if row == INPUT:
+        return model_method(row, "unary", peer=True)
+    if row == "guided-filter":
+        return guided_filter_method(settings[row])
+    if row == "dense-crf":
+        return dense_crf_method(settings[row])
+    if row == TUNED:  # For an exact mask, tuning would switch it off.
+        return None if case.kind == EXACT else dense_crf_method(settings[row][str(case)])
+    return model_method(row, model)
+
+
+def measure(case, methods, samples):
+    """Image by image, so that each is read once."""
+    by_image = [
+        [case.measure(method, sample) for method in methods.values()]
+        for sample in tqdm(samples, str(case), leave=False, disable=None)
+    ]
+    return dict(zip(methods, zip(*by_image, strict=True), strict=True))
+
+
+def overlap(tallies, metric, binary):
+    """The foreground's, averaged over images; or pooled, and averaged over classes."""
+    if binary:
+        return float(np.nanmean([Pool([tally]).by_class(metric)[1] for tally in tallies]))
+    return Pool(tallies).metric(metric)
+
+
+def figures(case, samples, measured, given, validation):
+    tallies, binary = [each.tally for each in measured], SETS[case.set].classes == 2
+    changes = [
+        overlap([own.tally], "miou", binary) - overlap([other.tally], "miou", binary)
+        for own, other in zip(measured, given, strict=True)
+    ]
+    had, lost = np.sum([tally.objects[:, int(binary) :] for tally in tallies], axis=(0, 2)).tolist()
+    found = {
+        "iou": overlap(tallies, "miou", binary),
+        "boundary_iou": overlap(tallies, "boundary_iou", binary),
+        "band": Pool(tallies, 1).metric("accuracy"),
+        "kl": Pool(tallies).metric("kl"),
+        "objects_lost": lost / max(had, 1),
+        "worst_change": float(np.nanmin(changes)),
+        "worst_image": samples[np.nanargmin(changes)].name,
+        "seconds": float(np.median([tally.seconds for tally in tallies])),
+    }
+    if validation:
+        temperature = best_temperature([each.losses for each in validation])
+        tempered = float(tempered_kl([each.losses for each in measured], temperature))
+        found |= {"temperature": temperature, "tempered_kl": tempered}
+    return found
+
+
+def score_case(case, models, settings, part, limit):
+    methods = {row: method for row in models if (method := method_for(row, models[row], case, settings))}
+    samples = case.samples(part, limit)
+    measured = measure(case, methods, samples)
+    validation = {} if case.kind == EXACT else measure(case, methods, case.searched(limit and 2 * limit)[::2])
+    return {
+        row: figures(case, samples, measured[row], measured[INPUT], validation.get(row)) for row in methods
+    }
+
+
+@click.command(help=__doc__)
+@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("work", type=click.Path(file_okay=False, path_type=Path), default="out/masks")
+@click.option("--rows", default=ROWS, show_default=True, help="Peers and presets. The input always is one.")
+@click.option(
+    "--model",
+    "extra",
+    type=(str, str),
+    multiple=True,
+    metavar="NAME FILE|YAML",
+    help="A further row, from a model file or from settings like '{gamma: 1}'. May be repeated.",
+)
+@click.option(
+    "--cases", default="", help="Sets, kinds or cases, like davis,exact,sod/amulet.  [default: all]"
+)
+@click.option("--part", type=click.Choice(["test", "validation"]), default="test", show_default=True)
+@click.option(
+    "--limit", type=click.IntRange(min=1), help="At most this many images of a case, evenly spread."
+)
+@click.option("--settings", type=click.Path(path_type=Path), default=SETTINGS, help="The peers' settings.")
+@click.option("--tune", is_flag=True, help="First choose those on validation, and write them.")
+@click.option("--every-figure", is_flag=True, help="Also print a table for each case.")
+def benchmark(data, work, rows, extra, cases, part, limit, settings, tune, every_figure):
+    cv2.setNumThreads(1)
+    wanted = set(cases.split(","))
+    cases = [case for case in find_cases(data, work) if wanted & {"", case.set, case.kind, str(case)}]
+    if not cases:
+        raise click.ClickException(f"{data} holds no such case; the sets are {', '.join(SETS)}")
+    if tune:
+        chosen = choose_settings([case for case in cases if case.kind != EXACT], limit)
+        write_text(settings, HEADER + yaml.safe_dump(chosen, sort_keys=False, default_flow_style=None))
+    peers = yaml.safe_load(settings.read_bytes())
+    models = {row: row for row in (INPUT, *filter(None, rows.split(",")))}
+    models |= {name: yaml.safe_load(model) if model.startswith("{") else model for name, model in extra}
+    results = {str(case): score_case(case, models, peers, part, limit) for case in cases}
+    write_json(work / f"{part}.json", {"version": 1, "limit": limit, "cases": results})
+    details = [case_table(case, found) for case, found in results.items() if every_figure]
+    click.echo("\n\n".join(table.markdown() for table in [*details, *tables(results)]))
+
+
+if __name__ == "__main__":
+    benchmark()
