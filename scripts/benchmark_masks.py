@@ -17,7 +17,7 @@ from tempering import best_temperature, tempered_kl
 from tqdm import tqdm
 
 from lsm_seg.evaluation.metrics import Pool
-from lsm_seg.io.writing import write_json, write_text
+from lsm_seg.io.writing import json_bytes, write_text
 
 ROWS = f"{INPUT},guided-filter,dense-crf,{TUNED},refine,guided,auto"
 SETTINGS = Path(__file__).parents[1] / "configs" / "benchmark-masks.yaml"
@@ -120,7 +120,7 @@ def benchmark(data, work, rows, extra, cases, part, limit, settings, tune, every
     models = {row: row for row in (INPUT, *filter(None, rows.split(",")))}
     models |= {name: yaml.safe_load(model) if model.startswith("{") else model for name, model in extra}
     results = {str(case): score_case(case, models, peers, part, limit) for case in cases}
-    write_json(work / f"{part}.json", {"version": 1, "limit": limit, "cases": results})
+    (work / f"{part}.json").write_bytes(json_bytes({"version": 1, "limit": limit, "cases": results}))
     details = [case_table(case, found) for case, found in results.items() if every_figure]
     click.echo("\n\n".join(table.markdown() for table in [*details, *tables(results)]))
 

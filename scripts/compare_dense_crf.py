@@ -13,8 +13,7 @@ from sys import stderr
 
 import click
 import numpy as np
-from scipy.interpolate import CubicSpline
-from scipy.special import logsumexp
+from tempering import best_temperature, log_loss, losses_by_temperature
 
 import lsm_seg
 from lsm_seg._base.cache import StageCache
@@ -25,7 +24,7 @@ from lsm_seg.datasets.labelled import select_images
 from lsm_seg.datasets.msrc import data_folder
 from lsm_seg.evaluation.bench import Bench
 from lsm_seg.evaluation.objective import bootstrap_interval
-from lsm_seg.evaluation.tally import CALIBRATION_BINS, KL_FLOOR
+from lsm_seg.evaluation.tally import CALIBRATION_BINS
 from lsm_seg.evaluation.trimap import trimap_rings
 from lsm_seg.io.writing import write_text
 from lsm_seg.pipeline.inputs import Inputs
@@ -35,25 +34,11 @@ from lsm_seg.report.tables import ABSENT, Table
 
 BAND = 5
 SCORES, CRF = "scores alone", "dense CRF"
-TEMPERATURES = np.geomspace(0.25, 64, 17)
 TIMED_IMAGES = 10
 # Entropy is binned by a float32's exponent and first five bits, so that tiny values still rank.
 ENTROPY_SHIFT = 18
 ENTROPY_BINS = 130 << 5
 PERCENT = ("Accuracy %", "Band accuracy %", "Surest 90 %, accuracy %")
-
-
-def log_loss(marginals, truth, temperature):
-    """Of each pixel, once its marginals are raised to 1 / temperature and renormalised."""
-    logits = np.log(np.maximum(marginals, np.finfo(np.float32).tiny)) / np.float32(temperature)
-    losses = logsumexp(logits, axis=1) - logits[np.arange(len(truth)), truth]
-    return np.minimum(losses, -np.log(KL_FLOOR)).astype(float)
-
-
-def losses_by_temperature(result, truth):
-    """The number of pixels, of which every seventh is enough, and their loss at each of TEMPERATURES."""
-    marginals, truth = result.marginals[truth >= 0][::7], truth[truth >= 0][::7]
-    return np.array([len(truth), *(log_loss(marginals, truth, each).sum() for each in TEMPERATURES)])
 
 
 def pixel_sums(result, truth, temperature):
@@ -119,13 +104,6 @@ def measure_all(bench, recipes, output, measure, settings=None):
     return dict(zip(recipes, np.stack([outcome.value for outcome in outcomes], axis=1), strict=True))
 
 
-def best_temperature(losses):
-    fine = np.geomspace(TEMPERATURES[0], TEMPERATURES[-1], 1000)
-    return round(
-        float(fine[CubicSpline(np.log(TEMPERATURES), losses.sum(axis=0)[1:])(np.log(fine)).argmin()]), 3
-    )
-
-
 def median_seconds(bench, models):
     """From an image and its probabilities to a result: warm, on --threads cores, with no cache."""
     seconds = {name: [] for name in models}
@@ -166,26 +144,6 @@ def difference_rows(sums, pairs):
     return [[heading, *(cell(pair, heading) for pair in pairs)] for heading in figures(sums[CRF].sum(axis=0))]
 
 
-def target_rows(pooled):
-    """What is asked of the default model and of the others, and whether the pooled figures reach it."""
-    scores, crf, ours, *_ = pooled.values()
-    targets = {}
-    for heading in ("Accuracy %", "Band accuracy %"):
-        targets[f"{heading[:-2]}: at least the dense CRF's"] = ours[heading] >= crf[heading]
-    targets["Band accuracy: 2 points above it (aim)"] = ours["Band accuracy %"] >= crf["Band accuracy %"] + 2
-    for heading in ("KL", "Band KL"):
-        targets[f"{heading}: 35 % below the dense CRF's"] = ours[heading] <= 0.65 * crf[heading]
-        targets[f"{heading}: below the scores' own"] = ours[heading] < scores[heading]
-    for heading in ("KL, tempered", "Band KL, tempered"):
-        rival = min(crf[heading], scores[heading])
-        targets[f"{heading}: no worse than either"] = ours[heading] <= rival
-        targets[f"{heading}: 15 % below both (aim)"] = ours[heading] <= 0.85 * rival
-    for name in list(pooled)[3:]:
-        behind = ours["Band accuracy %"] - pooled[name]["Band accuracy %"]
-        targets[f"`{name}`: within 1 point of it in the band"] = behind <= 1
-    return {target: "reached" if reached else "**missed**" for target, reached in targets.items()}
-
-
 def textonboost_table(data, folder, models, output):
     """Accuracy and KL on whichever images the folder has real TextonBoost scores for."""
     split = output / "textonboost.txt"
@@ -223,9 +181,9 @@ def tuned_dense_crf(data, unary, trials, limit, output):
     "--model",
     "ours",
     multiple=True,
-    default=["refine", "fast"],
+    default=["auto", "refine", "fast"],
     show_default=True,
-    help="The first is held to the targets.",
+    help="The first is compared with the dense CRF, and the others with the first.",
 )
 @click.option("--trials", default=60, show_default=True, help="For the dense CRF: as many as our models had.")
 @click.option(
@@ -241,7 +199,7 @@ def tuned_dense_crf(data, unary, trials, limit, output):
 def compare(data, unaries, ours, trials, tuning_limit, split, limit, textonboost, output):
     data, output = data_folder(data), output.absolute()
     ours = {Path(model).stem: model for model in ours}
-    tables, targets = [], {}
+    tables = []
     for unary in unaries:
         crf = tuned_dense_crf(data, unary, trials, tuning_limit or limit, output)
         models = {SCORES: "unary", CRF: crf, **ours}
@@ -273,9 +231,6 @@ def compare(data, unaries, ours, trials, tuning_limit, split, limit, textonboost
         tables.append(
             Table(f"`{unary}` differences, with 95 % paired bootstrap intervals:", ["", *headings], rows)
         )
-        targets[unary] = target_rows(pooled)
-    rows = [[target, *(verdicts[target] for verdicts in targets.values())] for target in targets[unaries[0]]]
-    tables.append(Table(f"Targets for `{first}`:", ["Target", *targets], rows))
     textonboost = textonboost or data / "TextonBoost"
     if textonboost.is_dir():
         tables.append(textonboost_table(data, textonboost, {SCORES: "unary", **ours}, output))

@@ -1,4 +1,6 @@
 import json
+import runpy
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -6,6 +8,14 @@ from click.testing import CliRunner
 from lsm_seg.cli.main import main
 from lsm_seg.evaluation import bench
 from tests.evaluation.miniature import NAMES, write_miniature
+
+
+@pytest.fixture
+def load_script(monkeypatch):
+    """Gives the names in one of scripts/."""
+    scripts = Path(__file__).parents[2] / "scripts"
+    monkeypatch.syspath_prepend(scripts)
+    return lambda name: runpy.run_path(str(scripts / f"{name}.py"))
 
 
 @pytest.fixture

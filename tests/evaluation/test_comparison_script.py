@@ -1,6 +1,3 @@
-import runpy
-from pathlib import Path
-
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -11,9 +8,9 @@ from sklearn.metrics import log_loss, roc_auc_score
 from lsm_seg.core.solvers.result import Result
 
 
-@pytest.fixture(scope="module")
-def script():
-    return runpy.run_path(str(Path(__file__).parents[2] / "scripts" / "compare_dense_crf.py"))
+@pytest.fixture
+def script(load_script):
+    return load_script("compare_dense_crf")
 
 
 def test_temperature_and_uncertainty_agree_with_scipy_and_scikit_learn(script):

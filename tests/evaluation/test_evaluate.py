@@ -192,3 +192,20 @@ def test_real_textonboost_scores(run, msrc):
     assert [bands["all"]["accuracy"] for bands in images.values()] == pytest.approx(
         [0.9330, 0.9290], abs=1e-4
     )
+
+
+def test_a_class_that_got_worse_is_named_and_an_empty_mask_is_scored(run, mini):
+    Path("masks").mkdir()
+    for name in NAMES[:3]:
+        Image.fromarray(((Msrc(mini).truth(name) == 3) & (name != NAMES[0])).astype(np.uint8)).save(
+            f"masks/{name}.png"
+        )
+    Path("harsh.yaml").write_text("{gamma: 50, theta: 0}")
+    options = ["--images", mini / "Images", "--truth", "masks", "--unary", "masks"]
+    result = run("evaluate", *options, "--model", "unary,harsh.yaml")
+    assert result.summary["worse"] == {"unary": [], "harsh": ["255", "0"]}
+    assert (
+        "harsh is worse than the input in 2 of 2 classes, by IoU %: 255 from 100.00 to 0.00" in result.stdout
+    )
+    plain, harsh = (bands["all"] for bands in result.summary["models"].values())
+    assert (plain["boundary_iou"], plain["objects_lost"], harsh["objects_lost"]) == (1, 0, 2 / 5)

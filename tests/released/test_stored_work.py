@@ -99,6 +99,8 @@ def test_progress_is_resumed_and_gives_the_same_figures(name, summary):
     run(COMMANDS[name], "-o", name)
     assert progress(name) == tallies
     assert_keeps(read_json(f"{name}/{summary}.json"), then, 1e-6)
+    now = leaves(read_json(f"{name}/{summary}.json"))
+    assert all(now[path] is None for path in now if path.endswith(("boundary_iou", "objects_lost")))
 
 
 def test_the_tradeoff_is_written_as_before():
