@@ -1,7 +1,8 @@
 """From what was given to the energies that a model starts from."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +15,14 @@ class Evidence:
         energy: (*shape, L), lower is better.
         affinities: how far neighbours belong together. For each axis, an array of the image's shape but one
             shorter along it; none for a model without edges.
+        doubtful: the rising numbers of the only pixels that the model's terms cover; None for all.
+        chosen: what was judged from the input, for the record.
     """
 
     energy: np.ndarray
     affinities: Sequence[np.ndarray] = ()
+    doubtful: np.ndarray | None = None
+    chosen: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def rows(self) -> np.ndarray:

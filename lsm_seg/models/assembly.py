@@ -1,6 +1,7 @@
 """A recipe's terms, built from the public ones."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from lsm_seg.core.terms.cardinality import Cardinality
 from lsm_seg.core.terms.concave import Concave, Interpolated, Power, minority, pairs, touched
 from lsm_seg.core.terms.cut import Potts
 from lsm_seg.core.terms.protocol import Term
+from lsm_seg.evidence import Evidence
 from lsm_seg.models.label_tree import LabelTree
 from lsm_seg.models.layers import LayerCharge
+from lsm_seg.models.paths import runs_among
 from lsm_seg.models.recipe import Recipe
 from lsm_seg.superpixels.colour import colour_spread, lab_features
 from lsm_seg.superpixels.searches import Frame
@@ -21,15 +24,20 @@ def build_terms(
     recipe: Recipe,
     image: Raster,
     layers: Sequence[np.ndarray],
-    affinities: Sequence[np.ndarray],
+    evidence: Evidence,
     names: Sequence[str],
+    screened: bool = False,
 ) -> list[Term]:
-    """Every term but the unary one, for the classes `names`. Terms whose weight is 0 are left out."""
-    frame = Frame.of(image.shape, image.spacing, recipe.reference_size)
+    """Every term but the unary one, for the classes `names`. Terms whose weight is 0 are left out.
+
+    The variables are the pixels in row order or, if `screened`, only the doubtful ones.
+    """
+    frame, doubtful = Frame.of(image.shape, image.spacing, recipe.reference_size), evidence.doubtful
     charges = recipe.with_given_layers(len(layers)).charges
     features = lab_features(image.pixels) if any(charge.spread for charge in charges) else image.pixels
+    variables = doubtful if screened else slice(None)
     terms = [
-        _layer_term(layer.ravel(), charge, recipe, frame, features, names)
+        _layer_term(layer.ravel(), variables, charge, recipe, frame, features, names)
         for layer, charge in zip(layers, charges, strict=True)
         if recipe.beta * charge.weight > 0
     ]
@@ -37,8 +45,14 @@ def build_terms(
     costs = np.array([recipe.class_costs.get(name, recipe.label_cost) for name in names]) * frame.area
     if costs.any():
         terms.append(Cardinality.of_layer(np.zeros(image.shape, np.int32), touched, label_weights=costs))
-    if recipe.gamma > 0:
-        terms.append(_potts_term(potts_weights(affinities, recipe.gamma, frame), recipe.tree, names))
+    if recipe.gamma > 0 and doubtful is None:
+        weights = potts_weights(evidence.affinities, recipe.gamma, frame)
+        terms.append(Potts.on_grid(weights, *_tree_metric(recipe.tree, names)))
+    elif recipe.gamma > 0 and doubtful is not None and len(doubtful):
+        runs = [runs_among(doubtful, image.shape, along, axis) for axis, along in enumerate(evidence.affinities)]
+        members = [order if screened else doubtful[order] for order, _ in runs]
+        weights = potts_weights([along for _, along in runs], recipe.gamma, frame)
+        terms.append(Potts.on_paths(list(zip(members, weights, strict=True)), *_tree_metric(recipe.tree, names)))
     return terms
 
 
@@ -47,15 +61,16 @@ def potts_weights(affinities: Sequence[np.ndarray], gamma: float, frame: Frame) 
     return [gamma * frame.scale / step * along for along, step in zip(affinities, frame.spacing, strict=True)]
 
 
-def _potts_term(weights: Sequence[np.ndarray], tree: LabelTree | None, names: Sequence[str]) -> Term:
+def _tree_metric(tree: LabelTree | None, names: Sequence[str]) -> tuple[Any, ...]:
     if tree is None:
-        return Potts.on_grid(weights)
+        return ()
     inner = [(below, tree.length(name)) for name, below in tree.inner_nodes(names).items()]
-    return Potts.on_grid(weights, inner, [tree.length(name) for name in names])
+    return inner, [tree.length(name) for name in names]
 
 
 def _layer_term(
     regions: np.ndarray,
+    variables: Any,
     charge: LayerCharge,
     recipe: Recipe,
     frame: Frame,
@@ -75,7 +90,7 @@ def _layer_term(
     weight = recipe.beta * charge.weight
     # Counted from 1, so that the pixels in no region make a region 0 to drop.
     likeness = np.exp(-charge.spread * colour_spread(features, regions + 1)[1:]) if charge.spread else 1
-    return Cardinality.of_layer(regions, functions, weight * likeness, label_weights)
+    return Cardinality.of_layer(regions[variables], functions, weight * likeness, label_weights)
 
 
 def _refuse_unknown(given: Iterable[str], names: Sequence[str], key: str) -> None:

@@ -33,6 +33,8 @@ def read_model_file(name_or_path: str | Path) -> dict[str, Any]:
     content = read_yaml(path)
     if isinstance(content.get("tree"), str):
         content["tree"] = load_tree(content["tree"], path.parent)
+    if isinstance(content.get("network"), str):
+        content["network"] = str((path.parent / Path(content["network"]).expanduser()).absolute())
     return content
 
 

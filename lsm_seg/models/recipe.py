@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 
@@ -12,12 +12,17 @@ from lsm_seg.models.label_tree import LabelTree, load_tree
 from lsm_seg.models.layers import Alpha, Layer, LayerCharge, MeanShiftLayer, Range
 from lsm_seg.superpixels.searches import Frame, LayerSearch
 
+_CONTRAST_RANGES: dict[str, Range] = {"gamma": (0.05, 5, True), "theta": (1, 300, True)}
+
 
 class Recipe(Settings):
     """Everything that turns an image and its scores into an energy; docs/models.md explains each key."""
 
     version: Version1 = 1
     method: str = "submodular"  # The others are baselines, which add settings of their own.
+    evidence: Literal["given", "guided", "learned"] = "given"
+    network: str | None = None
+    roughness: Annotated[float, Field(ge=0, le=1000)] | None = None
     floor: Annotated[float, Field(ge=0, lt=1)] = 1e-4
     temperature: PositiveFloat = 1
     epsilon: NonNegativeFloat = 1
@@ -100,7 +105,7 @@ class Recipe(Settings):
         """
         ranges: dict[str, Range] = {"temperature": (0.4, 4, True)}
         if self.gamma > 0:
-            ranges |= {"gamma": (0.05, 5, True), "theta": (1, 300, True)}
+            ranges |= _CONTRAST_RANGES if self.evidence == "given" else {"gamma": (0.02, 1, True)}
         if any(layer.function == "power" and layer.alpha is None for layer in self.layers):
             ranges["alpha"] = (0.5, 0.95, False)
         if self.layers:

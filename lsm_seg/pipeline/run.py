@@ -3,6 +3,9 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.arrays.classes import Classes
@@ -13,11 +16,13 @@ from lsm_seg.core.solvers.result import Result
 from lsm_seg.core.terms.protocol import Term
 from lsm_seg.datasets.known_classes import known_classes
 from lsm_seg.evidence import Evidence
-from lsm_seg.evidence.contrast import contrast_affinities
+from lsm_seg.evidence.lumping import Lumping, lumping_of
 from lsm_seg.models import DEFAULT_MODEL, Recipe
 from lsm_seg.models.assembly import build_terms
+from lsm_seg.pipeline.evidence import evidence_for
 from lsm_seg.pipeline.recipes import Model, load_recipe
 from lsm_seg.pipeline.scene import Scene
+from lsm_seg.pipeline.screening import solve_screened
 
 
 def run(
@@ -35,41 +40,43 @@ def run(
     The labels are positions in `scene.classes`. Nothing is warned of: see the result's `converged`.
     """
     recipe, terms = load_recipe(model), list(terms)
-    evidence = evidence_for(scene, recipe)
     if recipe.method != "submodular":
         from lsm_seg.baselines.run import run_baseline
 
         assert isinstance(recipe, Baseline)
         if terms:
             raise InputError(f"the method {recipe.method} cannot use terms")
-        return run_baseline(
-            scene.image, evidence.energy, recipe, scene.layers(recipe), tol=tol, max_iter=max_iter
-        )
-    goal = Goal(recipe.epsilon, tol, max_iter, callback)
-    result = solve_quietly(evidence.rows, [*terms_for(scene, recipe, evidence), *terms], goal, solver)
-    assert result.marginals is not None
-    marginals = result.marginals.reshape(evidence.energy.shape)
-    nodes = recipe.tree.inner_nodes(_class_names(scene, recipe)) if recipe.tree else {}
-    return replace(
-        result,
-        labels=result.labels.reshape(scene.shape),
-        marginals=marginals,
-        node_marginals={name: marginals[..., below].sum(axis=-1) for name, below in nodes.items()},
-    )
-
-
-def evidence_for(scene: Scene, recipe: Recipe) -> Evidence:
-    """The one place that chooses what a model starts from."""
-    has_edges = recipe.gamma > 0 and recipe.method == "submodular"
-    return Evidence(
-        scene.energy(recipe), contrast_affinities(scene.image.pixels, recipe.theta) if has_edges else ()
-    )
+        energy = np.ascontiguousarray(evidence_for(scene, recipe).energy)
+        return run_baseline(scene.image, energy, recipe, scene.layers(recipe), tol=tol, max_iter=max_iter)
+    goal, names = Goal(recipe.epsilon, tol, max_iter, callback), _class_names(scene, recipe)
+    screened = recipe.evidence != "given" and not terms and not callback
+    lumping = _lumping(scene, recipe) if screened else None
+    evidence = evidence_for(scene, recipe, lumping and lumping.scores)
+    screened = screened and evidence.doubtful is not None
+    own_names = lumping.scores.classes.names if lumping else names
+    terms = build_terms(recipe, scene.image, scene.layers(recipe), evidence, own_names, screened) + terms
+    result = solve_screened(evidence, terms, goal, solver) if screened else solve_quietly(evidence.rows, terms, goal, solver)
+    assert result.marginals is not None and result.energy is not None
+    labels, marginals = result.labels.reshape(scene.shape), result.marginals.reshape(evidence.energy.shape)
+    if lumping:
+        labels, added = lumping.classes_of(labels)
+        divided = partial(lumping.divided, marginals)
+        return replace(result, labels=labels, marginals=divided, energy=result.energy + added, chosen=evidence.chosen)
+    nodes = recipe.tree.inner_nodes(names) if recipe.tree else {}
+    node_marginals = {name: marginals[..., below].sum(axis=-1) for name, below in nodes.items()}
+    return replace(result, labels=labels, marginals=marginals, node_marginals=node_marginals, chosen=evidence.chosen)
 
 
 def terms_for(scene: Scene, recipe: Recipe, evidence: Evidence) -> list[Term]:
-    return build_terms(
-        recipe, scene.image, scene.layers(recipe), evidence.affinities, _class_names(scene, recipe)
-    )
+    return build_terms(recipe, scene.image, scene.layers(recipe), evidence, _class_names(scene, recipe))
+
+
+def _lumping(scene: Scene, recipe: Recipe) -> Lumping | None:
+    """A sum of probabilities stands for its classes only at ε = 1, and only if no setting names one."""
+    named = recipe.tree or recipe.class_costs or any(layer.classes for layer in recipe.layers)
+    if named or recipe.epsilon != 1:
+        return None
+    return scene.derived(("lumping", recipe.floor), lambda: lumping_of(scene.scores, recipe.floor))
 
 
 def _class_names(scene: Scene, recipe: Recipe) -> Sequence[str]:

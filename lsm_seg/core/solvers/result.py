@@ -1,12 +1,27 @@
 """What inference returns."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 StopReason = Literal["tolerance", "max_iter", "precision", "finished"]
+
+
+class _OnDemand:
+    """A field that may be given as a function, which is called when the field is first read."""
+
+    def __get__(self, result: "Result | None", _: object = None) -> np.ndarray | None:
+        if result is None:
+            return None
+        if callable(stored := result.__dict__["marginals"]):
+            stored = result.__dict__["marginals"] = stored()
+        return stored
+
+    def __set__(self, result: "Result", value: np.ndarray | Callable[[], np.ndarray] | None) -> None:
+        result.__dict__["marginals"] = value
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +41,11 @@ class Result:
             "finished" for a method with no tolerance.
         solver: the algorithm that ran.
         node_marginals: with a label tree, the probability of each inner node, by name.
+        chosen: what a model such as `auto` judged from the input.
     """
 
     labels: np.ndarray
-    marginals: np.ndarray | None = None
+    marginals: _OnDemand = _OnDemand()  # noqa: RUF009
     upper_bound: float | None = None
     gap: float | None = None
     converged: bool | None = None
@@ -39,6 +55,7 @@ class Result:
     stop_reason: StopReason = "finished"
     solver: str = ""
     node_marginals: dict[str, np.ndarray] = field(default_factory=dict)
+    chosen: Mapping[str, Any] = field(default_factory=dict)
 
     @cached_property
     def entropy(self) -> np.ndarray | None:

@@ -1,0 +1,75 @@
+"""One class's log-odds as the image corrects them: coarse to fine, and only where they are in doubt."""
+
+from typing import NamedTuple, Protocol
+
+import cv2
+import numpy as np
+
+from lsm_seg._base.threads import map_threads
+from lsm_seg.evidence.features import sigmoid
+from lsm_seg.evidence.outlines import outline
+from lsm_seg.evidence.scales import largest_scale, shrunk, shrunk_logit
+from lsm_seg.evidence.windows import Window, cell_means, cells_with, cover, grown
+
+FULL_AFFINITY = 8.0
+_COARSER_FROM = 3.0  # pixels of roughness
+_LEFT_BY_COARSER = 1.2  # the roughness of a correction that was made at half the size
+_DOUBTFUL_SHARE = 0.06
+_REACH = 3.0  # how many times the roughness an outline may have to move
+
+
+class Correction(NamedTuple):
+    logit: np.ndarray
+    affinities: np.ndarray  # (axes, *shape), between each pixel and the next along each axis
+
+
+class Corrector(Protocol):
+    """What reads a window of a uint8 RGB picture, or of a volume. It is the same for every class."""
+
+    def correct(self, picture: np.ndarray, logit: np.ndarray, roughness: float) -> Correction: ...
+
+    def wrong(self, picture: np.ndarray, logit: np.ndarray) -> np.ndarray:
+        """How likely each pixel of a picture is to be on the wrong side, with the roughness unknown."""
+
+
+class Corrections:
+    """The corrections of one picture's classes.
+
+    Attributes:
+        affinities: the least that any class has found so far.
+    """
+
+    def __init__(self, corrector: Corrector, picture: np.ndarray) -> None:
+        self._corrector, self._pictures = corrector, [picture]
+        self.affinities = np.full((picture.ndim - 1, *picture.shape[:-1]), FULL_AFFINITY, np.float32)
+
+    def of(self, logit: np.ndarray, roughness: float, level: int = 0) -> np.ndarray:
+        if level == len(self._pictures):
+            self._pictures.append(shrunk(self._pictures[-1], 2))
+        if roughness > _COARSER_FROM and largest_scale(np.count_nonzero(logit > 0), logit.shape) >= 2:
+            logit, roughness = self._from_coarser(logit, roughness, level), _LEFT_BY_COARSER
+        picture, corrected = self._pictures[level], logit.copy()
+
+        def correct(window: Window) -> None:
+            found = self._corrector.correct(picture[window.outer], logit[window.outer], roughness)
+            corrected[window.kept] = found.logit[window.inner]
+            if not level:
+                for least, own in zip(self.affinities, found.affinities, strict=True):
+                    np.minimum(least[window.kept], own[window.inner], out=least[window.kept])
+
+        unsure = cell_means(sigmoid(-np.abs(logit))) > _DOUBTFUL_SHARE
+        doubtful = unsure | grown(cells_with(outline(logit > 0)), _REACH * roughness)
+        map_threads(correct, cover(doubtful, logit.shape))
+        return corrected
+
+    def _from_coarser(self, logit: np.ndarray, roughness: float, level: int) -> np.ndarray:
+        size = logit.shape[::-1]
+        small = shrunk_logit(logit, 2)
+        corrected = cv2.resize(self.of(small, roughness / 2, level + 1), size)
+        # Parts that are too thin to survive the shrinking were never judged.
+        unseen = np.zeros(logit.shape, bool)
+        for side, small_side in ((logit > 0, small > 0), (logit <= 0, small <= 0)):
+            near = cv2.dilate(small_side.view(np.uint8), np.ones((3, 3), np.uint8))
+            unseen |= side & (cv2.resize(near, size, interpolation=cv2.INTER_NEAREST_EXACT) == 0)
+        np.copyto(corrected, logit, where=unseen)
+        return corrected

@@ -1,0 +1,50 @@
+"""The correction without weights: the outline is trusted as far as it deserves, and the colours add to it."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from lsm_seg.evidence.colours import CELL, colour_bins, colour_evidence
+from lsm_seg.evidence.corrections import FULL_AFFINITY, Correction
+from lsm_seg.evidence.features import sigmoid
+from lsm_seg.evidence.outlines import SURE, trusted_logit
+
+_COLOUR_WEIGHT = 0.6
+_SURE_COLOUR = 1.0  # log-odds
+_EXACT_BELOW = 0.3
+
+
+class GuidedCorrector:
+    """`spacing` is the step along each axis, the shortest being 1."""
+
+    def __init__(self, spacing: Sequence[float]) -> None:
+        self._spacing = spacing
+
+    def correct(self, picture: np.ndarray, logit: np.ndarray, roughness: float) -> Correction:
+        trusted = trusted_logit(logit, roughness, self._spacing)
+        # Colours have their say where the outline's place is open, and none about an exact one.
+        say = _COLOUR_WEIGHT * min(roughness, 1) * (1 - (trusted / SURE) ** 2)
+        return Correction(trusted + say * self._colour_odds(picture, logit), _affinities(picture))
+
+    def wrong(self, picture: np.ndarray, logit: np.ndarray) -> np.ndarray:
+        """Only patches of contrary colour that touch the other side count, as an outline's errors do."""
+        odds = cv2.blur(self._colour_odds(picture, logit), (3, 3))
+        return (np.where(logit > 0, -odds, odds) > _SURE_COLOUR).astype(np.float32)
+
+    def _colour_odds(self, picture: np.ndarray, logit: np.ndarray) -> np.ndarray:
+        rows = np.ascontiguousarray(picture).reshape(-1, *picture.shape[-2:])
+        tones = cv2.cvtColor(rows, cv2.COLOR_RGB2YCrCb).reshape(picture.shape)
+        planes = max(round(CELL * self._spacing[-1] / self._spacing[0]), 1)
+        colours = colour_evidence(colour_bins(tones), sigmoid(logit), planes)
+        return colours.near + colours.far
+
+
+def _affinities(picture: np.ndarray) -> np.ndarray:
+    """A step in colour is measured against the usual one in the window, as in GrabCut."""
+    values = picture.astype(np.float32)
+    steps = np.zeros((picture.ndim - 1, *picture.shape[:-1]), np.float32)
+    for axis, along in enumerate(steps):
+        differences = np.diff(values, axis=axis, append=values.take([-1], axis))
+        np.einsum("...c,...c->...", differences, differences, out=along)
+    return FULL_AFFINITY * np.exp(steps / -(2 * steps.mean() + 1))

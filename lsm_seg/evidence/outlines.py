@@ -1,0 +1,49 @@
+"""How sure a mask can be: wholly deep inside and along the spine of a thin part, and hardly near its edge."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+SURE = 8.0  # the most log-odds that a place alone can give
+_LOG_ODDS_A_WIDTH = 2.5
+
+
+def outline(labels: np.ndarray) -> np.ndarray:
+    """The pixels whose next neighbour along some axis has another label."""
+    found = np.zeros(labels.shape, bool)
+    for axis in range(labels.ndim):
+        before, after = ((*(slice(None),) * axis, part) for part in (slice(-1), slice(1, None)))
+        found[before] |= labels[before] != labels[after]
+    return found
+
+
+def depth(inside: np.ndarray, spacing: Sequence[float] | None = None) -> np.ndarray:
+    """Each pixel's distance from the outline of a boolean picture or volume: ½ beside it, on either side."""
+    if inside.all() or not inside.any():
+        return np.full(inside.shape, 1e4, np.float32)
+    if inside.ndim == 2 and (spacing is None or spacing[0] == spacing[1]):
+        sides = [cv2.distanceTransform(side.view(np.uint8), cv2.DIST_L2, 5) for side in (inside, ~inside)]
+    else:
+        from scipy.ndimage import distance_transform_edt
+
+        sides = [distance_transform_edt(side, spacing).astype(np.float32) for side in (inside, ~inside)]
+    return sides[0] + sides[1] - np.float32(0.5)
+
+
+def trusted_logit(logit: np.ndarray, roughness: float, spacing: Sequence[float] | None = None) -> np.ndarray:
+    """`logit`, but no surer than an outline that is off by `roughness` pixels on average allows."""
+    inside = logit > 0
+    depths = depth(inside, spacing)
+    width = 0.4 + 1.5 * roughness
+    # A part that is thinner than the errors was not made by them, so it is measured by its own thickness.
+    window = np.ones((2 * int(np.ceil(width)) + 1,) * 2, np.uint8)
+    inner = depths * inside
+    thickness = np.where(inside, _by_plane_maximum(inner, window), _by_plane_maximum(depths - inner, window))
+    allowed = np.minimum(_LOG_ODDS_A_WIDTH * depths / np.minimum(thickness, np.float32(width)), SURE)
+    return np.clip(logit, -allowed, allowed)
+
+
+def _by_plane_maximum(values: np.ndarray, window: np.ndarray) -> np.ndarray:
+    planes = values.reshape(-1, *values.shape[-2:])
+    return np.stack([cv2.dilate(plane, window) for plane in planes]).reshape(values.shape)

@@ -1,0 +1,80 @@
+"""Scores as one plane for each class, which is how a correction reads them."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+
+from lsm_seg.arrays.scores import Scores
+from lsm_seg.arrays.void import VOID
+from lsm_seg.evidence.features import MOST_LOGIT, sigmoid
+from lsm_seg.evidence.given import given_probabilities
+
+_LEAST_SHARE = float(sigmoid(np.float64(-MOST_LOGIT)))
+
+
+class Shares:
+    """A mask is taken to be sure unless a confidence was given: its doubt comes from its outline.
+
+    Attributes:
+        hard: whether they are only labels.
+        labels: each pixel's likeliest class. An unmarked pixel of a mask has its nearest marked one's.
+    """
+
+    def __init__(self, scores: Scores) -> None:
+        self.count = len(scores.classes)
+        if scores.from_mask and not scores.confidence_given:
+            scores = replace(scores, confidence=1.0)
+        self.hard = scores.kind == "labels" and not scores.confidence_given and scores.grid == scores.shape
+        if self.hard:
+            self.labels = _filled(scores.values)
+        else:
+            self._planes = np.ascontiguousarray(np.moveaxis(given_probabilities(scores), -1, 0))
+            self.labels = likeliest(self._planes)
+
+    @cached_property
+    def areas(self) -> np.ndarray:
+        return np.array([np.count_nonzero(self.labels == label) for label in range(self.count)])
+
+    @cached_property
+    def peaks(self) -> np.ndarray:
+        """The highest probability that each class has anywhere."""
+        return (self.areas > 0).astype(np.float32) if self.hard else self._planes.reshape(self.count, -1).max(axis=1)
+
+    def plane(self, label: int) -> np.ndarray:
+        return (self.labels == label).astype(np.float32) if self.hard else self._planes[label]
+
+    def logit(self, label: int, box: Any = ...) -> np.ndarray:
+        """The log-odds of a class against all the others."""
+        if self.hard:
+            logit = np.multiply(self.labels[box] == label, np.float32(2 * MOST_LOGIT))
+            return np.subtract(logit, MOST_LOGIT, out=logit)
+        share = np.clip(self._planes[label][box], _LEAST_SHARE, 1 - _LEAST_SHARE)
+        share /= 1 - share
+        return np.log(share, out=share)
+
+
+def likeliest(planes: np.ndarray) -> np.ndarray:
+    """argmax over the first axis, which numpy is slow at."""
+    labels = np.zeros(planes.shape[1:], np.min_scalar_type(len(planes)))
+    best = planes[0]
+    for label, plane in enumerate(planes[1:], 1):
+        np.maximum(labels, (plane > best) * labels.dtype.type(label), out=labels)
+        best = np.maximum(best, plane)
+    return labels
+
+
+def _filled(labels: np.ndarray) -> np.ndarray:
+    unmarked = labels == VOID
+    if not unmarked.any() or unmarked.all():
+        return np.maximum(labels, 0) if unmarked.any() else labels
+    if labels.ndim == 2:
+        _, nearest = cv2.distanceTransformWithLabels(
+            unmarked.view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
+        )
+        return labels[~unmarked][nearest - 1]
+    from scipy.ndimage import distance_transform_edt
+
+    return labels[tuple(distance_transform_edt(unmarked, return_distances=False, return_indices=True))]

@@ -1,0 +1,96 @@
+"""A seeded run of training that can be stopped and taken up again."""
+
+import hashlib
+import json
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.threads import map_threads, thread_count
+from lsm_seg.evidence.network import FORMAT_VERSION, VERSION_KEY, load_network
+from lsm_seg.fitting.refiner.architecture import as_onnx, first_weights, weights_in
+from lsm_seg.fitting.refiner.learner import Learner
+from lsm_seg.fitting.refiner.lessons import Labelled, Lessons
+from lsm_seg._base.atomic import atomic_write
+from lsm_seg.io.reading import reading
+
+_BATCH = 8
+_FINE_TUNING_RATE = 0.3
+_SECONDS_BETWEEN_SAVES = 30
+_HEADER, _CHECKPOINT_VERSION = "lsm_seg_refiner_checkpoint", 1
+
+
+@dataclass(frozen=True)
+class Course:
+    """`start` is a network to fine-tune; with none, the weights start at random."""
+
+    steps: int
+    seed: int = 0
+    start: Path | None = None
+    trained_on: str = ""
+
+
+def checkpoint_path(output: Path) -> Path:
+    return output.with_name(f"{output.stem}.checkpoint.npz")
+
+
+def train_refiner(
+    pictures: Sequence[Labelled], course: Course, output: Path, report: Callable[[int, float], None]
+) -> None:
+    """Write the network to `output`. `report` hears of each step, and of the loss as a share of the input's."""
+    device = torch.device("cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu")
+    torch.set_num_threads(thread_count())
+    torch.backends.cudnn.deterministic = True
+    torch.set_flush_denormal(True)
+    cv2.setNumThreads(0)
+    start = load_network(course.start).digest if course.start else None
+    weights = weights_in(course.start.read_bytes()) if course.start else first_weights(course.seed)
+    learner = Learner(weights, device, _FINE_TUNING_RATE if start else 1)
+    run = {"version": _CHECKPOINT_VERSION, "seed": course.seed, "start": start, "data": _digest(pictures)}
+    checkpoint = checkpoint_path(output)
+    done = _resume(checkpoint, run, learner) if checkpoint.exists() else 0
+
+    lessons, saved = Lessons(pictures, course.seed), time.monotonic()
+    for step in range(done + 1, course.steps + 1):
+        batch = map_threads(lessons.__getitem__, range((step - 1) * _BATCH, step * _BATCH))
+        loss = learner.learn(batch, step, course.steps)
+        if step == 1 or time.monotonic() - saved > _SECONDS_BETWEEN_SAVES:
+            _save(checkpoint, {"run": run, "step": step}, learner)
+            saved = time.monotonic()
+        report(step, loss)
+
+    notes = {VERSION_KEY: FORMAT_VERSION, "steps": str(max(done, course.steps)), "trained_on": course.trained_on}
+    with atomic_write(output) as file:
+        file.write(as_onnx(learner.part("average"), notes))
+    checkpoint.unlink(missing_ok=True)
+
+
+def _digest(pictures: Sequence[Labelled]) -> str:
+    digest = hashlib.sha256()
+    for labelled in pictures:
+        for array in (labelled.picture, labelled.labels, labelled.scores):
+            digest.update(b"" if array is None else array.tobytes())
+    return digest.hexdigest()
+
+
+def _save(path: Path, header: dict[str, Any], learner: Learner) -> None:
+    arrays: dict[str, Any] = {key: tensor.cpu().numpy() for key, tensor in learner.state.items()}
+    arrays[_HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    with atomic_write(path) as file:
+        np.savez(file, **arrays)
+
+
+def _resume(path: Path, run: dict[str, Any], learner: Learner) -> int:
+    with reading(path, "a checkpoint"), np.load(path, allow_pickle=False) as arrays:
+        header = json.loads(arrays[_HEADER].tobytes())
+        if header["run"] != run:
+            raise InputError("is from a run with other images, start or seed; move it, or choose another name")
+        learner.restore(arrays)
+    return int(header["step"])

@@ -1,0 +1,5 @@
+# For any rough mask or scores: a small network reads the image, as far as the input is rough.
+version: 1
+evidence: learned
+gamma: 0.15
+theta: 0

@@ -1,0 +1,5 @@
+# Like auto, with no trained weights: the image's own colours correct the input.
+version: 1
+evidence: guided
+gamma: 0.15
+theta: 0

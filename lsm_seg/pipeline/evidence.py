@@ -1,0 +1,77 @@
+"""The one place that chooses what a model starts from."""
+
+from typing import Any
+
+import numpy as np
+
+from lsm_seg.arrays.scores import Scores
+from lsm_seg.evidence import Evidence
+from lsm_seg.evidence.contrast import contrast_affinities
+from lsm_seg.evidence.corrections import Corrector
+from lsm_seg.evidence.given import given_energy
+from lsm_seg.evidence.guided import GuidedCorrector
+from lsm_seg.evidence.judged import Judgement, judge, roughness_in
+from lsm_seg.evidence.learned import LearnedCorrector
+from lsm_seg.evidence.network import load_network
+from lsm_seg.models import Recipe
+from lsm_seg.pipeline.scene import Scene
+from lsm_seg.superpixels.searches import Frame
+
+_SETTLED = 0.995  # A pixel this sure of its class is left out of the terms.
+
+
+def evidence_for(scene: Scene, recipe: Recipe, scores: Scores | None = None) -> Evidence:
+    """`scores` stand in for the scene's own, with its unlikely classes lumped."""
+    has_edges = recipe.gamma > 0 and recipe.method == "submodular"
+    by_contrast = has_edges and (recipe.theta > 0 or recipe.evidence == "given")
+    contrast = contrast_affinities(scene.image.pixels, recipe.theta) if by_contrast else []
+    if recipe.evidence == "given":
+        return Evidence(scene.energy(recipe), contrast)
+    judged = _judgement(scene, recipe, scores or scene.scores)
+    affinities = [along[(*[slice(None)] * axis, slice(-1))] for axis, along in enumerate(judged.affinities)]
+    if contrast:
+        affinities = [own * factor for own, factor in zip(affinities, contrast, strict=True)]
+    doubtful = judged.shares.max(axis=0) < _SETTLED
+    if scene.image.valid is not None:
+        doubtful &= scene.image.valid
+    chosen: dict[str, Any] = {"evidence": _kind(scene, recipe), "roughness": round(judged.roughness, 2)}
+    if chosen["evidence"] == "learned":
+        chosen["network"] = load_network(recipe.network).digest[:12]
+    chosen["doubtful_pixels"] = int(np.count_nonzero(doubtful))
+    # A class's cost depends on every pixel.
+    covered = None if recipe.label_cost or recipe.class_costs or recipe.layers or scene.given_layers else np.flatnonzero(doubtful)
+    return Evidence(_energy(judged, scene.scores, recipe), affinities, covered, chosen)
+
+
+def roughness_of(scene: Scene, recipe: Recipe) -> float:
+    """How far the scores' outlines are off on average, in pixels, as the recipe has it or would judge it."""
+    if recipe.roughness is not None:
+        return recipe.roughness
+    return roughness_in(scene.image, scene.scores, _corrector(scene, recipe))
+
+
+def _kind(scene: Scene, recipe: Recipe) -> str:
+    is_picture = len(scene.shape) == 2 and scene.image.pixels.shape[-1] in (1, 3)
+    return "learned" if recipe.evidence == "learned" and is_picture else "guided"
+
+
+def _corrector(scene: Scene, recipe: Recipe) -> Corrector:
+    if _kind(scene, recipe) == "learned":
+        return LearnedCorrector(load_network(recipe.network))
+    return GuidedCorrector(Frame.of(scene.shape, scene.image.spacing, None).spacing)
+
+
+def _judgement(scene: Scene, recipe: Recipe, scores: Scores) -> Judgement:
+    key = "judgement", recipe.evidence, recipe.network, recipe.roughness, len(scores.classes)
+    return scene.derived(key, lambda: judge(scene.image, scores, _corrector(scene, recipe), recipe.roughness))
+
+
+def _energy(judged: Judgement, given: Scores, recipe: Recipe) -> np.ndarray:
+    planes = np.maximum(judged.shares, np.float32(recipe.floor))
+    with np.errstate(divide="ignore"):  # With no floor, a zero forbids its label.
+        np.log(planes, out=planes)
+    planes *= np.float32(-1 / recipe.temperature)
+    energy = np.moveaxis(planes, 0, -1)
+    if given.kind == "energy" and not np.isfinite(given.values.max()):
+        energy[np.isinf(given_energy(given))] = np.inf
+    return energy
