@@ -30,10 +30,9 @@ def command(images: Sequence[Path], output: Path, model: str | None, force: bool
       lsm-seg superpixels photo.png -o out
     """
     from lsm_seg.batch.single_stages import write_layers
-    from lsm_seg.models import DEFAULT_MODEL
     from lsm_seg.pipeline.recipes import load_recipe
 
-    recipe = load_recipe(model or DEFAULT_MODEL)
+    recipe = load_recipe(model or "refine")
     if not recipe.layers:
         raise InputError(f"the model {model} has no layers")
     Batch(images, output).write_each(partial(write_layers, recipe=recipe, **settings), "superpixels", force)

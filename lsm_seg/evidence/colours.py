@@ -78,7 +78,9 @@ def _spread(counts: np.ndarray) -> np.ndarray:
 
 
 @inner_kernel
-def _count(first: np.ndarray, second: np.ndarray, share: np.ndarray, near: np.ndarray, far: np.ndarray) -> None:
+def _count(
+    first: np.ndarray, second: np.ndarray, share: np.ndarray, near: np.ndarray, far: np.ndarray
+) -> None:
     for y in range(share.shape[0]):
         for x in range(share.shape[1]):
             for slot in (first[y, x], second[y, x]):

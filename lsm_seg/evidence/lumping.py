@@ -66,7 +66,11 @@ def _of_mask(scores: Scores) -> Lumping | None:
     kept = np.flatnonzero(~absent)
     positions = np.append(np.cumsum(~absent) - 1, VOID).astype(scores.values.dtype)
     within = (absent / absent.sum()).astype(np.float32).reshape(*[1] * len(scores.shape), -1)
-    return Lumping(replace(scores, values=positions[scores.values], classes=Classes.numbered(len(kept) + 1)), kept, within)
+    return Lumping(
+        replace(scores, values=positions[scores.values], classes=Classes.numbered(len(kept) + 1)),
+        kept,
+        within,
+    )
 
 
 def _of_scores(scores: Scores, floor: float) -> Lumping | None:
@@ -90,5 +94,7 @@ def _of_scores(scores: Scores, floor: float) -> Lumping | None:
     np.maximum(rows, floor / np.count_nonzero(rare), out=rows)
     rows *= rare
     rows /= np.einsum("pl->p", rows)[:, None]
-    lumped = replace(scores, values=values, kind=kind, classes=Classes.numbered(len(kept) + 1), from_mask=False)
+    lumped = replace(
+        scores, values=values, kind=kind, classes=Classes.numbered(len(kept) + 1), from_mask=False
+    )
     return Lumping(lumped, kept, shares)

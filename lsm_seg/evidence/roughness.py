@@ -27,7 +27,9 @@ def judged_roughness(corrector: Corrector, picture: np.ndarray, shares: Shares) 
     def errors(place: int) -> tuple[float, float]:
         *plane, y, x = np.unravel_index(place, labels.shape)
         side = _SIDE * scale
-        top, left = np.clip(np.array([y, x]) - side // 2, 0, np.maximum(np.array(labels.shape[-2:]) - side, 0))
+        top, left = np.clip(
+            np.array([y, x]) - side // 2, 0, np.maximum(np.array(labels.shape[-2:]) - side, 0)
+        )
         box = (*plane, slice(top, top + side), slice(left, left + side))
         meeting = labels[(*plane, slice(y, y + 2), slice(x, x + 2))].ravel()
         logit = shrunk_logit(shares.logit(int(meeting[sizes[meeting].argmin()]), box), scale)

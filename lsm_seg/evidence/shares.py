@@ -41,7 +41,11 @@ class Shares:
     @cached_property
     def peaks(self) -> np.ndarray:
         """The highest probability that each class has anywhere."""
-        return (self.areas > 0).astype(np.float32) if self.hard else self._planes.reshape(self.count, -1).max(axis=1)
+        return (
+            (self.areas > 0).astype(np.float32)
+            if self.hard
+            else self._planes.reshape(self.count, -1).max(axis=1)
+        )
 
     def plane(self, label: int) -> np.ndarray:
         return (self.labels == label).astype(np.float32) if self.hard else self._planes[label]

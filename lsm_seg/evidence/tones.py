@@ -10,7 +10,9 @@ _SAMPLES = 4000
 _AROUND = 8  # pixels from an outline
 
 
-def toned(pixels: np.ndarray, labels: np.ndarray, valid: np.ndarray | None, stretch: bool = True) -> np.ndarray:
+def toned(
+    pixels: np.ndarray, labels: np.ndarray, valid: np.ndarray | None, stretch: bool = True
+) -> np.ndarray:
     """Medians set the contrast, so neither a hot pixel nor the air and bone of a scan move it."""
     places = _places_near_outlines(labels, valid)
     if pixels.shape[-1] != 3:

@@ -49,10 +49,14 @@ def build_terms(
         weights = potts_weights(evidence.affinities, recipe.gamma, frame)
         terms.append(Potts.on_grid(weights, *_tree_metric(recipe.tree, names)))
     elif recipe.gamma > 0 and doubtful is not None and len(doubtful):
-        runs = [runs_among(doubtful, image.shape, along, axis) for axis, along in enumerate(evidence.affinities)]
+        runs = [
+            runs_among(doubtful, image.shape, along, axis) for axis, along in enumerate(evidence.affinities)
+        ]
         members = [order if screened else doubtful[order] for order, _ in runs]
         weights = potts_weights([along for _, along in runs], recipe.gamma, frame)
-        terms.append(Potts.on_paths(list(zip(members, weights, strict=True)), *_tree_metric(recipe.tree, names)))
+        terms.append(
+            Potts.on_paths(list(zip(members, weights, strict=True)), *_tree_metric(recipe.tree, names))
+        )
     return terms
 
 

@@ -10,7 +10,7 @@ from lsm_seg.io.settings_files import read_yaml
 from lsm_seg.models.label_tree import load_tree
 from lsm_seg.models.recipe import Recipe
 
-DEFAULT_MODEL = "refine"
+DEFAULT_MODEL = "auto"
 _PRESETS = Path(__file__).parent / "presets"
 
 

@@ -6,7 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 
-def runs_among(pixels: np.ndarray, shape: Sequence[int], along: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
+def runs_among(
+    pixels: np.ndarray, shape: Sequence[int], along: np.ndarray, axis: int
+) -> tuple[np.ndarray, np.ndarray]:
     """Positions in the rising `pixels`, run by run, and the weight from each to the next: 0 where a run ends.
 
     Args:

@@ -39,7 +39,11 @@ def evidence_for(scene: Scene, recipe: Recipe, scores: Scores | None = None) -> 
         chosen["network"] = load_network(recipe.network).digest[:12]
     chosen["doubtful_pixels"] = int(np.count_nonzero(doubtful))
     # A class's cost depends on every pixel.
-    covered = None if recipe.label_cost or recipe.class_costs or recipe.layers or scene.given_layers else np.flatnonzero(doubtful)
+    covered = (
+        None
+        if recipe.label_cost or recipe.class_costs or recipe.layers or scene.given_layers
+        else np.flatnonzero(doubtful)
+    )
     return Evidence(_energy(judged, scene.scores, recipe), affinities, covered, chosen)
 
 

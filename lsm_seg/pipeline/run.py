@@ -55,16 +55,24 @@ def run(
     screened = screened and evidence.doubtful is not None
     own_names = lumping.scores.classes.names if lumping else names
     terms = build_terms(recipe, scene.image, scene.layers(recipe), evidence, own_names, screened) + terms
-    result = solve_screened(evidence, terms, goal, solver) if screened else solve_quietly(evidence.rows, terms, goal, solver)
+    result = (
+        solve_screened(evidence, terms, goal, solver)
+        if screened
+        else solve_quietly(evidence.rows, terms, goal, solver)
+    )
     assert result.marginals is not None and result.energy is not None
     labels, marginals = result.labels.reshape(scene.shape), result.marginals.reshape(evidence.energy.shape)
     if lumping:
         labels, added = lumping.classes_of(labels)
         divided = partial(lumping.divided, marginals)
-        return replace(result, labels=labels, marginals=divided, energy=result.energy + added, chosen=evidence.chosen)
+        return replace(
+            result, labels=labels, marginals=divided, energy=result.energy + added, chosen=evidence.chosen
+        )
     nodes = recipe.tree.inner_nodes(names) if recipe.tree else {}
     node_marginals = {name: marginals[..., below].sum(axis=-1) for name, below in nodes.items()}
-    return replace(result, labels=labels, marginals=marginals, node_marginals=node_marginals, chosen=evidence.chosen)
+    return replace(
+        result, labels=labels, marginals=marginals, node_marginals=node_marginals, chosen=evidence.chosen
+    )
 
 
 def terms_for(scene: Scene, recipe: Recipe, evidence: Evidence) -> list[Term]:

@@ -25,7 +25,9 @@ def solve_screened(evidence: Evidence, terms: Sequence[Term], goal: Goal, solver
     count, pixels = planes.shape
     # The solver needs a variable, and checks its own settings.
     doubtful = evidence.doubtful if len(evidence.doubtful) else np.zeros(1, np.intp)
-    inner = solve_quietly(np.ascontiguousarray(planes[:, doubtful].T), terms, goal, solver, prefer_single=True)
+    inner = solve_quietly(
+        np.ascontiguousarray(planes[:, doubtful].T), terms, goal, solver, prefer_single=True
+    )
     assert inner.upper_bound is not None and inner.gap is not None and inner.marginals is not None
     assert inner.energy is not None and inner.energy_lower_bound is not None
 
@@ -51,8 +53,12 @@ def solve_screened(evidence: Evidence, terms: Sequence[Term], goal: Goal, solver
         least_sum, log_sum = ((each * settled[span]).sum(dtype=np.float64) for each in (least, np.log(sums)))
         return float(least_sum), float(log_sum)
 
-    least, logs = np.sum(map_threads(settle, spans(pixels, max(_BLOCK_VALUES // count, 1024))), axis=0).tolist()
-    rounding = goal.epsilon * (count + 8) * float(precision.eps) * (pixels - len(doubtful)) + 1e-14 * abs(least)
+    least, logs = np.sum(
+        map_threads(settle, spans(pixels, max(_BLOCK_VALUES // count, 1024))), axis=0
+    ).tolist()
+    rounding = goal.epsilon * (count + 8) * float(precision.eps) * (pixels - len(doubtful)) + 1e-14 * abs(
+        least
+    )
     labels[doubtful], marginals[doubtful] = inner.labels, inner.marginals
     return replace(
         inner,

@@ -45,7 +45,7 @@ class Result:
     """
 
     labels: np.ndarray
-    marginals: _OnDemand = _OnDemand()  # noqa: RUF009
+    marginals: _OnDemand = _OnDemand()
     upper_bound: float | None = None
     gap: float | None = None
     converged: bool | None = None

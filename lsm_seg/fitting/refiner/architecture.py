@@ -39,14 +39,24 @@ def _u_net(do: _Operations, inputs: Any) -> Any:
 
 
 def first_weights(seed: int) -> dict[str, torch.Tensor]:
-    shapes = {"first": (WIDTHS[0], CHANNELS, 3), "mix": (WIDTHS[0], WIDTHS[0], 1), "last": (OUTPUTS, WIDTHS[0], 1)}
+    shapes = {
+        "first": (WIDTHS[0], CHANNELS, 3),
+        "mix": (WIDTHS[0], WIDTHS[0], 1),
+        "last": (OUTPUTS, WIDTHS[0], 1),
+    }
     for level, (finer, width) in enumerate(pairwise(WIDTHS), 1):
-        shapes |= {f"down{level}": (width, finer, 3), f"decode{level}": (width, width, 3), f"up{level}": (finer, width, 1)}
+        shapes |= {
+            f"down{level}": (width, finer, 3),
+            f"decode{level}": (width, width, 3),
+            f"up{level}": (finer, width, 1),
+        }
         shapes |= {f"encode{level}": (width, width, 3)} if level > 1 else {}
     random, weights = torch.Generator().manual_seed(seed), {}
     for name, (outputs, inputs, side) in shapes.items():
         gain = 0.02 if name == "last" else 1.3 if name.startswith(("first", "down")) else 0.5
-        weights[name] = torch.randn(outputs, inputs, side, side, generator=random) * gain / (side * inputs**0.5)
+        weights[name] = (
+            torch.randn(outputs, inputs, side, side, generator=random) * gain / (side * inputs**0.5)
+        )
         weights[f"{name}.bias"] = torch.zeros(outputs)
     return weights
 
@@ -117,4 +127,6 @@ def as_onnx(weights: Weights, notes: Mapping[str, str]) -> bytes:
 
 def weights_in(content: bytes) -> dict[str, torch.Tensor]:
     stored = onnx.load_from_string(content).graph.initializer
-    return {each.name: torch.tensor(numpy_helper.to_array(each)) for each in stored if each.name != "doubling"}
+    return {
+        each.name: torch.tensor(numpy_helper.to_array(each)) for each in stored if each.name != "doubling"
+    }

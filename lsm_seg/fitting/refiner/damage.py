@@ -35,7 +35,11 @@ def _displaced(random: Random, inside: np.ndarray, size: float) -> np.ndarray:
     for way in random.choice(len(ways), 1 + (random.random() < 0.3)):
         moved = ways[way](random, inside, size)
         # An input that has lost its object teaches only to invent one.
-        inside = moved if min(moved.mean() / (inside.mean() + 1e-6), (~moved).mean() / ((~inside).mean() + 1e-6)) > 0.25 else inside
+        inside = (
+            moved
+            if min(moved.mean() / (inside.mean() + 1e-6), (~moved).mean() / ((~inside).mean() + 1e-6)) > 0.25
+            else inside
+        )
     return inside
 
 
@@ -54,8 +58,16 @@ def _polygon(random: Random, inside: np.ndarray, size: float) -> np.ndarray:
 
 def _warp(random: Random, inside: np.ndarray, size: float) -> np.ndarray:
     side, length = len(inside), max(log_uniform(random, 10, 200), 4 * size)
-    y, x = (places + 0.8 * size * smooth_noise(random, side, length) for places in np.indices(inside.shape, np.float32))
-    return cv2.remap(inside.view(np.uint8) * np.uint8(255), x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE) > 127
+    y, x = (
+        places + 0.8 * size * smooth_noise(random, side, length)
+        for places in np.indices(inside.shape, np.float32)
+    )
+    return (
+        cv2.remap(
+            inside.view(np.uint8) * np.uint8(255), x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE
+        )
+        > 127
+    )
 
 
 def _grow(random: Random, inside: np.ndarray, size: float) -> np.ndarray:
@@ -80,7 +92,9 @@ def _blemished(random: Random, inside: np.ndarray) -> np.ndarray:
     """Holes and islands, which owe nothing to the picture, or speckle."""
     kind = random.random()
     if kind < 0.14:
-        return inside ^ (smooth_noise(random, len(inside), log_uniform(random, 4, 24)) > random.uniform(1.5, 2.4))
+        return inside ^ (
+            smooth_noise(random, len(inside), log_uniform(random, 4, 24)) > random.uniform(1.5, 2.4)
+        )
     if kind < 0.2:
         return inside ^ (random.random(inside.shape) < log_uniform(random, 0.003, 0.3))
     return inside
@@ -95,7 +109,9 @@ def _sharp_scores(random: Random, truth: np.ndarray) -> np.ndarray:
     if random.random() < 0.4:
         logit = _through_grid(logit, 2)
     if random.random() < 0.2:
-        logit = np.clip(logit, -1, 1) + log_uniform(random, 0.2, 1.2) * random.standard_normal(logit.shape, np.float32)
+        logit = np.clip(logit, -1, 1) + log_uniform(random, 0.2, 1.2) * random.standard_normal(
+            logit.shape, np.float32
+        )
     return _miscalibrated(random, 2 * logit)
 
 
@@ -122,7 +138,9 @@ def _coarse_scores(random: Random, inside: np.ndarray, picture: np.ndarray) -> n
 
 
 def _through_grid(values: np.ndarray, stride: int) -> np.ndarray:
-    return cv2.resize(cv2.resize(values, None, fx=1 / stride, fy=1 / stride, interpolation=cv2.INTER_AREA), values.shape)
+    return cv2.resize(
+        cv2.resize(values, None, fx=1 / stride, fy=1 / stride, interpolation=cv2.INTER_AREA), values.shape
+    )
 
 
 def _miscalibrated(random: Random, logit: np.ndarray) -> np.ndarray:

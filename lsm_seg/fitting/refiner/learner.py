@@ -64,7 +64,9 @@ class Learner:
 
     def learn(self, lessons: Sequence[Lesson], step: int, steps: int) -> float:
         """Take step number `step`, from 1, and return the log loss as a share of the evidence's own."""
-        inputs, truth, weight = (torch.from_numpy(np.stack(part)).to(self._device) for part in zip(*lessons, strict=True))
+        inputs, truth, weight = (
+            torch.from_numpy(np.stack(part)).to(self._device) for part in zip(*lessons, strict=True)
+        )
         weights = {name: tensor.detach().requires_grad_() for name, tensor in self.part("weight").items()}
         # Channels stay last, in the gradients too, which is the faster way on a CPU.
         outputs = forward(weights, inputs.contiguous(memory_format=torch.channels_last)).permute(0, 2, 3, 1)
@@ -76,17 +78,25 @@ class Learner:
             solved = potts_logits(logit, _GAMMA * softplus(down), _GAMMA * softplus(right))
             loss = 0.25 * own + 0.75 * binary_cross_entropy_with_logits(solved, truth, weight)
         for alike, axis in ((down, 1), (right, 2)):
-            both = torch.minimum(weight.narrow(axis, 1, alike.shape[axis]), weight.narrow(axis, 0, alike.shape[axis]))
-            loss = loss + _AFFINITY_WEIGHT * binary_cross_entropy_with_logits(alike, 1 - truth.diff(dim=axis).abs(), both)
+            both = torch.minimum(
+                weight.narrow(axis, 1, alike.shape[axis]), weight.narrow(axis, 0, alike.shape[axis])
+            )
+            loss = loss + _AFFINITY_WEIGHT * binary_cross_entropy_with_logits(
+                alike, 1 - truth.diff(dim=axis).abs(), both
+            )
         self._descend(torch.autograd.grad(loss, list(weights.values())), step, steps)
-        return float(own.detach() / binary_cross_entropy_with_logits(inputs[:, TRUSTED] * LOGIT_UNIT, truth, weight))
+        return float(
+            own.detach() / binary_cross_entropy_with_logits(inputs[:, TRUSTED] * LOGIT_UNIT, truth, weight)
+        )
 
     def _descend(self, gradients: Sequence[torch.Tensor], step: int, steps: int) -> None:
         """Muon for the inner kernels, which learns in far fewer steps, and Adam for the rest."""
         rate = self._rate * min(step / _WARMING_STEPS, 1, (1.01 - step / steps) / (1 - _COOLING_FROM))
         length = torch.stack([gradient.norm() for gradient in gradients]).norm()
         for name, gradient in zip(self._names, gradients, strict=True):
-            weight, average, first, second = (self.state[f"{part}/{name}"] for part in ("weight", "average", "first", "second"))
+            weight, average, first, second = (
+                self.state[f"{part}/{name}"] for part in ("weight", "average", "first", "second")
+            )
             gradient = gradient / length.clamp(min=1)
             first.lerp_(gradient, 1 - _MOMENTUM)
             if weight.ndim > 1 and name != "last":

@@ -72,12 +72,16 @@ class Lessons:
         depths = depth(logit > 0)
         roughness = None if untold else _guessed_roughness(random, ((logit > 0) != truth) & known, depths)
         # Weights that follow from the input alone leave the best prediction a calibrated one.
-        weight = known * (1 + 2 * np.exp(-depths / 6)) / np.float32(np.sqrt(0.5 + (roughness or USUAL_ROUGHNESS)))
+        weight = (
+            known * (1 + 2 * np.exp(-depths / 6)) / np.float32(np.sqrt(0.5 + (roughness or USUAL_ROUGHNESS)))
+        )
         inputs = network_inputs(_recoloured(random, picture), logit, roughness)
         return Lesson(inputs, truth.astype(np.float32), weight)
 
 
-def _crop(random: Random, source: Labelled, zoom: float) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
+def _crop(
+    random: Random, source: Labelled, zoom: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
     """The picture, one class's truth, where that is known, and perhaps the class's real rough log-odds."""
     y, x = source.border_pixels[random.integers(len(source.border_pixels))]
     label, size = source.labels[y, x], np.array(source.labels.shape[::-1])
@@ -126,7 +130,9 @@ def _recoloured(random: Random, picture: np.ndarray) -> np.ndarray:
     levels = np.linspace(0, 1, 256) ** np.exp(random.normal(0, 0.2))
     contrast = log_uniform(random, 0.3, 1.3) if random.random() < 0.4 else 1
     levels = levels * contrast + random.random() * (1 - contrast)
-    picture = cv2.LUT(picture, np.clip(255 * (1 - levels if random.random() < 0.05 else levels), 0, 255).astype(np.uint8))
+    picture = cv2.LUT(
+        picture, np.clip(255 * (1 - levels if random.random() < 0.05 else levels), 0, 255).astype(np.uint8)
+    )
     if random.random() < 0.12:
         picture = blurred(picture, log_uniform(random, 0.5, 2))
     if random.random() < 0.12:

@@ -30,7 +30,9 @@ def generate_scene(random: Random, photographs: Sequence[np.ndarray]) -> tuple[n
     picture = _texture(random, photographs)
     labels = np.zeros((SIDE, SIDE), np.uint8)
     for label in range(1, random.integers(3, 7)):
-        draw = (_blob, _blob, _limbs, _limbs, _polygons, _lines, _branches, _branches, _dots)[random.integers(9)]
+        draw = (_blob, _blob, _limbs, _limbs, _polygons, _lines, _branches, _branches, _dots)[
+            random.integers(9)
+        ]
         canvas = np.zeros((SIDE * _FINE,) * 2, np.uint8)
         draw(random, canvas)
         cover = cv2.resize(canvas, (SIDE, SIDE), interpolation=cv2.INTER_AREA).astype(np.float32) / 255
@@ -110,16 +112,23 @@ def _lines(random: Random, canvas: np.ndarray) -> None:
     for _ in range(random.integers(1, 7)):
         heading = random.choice([random.integers(4) * np.pi / 2, random.uniform(0, 7)], p=[0.3, 0.7])
         start, bend = random.uniform(0, len(canvas), 2), random.choice([0, 0.05, 0.2])
-        _stroke(canvas, _walk(random, start, heading, random.integers(8, 50), bend), log_uniform(random, 1, 8))
+        _stroke(
+            canvas, _walk(random, start, heading, random.integers(8, 50), bend), log_uniform(random, 1, 8)
+        )
 
 
 def _branches(random: Random, canvas: np.ndarray) -> None:
-    growing = [(random.uniform(0, len(canvas), 2), random.uniform(0, 7), random.uniform(2, 8)) for _ in range(3)]
+    growing = [
+        (random.uniform(0, len(canvas), 2), random.uniform(0, 7), random.uniform(2, 8)) for _ in range(3)
+    ]
     for _ in range(random.integers(8, 50)):
         start, heading, width = growing.pop(0)
         points = _walk(random, start, heading, random.integers(4, 14), 0.25)
         _stroke(canvas, points, width)
-        growing += [(points[-1], heading + turn * random.random(), width * random.uniform(0.5, 0.9)) for turn in (-1, 1)]
+        growing += [
+            (points[-1], heading + turn * random.random(), width * random.uniform(0.5, 0.9))
+            for turn in (-1, 1)
+        ]
 
 
 def _dots(random: Random, canvas: np.ndarray) -> None:

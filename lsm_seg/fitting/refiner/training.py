@@ -12,13 +12,13 @@ import cv2
 import numpy as np
 import torch
 
+from lsm_seg._base.atomic import atomic_write
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.threads import map_threads, thread_count
 from lsm_seg.evidence.network import FORMAT_VERSION, VERSION_KEY, load_network
 from lsm_seg.fitting.refiner.architecture import as_onnx, first_weights, weights_in
 from lsm_seg.fitting.refiner.learner import Learner
 from lsm_seg.fitting.refiner.lessons import Labelled, Lessons
-from lsm_seg._base.atomic import atomic_write
 from lsm_seg.io.reading import reading
 
 _BATCH = 8
@@ -45,7 +45,9 @@ def train_refiner(
     pictures: Sequence[Labelled], course: Course, output: Path, report: Callable[[int, float], None]
 ) -> None:
     """Write the network to `output`. `report` hears of each step, and of the loss as a share of the input's."""
-    device = torch.device("cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu")
+    device = torch.device(
+        "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
+    )
     torch.set_num_threads(thread_count())
     torch.backends.cudnn.deterministic = True
     torch.set_flush_denormal(True)
@@ -66,7 +68,11 @@ def train_refiner(
             saved = time.monotonic()
         report(step, loss)
 
-    notes = {VERSION_KEY: FORMAT_VERSION, "steps": str(max(done, course.steps)), "trained_on": course.trained_on}
+    notes = {
+        VERSION_KEY: FORMAT_VERSION,
+        "steps": str(max(done, course.steps)),
+        "trained_on": course.trained_on,
+    }
     with atomic_write(output) as file:
         file.write(as_onnx(learner.part("average"), notes))
     checkpoint.unlink(missing_ok=True)
@@ -91,6 +97,8 @@ def _resume(path: Path, run: dict[str, Any], learner: Learner) -> int:
     with reading(path, "a checkpoint"), np.load(path, allow_pickle=False) as arrays:
         header = json.loads(arrays[_HEADER].tobytes())
         if header["run"] != run:
-            raise InputError("is from a run with other images, start or seed; move it, or choose another name")
+            raise InputError(
+                "is from a run with other images, start or seed; move it, or choose another name"
+            )
         learner.restore(arrays)
     return int(header["step"])
