@@ -20,6 +20,9 @@ CACHE_FORMAT = 1
 # Part of the key of all stored work. It changes only when the same settings come to give another result.
 RESULTS_VERSION = "0.1.0"
 _SUFFIX = ".lsm-stage"  # Our own, so that clearing never touches a user's file.
+_FEW_ENTRIES = 100
+# For each folder and limit, the bytes that this process may still add before it counts the entries again.
+_room: dict["StageCache", int] = {}
 
 
 def content_key(*parts: Any) -> str:
@@ -82,7 +85,10 @@ class StageCache:
             with atomic_write(_entry(self.folder, stage, key)) as file:
                 np.save(file, array, allow_pickle=False)
                 file.write(_checksum(array))
-            self._shrink()
+                size = file.tell()
+            _room[self] = _room.get(self, 0) - size
+            if _room[self] < 0:
+                _room[self] = self._shrink()
 
     def usage(self) -> dict[str, list[int]]:
         """The size in bytes of each entry, by stage."""
@@ -104,15 +110,22 @@ class StageCache:
                     entries.append((path, path.stat()))
         return sorted(entries, key=lambda entry: entry[1].st_mtime_ns)
 
-    def _shrink(self) -> None:
+    def _shrink(self) -> int:
+        """Drop entries if over the limit, and return the room until the next count.
+
+        Counting reads the whole folder, so a large cache makes room for many entries at once.
+        """
         entries = self._entries()
         total = sum(status.st_size for _, status in entries)
+        stride = self.limit // 16 if len(entries) > _FEW_ENTRIES else 0
+        wanted = total if total <= self.limit else self.limit - stride
         for path, status in entries:
-            if total <= self.limit:
+            if total <= wanted:
                 break
             total -= status.st_size
             with suppress(OSError):
                 path.unlink()
+        return min(self.limit - total, stride)
 
 
 NO_CACHE = StageCache(None)

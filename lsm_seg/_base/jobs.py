@@ -5,9 +5,10 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -71,6 +72,8 @@ def _follow_parent(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # tqdm's own lock is a named semaphore, which a stopped worker would leave behind.
+    tqdm.set_lock(threading.RLock())
     threading.Thread(target=watch, daemon=True).start()
 
 
@@ -83,14 +86,24 @@ def _locally(
     here = 1 if workers > 1 else len(items)
     for position in range(here):
         yield _attempt(function, position, items[position], threads)
-    if not (pending := set(range(here, len(items)))):
-        return
+    pending = dict(list(enumerate(items))[here:])
+    while pending:
+        yield from _in_processes(function, pending, list(pending), workers, threads // workers)
+        # Any of those under way may have killed the pool, so each gets a try alone.
+        for suspect in list(pending)[:workers]:
+            yield from _in_processes(function, pending, [suspect], workers, threads)
+            if suspect in pending:
+                del pending[suspect]
+                yield suspect, None, "its process was killed, even alone; perhaps for memory"
+
+
+def _in_processes(
+    function: Callable[[Item], Any], pending: dict[int, Item], chosen: list[int], workers: int, threads: int
+) -> Iterator[_Answer]:
+    """Takes what is answered out of `pending`, and stops early if a worker is killed."""
     from joblib import Parallel, delayed
 
-    calls = [
-        delayed(_attempt)(function, position, items[position], threads // workers)
-        for position in sorted(pending)
-    ]
+    calls = [delayed(_attempt)(function, position, pending[position], threads) for position in chosen]
     pool = Parallel(
         workers,
         return_as="generator_unordered",
@@ -99,17 +112,12 @@ def _locally(
         initializer=_follow_parent,
         initargs=(os.getpid(),),
     )
-    try:
-        for answer in pool(calls):
-            pending.remove(answer[0])
-            yield answer
-    except BrokenExecutor:
-        for position in sorted(pending):
-            yield (
-                position,
-                None,
-                "a worker process was killed, perhaps for memory; run again with fewer --threads",
-            )
+    with suppress(BrokenExecutor), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="joblib")  # It counts the tasks that Ctrl-C cancelled.
+        with closing(pool(calls)) as answers:
+            for answer in answers:
+                del pending[answer[0]]
+                yield answer
 
 
 def _attempt_on_worker(function: Callable[[Item], Any], position: int, item: Item, version: str) -> _Answer:
@@ -133,20 +141,32 @@ def _on_cluster(function: Callable[[Item], Any], items: Sequence[Item], address:
     with client:
         if not client.nthreads():
             tqdm.write(f"Waiting for a worker; start one with: dask worker {address}", file=sys.stderr)
-        positions = {
-            client.submit(_attempt_on_worker, function, position, item, __version__, pure=False): position
-            for position, item in enumerate(items)
-        }
-        for future in as_completed(positions, loop=client.loop):
-            position = positions.pop(future)
-            try:
-                answer = future.result()
-            except KilledWorker:
-                answer = position, None, "worker after worker died on it, perhaps for memory"
-            except Exception as error:  # Not the item's fault, so the others would fail alike.
-                raise InputError(
-                    f"the dask cluster at {address} failed; the same command goes on once it is mended "
-                    f"({one_line(error)})"
-                ) from error
-            future.release()
-            yield answer
+
+        def attempt(chosen: Iterable[int]) -> Generator[_Answer, None, list[int]]:
+            """Returns the positions on which dask gave up because workers died."""
+            killed = []
+            futures = {
+                client.submit(_attempt_on_worker, function, each, items[each], __version__, pure=False): each
+                for each in chosen
+            }
+            for future in as_completed(futures, loop=client.loop):
+                position = futures.pop(future)
+                try:
+                    answer = future.result()
+                except KilledWorker:
+                    killed.append(position)
+                    continue
+                except Exception as error:  # Not the item's fault, so the others would fail alike.
+                    raise InputError(
+                        f"the dask cluster at {address} failed; the same command goes on once it is mended "
+                        f"({one_line(error)})"
+                    ) from error
+                finally:
+                    future.release()
+                yield answer
+            return killed
+
+        # dask counts a death against the tasks that were only waiting on that worker too.
+        for suspect in (yield from attempt(range(len(items)))):
+            if (yield from attempt([suspect])):
+                yield suspect, None, "worker after worker died on it, even alone; perhaps for memory"

@@ -5,18 +5,21 @@ numba's own threading layers either die in forked children or abort when two thr
 
 import itertools
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
 from lsm_seg._base.errors import InputError
+from lsm_seg._base.forks import forks_wait
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
+_HELPER_NAME = "lsm-seg-helper"
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
@@ -34,20 +37,29 @@ def thread_count() -> int:
 
 @contextmanager
 def use_threads(count: int | None) -> Iterator[None]:
-    """Run the kernels inside this block on `count` threads. None leaves the number as it is."""
+    """Run the kernels inside this block on `count` threads. None leaves the number as it is.
+
+    Every public function does its work in such a block, so this is also where forks are held off.
+    """
     if count is not None and count < 1:
         raise InputError(f"threads must be at least 1, not {count}")
     token = _limit.set(count or _limit.get())
     try:
-        yield
+        with nullcontext() if _is_helper() else forks_wait():
+            yield
     finally:
         _limit.reset(token)
+
+
+def _is_helper() -> bool:
+    """A helper's caller holds forks off for it, and would never finish if the helper waited for one."""
+    return threading.current_thread().name.startswith(_HELPER_NAME)
 
 
 @cache
 def _pool(process: int, helpers: int) -> ThreadPoolExecutor:
     """One pool for each process, since a forked child inherits a pool but not its threads."""
-    return ThreadPoolExecutor(helpers, thread_name_prefix="lsm-seg")
+    return ThreadPoolExecutor(helpers, thread_name_prefix=_HELPER_NAME)
 
 
 def map_threads(function: Callable[[Item], Answer], items: Sequence[Item]) -> list[Answer]:

@@ -1,6 +1,7 @@
 """Class files: a name a line, or a table of names, colours and values."""
 
 import csv
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ _HEADINGS = {
     **dict.fromkeys(("value", "id", "index"), "value"),
     **{heading: channel for channel in ("red", "green", "blue") for heading in (channel, channel[0])},
 }
+_TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
 def read_classes(path: Path | str) -> Classes:
@@ -45,17 +47,19 @@ def _rows(lines: Sequence[str]) -> dict[int, dict[str, str]]:
         ]
         for start, cells in enumerate(table, 1):
             headings = [_HEADINGS.get(cell.lower().replace("_", " "), "") for cell in cells]
-            if "name" in headings:
+            if "name" in headings and _is_heading(headings, table[: start - 1]):
+                repeated = cells if sum(map(bool, cells)) > 1 else None  # As at the top of each page.
                 body = {
                     line: row
                     for line, row in enumerate(table[start:], start + 1)
-                    if any(row) and row != cells
+                    if any(row) and row != repeated
                 }
                 for line, row in body.items():
                     if any(row[len(cells) :]):
                         raise InputError(
                             f"line {line} has more cells than the heading; quote cells with a {delimiter!r}"
                         )
+                body = _without_total(body, headings)
                 return {line: dict(zip_longest(headings, row, fillvalue="")) for line, row in body.items()}
     names = {line: text.strip().strip(' \t;,"') for line, text in enumerate(lines, 1)}
     for line, name in names.items():
@@ -64,6 +68,45 @@ def _rows(lines: Sequence[str]) -> dict[int, dict[str, str]]:
                 f"line {line} has several columns; start the file with a heading like name,colour,value"
             )
     return {line: {"name": name} for line, name in names.items() if name and not name.startswith("#")}
+
+
+def _is_heading(headings: list[str], above: list[list[str]]) -> bool:
+    """A class may be called `name` too. Above a heading there is at most a title."""
+    if sum(map(bool, headings)) > 1:
+        return True
+    filled = [0 if "".join(row).startswith("#") else sum(map(bool, row)) for row in above]
+    if any(count > 1 for count in filled):
+        return False
+    # In one column, only an empty line sets a title apart from a class.
+    return len(headings) > 1 or not any(filled) or (sum(filled) == 1 and not any(above[-1]))
+
+
+def _without_total(body: dict[int, list[str]], headings: list[str]) -> dict[int, list[str]]:
+    """Less a spreadsheet's last row of sums. A class called Total has cells like the others'."""
+    named = [dict(enumerate(row)) for row in body.values()]
+    if len(named) < 3 or not any(_TOTAL.fullmatch(cell) for cell in named[-1].values()):
+        return body
+    *rows, last = named
+    columns = {
+        place: [row.get(place, "") for row in rows]
+        for place in range(len(headings))
+        if not _TOTAL.fullmatch(last.get(place, "")) and all(row.get(place) for row in rows)
+    }
+    sums = [place for place, cells in columns.items() if _sums_to(cells, last.get(place, ""))]
+    blank = [place for place in columns if not last.get(place)]
+    if not columns or len(sums) + len(blank) < len(columns):
+        return body
+    line = max(body)
+    if not blank and all(headings[place] == "value" and int(float(last[place])) <= 3 for place in sums):
+        raise InputError(f"line {line} could be a class or a sum; delete it, or give the classes colours")
+    return {number: row for number, row in body.items() if number != line}
+
+
+def _sums_to(cells: list[str], total: str) -> bool:
+    try:
+        return math.isclose(sum(map(float, cells)), float(total))
+    except ValueError:
+        return False
 
 
 def _entry(line: int, row: dict[str, str], index: int) -> tuple[str, Colour | None, int]:

@@ -54,6 +54,18 @@ def test_what_was_used_longest_ago_goes_first_and_strangers_stay(tmp_path):
     assert list(tmp_path.iterdir()) == [tmp_path / "mine.npy"]
 
 
+def test_a_large_cache_keeps_its_limit_without_being_read_for_each_entry(tmp_path, monkeypatch):
+    cache, counts = StageCache(tmp_path, limit=400_000), []
+    for key in range(400):
+        cache.put("stage", key, ARRAY)
+    entries = StageCache._entries
+    monkeypatch.setattr(StageCache, "_entries", lambda self: counts.append(1) or entries(self))
+    for key in range(400, 500):
+        cache.put("stage", key, ARRAY)
+    assert len(counts) <= 10
+    assert 350_000 < sum(cache.usage()["stage"]) <= 400_000
+
+
 def test_an_unwritable_cache_costs_only_time(tmp_path):
     (tmp_path / "file").touch()
     assert StageCache(tmp_path / "file" / "cache").fetch("stage", 1, lambda: ARRAY) is ARRAY

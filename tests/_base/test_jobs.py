@@ -1,12 +1,15 @@
 import os
 import signal
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.jobs import run_jobs
 from lsm_seg._base.threads import thread_count, use_threads
+
+IN_PROCESS = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
 
 
 def square(number):
@@ -31,17 +34,35 @@ def die_at_two(number):
     return number
 
 
-def test_a_killed_worker_leaves_no_item_unreported():
+def test_only_the_item_that_kills_its_worker_is_blamed():
     with use_threads(2):
         errors = {outcome.item: outcome.error for outcome in run_jobs(die_at_two, range(5))}
     assert sorted(errors) == [0, 1, 2, 3, 4]
-    assert errors[0] is None and "killed" in errors[2]
+    assert "killed" in errors.pop(2) and not any(errors.values())
+
+
+def test_a_task_that_dask_gave_up_on_is_tried_alone_before_it_is_blamed(monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    submit, deaths = distributed.Client.submit, {1: 1, 2: 99}
+
+    def die():
+        raise distributed.KilledWorker("task", SimpleNamespace(address="a worker"), 3)
+
+    def submit_or_die(client, attempt, function, position, *more, **options):
+        deaths[position] = deaths.get(position, 0) - 1
+        arguments = (die,) if deaths[position] >= 0 else (attempt, function, position, *more)
+        return submit(client, *arguments, **options)
+
+    monkeypatch.setattr(distributed.Client, "submit", submit_or_die)
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **IN_PROCESS) as cluster:
+        outcomes = list(run_jobs(abs, [-4, -5, -6], scheduler=cluster.scheduler_address))
+    assert {outcome.item: outcome.value for outcome in outcomes} == {-4: 4, -5: 5, -6: None}
+    assert [outcome.item for outcome in outcomes if outcome.error] == [-6]
 
 
 def test_a_lost_scheduler_is_one_error_and_not_one_for_each_item():
     distributed = pytest.importorskip("distributed")
-    options = {"processes": False, "protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
-    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster:
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, **IN_PROCESS) as cluster:
         outcomes = run_jobs(time.sleep, [0.05] * 200, scheduler=cluster.scheduler_address)
         assert next(outcomes).error is None
     with pytest.raises(InputError, match=r"the dask cluster at .* failed"):

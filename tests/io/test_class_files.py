@@ -34,8 +34,26 @@ def test_a_name_a_line(tmp_path, text):
 
 
 @pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("date\nname\nTotal", "date name Total"),
+        ("name\nname\ndate", "name date"),
+        ("Fields\n\nname\ndate\nclass", "date class"),
+        ("name,colour\ndate,red\nname\nTotal,blue", "date name Total"),
+        ("name,value\ndate,3\nname,4\nTotal,5", "date name Total"),
+        ("name,value\ndate,3\nname,4\nTotal,7", "date name"),
+        ("name,colour,pixels\ndate,red,3\nname,blue,4\nTotal,,7", "date name"),
+        ("id,name\n0,date\n1,name\nTotal,", "date name"),
+    ],
+)
+def test_classes_are_told_from_headings_and_sums(tmp_path, text, names):
+    assert read(tmp_path, text).names == tuple(names.split())
+
+
+@pytest.mark.parametrize(
     ("content", "message"),
     [
+        ("name,value\nsky,1\ngrass,2\nTotal,3", "line 4 could be a class or a sum"),
         ("sky\nsky", "sky appears 2 times"),
         ("sky", "at least two"),
         ("sky,#0000ff\ngrass,#00ff00", "line 1 .* heading"),

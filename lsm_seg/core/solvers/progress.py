@@ -8,6 +8,7 @@ from numbers import Integral
 import numpy as np
 
 from lsm_seg._base.errors import InputError
+from lsm_seg._base.forks import forks_wait
 from lsm_seg.core.solvers.problem import Problem
 
 
@@ -56,6 +57,7 @@ class Goal:
     def report(
         self, problem: Problem, iteration: int, upper: float, gap: float, marginals: np.ndarray
     ) -> None:
-        if self.callback:
-            bound = problem.restored(upper + problem.allowance)
-            self.callback(Progress(iteration, bound, max(gap, 0.0), marginals))
+        with forks_wait(False):  # Between iterations no lock is held, and a callback may wait for anything.
+            if self.callback:
+                bound = problem.restored(upper + problem.allowance)
+                self.callback(Progress(iteration, bound, max(gap, 0.0), marginals))
