@@ -31,6 +31,17 @@ class Windowed:
 Large = np.ndarray | Windowed
 
 
+def mapped(function: Callable[..., np.ndarray], *arrays: Large) -> Large:
+    """A function that works pixel by pixel: at once for whole arrays, and otherwise a window at a time."""
+    if isinstance(arrays[0], np.ndarray):
+        return function(*arrays)
+
+    def read(window: Window) -> np.ndarray:
+        return function(*(each[window] for each in arrays))
+
+    return Windowed(arrays[0].shape, read((slice(0, 1),) * arrays[0].ndim).dtype, read)
+
+
 def completed(window: Window, shape: Shape) -> Window:
     """`window` cut to `shape`, with the axes that it leaves out taken whole."""
     parts = itertools.zip_longest(window, shape, fillvalue=slice(None))

@@ -17,6 +17,7 @@ from lsm_seg.arrays.decoded import Shape
 from lsm_seg.arrays.image_rules import image_extent
 from lsm_seg.batch import memory
 from lsm_seg.batch.destination import Destination
+from lsm_seg.batch.ground import Ground
 from lsm_seg.batch.outputs import result_files
 from lsm_seg.batch.records import Record
 from lsm_seg.core.solvers.progress import Progress
@@ -86,7 +87,9 @@ class Inference:
         with timed(seconds, "inference"):
             result = self._solve(scene)
 
-        files = result_files(result, classes, self.outputs)
+        files = result_files(
+            result, classes, self.outputs, Ground.of(job.image, self.inputs.unary, scene.image.valid)
+        )
         if "panel" in self.outputs:
             files["panel.png"] = draw_panel(scene, self.recipe, result)
         record = {

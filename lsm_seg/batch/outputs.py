@@ -1,44 +1,101 @@
 """The kinds of file that are written for an image, and the content of a result's."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from functools import partial
 
 import numpy as np
 from PIL import Image
 
 from lsm_seg.arrays.classes import Classes
 from lsm_seg.arrays.label_maps import label_values
+from lsm_seg.arrays.windows import Large, mapped
 from lsm_seg.batch.destination import Content
+from lsm_seg.batch.ground import Ground
 from lsm_seg.core.solvers.result import Result
-from lsm_seg.io.pictures import label_picture
+from lsm_seg.io.geotiff import write_tiled
+from lsm_seg.io.nifti import ScanPlace, write_scan
+from lsm_seg.io.npy import write_npy
+from lsm_seg.io.png_rows import write_png
 from lsm_seg.report.panel import entropy_levels
 
 # Each kind with every ending that its files may have. In a folder of images, these are not taken for inputs.
 KINDS = {
-    "labels": ("labels.png", "labels.npy"),
+    "labels": ("labels.png", "labels.npy", "labels.tif", "labels.nii.gz"),
     "marginals": ("marginals.npy", "nodes.npy"),
-    "entropy": ("entropy.png", "entropy.npy"),
+    "entropy": ("entropy.png", "entropy.npy", "entropy.nii.gz"),
     "panel": ("panel.png",),
     "unary": ("unary.npy",),
     "superpixels": ("superpixels.npy",),
 }
 
 
-def result_files(result: Result, classes: Classes, wanted: Collection[str]) -> dict[str, Content]:
+def result_files(
+    result: Result, classes: Classes, wanted: Collection[str], ground: Ground | None = None
+) -> dict[str, Content]:
     """The content of the labels, marginals and entropy files, by ending."""
-    files: dict[str, Content] = {}
-    flat = result.labels.ndim == 2
-    if "labels" in wanted:
-        if flat and len(classes) <= 256 and min(classes.values) >= 0 and max(classes.values) < 1 << 16:
-            files["labels.png"] = label_picture(result.labels, classes)
-        else:
-            files["labels.npy"] = label_values(result.labels, classes)
+    return array_files(result_arrays(result, wanted), classes, ground or Ground())
+
+
+def result_arrays(result: Result, wanted: Collection[str]) -> dict[str, np.ndarray]:
+    """What the `wanted` files are made from."""
+    arrays = {"labels": result.labels} if "labels" in wanted else {}
     if "marginals" in wanted and result.marginals is not None:
-        files["marginals.npy"] = result.marginals.astype(np.float32, copy=False)
+        arrays["marginals"] = result.marginals.astype(np.float32, copy=False)
         if result.node_marginals:
-            files["nodes.npy"] = np.stack(list(result.node_marginals.values()), axis=-1, dtype=np.float32)
+            arrays["nodes"] = np.stack(list(result.node_marginals.values()), axis=-1, dtype=np.float32)
     if "entropy" in wanted and result.entropy is not None:
-        if flat:
-            files["entropy.png"] = Image.fromarray(entropy_levels(result.entropy, len(classes)))
-        else:
-            files["entropy.npy"] = result.entropy
+        arrays["entropy"] = result.entropy
+    return arrays
+
+
+def array_files(arrays: Mapping[str, Large], classes: Classes, ground: Ground) -> dict[str, Content]:
+    """From `result_arrays`, whole or pieced together from tiles."""
+    files = {f"{name}.npy": _npy(arrays[name]) for name in ("marginals", "nodes") if name in arrays}
+    if (labels := arrays.get("labels")) is not None:
+        files = _label_files(labels, classes, ground) | files
+    if (entropy := arrays.get("entropy")) is None:
+        return files
+    if isinstance(ground.place, ScanPlace):
+        return files | {"entropy.nii.gz": partial(write_scan, values=entropy, place=ground.place)}
+    if entropy.ndim == 2:
+        return files | {
+            "entropy.png": _png(mapped(partial(entropy_levels, class_count=len(classes)), entropy))
+        }
+    return files | {"entropy.npy": _npy(entropy)}
+
+
+def _label_files(labels: Large, classes: Classes, ground: Ground) -> dict[str, Content]:
+    values = mapped(partial(label_values, classes=classes), labels)
+    if isinstance(ground.place, ScanPlace):
+        return {"labels.nii.gz": partial(write_scan, values=values, place=ground.place)}
+    if labels.ndim == 2 and len(classes) <= 256 and values.dtype in (np.uint8, np.uint16):
+        files = {"labels.png": _png(values, _palette(classes, values))}
+    else:
+        files = {"labels.npy": _npy(values)}
+    if labels.ndim == 2 and (ground.place or ground.tiff):
+        coded, no_data = ground.coded(values, classes)
+        files["labels.tif"] = partial(
+            write_tiled, values=coded, place=ground.place, no_data=no_data, palette=_palette(classes, coded)
+        )
     return files
+
+
+def _palette(classes: Classes, values: Large) -> np.ndarray | None:
+    if values.dtype != np.uint8:
+        return None
+    palette = np.zeros((256, 3), np.uint8)
+    palette[list(classes.values)] = classes.colours
+    return palette
+
+
+def _npy(values: Large) -> Content:
+    return values if isinstance(values, np.ndarray) else partial(write_npy, values=values)
+
+
+def _png(values: Large, palette: np.ndarray | None = None) -> Content:
+    if not isinstance(values, np.ndarray):
+        return partial(write_png, values=values, palette=palette)
+    picture = Image.fromarray(values)
+    if palette is not None:
+        picture.putpalette(palette.tobytes())
+    return picture

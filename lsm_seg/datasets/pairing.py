@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.io.formats import IMAGE_SUFFIXES, SCORE_SUFFIXES
+from lsm_seg.io.formats import IMAGE_SUFFIXES, SCORE_SUFFIXES, stem, suffix
 from lsm_seg.io.pictures import JPEG_SUFFIXES
 
 _TRUTH_ENDING = re.compile(r"[_.-](hq)?(gt|truth|mask|labels?)$", re.IGNORECASE)
@@ -17,27 +17,27 @@ def image_names(image: Path) -> list[str]:
     """Ever more exact names for what belongs to an image: photo, day1_photo, photo.png, day1_photo.png."""
     return [
         prefix + name
-        for name in (image.stem, image.name)
+        for name in (stem(image), image.name)
         for prefix in ("", f"{image.absolute().parent.name}_")
     ]
 
 
 def paired_file(folder: Path, image: Path, tags: tuple[str, ...] = ("", ".unary", "_mask")) -> Path:
     """The file named like the image plus a tag, in `folder` or in a subfolder named like the image's own."""
-    stems = [name + tag for name in reversed(image_names(image)) for tag in tags]
+    names = [name + tag for name in reversed(image_names(image)) for tag in tags]
     for place in (folder / image.absolute().parent.name, folder):
         files = _by_stem(place, place.stat().st_mtime_ns) if place.is_dir() else {}
-        for stem in stems:
+        for name in names:
             found = [
                 path
-                for path in files.get(stem, [])
-                if path.suffix.lower() in SCORE_SUFFIXES and path.resolve() != image.resolve()
+                for path in files.get(name, [])
+                if suffix(path) in SCORE_SUFFIXES and path.resolve() != image.resolve()
             ]
             if len(found) > 1:
                 raise InputError(f"{folder} has both {found[0].name} and {found[1].name}; keep one")
             if found:
                 return found[0]
-    raise InputError(f"{folder} has no file for {image.name}, such as {image.stem}.npy")
+    raise InputError(f"{folder} has no file for {image.name}, such as {stem(image)}.npy")
 
 
 def layers_file(superpixels: Path | None, image: Path) -> Path | None:
@@ -51,17 +51,15 @@ def layers_file(superpixels: Path | None, image: Path) -> Path | None:
 
 def images_in(folder: Path) -> list[Path]:
     return sorted(
-        path
-        for path in folder.iterdir()
-        if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
+        path for path in folder.iterdir() if suffix(path) in IMAGE_SUFFIXES and not path.name.startswith(".")
     )
 
 
 def files_by_name(folder: Path) -> dict[str, Path]:
     files: dict[str, Path] = {}
     for path in images_in(folder.absolute()):
-        if files.setdefault(path.stem, path) != path:
-            raise InputError(f"{files[path.stem]} and {path.name} have one name; keep one of them")
+        if files.setdefault(stem(path), path) != path:
+            raise InputError(f"{files[stem(path)]} and {path.name} have one name; keep one of them")
     return files
 
 
@@ -92,5 +90,5 @@ def without_masks(images: Sequence[Path], file_for: Callable[[Path], Path]) -> l
 def _by_stem(folder: Path, _changed: int) -> dict[str, list[Path]]:
     files: dict[str, list[Path]] = {}
     for path in sorted(folder.iterdir()):
-        files.setdefault(path.stem, []).append(path)
+        files.setdefault(stem(path), []).append(path)
     return files

@@ -8,7 +8,7 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.arrays.decoded import Decoded, Header, Shape, Window
-from lsm_seg.arrays.windows import completed, extent
+from lsm_seg.arrays.windows import Large, bands, completed, extent
 
 SUFFIXES = (".npy",)
 
@@ -47,6 +47,14 @@ def raw_window(file: Any, offset: int, shape: Shape, dtype: np.dtype, window: Wi
         if file.readinto(run) < len(run):
             raise InputError("is cut short")
     return part
+
+
+def write_npy(file: IO[bytes], values: Large) -> None:
+    """A band at a time."""
+    header = {"descr": values.dtype.str, "fortran_order": False, "shape": values.shape}
+    np.lib.format.write_array_header_1_0(file, header)
+    for band in bands(values.shape, values.dtype.itemsize):
+        file.write(np.ascontiguousarray(values[band]).data)
 
 
 def npy_header(file: IO[bytes]) -> tuple[Shape, bool, np.dtype]:
