@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from lsm_seg.core.terms.custom import Custom
     from lsm_seg.core.terms.cut import Potts
     from lsm_seg.core.terms.submodularity import check_submodular
+    from lsm_seg.pipeline.cutter import Cutter, cut_out
     from lsm_seg.pipeline.regions import mean_shift
     from lsm_seg.pipeline.segmentation import segment
     from lsm_seg.unaries import load_unary_model
@@ -28,12 +29,14 @@ _MODULES = {
     "ConvergenceWarning": "_base.errors",
     "Coverage": "core.terms.coverage",
     "Custom": "core.terms.custom",
+    "Cutter": "pipeline.cutter",
     "InputError": "_base.errors",
     "Potts": "core.terms.cut",
     "Power": "core.terms.concave",
     "Progress": "core.solvers.progress",
     "Result": "core.solvers.result",
     "check_submodular": "core.terms.submodularity",
+    "cut_out": "pipeline.cutter",
     "load_unary_model": "unaries",
     "mean_shift": "pipeline.regions",
     "segment": "pipeline.segmentation",
@@ -44,12 +47,14 @@ __all__ = [
     "ConvergenceWarning",
     "Coverage",
     "Custom",
+    "Cutter",
     "InputError",
     "Potts",
     "Power",
     "Progress",
     "Result",
     "check_submodular",
+    "cut_out",
     "load_unary_model",
     "mean_shift",
     "segment",

@@ -20,11 +20,15 @@ class Judgement:
     """Attributes:
     shares: (L, *shape) probabilities.
     affinities: (axes, *shape), between each pixel and the next along each axis.
+    on_outline: the only pixels that may be left to the solver, if doubt elsewhere is not about an outline.
+    forbidden: (L, *shape), the classes that prompts rule out.
     """
 
     shares: np.ndarray
     affinities: np.ndarray
     roughness: float
+    on_outline: np.ndarray | None = None
+    forbidden: np.ndarray | None = None
 
 
 def roughness_in(image: Raster, scores: Scores, corrector: Corrector) -> float:

@@ -14,6 +14,7 @@ from lsm_seg.evidence.judged import Judgement, judge, roughness_in
 from lsm_seg.evidence.learned import LearnedCorrector
 from lsm_seg.evidence.network import load_network
 from lsm_seg.models import Recipe
+from lsm_seg.pipeline.prompted import are_strokes, judge_cut, judge_strokes
 from lsm_seg.pipeline.scene import Scene
 from lsm_seg.superpixels.searches import Frame
 
@@ -32,11 +33,15 @@ def evidence_for(scene: Scene, recipe: Recipe, scores: Scores | None = None) -> 
     if contrast:
         affinities = [own * factor for own, factor in zip(affinities, contrast, strict=True)]
     doubtful = judged.shares.max(axis=0) < _SETTLED
+    if judged.on_outline is not None:
+        doubtful &= judged.on_outline
     if scene.image.valid is not None:
         doubtful &= scene.image.valid
     chosen: dict[str, Any] = {"evidence": _kind(scene, recipe), "roughness": round(judged.roughness, 2)}
     if chosen["evidence"] == "learned":
         chosen["network"] = load_network(recipe.network).digest[:12]
+    if judged.forbidden is not None:
+        chosen["evidence"] = "prompts"
     chosen["doubtful_pixels"] = int(np.count_nonzero(doubtful))
     # A class's cost depends on every pixel.
     covered = (
@@ -67,7 +72,16 @@ def _corrector(scene: Scene, recipe: Recipe) -> Corrector:
 
 def _judgement(scene: Scene, recipe: Recipe, scores: Scores) -> Judgement:
     key = "judgement", recipe.evidence, recipe.network, recipe.roughness, len(scores.classes)
-    return scene.derived(key, lambda: judge(scene.image, scores, _corrector(scene, recipe), recipe.roughness))
+    return scene.derived(key, lambda: _judge(scene, recipe, scores))
+
+
+def _judge(scene: Scene, recipe: Recipe, scores: Scores) -> Judgement:
+    corrector = _corrector(scene, recipe)
+    if scene.sketch:
+        return judge_cut(scene.image, scene.sketch, scores, corrector)
+    if _kind(scene, recipe) == "learned" and are_strokes(scores):
+        return judge_strokes(scene.image, scores, corrector)
+    return judge(scene.image, scores, corrector, recipe.roughness)
 
 
 def _energy(judged: Judgement, given: Scores, recipe: Recipe) -> np.ndarray:
@@ -75,6 +89,8 @@ def _energy(judged: Judgement, given: Scores, recipe: Recipe) -> np.ndarray:
     with np.errstate(divide="ignore"):  # With no floor, a zero forbids its label.
         np.log(planes, out=planes)
     planes *= np.float32(-1 / recipe.temperature)
+    if judged.forbidden is not None:
+        planes[judged.forbidden] = np.inf
     energy = np.moveaxis(planes, 0, -1)
     if given.kind == "energy" and not np.isfinite(given.values.max()):
         energy[np.isinf(given_energy(given))] = np.inf

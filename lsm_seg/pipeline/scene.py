@@ -12,6 +12,7 @@ from lsm_seg.arrays.decoded import Shape, Window
 from lsm_seg.arrays.raster import Raster
 from lsm_seg.arrays.scores import Scores
 from lsm_seg.evidence.given import given_energy
+from lsm_seg.evidence.prompted.sketch import Sketch
 from lsm_seg.models import Recipe
 from lsm_seg.pipeline.layers import find_layers
 
@@ -26,6 +27,7 @@ class Scene:
         scores: as they were given: coarse ones are still coarse, and a mask is still a mask.
         given_layers: the user's regions, which replace a model's own. -1 is in no region.
         seconds: the time that each stage of `prepare` took.
+        sketch: for a cut-out, its prompts and what has been made of them.
     """
 
     image: Raster
@@ -33,6 +35,7 @@ class Scene:
     given_layers: Sequence[np.ndarray] | None = None
     cache: StageCache = NO_CACHE
     seconds: dict[str, float] = field(default_factory=dict)
+    sketch: Sketch | None = None
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property

@@ -1,0 +1,1 @@
+"""Fitting the perceptrons that turn prompts into evidence."""
