@@ -1,15 +1,34 @@
 """Errors and sizes as users read them."""
 
+import re
 from collections.abc import Iterable
 
 from lsm_seg._base.errors import InputError
+
+_ARGUMENTS = ("layout", "fit", "spacing", "window", "confidence", "unknown", "present")
+_FLAGS = {
+    **{name: name for name in _ARGUMENTS},
+    "kind": "unary-kind",
+    "background_threshold": "background-threshold",
+    "min_confidence": "min-confidence",
+}
+
+
+def with_flags(text: str) -> str:
+    """Errors name arguments in backquotes, as `layout="chw"`. On the command line that reads --layout chw."""
+
+    def flag(found: re.Match[str]) -> str:
+        value = re.sub(r'[" ()]', "", found[2] or "")
+        return f"--{_FLAGS[found[1]]} {value}".strip() if found[1] in _FLAGS else found[0]
+
+    return re.sub(r"`(\w+)(?:=([^`]+))?`", flag, text)
 
 
 def one_line(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         text = f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     elif isinstance(error, InputError):
-        text = str(error)
+        text = with_flags(str(error))
     elif isinstance(error, MemoryError):
         text = "out of memory; use a smaller image, fewer classes or fewer --threads"
     else:

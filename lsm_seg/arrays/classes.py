@@ -34,6 +34,14 @@ class Classes:
         return cls.named(map(str, range(count)))
 
 
+def checked_classes(classes: Classes | None, count: int) -> Classes:
+    if classes is None:
+        return Classes.numbered(count)
+    if len(classes) != count:
+        raise InputError(f"the scores have {count} classes, but {len(classes)} are named")
+    return classes
+
+
 def distinct_colours(count: int) -> tuple[Colour, ...]:
     """Hues a golden angle apart, so that any first few differ clearly."""
     shades = [(0.58 + 0.381966 * n, (0.75, 0.9, 0.5)[n % 3], (0.7, 0.95)[n % 2]) for n in range(count)]

@@ -1,6 +1,6 @@
 """An array as its source holds it, before anything is guessed about it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -41,30 +41,49 @@ class Header:
     turned: bool = False  # An orientation tag makes the array differ from the stored one.
     spacing: tuple[float, ...] | None = None
     place: Place | None = None
+    dtype: np.dtype | None = None
+    has_alpha: bool | None = None  # Whether the array's last channel is alpha; None where it is not said.
+    no_data: float | None = None
+
+    @property
+    def could_be_picture(self) -> bool:
+        """Whether the array is declared to be 8-bit RGB or RGBA."""
+        colours = self.axes in ("YXS", "SYX") and self.shape[self.axes.index("S")] in (3, 4)
+        return colours and self.dtype == np.uint8
+
+    def missing(
+        self, values: np.ndarray, masked: np.ndarray | None, infinite: bool = False
+    ) -> np.ndarray | None:
+        """Which pixels of `values` (..., C) hold no data, or None if all hold some."""
+        found = [] if masked is None else [masked.any(axis=-1)]
+        if values.dtype.kind == "f" and infinite and not np.isfinite([values.min(), values.max()]).all():
+            found.append(~np.isfinite(values).all(axis=-1))
+        elif values.dtype.kind == "f" and np.isnan(values.min()):
+            found.append(np.isnan(values).any(axis=-1))
+        if self.no_data is not None:
+            with np.errstate(over="ignore"):
+                marked = values == self.no_data
+            ordinary = self.no_data == 0 or values.dtype == np.uint8  # One channel may have it by chance.
+            found.append(marked.all(axis=-1) if ordinary else marked.any(axis=-1))
+        missing = np.logical_or.reduce(found)
+        return missing if missing.any() else None
 
 
 @dataclass(frozen=True, eq=False)
 class Decoded:
     array: np.ndarray
     header: Header
-    palette: np.ndarray | None = None  # (256, 3)
-    alpha: np.ndarray | None = None  # (H, W) uint8
+    palette: np.ndarray | None = None  # (256 or more, 3)
+    alpha: np.ndarray | None = None  # A picture's, (H, W).
+    masked: np.ndarray | None = None  # A masked array's mask.
 
     @classmethod
     def of(cls, values: Any, what: str = "its content", axes: str = "") -> "Decoded":
         """An array or tensor. `what` names it in an error."""
         array = as_array(values, what)
-        return cls(array, Header(array.shape, axes))
-
-    @property
-    def could_be_picture(self) -> bool:
-        """Whether the array is declared to be 8-bit RGB or RGBA."""
-        return self.header.axes == "YXS" and self.array.dtype == np.uint8 and self.array.shape[-1] in (3, 4)
-
-    def as_picture(self) -> "Decoded":
-        """Three or four channels as RGB and its alpha."""
-        colours, alpha = self.array[..., :3], self.array[..., 3] if self.array.shape[-1] == 4 else self.alpha
-        return Decoded(colours, replace(self.header, shape=colours.shape, picture=True), alpha=alpha)
+        masked = getattr(values, "mask", None) if isinstance(values, np.ndarray) else None
+        header = Header(array.shape, axes, dtype=array.dtype)
+        return cls(array, header, masked=masked if masked is not None and masked.any() else None)
 
 
 def as_array(values: Any, what: str) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Label maps: palette, grey, 16-bit or colour-coded pictures, and integer arrays."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -23,6 +24,21 @@ class Codes:
     palette: np.ndarray | None = None  # (256, 3)
     transparent: np.ndarray | None = None  # Pixels that were left unpainted.
 
+    @cached_property
+    def present(self) -> np.ndarray:
+        """The codes of the painted pixels, sorted."""
+        present = present_values(self.pixels if self.transparent is None else self.pixels[~self.transparent])
+        if present.dtype.kind == "f" and not np.all(np.isfinite(present) & (present == np.rint(present))):
+            raise InputError("labels must be whole numbers")
+        return present
+
+    def colour_of(self, code: int) -> Colour | None:
+        if self.coloured:
+            return code >> 16, code >> 8 & 255, code & 255
+        if self.palette is not None:
+            return tuple(self.palette[code].tolist())
+        return (code, code, code) if self.pixels.dtype == np.uint8 else None
+
 
 @dataclass(frozen=True, eq=False)
 class LabelMap:
@@ -31,48 +47,82 @@ class LabelMap:
 
 
 def label_codes(decoded: Decoded) -> Codes:
-    if not decoded.header.picture and decoded.could_be_picture:
-        decoded = decoded.as_picture()
-    if not decoded.header.picture or decoded.array.ndim == 2:
-        return Codes(decoded.array, palette=decoded.palette)
-    red, green, blue = np.moveaxis(byte_colours(decoded), -1, 0)
-    transparent = decoded.alpha < 128 if decoded.alpha is not None and decoded.alpha.min() < 128 else None
-    if np.array_equal(red, green) and np.array_equal(red, blue):
-        return Codes(red, transparent=transparent)
-    packed = red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue
-    return Codes(packed, coloured=True, transparent=transparent)
+    """Transparent pixels and those without data are unpainted, unless they are the 0 of a binary map."""
+    header, values, alpha = decoded.header, decoded.array, decoded.alpha
+    if not header.picture and header.could_be_picture:
+        values = np.moveaxis(values, header.axes.index("S"), -1)
+        values, alpha = values[..., :3], values[..., 3] if values.shape[-1] == 4 else None
+    elif not header.picture or values.ndim == 2:
+        values = values[..., None]
+    codes = replace(channel_codes(values, not is_grey(values)), palette=decoded.palette)
+    grounds = [ground for ground in (unpainted(alpha), header.missing(values, None)) if ground is not None]
+    if not grounds:
+        return codes
+    codes = replace(codes, transparent=np.logical_or.reduce(grounds))
+    binary = values.shape[-1] == 1 and codes.present.tolist() in ([], [1], [255])
+    return replace(codes, transparent=None) if binary and not codes.pixels[codes.transparent].any() else codes
 
 
-def byte_colours(picture: Decoded) -> np.ndarray:
-    """A colour picture at eight bits a channel, as classes' colours are."""
-    return picture.array if picture.array.dtype == np.uint8 else (picture.array >> 8).astype(np.uint8)
+def channel_codes(values: np.ndarray, coloured: bool) -> Codes:
+    """Of a picture (..., 1 or 3)."""
+    if not coloured:
+        return Codes(values[..., 0])
+    red, green, blue = np.moveaxis(as_bytes(values), -1, 0)
+    return Codes(red.astype(np.int32) << 16 | green.astype(np.int32) << 8 | blue, coloured=True)
+
+
+def is_grey(values: np.ndarray) -> bool:
+    return all(np.array_equal(values[..., 0], values[..., other]) for other in range(1, values.shape[-1]))
+
+
+def as_bytes(colours: np.ndarray) -> np.ndarray:
+    """Colours at eight bits a channel, as those of classes are."""
+    return colours if colours.dtype == np.uint8 else (colours >> 8).astype(np.uint8)
+
+
+def unpainted(alpha: np.ndarray | None) -> np.ndarray | None:
+    """The pixels with less than half of the largest alpha, or None if there are none."""
+    clear = None if alpha is None else alpha <= alpha.max() // 2
+    return clear if clear is not None and clear.any() else None
+
+
+def present_values(pixels: np.ndarray) -> np.ndarray:
+    """np.unique, and quicker where values come in runs, as a mask's do."""
+    flat = pixels.ravel()
+    return np.unique(np.concatenate([flat[:1], flat[1:][flat[1:] != flat[:-1]]]))
+
+
+def classes_in(codes: Codes, void: Collection[Code] = ()) -> Classes:
+    """The classes that appear, in the order of their values or colours."""
+    if codes.coloured and len(codes.present) > _MOST_COLOURS:
+        raise InputError(
+            f"{len(codes.present)} colours are too many for a label map; if it is no photograph, "
+            "save it unsmoothed, as PNG"
+        )
+    colours = _marked(codes, void)
+    shown = tuple(
+        own or spare for own, spare in zip(colours.values(), distinct_colours(len(colours)), strict=True)
+    )
+    if codes.coloured:
+        return Classes.named((f"#{code:06x}" for code in colours), shown)
+    return Classes(tuple(map(str, colours)), shown, tuple(colours))
 
 
 def decode_labels(codes: Codes, classes: Classes | None = None, void: Collection[Code] = ()) -> LabelMap:
     """`void` lists the values and colours of unlabelled pixels.
 
     With `classes`, pixels are matched by colour if every colour is known, and otherwise by value.
-    Without, the classes are those that appear, in the order of their values or colours.
+    Without, the classes are those that appear.
     """
-    painted = codes.pixels if codes.transparent is None else codes.pixels[~codes.transparent]
-    present = np.unique(painted)
-    if present.dtype.kind == "f" and not (np.isfinite(present).all() and np.all(present == np.rint(present))):
-        raise InputError("labels must be whole numbers")
-    if codes.coloured and classes is None and len(present) > _MOST_COLOURS:
-        raise InputError(f"{len(present)} colours are too many for a label map; save it unsmoothed, as PNG")
-    colours = {int(code): _colour_of(int(code), codes) for code in present}
-    colours = {
-        code: colour
-        for code, colour in colours.items()
-        if colour not in void and (codes.coloured or code not in void)
-    }
     if classes is None:
-        classes = _classes_found(colours, codes.coloured)
-        positions = {code: position for position, code in enumerate(colours)}
+        classes = classes_in(codes, void)
+        positions = {code: position for position, code in enumerate(_marked(codes, void))}
     else:
-        positions = _match(colours, codes, classes)
-    table = np.array([*(positions.get(int(code), VOID) for code in present), VOID], np.int32)
-    labels = table[np.searchsorted(present, codes.pixels)]
+        positions = _match(_marked(codes, void), codes, classes)
+    small = codes.pixels.dtype == np.uint8
+    known = range(256) if small else codes.present
+    table = np.array([*(positions.get(int(code), VOID) for code in known), VOID], np.int32)
+    labels = np.ascontiguousarray(table[codes.pixels if small else np.searchsorted(known, codes.pixels)])
     if codes.transparent is not None:
         labels[codes.transparent] = VOID
     return LabelMap(labels, classes)
@@ -84,21 +134,14 @@ def label_values(labels: np.ndarray, classes: Classes) -> np.ndarray:
     return np.array(classes.values, dtype)[labels]
 
 
-def _colour_of(code: int, codes: Codes) -> Colour | None:
-    if codes.coloured:
-        return code >> 16, code >> 8 & 255, code & 255
-    if codes.palette is not None:
-        return tuple(codes.palette[code].tolist())
-    return (code, code, code) if codes.pixels.dtype == np.uint8 else None
-
-
-def _classes_found(colours: dict[int, Colour | None], coloured: bool) -> Classes:
-    shown = tuple(
-        own or spare for own, spare in zip(colours.values(), distinct_colours(len(colours)), strict=True)
-    )
-    if coloured:
-        return Classes.named((f"#{code:06x}" for code in colours), shown)
-    return Classes(tuple(map(str, colours)), shown, tuple(colours))
+def _marked(codes: Codes, void: Collection[Code]) -> dict[int, Colour | None]:
+    """The colour of each code that appears and is not void."""
+    colours = {int(code): codes.colour_of(int(code)) for code in codes.present}
+    return {
+        code: colour
+        for code, colour in colours.items()
+        if colour not in void and (codes.coloured or code not in void)
+    }
 
 
 def _match(colours: dict[int, Colour | None], codes: Codes, classes: Classes) -> dict[int, int]:

@@ -1,10 +1,13 @@
 """An image or volume as the rest of the package sees it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lsm_seg.arrays.decoded import Place, Shape, Window, bounded
+from lsm_seg.arrays.image_reading import ImageReading
+from lsm_seg.arrays.rules import Rule
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +21,8 @@ class Raster:
         valid: which pixels hold data, or None for all.
         place: where it lies in the world, if its file says. A window has none.
         turned: whether an orientation tag turned it upright.
+        windowed: whether the user chose black and white, so that the contrast is to be left alone.
+        reading: how it was read, by which another part of the same source can be.
     """
 
     pixels: np.ndarray
@@ -25,11 +30,27 @@ class Raster:
     valid: np.ndarray | None = None
     place: Place | None = None
     turned: bool = False
+    windowed: bool = False
+    rules: tuple[Rule, ...] = ()
+    reading: ImageReading | None = None
 
     @property
     def shape(self) -> Shape:
         """(H, W) or (D, H, W)."""
         return self.pixels.shape[:-1]
+
+    def without_gaps(self, layer: np.ndarray) -> np.ndarray:
+        """A layer of regions in which the pixels without data are in none."""
+        return layer if self.valid is None else np.where(self.valid, layer, np.int32(-1))
+
+    def cut_at_gaps(self, weights: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
+        """The weights between neighbours along each axis, with 0 beside each pixel without data."""
+        if self.valid is None:
+            return weights
+        return [
+            along * (np.delete(self.valid, 0, axis) & np.delete(self.valid, -1, axis))
+            for axis, along in enumerate(weights)
+        ]
 
     def window(self, window: Window) -> "Raster":
         window = bounded(window, self.shape)

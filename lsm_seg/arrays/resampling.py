@@ -6,19 +6,27 @@ import numpy as np
 
 from lsm_seg.arrays.decoded import Shape, Window
 
+Box = tuple[tuple[float, float], ...]  # Along each axis of a grid, where an image starts and its length.
+
 
 def resample(
-    values: np.ndarray, image: Shape, window: Window, convert: Callable[[np.ndarray], np.ndarray] = np.asarray
+    values: np.ndarray,
+    image: Shape,
+    window: Window,
+    convert: Callable[[np.ndarray], np.ndarray] = np.asarray,
+    box: Box | None = None,
 ) -> np.ndarray:
     """A window of `values`, interpolated linearly between pixel centres like torch's align_corners=False.
 
     Only the cells under the window are touched. `convert` makes finite numbers of them first.
     """
+    grid = values.shape[: len(image)]
+    box = box or _whole(grid)
     positions = [
-        np.clip((np.arange(part.start, part.stop) + 0.5) * (cells / size) - 0.5, 0, cells - 1)
-        for part, cells, size in zip(window, values.shape, image, strict=False)
+        np.clip((np.arange(part.start, part.stop) + 0.5) * (length / size) + (start - 0.5), 0, cells - 1)
+        for part, cells, size, (start, length) in zip(window, grid, image, box, strict=True)
     ]
-    coarse = [cells != size for cells, size in zip(values.shape, image, strict=False)]
+    coarse = [span != (0, size) for span, size in zip(box, image, strict=True)]
     under = tuple(
         slice(int(position[0]), int(position[-1]) + 1 + is_coarse)
         for position, is_coarse in zip(positions, coarse, strict=True)
@@ -36,7 +44,18 @@ def resample(
     return values
 
 
-def nearest_cells(grid: Shape, target: Shape, window: Window | None = None) -> tuple[np.ndarray, ...]:
+def nearest_cells(
+    grid: Shape, target: Shape, window: Window | None = None, box: Box | None = None
+) -> tuple[np.ndarray, ...]:
     """An index into `grid` that gives each place of `target`, or of its window, the cell under its centre."""
-    axes = zip(grid, target, window or map(slice, target), strict=True)
-    return np.ix_(*((2 * np.arange(size)[part] + 1) * cells // (2 * size) for cells, size, part in axes))
+    axes = zip(box or _whole(grid), target, window or map(slice, target), strict=True)
+    return np.ix_(
+        *(
+            (((2 * np.arange(size)[part] + 1) * length + 2 * size * start) // (2 * size)).astype(np.intp)
+            for (start, length), size, part in axes
+        )
+    )
+
+
+def _whole(grid: Shape) -> Box:
+    return tuple((0, cells) for cells in grid)

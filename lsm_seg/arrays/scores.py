@@ -1,51 +1,23 @@
-"""Checked class scores, and what a user may say about theirs."""
+"""Checked class scores."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lsm_seg._base.errors import InputError
-from lsm_seg.arrays.classes import Classes, Code
+from lsm_seg.arrays.classes import Classes
 from lsm_seg.arrays.decoded import Shape, Window, bounded
-from lsm_seg.arrays.masks import label_probabilities
-from lsm_seg.arrays.resampling import nearest_cells, resample
-from lsm_seg.arrays.score_kinds import KINDS
+from lsm_seg.arrays.masks import label_shares
+from lsm_seg.arrays.resampling import Box, nearest_cells, resample
+from lsm_seg.arrays.rules import Rule
+from lsm_seg.arrays.score_options import ScoreOptions
 from lsm_seg.arrays.void import VOID
 
-_USUAL_CONFIDENCE = 0.7
-_RELEASED_OPTIONS = ("kind", "layout", "classes", "confidence", "unknown")
+if TYPE_CHECKING:
+    from lsm_seg.arrays.score_reading import ScoreReading
 
-
-@dataclass(frozen=True)
-class ScoreOptions:
-    """What a user says about their scores."""
-
-    kind: str = "auto"
-    layout: str | None = None
-    classes: Classes | None = None
-    confidence: float | None = None
-    unknown: tuple[Code, ...] = ()
-
-    def __post_init__(self) -> None:
-        if self.kind not in KINDS:
-            raise InputError(f"the kind of scores must be one of {', '.join(KINDS)}, not {self.kind!r}")
-
-    @property
-    def class_count(self) -> int | None:
-        return len(self.classes) if self.classes else None
-
-    @property
-    def mask_confidence(self) -> float:
-        return _USUAL_CONFIDENCE if self.confidence is None else self.confidence
-
-    def key(self) -> dict[str, Any]:
-        """The options as stored work is keyed. One that 0.1.0 lacked counts only away from its default."""
-        usual, own = asdict(ScoreOptions()), asdict(self) | {"confidence": self.mask_confidence}
-        return {
-            name: value for name, value in own.items() if name in _RELEASED_OPTIONS or value != usual[name]
-        }
+__all__ = ["ScoreOptions", "Scores"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +26,11 @@ class Scores:
 
     Attributes:
         kind: "probability", "logit", "energy", or "labels" for a hard mask, whose unmarked pixels are VOID.
-        from_mask: whether they are a mask, hard or soft. A soft one's values have `confidence` in them.
-        confidence: the probability that a mask's label is right.
+        from_mask: whether they are a mask. A soft one's values are its plain shares, without `confidence`.
+        confidence: the probability that a mask's label is right: a number, or float32 of `shape`.
         confidence_given: whether the user stated it.
+        valid: which pixels of `shape` have scores, or None for all. The others' values favour no class.
+        reading: how they were read, by which another part of the same source can be.
     """
 
     values: np.ndarray
@@ -65,23 +39,54 @@ class Scores:
     classes: Classes
     description: str
     from_mask: bool = False
-    confidence: float = 1.0
+    confidence: float | np.ndarray = 1.0
     confidence_given: bool = False
+    valid: np.ndarray | None = None
+    rules: tuple[Rule, ...] = ()
+    reading: "ScoreReading | None" = None
 
     @property
     def grid(self) -> Shape:
         return self.values.shape[: len(self.shape)]
 
+    @property
+    def silence(self) -> float:
+        """The value that favours no class."""
+        return {"labels": VOID, "probability": 1 / len(self.classes)}.get(self.kind, 0)
+
     def window(self, window: Window) -> "Scores":
-        """The scores of each pixel in a window. Coarse labels blend, so they become probabilities."""
+        """The scores of each pixel in a window. Coarse labels blend, so they become a soft mask."""
         window = bounded(window, self.shape)
-        shape = tuple(part.stop - part.start for part in window)
-        values = self.values[window] if self.grid == self.shape else self._interpolated(window)
-        kind = "probability" if self.kind == "labels" and self.grid != self.shape else self.kind
-        return replace(self, values=np.ascontiguousarray(values), kind=kind, shape=shape)
+        coarse = self.grid != self.shape
+        values = self._interpolated(self.shape, window) if coarse else self.values[window]
+        part = replace(
+            self,
+            values=np.ascontiguousarray(values),
+            kind="probability" if self.kind == "labels" and coarse else self.kind,
+            shape=tuple(part.stop - part.start for part in window),
+            confidence=self.confidence[window]
+            if isinstance(self.confidence, np.ndarray)
+            else self.confidence,
+            valid=None if self.valid is None else self.valid[window],
+        )
+        if coarse and part.valid is not None:
+            part.values[~part.valid] = part.silence
+        return part
 
     def upsampled(self) -> "Scores":
         return self.window(tuple(map(slice, self.shape)))
+
+    def within(self, box: Box) -> "Scores":
+        """The scores where the image covers only `box`, on a grid fine enough that little more is blurred."""
+        grid = tuple(
+            min(size, int(4 * length) + 1) for size, (_, length) in zip(self.shape, box, strict=True)
+        )
+        if self.kind == "labels":
+            return replace(self, values=self.values[nearest_cells(self.grid, grid, box=box)])
+        values = np.ascontiguousarray(self._interpolated(grid, tuple(slice(0, size) for size in grid), box))
+        if self.valid is not None and grid == self.shape:
+            values[~self.valid] = self.silence
+        return replace(self, values=values)
 
     def best_labels(self) -> np.ndarray:
         """Each pixel's likeliest class, or VOID where all are alike."""
@@ -93,15 +98,15 @@ class Scores:
             np.int32
         )
 
-    def _interpolated(self, window: Window) -> np.ndarray:
-        stretched = partial(resample, self.values, self.shape, window)
+    def _interpolated(self, shape: Shape, window: Window, box: Box | None = None) -> np.ndarray:
+        stretched = partial(resample, self.values, shape, window, box=box)
         if self.kind == "labels":
-            return stretched(label_probabilities(len(self.classes), self.confidence).__getitem__)
+            return stretched(label_shares(len(self.classes)).__getitem__)
         if self.kind == "logit":
             return stretched(lambda logits: np.maximum(logits, -1e4))
         if self.kind == "probability" or not (forbidden := np.isinf(self.values)).any():
             return stretched()
         # Infinity cannot be interpolated, so a pixel takes what its nearest cell forbids.
         energy = stretched(lambda costs: np.minimum(costs, self.values[~forbidden].max()))
-        energy[forbidden[nearest_cells(self.grid, self.shape, window)]] = np.inf
+        energy[forbidden[nearest_cells(self.grid, shape, window, box)]] = np.inf
         return energy

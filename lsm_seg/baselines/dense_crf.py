@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lsm_seg.arrays.raster import Raster
 from lsm_seg.baselines.settings import DenseCrfSettings
 
 # Stands in for infinity, which would turn into NaN there.
@@ -11,15 +12,27 @@ _FORBIDDEN = 1e6
 
 
 def dense_crf(
-    image: np.ndarray, energy: np.ndarray, settings: DenseCrfSettings, steps: Sequence[float], epsilon: float
+    image: Raster, energy: np.ndarray, settings: DenseCrfSettings, steps: Sequence[float], epsilon: float
 ) -> np.ndarray:
     """Mean-field marginals (N, L). `steps` holds a pixel's sides, in the unit of the kernels' widths."""
-    from pydensecrf.densecrf import DenseCRF
+    from scipy.special import softmax
 
     shape, flat = energy.shape[:-1], energy.reshape(-1, energy.shape[-1])
     # Columns first, as DenseCRF2D has them: the order decides how its lattice lies.
     places = (np.indices(shape).reshape(len(shape), -1) * np.array(steps)[:, None])[::-1]
-    colours = image.reshape(len(flat), -1).T
+    colours = image.pixels.reshape(len(flat), -1).T
+    if image.valid is None:
+        return _mean_field(flat, places, colours, settings, epsilon)
+    marginals, joined = softmax(-flat / epsilon, axis=1), image.valid.ravel()
+    marginals[joined] = _mean_field(flat[joined], places[:, joined], colours[:, joined], settings, epsilon)
+    return marginals
+
+
+def _mean_field(
+    flat: np.ndarray, places: np.ndarray, colours: np.ndarray, settings: DenseCrfSettings, epsilon: float
+) -> np.ndarray:
+    from pydensecrf.densecrf import DenseCRF
+
     crf = DenseCRF(*flat.shape)
     excess = np.minimum(flat - flat.min(axis=1, keepdims=True), _FORBIDDEN)
     crf.setUnaryEnergy(np.ascontiguousarray(excess.T / epsilon, np.float32))

@@ -37,13 +37,11 @@ def run_baseline(
     if recipe.method == "dense-crf":
         frame = Frame.of(shape, spacing, recipe.reference_size)
         steps = [step / frame.scale for step in frame.spacing]
-        marginals = dense_crf(image.pixels, energy, recipe.dense_crf, steps, recipe.epsilon).reshape(
-            energy.shape
-        )
+        marginals = dense_crf(image, energy, recipe.dense_crf, steps, recipe.epsilon).reshape(energy.shape)
         return Result(
             _best(marginals), marginals, iterations=recipe.dense_crf.iterations, solver=recipe.method
         )
-    affinities = contrast_affinities(image.pixels, recipe.theta)
+    affinities = image.cut_at_gaps(contrast_affinities(image.pixels, recipe.theta))
     grid = PottsGrid.of(energy, potts_weights(affinities, recipe.gamma, Frame.of(shape, spacing, None)))
     if recipe.method == "robust-pn":
         robust = [

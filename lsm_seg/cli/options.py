@@ -78,6 +78,36 @@ spacing_option = click.option(
 )
 
 
+def _window(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[float, ...] | None:
+    from lsm_seg.arrays.image_rules import checked_window
+
+    try:
+        return None if text is None else checked_window([float(part) for part in text.split(",")])
+    except ValueError:
+        raise click.BadParameter(f"write two numbers, the lower first, like -160,240, not {text!r}") from None
+
+
+window_option = click.option(
+    "--window",
+    metavar="LOW,HIGH",
+    callback=_window,
+    help="The image's values for black and white, such as -160,240 for soft tissue in a CT scan.",
+)
+
+
+def _confidence(_context: click.Context, _option: click.Parameter, text: str | None) -> float | Path | None:
+    try:
+        return None if text is None else float(text)
+    except ValueError:
+        if not text or not Path(text).exists():
+            raise click.BadParameter(f"{text!r} is neither a number like 0.8 nor a file or folder") from None
+        return Path(text).absolute()
+
+
+def _listed(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[str, ...] | None:
+    return None if text is None else tuple(filter(None, map(str.strip, text.split(","))))
+
+
 def _complete_model(_context: click.Context, _option: click.Parameter, typed: str) -> list[CompletionItem]:
     from lsm_seg.models import preset_names
 
@@ -184,6 +214,11 @@ _READING = (
         help="The scores' axes in order, such as hwc, chw or cwh; d is a volume's depth.",
     ),
     member(
+        "--fit",
+        type=click.Choice(["stretch", "pad", "letterbox"]),
+        help="How the image was fitted to the scores: resized, padded (SAM) or letterboxed (YOLO).",
+    ),
+    member(
         "--classes",
         type=click.Path(),
         metavar="FILE",
@@ -191,14 +226,27 @@ _READING = (
     ),
     member(
         "--confidence",
-        type=float,
-        help="The probability that a mask's label is right.  [default: 0.7]",
+        callback=_confidence,
+        metavar="P|FILE|DIR",
+        help="The probability that a mask's label is right; or a file with one a pixel, or a folder of such.",
     ),
     member(
         "--unknown",
         multiple=True,
         metavar="VALUE",
         help="A mask's value or colour for unlabelled pixels. May be repeated.",
+    ),
+    member(
+        "--background-threshold",
+        type=float,
+        metavar="T",
+        help="Take the scores for class activation maps, with background wherever all are below T.",
+    ),
+    member(
+        "--present",
+        callback=_listed,
+        metavar="LIST",
+        help="The classes that the image holds, by name or value, such as cat,dog. No other is given.",
     ),
     member(
         "--backbone",
@@ -211,12 +259,12 @@ unary_options = bundle("unary", _unary_source, member("--unary", **_UNARY), *_RE
 several_unary_options = bundle("unary", _unary_sources, member("--unary", multiple=True, **_UNARY), *_READING)
 
 
-def _inputs(unary: Any, cache: Any, superpixels: Path | None, spacing: tuple[float, ...] | None) -> Any:
+def _inputs(unary: Any, cache: Any, superpixels: Path | None, **reading: Any) -> Any:
     from lsm_seg.pipeline.inputs import Inputs
 
     if isinstance(unary, tuple):
-        return tuple(_inputs(each, cache, superpixels, spacing) for each in unary)
-    return Inputs(unary, cache, superpixels and superpixels.absolute(), spacing)
+        return tuple(_inputs(each, cache, superpixels, **reading) for each in unary)
+    return Inputs(unary, cache, superpixels and superpixels.absolute(), **reading)
 
 
 _BESIDE_SCORES = (
@@ -227,6 +275,7 @@ _BESIDE_SCORES = (
         help="A (layers, H, W) array of regions that replaces the model's layers, or a folder of them.",
     ),
     ("spacing", spacing_option),
+    ("window", window_option),
     ("cache", cache_options),
 )
 # Both pass `inputs`: an Inputs, or a tuple of them with one for each --unary.

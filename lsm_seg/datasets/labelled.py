@@ -29,7 +29,12 @@ class Sample:
     def is_volume(self) -> bool:
         """What the truth says of its image, which may not name its axes."""
         header = None if self.msrc_truth else look(self.truth, "a label map")
-        return header is not None and len(header.shape) == 3 and header.axes != "YXS"
+        return (
+            header is not None
+            and len(header.shape) == 3
+            and header.axes != "YXS"
+            and not header.could_be_picture
+        )
 
     def read_truth(self, classes: Classes) -> np.ndarray:
         if self.msrc_truth is None:

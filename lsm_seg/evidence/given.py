@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from lsm_seg._base.threads import map_threads, spans
-from lsm_seg.arrays.masks import label_probabilities
+from lsm_seg.arrays.masks import label_shares, with_confidence
 from lsm_seg.arrays.scores import Scores
 
 _BLOCK_VALUES = 1 << 17
@@ -19,7 +19,13 @@ def given_energy(scores: Scores, floor: float = 1e-4, temperature: float = 1) ->
     if scores.kind == "energy":
         return values if temperature == 1 else values / temperature
     if scores.kind == "labels":
-        values = label_probabilities(len(scores.classes), scores.confidence)[values]
+        shares = label_shares(len(scores.classes))
+        if not isinstance(scores.confidence, np.ndarray):
+            table = probability_energy(with_confidence(shares, scores.confidence), floor) / temperature
+            return table.take(values, axis=0)
+        values = shares[values]
+    if scores.from_mask:
+        values = with_confidence(values, scores.confidence)
     energy = (logit_energy if scores.kind == "logit" else probability_energy)(values, floor)
     if temperature != 1:
         energy /= temperature

@@ -16,9 +16,14 @@ from lsm_seg.io.formats import ARRAY_SUFFIXES, decode
 from lsm_seg.io.reading import about
 
 
-def read_raster(path: Path, volume: bool | None = None, spacing: Sequence[float] | None = None) -> Raster:
+def read_raster(
+    path: Path,
+    volume: bool | None = None,
+    spacing: Sequence[float] | None = None,
+    window: Sequence[float] | None = None,
+) -> Raster:
     with about(path):
-        return interpret_image(decode(path, "an image"), volume, spacing)
+        return interpret_image(decode(path, "an image"), volume, spacing, window)
 
 
 def read_image(path: Path | str, volume: bool | None = None) -> np.ndarray:

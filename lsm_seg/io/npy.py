@@ -18,7 +18,7 @@ def look(path: Path, key: str | None = None) -> Header:
         shape, _, dtype = npy_header(file)
     if dtype.hasobject:
         raise InputError("holds pickled objects, which are never loaded; save a plain array")
-    return Header(shape)
+    return Header(shape, dtype=dtype)
 
 
 def read(path: Path, key: str | None = None) -> Decoded:

@@ -44,14 +44,14 @@ def build_terms(
     _refuse_unknown(recipe.class_costs, names, "class_costs")
     costs = np.array([recipe.class_costs.get(name, recipe.label_cost) for name in names]) * frame.area
     if costs.any():
-        terms.append(Cardinality.of_layer(np.zeros(image.shape, np.int32), touched, label_weights=costs))
+        everywhere = image.without_gaps(np.zeros(image.shape, np.int32))
+        terms.append(Cardinality.of_layer(everywhere, touched, label_weights=costs))
+    affinities = image.cut_at_gaps(evidence.affinities)
     if recipe.gamma > 0 and doubtful is None:
-        weights = potts_weights(evidence.affinities, recipe.gamma, frame)
+        weights = potts_weights(affinities, recipe.gamma, frame)
         terms.append(Potts.on_grid(weights, *_tree_metric(recipe.tree, names)))
     elif recipe.gamma > 0 and doubtful is not None and len(doubtful):
-        runs = [
-            runs_among(doubtful, image.shape, along, axis) for axis, along in enumerate(evidence.affinities)
-        ]
+        runs = [runs_among(doubtful, image.shape, along, axis) for axis, along in enumerate(affinities)]
         members = [order if screened else doubtful[order] for order, _ in runs]
         weights = potts_weights([along for _, along in runs], recipe.gamma, frame)
         terms.append(

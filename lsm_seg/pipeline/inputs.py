@@ -19,11 +19,18 @@ class Inputs:
     cache: StageCache = NO_CACHE
     superpixels: Path | None = None  # A file, or a folder of files named like the images.
     spacing: tuple[float, ...] | None = None
+    window: tuple[float, float] | None = None  # The images' values for black and white.
 
     def scene(self, image: Path, volume: bool | None = None) -> Scene:
         layers = self.layers_file(image)
         return prepare(
-            image, self.unary, superpixels=layers, spacing=self.spacing, volume=volume, cache=self.cache
+            image,
+            self.unary,
+            superpixels=layers,
+            spacing=self.spacing,
+            volume=volume,
+            window=self.window,
+            cache=self.cache,
         )
 
     def layers_file(self, image: Path) -> Path | None:
@@ -31,5 +38,5 @@ class Inputs:
 
     def identity(self, image: Path) -> list[Any]:
         """All that decides a scene besides the image, for content_key. What is not given adds nothing."""
-        given = {"superpixels": self.layers_file(image), "spacing": self.spacing}
+        given = {"superpixels": self.layers_file(image), "spacing": self.spacing, "window": self.window}
         return [self.unary.identity(image), *(entry for entry in given.items() if entry[1])]

@@ -11,12 +11,13 @@ import numpy as np
 from PIL import Image
 
 from lsm_seg._base.cache import NO_CACHE, StageCache
+from lsm_seg._base.errors import InputError
 from lsm_seg.arrays.decoded import Decoded, Header, Shape
 from lsm_seg.arrays.image_rules import interpret_image, is_volume
 from lsm_seg.arrays.layers import clean_layers
 from lsm_seg.arrays.raster import Raster
 from lsm_seg.arrays.score_rules import interpret_scores
-from lsm_seg.arrays.scores import ScoreOptions
+from lsm_seg.arrays.scores import ScoreOptions, Scores
 from lsm_seg.datasets.known_classes import in_known_colours
 from lsm_seg.io.load import read_layers, read_raster
 from lsm_seg.io.pictures import decode_picture
@@ -32,6 +33,7 @@ def prepare(
     superpixels: Any = None,
     spacing: Sequence[float] | None = None,
     volume: bool | None = None,
+    window: Sequence[float] | None = None,
     cache: StageCache = NO_CACHE,
 ) -> Scene:
     """Decode and interpret an image and what goes with it.
@@ -41,13 +43,14 @@ def prepare(
         scores: an array, tensor or Pillow image, read by `options`; or, for a Path, a UnarySource.
         superpixels: layers of regions, or the Path of a file of them.
         volume: whether the image is one, where the caller knows. `spacing` overrules it.
+        window: the image's values for black and white.
     """
     seconds: dict[str, float] = {}
     options = scores.options if isinstance(scores, UnarySource) else options or ScoreOptions()
     with timed(seconds, "image"):
         if volume is None or spacing is not None:
             volume = _is_volume(image, scores, options, spacing)
-        raster = prepare_image(image, volume, spacing)
+        raster = prepare_image(image, volume, spacing, window)
     with timed(seconds, "unary"):
         if isinstance(scores, UnarySource):
             checked = scores.scores(image, raster, cache)
@@ -55,17 +58,32 @@ def prepare(
             checked = interpret_scores(_decoded(scores, "the scores"), raster.shape, options)
     if options.classes is None and checked.kind != "labels":
         checked = replace(checked, classes=in_known_colours(checked.classes))
+    raster = with_gaps_of(checked, raster)
+    if raster.valid is not None and not raster.valid.any():
+        raise InputError("every pixel of the image or of its scores is NaN or marked as no data")
     return Scene(raster, checked, _given_layers(superpixels, raster.shape), cache, seconds)
 
 
-def prepare_image(image: Any, volume: bool | None = None, spacing: Sequence[float] | None = None) -> Raster:
+def with_gaps_of(scores: Scores, image: Raster) -> Raster:
+    """A pixel without scores is as far apart as one without colour."""
+    if scores.valid is None:
+        return image
+    return replace(image, valid=scores.valid if image.valid is None else scores.valid & image.valid)
+
+
+def prepare_image(
+    image: Any,
+    volume: bool | None = None,
+    spacing: Sequence[float] | None = None,
+    window: Sequence[float] | None = None,
+) -> Raster:
     """The first half of `prepare`, for work that needs no scores."""
     if isinstance(image, Path):
-        return read_raster(image, volume, spacing)
+        return read_raster(image, volume, spacing, window)
     decoded = _decoded(image, "the image")
     if decoded.array.ndim == 4 and len(decoded.array) == 1 and not volume:  # A batch of one.
-        decoded = Decoded.of(decoded.array[0])
-    return interpret_image(decoded, volume, spacing)
+        decoded = Decoded.of(image[0])
+    return interpret_image(decoded, volume, spacing, window)
 
 
 @contextmanager
@@ -84,9 +102,8 @@ def _is_volume(
 ) -> bool | None:
     if isinstance(scores, UnarySource):
         return scores.is_volume(image, spacing)
-    return is_volume(
-        spacing, getattr(scores, "shape", None), options.layout, Header(getattr(image, "shape", ()))
-    )
+    stored, own = (Header(tuple(getattr(each, "shape", ()))) for each in (scores, image))
+    return is_volume(spacing, stored, options.layout, own)
 
 
 def _given_layers(superpixels: Any, shape: Shape) -> list[np.ndarray] | None:

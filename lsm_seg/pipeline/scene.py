@@ -58,7 +58,10 @@ class Scene:
         return self.derived(("energy", settings), lambda: given_energy(self.scores, *settings))
 
     def layers(self, recipe: Recipe) -> Sequence[np.ndarray]:
-        """The given layers, or else the recipe's."""
+        """The given layers, or else the recipe's. Pixels without data are in no region."""
+        return [self.image.without_gaps(layer) for layer in self._whole_layers(recipe)]
+
+    def _whole_layers(self, recipe: Recipe) -> Sequence[np.ndarray]:
         if self.given_layers is not None:
             return self.given_layers
         searches = tuple(recipe.searches(self.shape, self.image.spacing))

@@ -11,6 +11,7 @@ import numpy as np
 from lsm_seg._base.errors import ConvergenceWarning
 from lsm_seg._base.threads import use_threads
 from lsm_seg.arrays.classes import Code
+from lsm_seg.arrays.decoded import as_array
 from lsm_seg.arrays.scores import ScoreOptions
 from lsm_seg.core.solvers.result import Result, shortfall
 from lsm_seg.core.terms.protocol import Term
@@ -38,11 +39,15 @@ def segment(
     epsilon: float | None = None,
     layout: str | None = None,
     classes: Sequence[str] | str | Path | None = None,
-    confidence: float | None = None,
+    confidence: Any = None,
     unknown: Code | list[Code] | None = None,
     spacing: Sequence[float] | None = None,
     threads: int | None = None,
     terms: Term | Iterable[Term] = (),
+    fit: str | None = None,
+    window: Sequence[float] | None = None,
+    background_threshold: float | None = None,
+    present: Iterable[int | str] | None = None,
 ) -> Result:
     """Refine rough class scores into labels, marginals and a certificate. The disk cache is not used.
 
@@ -60,12 +65,18 @@ def segment(
         alpha, beta, gamma, theta, epsilon: override the model's values.
         layout: the order of the scores' axes, such as "chw", where their sizes do not tell.
         classes: names in the scores' order, a class file or "msrc". A label tree needs them.
-        confidence: the probability that a mask's label is right; 0.7 by default.
+        confidence: the probability that a mask's label is right: a number, or an array with one a pixel.
         unknown: a mask's value or (r, g, b) for unlabelled pixels, or a list of them.
         spacing: the step along each axis. Three numbers also say that the image is a volume.
         threads: how many cores to use; all by default.
         terms: terms to add to the model's. Their variables are the pixels in row order, and their labels the
             classes in the marginals' order.
+        fit: how the image was fitted to the scores' grid: "stretch", "pad" (right and below, as for SAM) or
+            "letterbox" (all round, as for YOLO).
+        window: the image's values for black and white, such as (-160, 240) for a CT scan.
+        background_threshold: takes the scores for class activation maps, and adds the class 0, background,
+            which wins wherever all are below this.
+        present: the classes that the image holds, by name or value. No other is given.
 
     Returns:
         A Result. For a mask, its labels are the mask's own values, and its marginals are in their order.
@@ -79,10 +90,19 @@ def segment(
     overrides = {"alpha": alpha, "beta": beta, "gamma": gamma, "theta": theta, "epsilon": epsilon}
     recipe = load_recipe(model).override(overrides)
     unknown = [] if unknown is None else unknown if isinstance(unknown, list) else [unknown]
-    options = ScoreOptions(kind, layout, given_classes(classes), confidence, tuple(unknown))
+    options = ScoreOptions(
+        kind,
+        layout,
+        given_classes(classes),
+        _confidence(confidence),
+        tuple(unknown),
+        fit,
+        background_threshold,
+        _listed(present),
+    )
     terms = terms if isinstance(terms, Iterable) else [terms]
     with use_threads(threads):
-        scene = prepare(image, scores, options, superpixels=superpixels, spacing=spacing)
+        scene = prepare(image, scores, options, superpixels=superpixels, spacing=spacing, window=window)
         result = run(scene, recipe, terms, solver=solver, tol=tol, max_iter=max_iter)
     if result.converged is False:
         warnings.warn(shortfall(result, tol), ConvergenceWarning, stacklevel=2)
@@ -90,3 +110,13 @@ def segment(
     if values == tuple(range(len(values))):
         return result
     return replace(result, labels=np.array(values)[result.labels])
+
+
+def _confidence(given: Any) -> float | np.ndarray | None:
+    values = None if given is None else as_array(given, "`confidence`")
+    return values if values is None or values.ndim else float(values)
+
+
+def _listed(present: Any) -> tuple[int | str, ...] | None:
+    entries = present.tolist() if hasattr(present, "tolist") else present
+    return None if present is None else (entries,) if isinstance(entries, int | str) else tuple(entries)

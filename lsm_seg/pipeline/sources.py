@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from lsm_seg._base.cache import StageCache
 from lsm_seg._base.errors import InputError
-from lsm_seg.arrays.decoded import Shape
+from lsm_seg.arrays.classes import checked_classes
+from lsm_seg.arrays.decoded import Header, Shape
 from lsm_seg.arrays.image_rules import is_volume
 from lsm_seg.arrays.raster import Raster
-from lsm_seg.arrays.score_rules import checked_classes, interpret_scores, least_class_count, score_shape
+from lsm_seg.arrays.score_rules import adjusted, interpret_scores, least_class_count, score_shape
 from lsm_seg.arrays.scores import ScoreOptions, Scores
 from lsm_seg.datasets.known_classes import known_classes
 from lsm_seg.datasets.pairing import paired_file
@@ -77,25 +78,43 @@ class UnarySource:
     def file_for(self, image_path: Path) -> Path:
         return paired_file(Path(self.name), image_path) if self.is_folder else Path(self.name)
 
+    def confidence_file(self, image_path: Path) -> Path | None:
+        """The file of an image's per-pixel confidence, if there is one."""
+        given = self.options.confidence
+        if not isinstance(given, Path):
+            return None
+        return paired_file(given, image_path, ("", ".confidence", "_confidence")) if given.is_dir() else given
+
+    def options_for(self, image_path: Path) -> ScoreOptions:
+        """The options, with any file of confidence read."""
+        if (path := self.confidence_file(image_path)) is None:
+            return self.options
+        decoded = decode(path, "a confidence for each pixel")
+        values = decoded.array if decoded.palette is None else decoded.palette[decoded.array]
+        return replace(self.options, confidence=values)
+
     def identity(self, image_path: Path) -> list[Any]:
         """All that decides an image's scores besides the image, for content_key."""
         origin = [self.model.fingerprint, self.backbone] if self.model else self.file_for(image_path)
-        return [origin, self.options.key(), self.key]
+        confidence = self.confidence_file(image_path)
+        return [origin, self.options.key(), self.key, *([confidence] if confidence else [])]
 
     def stored_shape(self, image_path: Path) -> Shape | None:
         """The shape of an image's scores, from their file's header; None for a model's."""
+        header = self._header(image_path)
+        return header and score_shape(header)
+
+    def _header(self, image_path: Path) -> Header | None:
         if self.is_model:
             return None
         path = self.file_for(image_path)
         if suffix(path) not in SCORE_SUFFIXES:
             raise InputError(f"{path}: scores and masks must be saved as one of {' '.join(SCORE_SUFFIXES)}")
-        return score_shape(look(path, _WHAT, self.key))
+        return look(path, _WHAT, self.key)
 
     def is_volume(self, image_path: Path, spacing: Sequence[float] | None) -> bool | None:
         """What the options and the files' headers say of an image."""
-        return is_volume(
-            spacing, self.stored_shape(image_path), self.options.layout, look(image_path, "an image")
-        )
+        return is_volume(spacing, self._header(image_path), self.options.layout, look(image_path, "an image"))
 
     def least_class_count(self, image_path: Path, shape: Shape) -> int:
         """The number of classes, without loading the scores. A mask may turn out to have more."""
@@ -105,12 +124,14 @@ class UnarySource:
             return least_class_count(self.stored_shape(image_path) or (), shape, self.options)
 
     def scores(self, image_path: Path, image: Raster, cache: StageCache) -> Scores:
+        options = self.options_for(image_path)
         if (model := self.model) is None:
-            return read_scores(self.file_for(image_path), image.shape, self.options, self.key)
+            return read_scores(self.file_for(image_path), image.shape, options, self.key)
         classes = checked_classes(self.options.classes or model.classes, len(model.classes))
         key = [image.pixels, model.fingerprint, self.backbone]
         values = cache.fetch("unary", key, lambda: model.coarse_probabilities(image.pixels))
-        return Scores(values, "probability", image.shape, classes, f"the {model.kind} model's probabilities")
+        words = f"the {model.kind} model's probabilities"
+        return adjusted(Scores(values, "probability", image.shape, classes, words), options)
 
 
 def read_scores(path: Path, shape: Shape, options: ScoreOptions, key: str | None = None) -> Scores:

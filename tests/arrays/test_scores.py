@@ -42,6 +42,9 @@ def believed(values, shape=SHAPE, **options):
         ((P * 65535).astype(np.uint16), "probabilities", 1e-4),
         (-P, "negated probabilities", 1e-6),
         (LOGITS, "logits", 1e-6),
+        (LOGITS - 100, "logits", 1e-6),
+        (LOGITS.transpose(2, 0, 1)[:, None], "logits", 1e-6),
+        (np.rint(P * 100).astype(int), "percentages", 0.02),
         (LOGITS + np.linspace(-500, 500, 20)[:, None], "logits", 1e-6),
         (log_softmax(LOGITS, axis=-1), "log-probabilities", 1e-6),
         (-log_softmax(LOGITS, axis=-1), "negative log-probabilities", 5e-4),
@@ -62,7 +65,7 @@ def test_every_form_of_the_same_scores(values, words, tolerance):
 def test_probabilities_are_floored_and_energies_are_not():
     certain = np.eye(2)[np.zeros(SHAPE, int)]
     np.testing.assert_allclose(
-        given_energy(array_scores(certain, SHAPE, ScoreOptions()))[0, 0],
+        given_energy(array_scores(certain, SHAPE, ScoreOptions("probability")))[0, 0],
         -np.log([1 / 1.0001, 1e-4 / 1.0001]),
         atol=1e-6,
     )
@@ -72,9 +75,9 @@ def test_probabilities_are_floored_and_energies_are_not():
     )
 
 
-@pytest.mark.parametrize("values", [LOGITS + 100, LOGITS - 100, expit(LOGITS)])
-def test_scores_of_one_sign_that_do_not_sum_need_the_option(values):
-    with refused("--unary-kind"):
+@pytest.mark.parametrize("values", [LOGITS + 100, expit(LOGITS)])
+def test_positive_scores_that_do_not_sum_need_the_option(values):
+    with refused("`kind="):
         believed(values)
 
 
@@ -108,12 +111,12 @@ def test_a_coarse_forbidden_label_stays_forbidden():
 @pytest.mark.parametrize(
     ("values", "shape", "message", "layout"),
     [
-        (P.transpose(1, 0, 2), SHAPE, "swapped.*--layout whc", "whc"),
-        (P.T, SHAPE, "swapped.*--layout cwh", "cwh"),
-        (P.T, (48, 80), "swapped.*--layout cwh", "cwh"),
-        (P[:5, :5], (5, 5), "which axis.*--layout hwc or chw", "hwc"),
-        (P, (13, 20), "does not fit.*--layout", "hwc"),
-        (P, (100, 100), "does not fit.*--layout", "hwc"),
+        (P.transpose(1, 0, 2), SHAPE, 'swapped.*layout="whc"', "whc"),
+        (P.T, SHAPE, 'swapped.*layout="cwh"', "cwh"),
+        (P.T, (48, 80), 'swapped.*layout="cwh"', "cwh"),
+        (P[:5, :5], (5, 5), "which axis.*layout=.hwc.*chw", "hwc"),
+        (P, (13, 20), "does not fit.*`fit=", "hwc"),
+        (P, (100, 100), "does not fit.*`fit=", "hwc"),
     ],
 )
 def test_a_doubtful_shape_names_the_option_that_settles_it(values, shape, message, layout):
@@ -133,14 +136,13 @@ def spoilt(value, where=(3, 4, 1)):
 @pytest.mark.parametrize(
     ("values", "options", "message"),
     [
-        (spoilt(np.nan), {}, r"NaN .* \(3, 4\)"),
         (spoilt(np.inf), {"kind": "logit"}, r"\+inf"),
         (spoilt(-np.inf), {"kind": "energy"}, "-inf"),
         (spoilt(np.inf, (3, 4)), {"kind": "energy"}, r"no label .* \(3, 4\)"),
         (LOGITS, {"kind": "probability"}, "not probabilities"),
         (LOGITS, {"kind": "cost"}, "one of"),
         (LOGITS, {"kind": "labels"}, "5 channels"),
-        (LOGITS, {"layout": "xyz"}, "--layout"),
+        (LOGITS, {"layout": "xyz"}, "`layout`"),
         (LOGITS, {"classes": Classes.numbered(4)}, "5 classes, but 4"),
         (np.stack([P, P]), {}, "one image's scores at a time"),
         (P.astype(complex), {}, "real numbers"),
@@ -154,7 +156,7 @@ def test_bad_scores(values, options, message):
 def test_a_mask_painted_in_pure_colours_is_not_taken_for_probabilities():
     labels = LOGITS.argmax(-1) % 3
     painted = np.array([[0, 0, 0], [0, 0, 255], [255, 0, 0]], np.uint8)[labels]
-    with refused("--unary-kind .* labels"):
+    with refused("kind=.*labels"):
         believed(painted)
     np.testing.assert_array_equal(believed(painted, kind="labels").argmax(-1), labels)
     np.testing.assert_array_equal(believed(255 * np.eye(3, dtype=np.uint8)[labels]).argmax(-1), labels)

@@ -126,7 +126,6 @@ def test_missing_empty_and_truncated_files_are_named(tmp_path, name):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        (np.full((4, 4), np.nan), "NaN"),
         (np.zeros(5), "axes"),
         (np.zeros((0, 4)), "empty"),
         ("photo.png", "numbers"),

@@ -122,7 +122,7 @@ def test_many_grey_areas_are_classes(tmp_path):
 @pytest.mark.parametrize("colours", [[[0, 0, 0], [255, 0, 0], [0, 0, 255]], [[0] * 3, [127] * 3, [254] * 3]])
 def test_the_blends_of_a_smoothed_mask_do_not_become_classes(tmp_path, colours):
     smoothed = gaussian_filter(np.array(colours, np.uint8)[TRUTH], (0.7, 0.7, 0))
-    with refused("looks smoothed.*--unary-kind labels"):
+    with refused("looks smoothed.*kind=.labels"):
         read_mask(tmp_path, smoothed)
     assert len(read_mask(tmp_path, smoothed, kind="labels").classes) > 10
     assert len(read_mask(tmp_path, np.array(colours, np.uint8)[LOGITS.argmax(-1)]).classes) == 3
@@ -160,9 +160,9 @@ def test_bad_masks(tmp_path):
         read_mask(tmp_path, TRUTH, "a.jpg")
     with refused("too many"):
         read_mask(tmp_path, scene()[0])
-    with refused("value 10 belongs to no class.*--unknown"):
+    with refused("value 10 belongs to no class.*`unknown`"):
         read_mask(tmp_path, 10 * TRUTH, classes=Classes.numbered(3))
-    with refused("--confidence must be above 0.333"):
+    with refused("`confidence` must be above 0.333"):
         given_energy(read_mask(tmp_path, TRUTH, confidence=0.3))
 
 
