@@ -8,7 +8,8 @@ import time
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -21,6 +22,7 @@ from lsm_seg._base.threads import thread_count, use_threads
 
 Item = TypeVar("Item")
 _Answer = tuple[int, Any, str | None]  # An item's position, and its value or its error.
+_most_workers: ContextVar[int | None] = ContextVar("workers", default=None)
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,23 @@ class Outcome(Generic[Item]):
     item: Item
     value: Any  # What the function returned, or None if it failed.
     error: str | None  # One line, or None if it succeeded.
+
+
+@contextmanager
+def at_most_workers(count: int) -> Iterator[None]:
+    """Let the local jobs of this block run `count` at a time, which is what memory holds."""
+    token = _most_workers.set(max(count, 1))
+    try:
+        yield
+    finally:
+        _most_workers.reset(token)
+
+
+def lift_pixel_limit() -> None:
+    """Commands guard memory themselves, in place of Pillow's limit, which no option raises."""
+    from PIL import Image
+
+    Image.MAX_IMAGE_PIXELS = None
 
 
 def run_jobs(
@@ -72,6 +91,7 @@ def _follow_parent(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    lift_pixel_limit()
     # tqdm's own lock is a named semaphore, which a stopped worker would leave behind.
     tqdm.set_lock(threading.RLock())
     threading.Thread(target=watch, daemon=True).start()
@@ -82,7 +102,7 @@ def _locally(
 ) -> Iterator[_Answer]:
     threads = thread_count()
     # The first item runs here, so that kernels are compiled once and not by every worker.
-    workers = min(threads, workers or threads, len(items) - 1)
+    workers = min(threads, workers or _most_workers.get() or threads, len(items) - 1)
     here = 1 if workers > 1 else len(items)
     for position in range(here):
         yield _attempt(function, position, items[position], threads)
@@ -125,6 +145,7 @@ def _attempt_on_worker(function: Callable[[Item], Any], position: int, item: Ite
 
     if version != __version__:
         return position, None, f"a worker has lsm-seg {__version__}, but this is {version}"
+    lift_pixel_limit()
     threadpool_limits(1)  # dask gives each task one thread, but does not tell the numerical libraries.
     return _attempt(function, position, item, 1)
 

@@ -2,28 +2,24 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 from tqdm import tqdm
 
 from lsm_seg import __version__
 from lsm_seg._base.cache import RESULTS_VERSION, content_key
 from lsm_seg.arrays.classes import Classes
-from lsm_seg.arrays.decoded import Shape
-from lsm_seg.arrays.image_rules import image_extent
-from lsm_seg.batch import memory
 from lsm_seg.batch.destination import Destination
 from lsm_seg.batch.ground import Ground
+from lsm_seg.batch.inputs import paired_inputs
+from lsm_seg.batch.memory import Work
 from lsm_seg.batch.outputs import result_files
 from lsm_seg.batch.records import Record
 from lsm_seg.core.solvers.progress import Progress
 from lsm_seg.core.solvers.result import Result, shortfall
-from lsm_seg.io.formats import look
-from lsm_seg.io.reading import about
 from lsm_seg.models import Recipe
 from lsm_seg.pipeline.inputs import Inputs
 from lsm_seg.pipeline.prepare import timed
@@ -58,15 +54,7 @@ class Inference:
 
     def memory_needed(self, image: Path, classes: int | None = None) -> float:
         """From the files' headers. Raises if it is above the limit."""
-        Image.MAX_IMAGE_PIXELS = None  # This check takes the place of Pillow's, which no option raises.
-        volume = self.inputs.unary.is_volume(image, self.inputs.spacing)
-        with about(image):
-            shape, channels = image_extent(look(image, "an image"), volume)
-        classes = classes or self.inputs.unary.least_class_count(image, shape)
-        layers, solver, tol = self._layer_count(image, shape), self.solving["solver"], self.solving["tol"]
-        needed = memory.estimate(shape, channels, classes, layers, self.recipe, solver, tol)
-        memory.check_fits(needed, self.memory_limit, shape, classes)
-        return needed
+        return Work(self.inputs, [self.recipe], self.solving).needs(image, self.memory_limit, classes)
 
     def made(self, job: Destination, record: Record) -> bool:
         """Whether this image and its scores, with the record's own settings, give the record's key."""
@@ -74,11 +62,13 @@ class Inference:
         return self._key(job.image, settings) == record["key"]
 
     def __call__(self, job: Destination) -> Record | None:
+        return replace(self, inputs=paired_inputs(self.inputs, job.beside))._infer(job)
+
+    def _infer(self, job: Destination) -> Record | None:
         key = self._key(job.image, self._numbers)
         if job.is_finished(key, self.outputs):
             return None
 
-        self.memory_needed(job.image)
         scene = self.inputs.scene(job.image)
         classes, seconds = scene.classes, dict(scene.seconds)
         estimate = self.memory_needed(job.image, len(classes))  # Only now is a mask's class count known.
@@ -100,6 +90,7 @@ class Inference:
             "scores": scene.scores.description,
             **{name: _plain(getattr(result, name)) for name in _CERTIFICATE},
             "warning": shortfall(result, self.solving["tol"]) if result.converged is False else None,
+            "chosen": result.chosen,
             "seconds": seconds,
             "estimated_bytes": round(estimate),
             "classes": _class_table(result, classes),
@@ -117,10 +108,14 @@ class Inference:
 
     def _key(self, image: Path, numbers: Mapping[str, Any]) -> str:
         scores, layers = self.inputs.unary.identity(image), self.inputs.layers_file(image)
-        return content_key(RESULTS_VERSION, image, scores, layers, numbers)
+        # Only the models that judge their input tell a given confidence from the usual one.
+        given, network = self.inputs.unary.options.confidence is not None, self.recipe.network
+        more = [given, network and Path(network)] if "evidence" in numbers else []
+        return content_key(RESULTS_VERSION, image, scores, layers, numbers, *more)
 
     def _solve(self, scene: Scene) -> Result:
-        hidden = None if self.show_iterations else True
+        # A callback would make the other models solve every pixel, so a terminal would change their results.
+        hidden = None if self.show_iterations and self.recipe.evidence == "given" else True
         with tqdm(desc="solving", unit=" iterations", delay=1, leave=False, disable=hidden) as bar:
 
             def show(progress: Progress) -> None:
@@ -128,12 +123,6 @@ class Inference:
                 bar.update(progress.iteration - bar.n)
 
             return run(scene, self.recipe, callback=None if bar.disable else show, **self.solving)
-
-    def _layer_count(self, image: Path, shape: Shape) -> int:
-        if (given := self.inputs.layers_file(image)) is None:
-            return len(self.recipe.charges)
-        stored = look(given, "superpixels").shape
-        return stored[0] if stored[1:] == shape else 1
 
     def _sources(self, image: Path) -> dict[str, Any]:
         options, layers = self.inputs.unary.options.key(), self.inputs.layers_file(image)

@@ -1,11 +1,13 @@
 """Which images a command covers."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.batch.outputs import KINDS
 from lsm_seg.datasets.pairing import images_in
+from lsm_seg.pipeline.inputs import Inputs
 
 
 def find_images(paths: Iterable[Path]) -> list[Path]:
@@ -15,6 +17,13 @@ def find_images(paths: Iterable[Path]) -> list[Path]:
     """
     images = (image for path in paths for image in (_inputs_in(path) if path.is_dir() else [path]))
     return list(dict.fromkeys(image.parent.resolve() / image.name for image in images))
+
+
+def paired_inputs(inputs: Inputs, beside: Sequence[Path]) -> Inputs:
+    """With an image's own files in place of their folders, which each new output would have listed again."""
+    if inputs.unary.is_folder:
+        inputs = replace(inputs, unary=replace(inputs.unary, name=str(beside[0])))
+    return replace(inputs, superpixels=beside[not inputs.unary.is_model]) if inputs.superpixels else inputs
 
 
 def _inputs_in(folder: Path) -> list[Path]:

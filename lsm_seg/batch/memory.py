@@ -2,20 +2,64 @@
 
 import math
 import sys
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import psutil
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import byte_size, dimensions
 from lsm_seg.arrays.decoded import Shape
+from lsm_seg.arrays.image_rules import image_extent, is_volume
 from lsm_seg.core.solvers.precision import precision_for
+from lsm_seg.io.formats import look
+from lsm_seg.io.reading import about
 from lsm_seg.models import Recipe
+from lsm_seg.pipeline.inputs import Inputs
 
 _PROCESS_BYTES = 3e8
 _FEATURE_BYTES = 24  # For each pixel and channel, while the image is scaled and its layers are found.
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+@dataclass(frozen=True)
+class Work:
+    """What a command does with each image. Without recipes, it stops at the scores or the layers."""
+
+    inputs: Inputs | None = None
+    recipes: Sequence[Recipe] = ()
+    solving: Mapping[str, Any] = field(default_factory=dict)
+    layers: int = 0
+    spacing: tuple[float, ...] | None = None
+
+    def needs(
+        self, image: Path, limit: float, classes: int | None = None, volume: bool | None = None
+    ) -> float:
+        """Peak bytes, from the files' headers. Raises if they are above the limit."""
+        inputs = self.inputs
+        if volume is None:
+            volume = inputs.unary.is_volume(image, inputs.spacing) if inputs else is_volume(self.spacing)
+        with about(image):
+            shape, channels = image_extent(look(image, "an image"), volume)
+        classes = classes or (inputs.unary.least_class_count(image, shape) if inputs else 0)
+        solver, tol = self.solving.get("solver", "auto"), self.solving.get("tol", 1e-3)
+        solving = [
+            estimate(shape, channels, classes, self._layer_count(image, shape, recipe), recipe, solver, tol)
+            for recipe in self.recipes
+        ]
+        stage = max(_FEATURE_BYTES * channels + 8 * self.layers, 12 * classes)
+        needed = max(solving, default=_PROCESS_BYTES + math.prod(shape) * stage)
+        check_fits(needed, limit, shape, classes)
+        return needed
+
+    def _layer_count(self, image: Path, shape: Shape, recipe: Recipe) -> int:
+        if self.inputs is None or (given := self.inputs.layers_file(image)) is None:
+            return len(recipe.charges)
+        stored = look(given, "superpixels").shape
+        return stored[0] if stored[1:] == shape else 1
 
 
 def default_limit() -> float:
@@ -44,13 +88,18 @@ def estimate(
     return _PROCESS_BYTES + math.prod(shape) * max(solving, _FEATURE_BYTES * channels)
 
 
+class TooLargeError(InputError):
+    """An image would need more memory than is allowed."""
+
+
 def check_fits(needed: float, limit: float, shape: Shape, classes: int) -> None:
     if needed <= limit:
         return
     share = max(0, limit - _PROCESS_BYTES) / (needed - _PROCESS_BYTES)
     smaller = [int(size * share ** (1 / len(shape))) for size in shape]
     fitting = f"{dimensions(smaller)} would fit" if min(smaller) else "no image would fit"
-    raise InputError(
-        f"{dimensions(shape)} pixels with {classes} classes need about {byte_size(needed)} of memory, "
+    kinds = f" with {classes} classes" if classes else ""
+    raise TooLargeError(
+        f"{dimensions(shape)} pixels{kinds} need about {byte_size(needed)} of memory, "
         f"above the limit of {byte_size(limit)}; {fitting}. Shrink the image, or raise --max-memory"
     )

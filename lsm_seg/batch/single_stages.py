@@ -5,17 +5,16 @@ import numpy as np
 from lsm_seg._base.cache import StageCache
 from lsm_seg.arrays.image_rules import is_volume
 from lsm_seg.batch.destination import Destination
+from lsm_seg.batch.inputs import paired_inputs
 from lsm_seg.evidence.given import given_probabilities
 from lsm_seg.models import Recipe
+from lsm_seg.pipeline.inputs import Inputs
 from lsm_seg.pipeline.layers import find_layers
-from lsm_seg.pipeline.prepare import prepare, prepare_image
-from lsm_seg.pipeline.sources import UnarySource
+from lsm_seg.pipeline.prepare import prepare_image
 
 
-def write_unary(
-    job: Destination, unary: UnarySource, cache: StageCache, spacing: tuple[float, ...] | None
-) -> str:
-    scores = prepare(job.image, unary, spacing=spacing, cache=cache).scores
+def write_unary(job: Destination, inputs: Inputs) -> str:
+    scores = paired_inputs(inputs, job.beside).scene(job.image).scores
     job.write({"unary.npy": given_probabilities(scores)})
     return f"{len(scores.classes)} classes, from {scores.description}"
 

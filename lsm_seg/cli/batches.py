@@ -4,6 +4,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from lsm_seg._base.messages import one_line
 
 if TYPE_CHECKING:
     from lsm_seg.batch.destination import Destination
+    from lsm_seg.batch.memory import Work
     from lsm_seg.batch.plan import Recogniser
     from lsm_seg.pipeline.inputs import Inputs
     from lsm_seg.pipeline.sources import UnarySource
@@ -26,6 +28,34 @@ force_option = click.option(
     is_flag=True,
     help="Replace files that lsm-seg did not write for these inputs, or that were changed. Never an input.",
 )
+
+
+def _memory_limit(context: click.Context, _option: click.Parameter, gigabytes: float | None) -> float | None:
+    if gigabytes is None and not context.resilient_parsing:
+        from lsm_seg.batch.memory import default_limit
+
+        return default_limit()
+    if gigabytes is not None and not gigabytes > 0:
+        raise click.BadParameter(f"must be above 0, not {gigabytes:g}")
+    return gigabytes and gigabytes * 1e9
+
+
+# Passes `max_memory`, in bytes.
+memory_option = click.option(
+    "--max-memory",
+    type=float,
+    callback=_memory_limit,
+    metavar="GB",
+    help="The memory that the command may use.  [default: 80 % of the machine's]",
+)
+
+
+def share_memory(needs: Sequence[float], limit: float) -> None:
+    """For the rest of the command, work on only as many images at once as fit."""
+    from lsm_seg._base.jobs import at_most_workers
+
+    count = min(limit / max(needs, default=limit), len(needs))
+    click.get_current_context().with_resource(at_most_workers(int(count)))
 
 
 def say(text: str, *, warning: bool = False) -> None:
@@ -132,6 +162,10 @@ class Batch:
         self._pending = list(found)
         return list(found.values())
 
+    def guard(self, needs: Callable[[Path], float], limit: float) -> None:
+        """Drop the images for which `needs` raises, and share the memory among the others."""
+        share_memory(self.survey(needs), limit)
+
     def plan(
         self,
         kinds: Iterable[str],
@@ -163,9 +197,12 @@ class Batch:
             else:
                 self._fail(getattr(outcome.item, "image", outcome.item), outcome.error)
 
-    def write_each(self, write: Callable[["Destination"], str], kind: str, force: bool) -> None:
+    def write_each(
+        self, write: Callable[["Destination"], str], kind: str, force: bool, work: "Work", limit: float
+    ) -> None:
         """All of a command that writes one file an image."""
         self.plan([kind], force)
+        self.guard(partial(work.needs, limit=limit), limit)
         for job, summary in self.run(write):
             say(f"{shown(job.output(job.endings[0]))}: {summary}")
         self.finish()

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 @options.input_options
 @options.solver_options
 @batches.force_option
+@batches.memory_option
 @options.threads_option
 @options.scheduler_option
 def command(
@@ -49,6 +50,7 @@ def command(
     inputs: "Inputs",
     solving: dict[str, Any],
     force: bool,
+    max_memory: float,
     scheduler: str | None,
 ) -> None:
     """Search a grid by cross-validation, report on the held-out folds, and write each winner as a model file.
@@ -60,6 +62,7 @@ def command(
       lsm-seg cv --limit 93
       lsm-seg cv --grid configs/grid-wide.yaml --unary dinov2 --split validation --select kl
     """
+    from lsm_seg.batch.memory import Work
     from lsm_seg.evaluation.bench import Bench
     from lsm_seg.evaluation.objective import Objective
     from lsm_seg.fitting.cross_validation import cross_validate
@@ -70,6 +73,7 @@ def command(
     batches.announce_unary(inputs.unary, len(dataset.samples))
     paths = {search.name: f"winners/{search.name}.yaml" for search in searches if search.axes}
     files = [*scoring.REPORT_FILES, *paths.values()]
+    scoring.guard_memory(dataset, [Work(inputs, [search.base for search in searches], solving)], max_memory)
     destination = scoring.plan_files(output, "report", files, dataset, [inputs], force)
     bench = Bench(dataset, inputs, output, widths=widths, solving=solving, scheduler=scheduler)
     cv = cross_validate(bench, searches, folds, objective)

@@ -41,6 +41,7 @@ THESIS_MODELS = (
 @options.override_options
 @options.solver_options
 @batches.force_option
+@batches.memory_option
 @options.threads_option
 @options.scheduler_option
 def command(
@@ -52,6 +53,7 @@ def command(
     overrides: dict[str, float],
     solving: dict[str, Any],
     force: bool,
+    max_memory: float,
     scheduler: str | None,
 ) -> None:
     """Score models against ground truth, overall and near boundaries, and write a report.
@@ -65,6 +67,7 @@ def command(
       lsm-seg evaluate --images photos/ --truth masks/ --unary scores/ --model unary,my-model.yaml
     """
     from lsm_seg.baselines.settings import MissingExtraError, check_baseline
+    from lsm_seg.batch.memory import Work
     from lsm_seg.evaluation.bench import Bench
     from lsm_seg.models import DEFAULT_MODEL, preset_names
     from lsm_seg.pipeline.recipes import load_recipe
@@ -85,6 +88,7 @@ def command(
                 raise
             click.echo(f"Leaving out a row: {error}", err=True)
     batches.announce_unary(inputs.unary, len(dataset.samples))
+    scoring.guard_memory(dataset, [Work(inputs, list(recipes.values()), solving)], max_memory)
     destination = scoring.plan_files(output, "report", scoring.REPORT_FILES, dataset, [inputs], force)
     bench = Bench(dataset, inputs, output, widths=widths, solving=solving, scheduler=scheduler)
     bench.run(recipes.values())

@@ -9,7 +9,7 @@ import click
 
 from lsm_seg._base.messages import dimensions
 from lsm_seg.cli import options
-from lsm_seg.cli.batches import Batch, images_argument, say, shown
+from lsm_seg.cli.batches import Batch, images_argument, memory_option, say, shown
 
 if TYPE_CHECKING:
     from lsm_seg.batch.destination import Destination
@@ -23,12 +23,6 @@ def _outputs(_context: click.Context, _option: click.Parameter, text: str) -> tu
     if odd := chosen - set(OUTPUTS):
         raise click.BadParameter(f"choose from {', '.join(OUTPUTS)}, not {odd.pop()!r}")
     return tuple(name for name in OUTPUTS if name in chosen)
-
-
-def _bytes(_context: click.Context, _option: click.Parameter, gigabytes: float | None) -> float | None:
-    if gigabytes is not None and not gigabytes > 0:
-        raise click.BadParameter(f"must be above 0, not {gigabytes:g}")
-    return gigabytes and gigabytes * 1e9
 
 
 @click.command()
@@ -51,13 +45,7 @@ def _bytes(_context: click.Context, _option: click.Parameter, gigabytes: float |
     is_flag=True,
     help="Redo finished images, and replace files that lsm-seg did not write or that were changed.",
 )
-@click.option(
-    "--max-memory",
-    type=float,
-    callback=_bytes,
-    metavar="GB",
-    help="Refuse an image that would need more.  [default: 80 % of the machine's]",
-)
+@memory_option
 @options.threads_option
 @options.scheduler_option
 def command(
@@ -67,7 +55,7 @@ def command(
     inputs: "Inputs",
     model: str | None,
     overrides: dict[str, float],
-    max_memory: float | None,
+    max_memory: float,
     force: bool,
     **settings: Any,
 ) -> None:
@@ -85,7 +73,6 @@ def command(
     """
     from lsm_seg.baselines.settings import check_baseline
     from lsm_seg.batch.inference import Inference
-    from lsm_seg.batch.memory import default_limit
     from lsm_seg.models import DEFAULT_MODEL
     from lsm_seg.pipeline.recipes import load_recipe
 
@@ -93,14 +80,13 @@ def command(
     recipe = load_recipe(model).override(overrides)
     check_baseline(recipe)
     batch = Batch.of(images, output, inputs)
-    limit = max_memory or default_limit()
     alone = len(batch.images) == 1
-    inference = Inference(model, recipe, inputs, memory_limit=limit, show_iterations=alone, **settings)
+    inference = Inference(model, recipe, inputs, memory_limit=max_memory, show_iterations=alone, **settings)
     batch.plan(inference.outputs, force, "json", inference.made)
-    workers = int(min(limit / max(batch.survey(inference.memory_needed), default=limit), len(batch.images)))
+    batch.guard(inference.memory_needed, max_memory)
 
     skipped = written = 0
-    for job, record in batch.run(inference, scheduler=scheduler, workers=workers):
+    for job, record in batch.run(inference, scheduler=scheduler):
         if record is None:
             skipped += 1
             continue

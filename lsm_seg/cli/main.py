@@ -31,13 +31,15 @@ SUBCOMMANDS = {
 }
 
 
-def _announcing_compilation(callback: Callable[..., Any]) -> Callable[..., Any]:
+def _prepared(callback: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(callback)
     def run(**options: Any) -> Any:
         from tqdm import tqdm
 
         from lsm_seg._base.compiled import announce_compilation
+        from lsm_seg._base.jobs import lift_pixel_limit
 
+        lift_pixel_limit()
         notice = "Compiling the kernels that this run needs; later runs reuse them."
         with announce_compilation(lambda: tqdm.write(notice, file=sys.stderr)):
             return callback(**options)
@@ -60,7 +62,7 @@ class _LazyGroup(click.Group):
         command = copy.copy(importlib.import_module(f"lsm_seg.cli.{cmd_name}").command)
         command.name, command.short_help = cmd_name, SUBCOMMANDS[cmd_name]
         if not isinstance(command, click.Group):
-            command.callback = _announcing_compilation(command.callback)
+            command.callback = _prepared(command.callback)
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.cli.batches import plan_summary, shown
+from lsm_seg.cli.batches import plan_summary, share_memory, shown
 from lsm_seg.cli.options import FOLDER, Decorator, bundle, member
 
 if TYPE_CHECKING:
     from lsm_seg.batch.destination import Destination
+    from lsm_seg.batch.memory import Work
     from lsm_seg.datasets.labelled import Dataset
     from lsm_seg.evaluation.bench import Bench
     from lsm_seg.evaluation.tally import Tally
@@ -98,6 +99,21 @@ def plan_files(
         with suppress(InputError, OSError):  # Reported when the image is scored.
             read += filter(None, [each.unary.file_for(image), each.layers_file(image)])
     return plan_summary(output, name, files, images[0].parent, images, force, read)
+
+
+def guard_memory(dataset: "Dataset", works: Iterable["Work"], limit: float) -> None:
+    """Stop if an image is too large, since a score without it would be of other data."""
+    from lsm_seg.batch.memory import TooLargeError
+
+    needs = []
+    for work, sample in product(works, dataset.samples):
+        try:
+            needs.append(work.needs(sample.image, limit, volume=sample.is_volume))
+        except TooLargeError as error:
+            raise InputError(f"{shown(sample.image)}: {error}") from None
+        except (InputError, OSError):
+            continue  # Reported when the image is read.
+    share_memory(needs, limit)
 
 
 def write_report(

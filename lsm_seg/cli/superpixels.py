@@ -9,7 +9,7 @@ import click
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.cli import options
-from lsm_seg.cli.batches import Batch, force_option, images_argument
+from lsm_seg.cli.batches import Batch, force_option, images_argument, memory_option
 
 
 @click.command()
@@ -18,9 +18,12 @@ from lsm_seg.cli.batches import Batch, force_option, images_argument
 @options.model_option
 @options.spacing_option
 @force_option
+@memory_option
 @options.threads_option
 @options.cache_options
-def command(images: Sequence[Path], output: Path, model: str | None, force: bool, **settings: Any) -> None:
+def command(
+    images: Sequence[Path], output: Path, model: str | None, force: bool, max_memory: float, **settings: Any
+) -> None:
     """Write the regions of a model's layers, int32 (layers, H, W), as NAME.superpixels.npy.
 
     They go into the cache too, where `infer` finds them.
@@ -29,10 +32,14 @@ def command(images: Sequence[Path], output: Path, model: str | None, force: bool
     Example:
       lsm-seg superpixels photo.png -o out
     """
+    from lsm_seg.batch.memory import Work
     from lsm_seg.batch.single_stages import write_layers
     from lsm_seg.pipeline.recipes import load_recipe
 
     recipe = load_recipe(model or "refine")
     if not recipe.layers:
         raise InputError(f"the model {model} has no layers")
-    Batch(images, output).write_each(partial(write_layers, recipe=recipe, **settings), "superpixels", force)
+    work = Work(layers=len(recipe.charges), spacing=settings["spacing"])
+    Batch(images, output).write_each(
+        partial(write_layers, recipe=recipe, **settings), "superpixels", force, work, max_memory
+    )

@@ -10,7 +10,7 @@ import click
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.cli import options
-from lsm_seg.cli.batches import Batch, force_option, images_argument, say
+from lsm_seg.cli.batches import Batch, force_option, images_argument, memory_option, say
 
 if TYPE_CHECKING:
     from lsm_seg.pipeline.inputs import Inputs
@@ -59,6 +59,7 @@ def _follow_image(image: Path, inputs: "Inputs", **settings: Any) -> Any:
 )
 @options.input_options
 @force_option
+@memory_option
 @options.threads_option
 def command(
     images: Sequence[Path],
@@ -69,6 +70,7 @@ def command(
     max_iter: int,
     inputs: "Inputs",
     force: bool,
+    max_memory: float,
 ) -> None:
     """Run Frank-Wolfe at several ε, and draw the thesis's Figure 6.5 as tradeoff.png.
 
@@ -79,6 +81,7 @@ def command(
       lsm-seg tradeoff photos/ --unary scores/
       lsm-seg tradeoff photo.png --epsilons 0.1,1,10 --max-iter 50
     """
+    from lsm_seg.batch.memory import Work
     from lsm_seg.evaluation.tradeoff import Tradeoff
     from lsm_seg.io.writing import json_bytes
     from lsm_seg.pipeline.recipes import load_recipe
@@ -89,6 +92,8 @@ def command(
         raise InputError(f"{model} is a baseline, which has no ε; choose a log-supermodular model")
     batch = Batch.of(images, output, inputs)
     destination = batch.plan_summary("tradeoff", ["tradeoff.png", "tradeoff.json"], force)
+    needs = Work(inputs, [recipe], {"solver": "frank-wolfe", "tol": 0}).needs
+    batch.guard(partial(needs, limit=max_memory), max_memory)
     work = partial(_follow_image, inputs=inputs, recipe=recipe, epsilons=epsilons, iterations=max_iter)
     courses = dict(sorted((str(image), course) for image, course in batch.run(work)))
     if courses:

@@ -7,9 +7,9 @@ from pathlib import Path
 import click
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.cli.batches import force_option
+from lsm_seg.cli.batches import force_option, memory_option
 from lsm_seg.cli.options import FILE, FOLDER, threads_option
-from lsm_seg.cli.scoring import data_option, plan_files
+from lsm_seg.cli.scoring import data_option, guard_memory, plan_files
 
 
 @click.command()
@@ -57,6 +57,7 @@ from lsm_seg.cli.scoring import data_option, plan_files
     "--backbone", metavar="NAME|DIR", help="The network under dinov2.  [default: facebook/dinov2-small]"
 )
 @force_option
+@memory_option
 @threads_option
 def command(
     kind: str,
@@ -72,6 +73,7 @@ def command(
     seed: int,
     backbone: str | None,
     force: bool,
+    max_memory: float,
 ) -> None:
     """Fit a unary model to MSRC-21 or to your own labelled images, and calibrate it.
 
@@ -83,6 +85,7 @@ def command(
     """
     from lsm_seg.arrays.classes import parse_code
     from lsm_seg.batch.inputs import find_images
+    from lsm_seg.batch.memory import Work
     from lsm_seg.datasets.known_classes import given_classes
     from lsm_seg.datasets.labelled import select_images
     from lsm_seg.datasets.msrc import MSRC_CLASSES, MSRC_LICENCE
@@ -106,6 +109,7 @@ def command(
     if not samples:
         raise InputError(f"every image is in {validation}, which leaves none to train on")
     read = replace(dataset, samples=(*samples, *held))
+    guard_memory(read, [Work()], max_memory)
     destination = plan_files(output.parent, output.name, [output.name], read, [], force)
     check_complete([*samples, *held], find_images([images] if images and not split else []))
 

@@ -54,6 +54,7 @@ _USUAL_TRIALS, _USUAL_SECONDS = 60, 240
 @options.several_input_options
 @options.solver_options
 @batches.force_option
+@batches.memory_option
 @options.threads_option
 @options.scheduler_option
 def command(
@@ -69,6 +70,7 @@ def command(
     inputs: tuple["Inputs", ...],
     solving: dict[str, Any],
     force: bool,
+    max_memory: float,
     scheduler: str | None,
 ) -> None:
     """Fit a model's continuous parameters to labelled images, and write it as tuned.yaml.
@@ -82,6 +84,7 @@ def command(
       lsm-seg tune --unary texton --unary dinov2 --objective accuracy@5 --objective kl
     """
     began = time.monotonic()
+    from lsm_seg.batch.memory import Work
     from lsm_seg.evaluation.bench import Bench
     from lsm_seg.evaluation.objective import Objective
     from lsm_seg.fitting import tuning
@@ -99,6 +102,7 @@ def command(
     widths = [objective.width for objective in objectives if objective.width is not None]
     for each in inputs:
         batches.announce_unary(each.unary, len(dataset.samples))
+    scoring.guard_memory(dataset, [Work(each, [start], solving) for each in inputs], max_memory)
     destination = scoring.plan_files(output, "tuning", ["tuned.yaml", "tuning.json"], dataset, inputs, force)
     benches = [
         Bench(dataset, each, output, widths=widths, solving=solving, scheduler=scheduler, ranked=False)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lsm_seg.cli import options
-from lsm_seg.cli.batches import Batch, force_option, images_argument
+from lsm_seg.cli.batches import Batch, force_option, images_argument, memory_option
 
 if TYPE_CHECKING:
     from lsm_seg.pipeline.sources import UnarySource
@@ -20,9 +20,17 @@ if TYPE_CHECKING:
 @options.unary_options
 @options.spacing_option
 @force_option
+@memory_option
 @options.threads_option
 @options.cache_options
-def command(images: Sequence[Path], output: Path, unary: "UnarySource", force: bool, **settings: Any) -> None:
+def command(
+    images: Sequence[Path],
+    output: Path,
+    unary: "UnarySource",
+    force: bool,
+    max_memory: float,
+    **settings: Any,
+) -> None:
     """Write each image's class probabilities, float32 (H, W, L), as NAME.unary.npy.
 
     A model's scores go into the cache too, where `infer` finds them.
@@ -32,6 +40,10 @@ def command(images: Sequence[Path], output: Path, unary: "UnarySource", force: b
       lsm-seg unary photos -o out
       lsm-seg unary photo.png --unary logits.npy
     """
+    from lsm_seg.batch.memory import Work
     from lsm_seg.batch.single_stages import write_unary
+    from lsm_seg.pipeline.inputs import Inputs
 
-    Batch(images, output, unary).write_each(partial(write_unary, unary=unary, **settings), "unary", force)
+    inputs = Inputs(unary, **settings)
+    batch = Batch.of(images, output, inputs)
+    batch.write_each(partial(write_unary, inputs=inputs), "unary", force, Work(inputs), max_memory)

@@ -239,6 +239,24 @@ def test_size_is_judged_from_headers_and_the_advice_would_fit():
     assert "cannot be read" in headers_only(*map(int, fitting))
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "superpixels large",
+        "unary large --unary scores",
+        "tradeoff large --unary scores",
+        "train --images large --truth masks -o mine.npz",
+        *(f"{name} --images large --truth masks --unary scores" for name in ("evaluate", "cv", "tune")),
+    ],
+)
+def test_every_command_has_the_same_limits(command, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 1000)  # So that the picture is far above Pillow's limit.
+    Path("large").mkdir()
+    Image.new("1", (4000, 3000)).save("large/0.png")
+    error = run(f"{command} --max-memory 0.4", status=1).stderr
+    assert re.search("3000×4000 pixels .* limit of 400.0 MB; .* would fit", error)
+
+
 def test_an_images_channels_count_towards_its_memory():
     for channels, message in ((3, "cannot be read"), (200, "would fit")):
         write_header("bands.npy", (1200, 1600, channels))

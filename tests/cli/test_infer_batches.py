@@ -76,6 +76,14 @@ def test_writing_beside_the_images_harms_nothing(workspace):
     assert before.items() <= snapshot(Path("photos")).items()
 
 
+def test_no_folder_is_listed_again_for_each_image(workspace, monkeypatch):
+    listed, iterdir, glob = [], Path.iterdir, Path.glob
+    monkeypatch.setattr(Path, "iterdir", lambda folder: listed.append(folder.name) or iterdir(folder))
+    monkeypatch.setattr(Path, "glob", lambda folder, text: listed.append(folder.name) or glob(folder, text))
+    run(f"{INFER} --model unary -o scores")
+    assert listed.count("scores") == 1
+
+
 def test_a_json_file_that_does_not_parse_is_still_somebody_elses(workspace):
     OUT.mkdir()
     Path("out/0.json").write_bytes(notes := '{"label": "café"}'.encode("cp1252"))
