@@ -6,6 +6,8 @@ The names in `__all__` are the public interface. They load on first use, which k
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from lsm_seg._base.forks import forks_wait
+
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
@@ -65,7 +67,8 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    with forks_wait():
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -34,6 +34,9 @@ class Ledger:
         self._path = path
         path.parent.mkdir(parents=True, exist_ok=True)
         with self._open() as database:
+            names = {name for (name,) in database.execute("SELECT name FROM sqlite_master")}
+            if names and "tallies" not in names:
+                raise InputError(f"{path} is another program's database; move it, or choose another -o")
             database.execute(
                 "CREATE TABLE IF NOT EXISTS tallies (image, model, tally, PRIMARY KEY (image, model))"
             )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lsm_seg._base.errors import ConvergenceWarning
+from lsm_seg._base.forks import forks_wait
 from lsm_seg._base.threads import use_threads
 from lsm_seg.arrays.classes import Code
 from lsm_seg.arrays.decoded import as_array
@@ -22,6 +23,7 @@ from lsm_seg.pipeline.recipes import load_recipe
 from lsm_seg.pipeline.run import run
 
 
+@forks_wait()
 def segment(
     image: Any,
     scores: Any,

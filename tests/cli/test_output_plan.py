@@ -3,8 +3,10 @@
 import json
 import os
 import shutil
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +68,14 @@ def test_a_users_own_label_map_gives_way_only_to_force(outputs):
     assert snapshot(OUT) == before
     run(f"{INFER} --outputs {outputs} --force")
     assert np.array_equal(Image.open("out/0.labels.png"), scene()[2].argmax(-1))
+
+
+def test_a_users_database_is_not_written_into():
+    with closing(sqlite3.connect("progress.sqlite")) as database:
+        database.execute("CREATE TABLE chores (name)")
+    before = Path("progress.sqlite").read_bytes()
+    assert "another program's" in run(f"{EVALUATE} -o .", status=1).stderr
+    assert Path("progress.sqlite").read_bytes() == before
 
 
 def test_an_output_that_is_not_asked_for_is_no_obstacle():
