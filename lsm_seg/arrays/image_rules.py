@@ -32,7 +32,7 @@ def interpret_image(
     reading = like or _with_levels(reading, samples if missing is None else samples[~missing], window)
     return Raster(
         reading.pixels(samples, missing),
-        header.spacing if spacing is None else tuple(spacing),
+        _stated_spacing(header, samples.ndim - 1) if spacing is None else tuple(spacing),
         valid=None if missing is None else ~missing,
         place=header.place,
         turned=header.turned,
@@ -94,6 +94,11 @@ def is_volume(
             f'are a volume, or `layout="{order}"` if the image has as many channels as there are classes'
         )
     return False if paged else None
+
+
+def _stated_spacing(header: Header, axes: int) -> tuple[float, ...] | None:
+    """A stack's pages may have been taken for channels."""
+    return header.spacing[-axes:] if header.spacing and len(header.spacing) >= axes else None
 
 
 def _is_stack(shape: Shape, axes: str) -> bool:

@@ -34,8 +34,7 @@ class Ground:
         place = own.place or next(
             (each for each in places if each.shape == own.shape[: len(each.shape)]), None
         )
-        declared = [getattr(each, "no_data", None) for each in headers]
-        return cls(place, tuple(value for value in declared if value is not None), valid)
+        return cls(place, tuple(each.no_data for each in headers if each.no_data is not None), valid)
 
     def coded(self, values: Large, classes: Classes) -> tuple[Large, int | None]:
         """Labels with a no-data value where there is no data: the declared one, unless a class has it."""

@@ -13,7 +13,8 @@ from lsm_seg.datasets.msrc import IMAGES, MSRC_CLASSES, TRUTHS, Msrc, find_msrc
 from lsm_seg.datasets.msrc_split import SPLITS, split_names
 from lsm_seg.datasets.pairing import files_by_name, truth_by_name
 from lsm_seg.datasets.truth import grey_maps, read_truth
-from lsm_seg.io.formats import look
+from lsm_seg.io.formats import look, stem
+from lsm_seg.io.load import refuse_misplaced
 from lsm_seg.io.reading import reading
 
 
@@ -38,6 +39,7 @@ class Sample:
 
     def read_truth(self, classes: Classes) -> np.ndarray:
         if self.msrc_truth is None:
+            refuse_misplaced(self.truth, look(self.truth, "a label map"), self.image)
             return read_truth(self.truth, classes, self.ignore)
         data, kind = self.msrc_truth
         return data.truth(self.name, kind)
@@ -134,4 +136,4 @@ def _names_in(split: str, known: Collection[str]) -> list[str]:
         listed = [Path(line.replace("\\", "/")) for line in lines if line and not line.startswith("#")]
         if not listed:
             raise InputError("names no image")
-    return sorted({path.name if path.name in known else path.stem for path in listed})
+    return sorted({path.name if path.name in known else stem(path) for path in listed})

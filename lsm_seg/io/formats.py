@@ -1,14 +1,15 @@
 """One call for every format.
 
 A format is a module with `SUFFIXES`, `look(path, key) -> Header` and `read(path, key) -> Decoded`. One that
-can read a part of a file has `read_window(path, window)` too. `key` chooses among the arrays of a file.
+can read a part of a file also has `read_window(path, window)`, and `block(path)` for `least_block`. `key`
+chooses among the arrays of a file.
 """
 
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
-from lsm_seg.arrays.decoded import Decoded, Header, Window
+from lsm_seg.arrays.decoded import Decoded, Header, Shape, Window
 from lsm_seg.io import matlab, nifti, npy, npz, pictures, textonboost, tiff
 from lsm_seg.io.reading import reading
 
@@ -18,7 +19,7 @@ _FORMATS = {
     for suffix in module.SUFFIXES
 }
 SCORE_SUFFIXES = tuple(_FORMATS)
-ARRAY_SUFFIXES = (*npy.SUFFIXES, *npz.SUFFIXES, *matlab.SUFFIXES, *tiff.SUFFIXES)
+ARRAY_SUFFIXES = (*npy.SUFFIXES, *npz.SUFFIXES, *matlab.SUFFIXES, *tiff.SUFFIXES, *nifti.SUFFIXES)
 IMAGE_SUFFIXES = (*pictures.SUFFIXES, *tiff.SUFFIXES, *npy.SUFFIXES, *nifti.SUFFIXES)
 
 
@@ -37,11 +38,18 @@ def look(path: Path, what: str, key: str | None = None) -> Header:
         return _format(path).look(path, key)
 
 
+def least_block(path: Path, what: str) -> Shape | None:
+    """The sides of the least part that can be decoded alone; None if only the whole file can."""
+    module = _format(path)
+    with reading(path, what):
+        return module.block(path) if hasattr(module, "block") else None
+
+
 def decode(path: Path, what: str, key: str | None = None, window: Window | None = None) -> Decoded:
     """The array in a file, or a `window` of its first axes. The header is always the whole array's."""
     module = _format(path)
     with reading(path, what):
-        if window and hasattr(module, "read_window"):
+        if window and least_block(path, what):
             return module.read_window(path, window)
         whole = module.read(path, key)
     if not window:

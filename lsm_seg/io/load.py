@@ -7,12 +7,13 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.arrays.classes import Classes, Code
-from lsm_seg.arrays.decoded import Shape
+from lsm_seg.arrays.decoded import Header, Shape
 from lsm_seg.arrays.image_rules import interpret_image
 from lsm_seg.arrays.label_maps import Codes, LabelMap, decode_labels, label_codes
 from lsm_seg.arrays.layers import clean_layers
+from lsm_seg.arrays.places import refuse_other_grid
 from lsm_seg.arrays.raster import Raster
-from lsm_seg.io.formats import ARRAY_SUFFIXES, decode
+from lsm_seg.io.formats import ARRAY_SUFFIXES, decode, look, suffix
 from lsm_seg.io.reading import about
 
 
@@ -31,6 +32,14 @@ def read_image(path: Path | str, volume: bool | None = None) -> np.ndarray:
     return read_raster(Path(path), volume).pixels
 
 
+def refuse_misplaced(path: Path, header: Header, image: Path) -> None:
+    """Raise if the scores or labels at `path` say that they lie elsewhere than the image does."""
+    if header.place:
+        place = look(image, "an image").place
+        with about(path):
+            refuse_other_grid(header.place, place, is_mask=header.shape == header.place.shape)
+
+
 def read_codes(path: Path) -> Codes:
     return label_codes(decode(path, "a label map"))
 
@@ -42,6 +51,6 @@ def read_label_map(path: Path | str, classes: Classes | None = None, void: Colle
 
 def read_layers(path: Path, shape: Shape) -> list[np.ndarray]:
     with about(path):
-        if path.suffix.lower() not in ARRAY_SUFFIXES:
+        if suffix(path) not in ARRAY_SUFFIXES:
             raise InputError(f"an array must be saved as one of {' '.join(ARRAY_SUFFIXES)}")
         return clean_layers(decode(path, "superpixels").array, shape)

@@ -8,7 +8,7 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import dimensions
-from lsm_seg.arrays.decoded import Decoded, Header, Place, Window, as_array
+from lsm_seg.arrays.decoded import Decoded, Header, Place, Shape, Window, as_array
 from lsm_seg.arrays.windows import Large, bands, completed
 
 SUFFIXES = (".nii", ".nii.gz")
@@ -30,6 +30,10 @@ def read(path: Path, key: str | None = None) -> Decoded:
     return read_window(path, ())
 
 
+def block(path: Path) -> Shape | None:
+    return None if path.suffix.lower() == ".gz" else (1,)
+
+
 def read_window(path: Path, window: Window) -> Decoded:
     scan = _opened(path)
     header, stored = _header(scan), scan.dataobj
@@ -39,8 +43,7 @@ def read_window(path: Path, window: Window) -> Decoded:
         voxels = stored.reshape(header.shape[:-1])[window[:-1]]
         return Decoded(np.stack([voxels[name] for name in colours], axis=-1)[..., window[-1]], header)
     voxels = as_array(stored.reshape(header.shape)[window], "its content")
-    scaled = voxels.dtype == np.float64 and stored.dtype.itemsize < 8
-    return Decoded(voxels.astype(np.float32) if scaled else voxels, header)
+    return Decoded(np.ascontiguousarray(voxels, header.dtype), header)
 
 
 def write_scan(file: BinaryIO, values: Large, place: Place) -> None:
@@ -65,6 +68,13 @@ def _opened(path: Path) -> Any:
     return nibabel.load(path, mmap=False)
 
 
+def _number_type(stored: Any) -> np.dtype:
+    if stored.dtype.names:
+        return np.dtype(np.uint8)
+    plain = (stored.slope, stored.inter) == (1, 0)
+    return stored.dtype.newbyteorder("=") if plain else np.promote_types(stored.dtype, np.float32)
+
+
 def _header(scan: Any) -> Header:
     shape, axes = scan.shape[:3], "ZYX"[-min(len(scan.shape), 3) :]
     colours = scan.dataobj.dtype.names
@@ -79,4 +89,5 @@ def _header(scan: Any) -> Header:
         axes + "C" * len(channels),
         spacing=steps if all(0 < step < np.inf for step in steps) else None,
         place=ScanPlace(shape, affine, scan.header),
+        dtype=_number_type(scan.dataobj),
     )

@@ -25,6 +25,10 @@ def read(path: Path, key: str | None = None) -> Decoded:
     return Decoded.of(np.load(path, allow_pickle=False))
 
 
+def block(path: Path) -> Shape:
+    return (1,)
+
+
 def read_window(path: Path, window: Window) -> Decoded:
     header = look(path)
     with path.open("rb") as file:

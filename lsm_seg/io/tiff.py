@@ -8,8 +8,12 @@ import numpy as np
 from PIL import Image
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.arrays.decoded import Decoded, Header, as_array
+from lsm_seg.arrays.decoded import Decoded, Header, Shape, Window, as_array
+from lsm_seg.arrays.windows import completed
+from lsm_seg.io.geotiff import map_place
 from lsm_seg.io.orientation import upright, upright_header
+from lsm_seg.io.tiff_spacing import stated_spacing
+from lsm_seg.io.tiff_windows import series_window, stored_block
 
 SUFFIXES = (".tif", ".tiff")
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -29,10 +33,30 @@ def read(path: Path, key: str | None = None) -> Decoded:
 
     with tifffile.TiffFile(path) as file:
         parts = [series.asarray() for series in _parts(file)]
-        return from_samples(np.stack(parts) if len(parts) > 1 else parts[0], file)
+        return _from_samples(np.stack(parts) if len(parts) > 1 else parts[0], file)
 
 
-def from_samples(samples: np.ndarray, file: Any) -> Decoded:
+def block(path: Path) -> Shape | None:
+    import tifffile
+
+    with tifffile.TiffFile(path) as file:
+        whole = len(_parts(file)) > 1 or _orientation(file.series[0].keyframe) != 1
+        return None if whole else stored_block(file.series[0])
+
+
+def read_window(path: Path, window: Window) -> Decoded:
+    import tifffile
+
+    with tifffile.TiffFile(path) as file:
+        series = file.series[0]
+        if _header(file).picture:  # Its samples make one colour together.
+            window = tuple(
+                dict(zip("YX", window, strict=False)).get(axis, slice(None)) for axis in series.axes
+            )
+        return _from_samples(series_window(file, series, completed(window, series.shape)), file)
+
+
+def _from_samples(samples: np.ndarray, file: Any) -> Decoded:
     """The stored samples of a TiffFile, or a window of them, as they are shown. The header is the file's."""
     header, page = _header(file), file.series[0].keyframe
     array = upright(as_array(samples, "its content"), _orientation(page), _axes(file))
@@ -85,6 +109,8 @@ def _header(file: Any) -> Header:
         shape,
         axes,
         lossy=page.compression in _JPEG,
+        spacing=stated_spacing(file, axes),
+        place=map_place(page),
         dtype=series.dtype,
         has_alpha="S" in axes and _has_alpha(page) and not picture,
         no_data=float(no_data.replace(",", ".")) if no_data else None,
@@ -108,7 +134,8 @@ def _colour_model(file: Any) -> str:
 
 
 def _orientation(page: Any) -> int:
-    return int(page.tags.valueof("Orientation", 1))
+    """A map is placed as it is stored."""
+    return 1 if map_place(page) else int(page.tags.valueof("Orientation", 1))
 
 
 def _has_alpha(page: Any) -> bool:

@@ -18,6 +18,7 @@ from lsm_seg.datasets.known_classes import known_classes
 from lsm_seg.datasets.pairing import paired_file
 from lsm_seg.io import textonboost
 from lsm_seg.io.formats import SCORE_SUFFIXES, decode, look, suffix
+from lsm_seg.io.load import refuse_misplaced
 from lsm_seg.io.reading import about
 
 if TYPE_CHECKING:
@@ -101,20 +102,24 @@ class UnarySource:
 
     def stored_shape(self, image_path: Path) -> Shape | None:
         """The shape of an image's scores, from their file's header; None for a model's."""
-        header = self._header(image_path)
+        header = self.checked_header(image_path)
         return header and score_shape(header)
 
-    def _header(self, image_path: Path) -> Header | None:
+    def checked_header(self, image_path: Path) -> Header | None:
         if self.is_model:
             return None
         path = self.file_for(image_path)
         if suffix(path) not in SCORE_SUFFIXES:
             raise InputError(f"{path}: scores and masks must be saved as one of {' '.join(SCORE_SUFFIXES)}")
-        return look(path, _WHAT, self.key)
+        header = look(path, _WHAT, self.key)
+        refuse_misplaced(path, header, image_path)
+        return header
 
     def is_volume(self, image_path: Path, spacing: Sequence[float] | None) -> bool | None:
         """What the options and the files' headers say of an image."""
-        return is_volume(spacing, self._header(image_path), self.options.layout, look(image_path, "an image"))
+        return is_volume(
+            spacing, self.checked_header(image_path), self.options.layout, look(image_path, "an image")
+        )
 
     def least_class_count(self, image_path: Path, shape: Shape) -> int:
         """The number of classes, without loading the scores. A mask may turn out to have more."""
@@ -126,6 +131,7 @@ class UnarySource:
     def scores(self, image_path: Path, image: Raster, cache: StageCache) -> Scores:
         options = self.options_for(image_path)
         if (model := self.model) is None:
+            self.checked_header(image_path)
             return read_scores(self.file_for(image_path), image.shape, options, self.key)
         classes = checked_classes(self.options.classes or model.classes, len(model.classes))
         key = [image.pixels, model.fingerprint, self.backbone]
