@@ -1,4 +1,4 @@
-"""Class files: a name a line, or a table of names, colours and values."""
+"""Class files: a name a line, a table of names, colours and values, or CVAT's label map."""
 
 import csv
 import math
@@ -18,6 +18,7 @@ _HEADINGS = {
     **dict.fromkeys(("value", "id", "index"), "value"),
     **{heading: channel for channel in ("red", "green", "blue") for heading in (channel, channel[0])},
 }
+_LABEL_MAP = re.compile(r"(?P<name>.+?)\s*:\s*(?P<colour>(?:\d+\s*,\s*\d+\s*,\s*\d+)?)\s*(?::[^:]*:[^:]*)?")
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
@@ -25,7 +26,9 @@ def read_classes(path: Path | str) -> Classes:
     """A name a line, or a table with the heading `name` and optionally `colour` and `value`."""
     with reading(path, "a class file"):
         lines = Path(path).read_text(encoding="utf-8-sig").splitlines(keepends=True)
-        rows = _rows(["" if line.startswith("```") else line for line in lines])
+        lines = ["" if line.startswith("```") else line for line in lines]
+        # labelme's first line stands for the value -1, so it takes no class's place.
+        rows = {line: row for line, row in (_label_map(lines) or _rows(lines)).items() if row.get("name") != "__ignore__"}
         if len(rows) < 2:
             raise InputError("a class file needs at least two classes, one a line")
         entries = [_entry(line, row, index) for index, (line, row) in enumerate(rows.items())]
@@ -36,6 +39,18 @@ def read_classes(path: Path | str) -> Classes:
             if count > 1:
                 raise InputError(f"the {what} {repeated} appears {count} times")
         return Classes(names, colours, values)
+
+
+def _label_map(lines: Sequence[str]) -> dict[int, dict[str, str]]:
+    """CVAT's labelmap.txt, whose lines are name:r,g,b:parts:actions; empty for any other file."""
+    texts = {line: text.strip().strip('"') for line, text in enumerate(lines, 1)}
+    found = {line: _LABEL_MAP.fullmatch(text) for line, text in texts.items() if text and text[0] != "#"}
+    rows = {line: match.groupdict() for line, match in found.items() if match}
+    if not any(row["colour"] or texts[line].endswith(":::") for line, row in rows.items()):
+        return {}
+    if odd := [line for line in found if line not in rows]:
+        raise InputError(f"line {odd[0]} is not like the others, which are CVAT's name:r,g,b::")
+    return rows
 
 
 def _rows(lines: Sequence[str]) -> dict[int, dict[str, str]]:

@@ -40,15 +40,15 @@ def look(path: Path, what: str, key: str | None = None) -> Header:
 
 def least_block(path: Path, what: str) -> Shape | None:
     """The sides of the least part that can be decoded alone; None if only the whole file can."""
-    module = _format(path)
     with reading(path, what):
+        module = _format(path)
         return module.block(path) if hasattr(module, "block") else None
 
 
 def decode(path: Path, what: str, key: str | None = None, window: Window | None = None) -> Decoded:
     """The array in a file, or a `window` of its first axes. The header is always the whole array's."""
-    module = _format(path)
     with reading(path, what):
+        module = _format(path)
         if window and least_block(path, what):
             return module.read_window(path, window)
         whole = module.read(path, key)
@@ -60,4 +60,8 @@ def decode(path: Path, what: str, key: str | None = None, window: Window | None 
 
 
 def _format(path: Path) -> ModuleType:
-    return _FORMATS.get(suffix(path), pictures)
+    module = _FORMATS.get(suffix(path), pictures)
+    if module is not pictures:
+        return module
+    with path.open("rb") as file:  # Pillow tells its formats by their content too.
+        return tiff if file.read(4) in tiff.SIGNATURES else pictures

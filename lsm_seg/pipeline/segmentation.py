@@ -8,12 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from lsm_seg._base.errors import ConvergenceWarning
+from lsm_seg._base.errors import ConvergenceWarning, InputError
 from lsm_seg._base.forks import forks_wait
+from lsm_seg._base.messages import dimensions
 from lsm_seg._base.threads import use_threads
 from lsm_seg.arrays.classes import Code
 from lsm_seg.arrays.decoded import as_array
+from lsm_seg.arrays.score_layout import MisfitError
 from lsm_seg.arrays.scores import ScoreOptions
+from lsm_seg.arrays.unsure import unsure_marked, with_unsure
 from lsm_seg.core.solvers.result import Result, shortfall
 from lsm_seg.core.terms.protocol import Term
 from lsm_seg.datasets.known_classes import given_classes
@@ -21,6 +24,8 @@ from lsm_seg.models import DEFAULT_MODEL
 from lsm_seg.pipeline.prepare import prepare
 from lsm_seg.pipeline.recipes import load_recipe
 from lsm_seg.pipeline.run import run
+
+_FOR_BATCHES = "use `segment_batch`; for a volume, give `spacing`"
 
 
 @forks_wait()
@@ -50,6 +55,7 @@ def segment(
     window: Sequence[float] | None = None,
     background_threshold: float | None = None,
     present: Iterable[int | str] | None = None,
+    min_confidence: float | None = None,
 ) -> Result:
     """Refine rough class scores into labels, marginals and a certificate. The disk cache is not used.
 
@@ -79,6 +85,7 @@ def segment(
         background_threshold: takes the scores for class activation maps, and adds the class 0, background,
             which wins wherever all are below this.
         present: the classes that the image holds, by name or value. No other is given.
+        min_confidence: a pixel whose label is less probable gets the label 255. A mask's 255 then becomes 1.
 
     Returns:
         A Result. For a mask, its labels are the mask's own values, and its marginals are in their order.
@@ -88,6 +95,7 @@ def segment(
 
     Warns:
         ConvergenceWarning: the gap did not reach `tol`.
+        UserWarning: what could be a batch, for `segment_batch`, was taken for a volume.
     """
     overrides = {"alpha": alpha, "beta": beta, "gamma": gamma, "theta": theta, "epsilon": epsilon}
     recipe = load_recipe(model).override(overrides)
@@ -104,14 +112,35 @@ def segment(
     )
     terms = terms if isinstance(terms, Iterable) else [terms]
     with use_threads(threads):
-        scene = prepare(image, scores, options, superpixels=superpixels, spacing=spacing, window=window)
+        batch = spacing is None and _could_be_batch(image, scores, layout)
+        try:
+            scene = prepare(image, scores, options, superpixels=superpixels, spacing=spacing, window=window)
+        except MisfitError as error:
+            if not batch:
+                raise
+            raise InputError(f"{batch} look like a batch: {_FOR_BATCHES}") from error
+        if batch and len(scene.shape) == 3:
+            warnings.warn(f"{batch} are taken for a volume; if they are a batch, {_FOR_BATCHES}", stacklevel=2)
         result = run(scene, recipe, terms, solver=solver, tol=tol, max_iter=max_iter)
     if result.converged is False:
         warnings.warn(shortfall(result, tol), ConvergenceWarning, stacklevel=2)
-    values = scene.classes.values
-    if values == tuple(range(len(values))):
+    written, labels = scene.classes, result.labels
+    if min_confidence is not None:
+        written, labels = with_unsure(written), unsure_marked(labels, result.marginals, min_confidence)
+    if written.values == tuple(range(len(written))):
         return result
-    return replace(result, labels=np.array(values)[result.labels])
+    return replace(result, labels=np.array(written.values)[labels])
+
+
+def _could_be_batch(image: Any, scores: Any, layout: str | None) -> str:
+    """The shapes in words, if their first axis could count images; otherwise empty."""
+    own, stored = (tuple(getattr(each, "shape", ())) for each in (image, scores))
+    if "d" in (layout or "").lower() or len(stored) not in (3, 4) or stored[0] == 1:
+        return ""
+    paired = len(own) > 2 and own[0] == stored[0]
+    flat = len(own) < 3 or (len(own) == 3 and own[-1] <= 4)
+    could = paired and len(own) == 4 if len(stored) == 3 else paired or (flat and stored[1] > 1)
+    return f"scores of {dimensions(stored)}" if could else ""
 
 
 def _confidence(given: Any) -> float | np.ndarray | None:
