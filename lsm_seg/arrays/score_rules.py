@@ -109,7 +109,9 @@ def _is_picture(planes: Planes, header: Header, options: ScoreOptions) -> bool:
     # With few colours it is a painted mask; with many, it may hold three or four classes' probabilities.
     if header.could_be_picture and Image.fromarray(planes.values).getcolors(64):
         return planes.channels == 3 or options.kind == "auto"
-    if planes.channels == 3 or options.kind != "auto" or are_probabilities(planes) or are_percentages(planes):
+    if planes.channels == 3 or options.kind != "auto":
+        return False
+    if planes.sample[:, :3].any() and (are_probabilities(planes) or are_percentages(planes)):
         return False
     # A cut-out's alpha is nearly all black or white, and its colours are not, as four sigmoids would all be.
     plain = np.mean((planes.sample < 32) | (planes.sample > 223), axis=0)

@@ -66,7 +66,7 @@ def is_photograph(colours: np.ndarray, opaque: np.ndarray) -> bool:
 
 def _is_blurred(pixels: np.ndarray, levels: np.ndarray, inside: np.ndarray) -> bool:
     """Whether the middle levels lie on ramps between plain grounds, and none of them is a ground itself."""
-    margin = (float(levels[-1]) - float(levels[0])) / 10
+    margin = max(1, (float(levels[-1]) - float(levels[0])) / 10)
     low, high = float(levels[0]) + margin, float(levels[-1]) - margin
     middle = (pixels > low) & (pixels < high)
     if not 0 < (count := np.count_nonzero(middle)) < 0.65 * pixels.size:

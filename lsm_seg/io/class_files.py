@@ -18,7 +18,7 @@ _HEADINGS = {
     **dict.fromkeys(("value", "id", "index"), "value"),
     **{heading: channel for channel in ("red", "green", "blue") for heading in (channel, channel[0])},
 }
-_LABEL_MAP = re.compile(r"(?P<name>.+?)\s*:\s*(?P<colour>(?:\d+\s*,\s*\d+\s*,\s*\d+)?)\s*(?::[^:]*:[^:]*)?")
+_LABEL_MAP = re.compile(r"(?P<name>[^:]+?)\s*:\s*(?P<colour>(?:\d+\s*,\s*\d+\s*,\s*\d+)?)\s*(?::[^:]*:[^:]*)?")
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 

@@ -73,3 +73,13 @@ def test_doubtful_files_name_the_cause(tmp_path, content, message):
 
 def test_generated_colours_differ():
     assert len(set(distinct_colours(256))) == 256
+
+
+def test_labelme_and_cvat(tmp_path):
+    assert read(tmp_path, "__ignore__\n_background_\ncat\n") == Classes.named(["_background_", "cat"])
+    cvat = "# label:color_rgb:parts:actions\r\nbackground:0,0,0::\r\ntraffic light:128,0,64:pole,lamp:\r\n"
+    assert read(tmp_path, cvat) == Classes.named(["background", "traffic light"], [(0, 0, 0), (128, 0, 64)])
+    assert read(tmp_path, "sky:::\nroad:::").names == read(tmp_path, "sky:1,2,3\nroad:4,5,6").names
+    assert read(tmp_path, "car:red\ncar:blue").names == ("car:red", "car:blue")
+    with refused("line 2 is not like the others"):
+        read(tmp_path, "sky:0,0,255::\nroad:1,2::")
