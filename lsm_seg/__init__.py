@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from lsm_seg.core.terms.custom import Custom
     from lsm_seg.core.terms.cut import Potts
     from lsm_seg.core.terms.submodularity import check_submodular
+    from lsm_seg.pipeline.batches import segment_batch
     from lsm_seg.pipeline.cutter import Cutter, cut_out
     from lsm_seg.pipeline.regions import mean_shift
     from lsm_seg.pipeline.segmentation import segment
@@ -42,6 +43,7 @@ _MODULES = {
     "load_unary_model": "unaries",
     "mean_shift": "pipeline.regions",
     "segment": "pipeline.segmentation",
+    "segment_batch": "pipeline.batches",
     "solve": "core.solve",
 }
 __all__ = [
@@ -60,6 +62,7 @@ __all__ = [
     "load_unary_model",
     "mean_shift",
     "segment",
+    "segment_batch",
     "solve",
 ]
 

@@ -14,7 +14,9 @@ def with_unsure(classes: Classes) -> Classes:
     values = (0, 1) if classes.values == (0, WHITE) else classes.values
     if WHITE in values:
         name = classes.names[values.index(WHITE)]
-        raise InputError(f"`min_confidence` writes unsure pixels as 255, but that stands for the class {name}")
+        raise InputError(
+            f"`min_confidence` writes unsure pixels as 255, but that stands for the class {name}"
+        )
     names = tuple("1" if name == "255" else name for name in classes.names)
     return Classes((*names, "unsure"), (*classes.colours, _COLOUR), (*values, WHITE))
 

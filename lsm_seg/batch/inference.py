@@ -16,7 +16,7 @@ from lsm_seg.batch.destination import Destination
 from lsm_seg.batch.ground import Ground
 from lsm_seg.batch.inputs import paired_inputs
 from lsm_seg.batch.memory import Work
-from lsm_seg.batch.outputs import result_files
+from lsm_seg.batch.outputs import result_files, written_classes, written_labels
 from lsm_seg.batch.records import Record
 from lsm_seg.core.solvers.progress import Progress
 from lsm_seg.core.solvers.result import Result, shortfall
@@ -51,6 +51,7 @@ class Inference:
     outputs: tuple[str, ...]
     memory_limit: float
     show_iterations: bool = False
+    min_confidence: float | None = None
 
     def memory_needed(self, image: Path, classes: int | None = None) -> float:
         """From the files' headers. Raises if it is above the limit."""
@@ -71,15 +72,15 @@ class Inference:
 
         scene = self.inputs.scene(job.image)
         classes, seconds = scene.classes, dict(scene.seconds)
+        written = written_classes(classes, self.min_confidence)
         estimate = self.memory_needed(job.image, len(classes))  # Only now is a mask's class count known.
         with timed(seconds, "superpixels"):
             scene.layers(self.recipe)
         with timed(seconds, "inference"):
             result = self._solve(scene)
 
-        files = result_files(
-            result, classes, self.outputs, Ground.of(job.image, self.inputs.unary, scene.image.valid)
-        )
+        ground = Ground.of(job.image, self.inputs.unary, scene.image.valid)
+        files = result_files(result, classes, self.outputs, ground, self.min_confidence)
         if "panel" in self.outputs:
             files["panel.png"] = draw_panel(scene, self.recipe, result)
         record = {
@@ -88,12 +89,13 @@ class Inference:
             "shape": result.labels.shape,
             "turned_upright": scene.image.turned,
             "scores": scene.scores.description,
+            "rules": scene.rules,
             **{name: _plain(getattr(result, name)) for name in _CERTIFICATE},
             "warning": shortfall(result, self.solving["tol"]) if result.converged is False else None,
             "chosen": result.chosen,
             "seconds": seconds,
             "estimated_bytes": round(estimate),
-            "classes": _class_table(result, classes),
+            "classes": _class_table(written_labels(result, self.min_confidence), written),
             "nodes": list(result.node_marginals),
             "settings": {"model": self.model, **self._numbers, **self._sources(job.image)},
             "key": key,
@@ -104,7 +106,9 @@ class Inference:
 
     @property
     def _numbers(self) -> dict[str, Any]:
-        return {**recipe_key(self.recipe), **self.solving, "spacing": self.inputs.spacing}
+        newer = {"window": self.inputs.window, "min_confidence": self.min_confidence}
+        given = {name: value for name, value in newer.items() if value is not None}
+        return {**recipe_key(self.recipe), **self.solving, "spacing": self.inputs.spacing, **given}
 
     def _key(self, image: Path, numbers: Mapping[str, Any]) -> str:
         scores, layers = self.inputs.unary.identity(image), self.inputs.layers_file(image)
@@ -138,8 +142,8 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _class_table(result: Result, classes: Classes) -> list[dict[str, Any]]:
-    counts = np.bincount(result.labels.ravel(), minlength=len(classes)).tolist()
+def _class_table(labels: np.ndarray, classes: Classes) -> list[dict[str, Any]]:
+    counts = np.bincount(labels.ravel(), minlength=len(classes)).tolist()
     return [
         {"name": name, "value": value, "colour": f"#{bytes(colour).hex()}", "pixels": count}
         for name, value, colour, count in zip(

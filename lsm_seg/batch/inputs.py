@@ -21,6 +21,9 @@ def find_images(paths: Iterable[Path]) -> list[Path]:
 
 def paired_inputs(inputs: Inputs, beside: Sequence[Path]) -> Inputs:
     """With an image's own files in place of their folders, which each new output would have listed again."""
+    if isinstance(inputs.unary.options.confidence, Path):
+        options = replace(inputs.unary.options, confidence=beside[-1])
+        inputs = replace(inputs, unary=replace(inputs.unary, options=options))
     if inputs.unary.is_folder:
         inputs = replace(inputs, unary=replace(inputs.unary, name=str(beside[0])))
     return replace(inputs, superpixels=beside[not inputs.unary.is_model]) if inputs.superpixels else inputs

@@ -8,6 +8,7 @@ from PIL import Image
 
 from lsm_seg.arrays.classes import Classes
 from lsm_seg.arrays.label_maps import label_values
+from lsm_seg.arrays.unsure import unsure_marked, with_unsure
 from lsm_seg.arrays.windows import Large, mapped
 from lsm_seg.batch.destination import Content
 from lsm_seg.batch.ground import Ground
@@ -30,15 +31,34 @@ KINDS = {
 
 
 def result_files(
-    result: Result, classes: Classes, wanted: Collection[str], ground: Ground | None = None
+    result: Result,
+    classes: Classes,
+    wanted: Collection[str],
+    ground: Ground | None = None,
+    min_confidence: float | None = None,
 ) -> dict[str, Content]:
     """The content of the labels, marginals and entropy files, by ending."""
-    return array_files(result_arrays(result, wanted), classes, ground or Ground())
+    return array_files(
+        result_arrays(result, wanted, min_confidence), classes, ground or Ground(), min_confidence
+    )
 
 
-def result_arrays(result: Result, wanted: Collection[str]) -> dict[str, np.ndarray]:
+def written_labels(result: Result, min_confidence: float | None) -> np.ndarray:
+    """Positions in `written_classes`."""
+    if min_confidence is None:
+        return result.labels
+    return unsure_marked(result.labels, result.marginals, min_confidence)
+
+
+def written_classes(classes: Classes, min_confidence: float | None) -> Classes:
+    return classes if min_confidence is None else with_unsure(classes)
+
+
+def result_arrays(
+    result: Result, wanted: Collection[str], min_confidence: float | None = None
+) -> dict[str, np.ndarray]:
     """What the `wanted` files are made from."""
-    arrays = {"labels": result.labels} if "labels" in wanted else {}
+    arrays = {"labels": written_labels(result, min_confidence)} if "labels" in wanted else {}
     if "marginals" in wanted and result.marginals is not None:
         arrays["marginals"] = result.marginals.astype(np.float32, copy=False)
         if result.node_marginals:
@@ -48,11 +68,13 @@ def result_arrays(result: Result, wanted: Collection[str]) -> dict[str, np.ndarr
     return arrays
 
 
-def array_files(arrays: Mapping[str, Large], classes: Classes, ground: Ground) -> dict[str, Content]:
+def array_files(
+    arrays: Mapping[str, Large], classes: Classes, ground: Ground, min_confidence: float | None = None
+) -> dict[str, Content]:
     """From `result_arrays`, whole or pieced together from tiles."""
     files = {f"{name}.npy": _npy(arrays[name]) for name in ("marginals", "nodes") if name in arrays}
     if (labels := arrays.get("labels")) is not None:
-        files = _label_files(labels, classes, ground) | files
+        files = _label_files(labels, written_classes(classes, min_confidence), ground) | files
     if (entropy := arrays.get("entropy")) is None:
         return files
     if isinstance(ground.place, ScanPlace):

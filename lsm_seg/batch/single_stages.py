@@ -14,14 +14,19 @@ from lsm_seg.pipeline.prepare import prepare_image
 
 
 def write_unary(job: Destination, inputs: Inputs) -> str:
-    scores = paired_inputs(inputs, job.beside).scene(job.image).scores
+    scene = paired_inputs(inputs, job.beside).scene(job.image)
+    scores, rules = scene.scores, ", ".join(scene.rules) or "none"
     job.write({"unary.npy": given_probabilities(scores)})
-    return f"{len(scores.classes)} classes, from {scores.description}"
+    return f"{len(scores.classes)} classes, from {scores.description} (rules: {rules})"
 
 
 def write_layers(
-    job: Destination, recipe: Recipe, cache: StageCache, spacing: tuple[float, ...] | None
+    job: Destination,
+    recipe: Recipe,
+    cache: StageCache,
+    spacing: tuple[float, ...] | None,
+    window: tuple[float, float] | None,
 ) -> str:
-    layers = find_layers(prepare_image(job.image, is_volume(spacing), spacing), recipe, cache)
+    layers = find_layers(prepare_image(job.image, is_volume(spacing), spacing, window), recipe, cache)
     job.write({"superpixels.npy": np.stack(layers)})
     return ", ".join(str(np.count_nonzero(np.bincount(layer.ravel()))) for layer in layers) + " regions"

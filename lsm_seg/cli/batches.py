@@ -132,6 +132,8 @@ class Batch:
         batch = cls(paths, output, inputs.unary)
         if inputs.superpixels:
             batch.pair(inputs.layers_file, shared=inputs.superpixels.is_file())
+        if isinstance(confidence := inputs.unary.options.confidence, Path):
+            batch.pair(inputs.unary.confidence_file, shared=confidence.is_file())
         return batch
 
     def pair(self, file_for: Callable[[Path], Any], *, shared: bool = False) -> None:

@@ -33,6 +33,12 @@ def _outputs(_context: click.Context, _option: click.Parameter, text: str) -> tu
 @options.override_options
 @options.solver_options
 @click.option(
+    "--min-confidence",
+    type=click.FloatRange(0, 1),
+    metavar="P",
+    help="Write the label 255 wherever the likeliest class is less probable than this.",
+)
+@click.option(
     "--outputs",
     default=",".join(OUTPUTS),
     show_default=True,
@@ -111,16 +117,19 @@ def _summary(job: "Destination", record: dict[str, Any], alone: bool) -> str:
     gap = "no certificate" if record["gap"] is None else f"gap {record['gap'] / pixels:.1e} a pixel"
     # Scores from the stored pixels of an upside-down picture would fit its shape, so say it.
     image = f"{shown(job.image)}{' (turned upright by its EXIF tag)' * record['turned_upright']}"
+    rules = ", ".join(record["rules"]) or "none"
     if not alone:
-        return f"{image} -> {job.name}.*: from {record['scores']}, {gap}, {seconds}"
+        return f"{image} -> {job.name}.*: from {record['scores']} (rules: {rules}), {gap}, {seconds}"
     largest = sorted(record["classes"], key=lambda entry: -entry["pixels"])[:6]
     shares = [f"{entry['name']} ({entry['pixels'] / pixels:.1%})" for entry in largest if entry["pixels"]]
     bound = "" if record["upper_bound"] is None else f"upper bound {record['upper_bound']:.1f}, "
-    size = f"{dimensions(record['shape'])}, {len(record['classes'])} classes"
+    count = len(record["classes"]) - ("min_confidence" in record["settings"])
+    size = f"{dimensions(record['shape'])}, {count} classes"
     method = f"{record['settings']['model']} by {record['solver']}"
     return "\n".join(
         [
             f"{image}: {size}, from {record['scores']}",
+            f"  rules  {rules}",
             f"  found  {', '.join(shares)}",
             f"  model  {method}: {bound}{gap}, {record['iterations']} iterations",
             f"  time   {seconds}: "

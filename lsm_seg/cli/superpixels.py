@@ -17,6 +17,7 @@ from lsm_seg.cli.batches import Batch, force_option, images_argument, memory_opt
 @options.output_option()
 @options.model_option
 @options.spacing_option
+@options.window_option
 @force_option
 @memory_option
 @options.threads_option

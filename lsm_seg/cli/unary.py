@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @options.output_option()
 @options.unary_options
 @options.spacing_option
+@options.window_option
 @force_option
 @memory_option
 @options.threads_option

@@ -18,7 +18,9 @@ _HEADINGS = {
     **dict.fromkeys(("value", "id", "index"), "value"),
     **{heading: channel for channel in ("red", "green", "blue") for heading in (channel, channel[0])},
 }
-_LABEL_MAP = re.compile(r"(?P<name>[^:]+?)\s*:\s*(?P<colour>(?:\d+\s*,\s*\d+\s*,\s*\d+)?)\s*(?::[^:]*:[^:]*)?")
+_LABEL_MAP = re.compile(
+    r"(?P<name>[^:]+?)\s*:\s*(?P<colour>(?:\d+\s*,\s*\d+\s*,\s*\d+)?)\s*(?::[^:]*:[^:]*)?"
+)
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
@@ -28,7 +30,11 @@ def read_classes(path: Path | str) -> Classes:
         lines = Path(path).read_text(encoding="utf-8-sig").splitlines(keepends=True)
         lines = ["" if line.startswith("```") else line for line in lines]
         # labelme's first line stands for the value -1, so it takes no class's place.
-        rows = {line: row for line, row in (_label_map(lines) or _rows(lines)).items() if row.get("name") != "__ignore__"}
+        rows = {
+            line: row
+            for line, row in (_label_map(lines) or _rows(lines)).items()
+            if row.get("name") != "__ignore__"
+        }
         if len(rows) < 2:
             raise InputError("a class file needs at least two classes, one a line")
         entries = [_entry(line, row, index) for index, (line, row) in enumerate(rows.items())]

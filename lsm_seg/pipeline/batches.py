@@ -50,7 +50,13 @@ def segment_batch(
     for name, entries in given.items():
         if len(entries) != count:
             raise InputError(f"there are {count} images, but `{name}` has {len(entries)} entries")
-    shared = {"kind": kind, "model": load_recipe(model), "confidence": confidence, "present": present, **options}
+    shared = {
+        "kind": kind,
+        "model": load_recipe(model),
+        "confidence": confidence,
+        "present": present,
+        **options,
+    }
 
     def one(index: int) -> Result:
         try:

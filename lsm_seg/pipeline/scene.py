@@ -46,6 +46,11 @@ class Scene:
     def classes(self) -> Classes:
         return self.scores.classes
 
+    @property
+    def rules(self) -> list[str]:
+        """The names of the rules by which the scores and then the image were read."""
+        return [rule.title for rule in (*self.scores.rules, *self.image.rules)]
+
     def derived(self, key: Hashable, compute: Callable[[], Derived]) -> Derived:
         """`compute()`, once for each `key`. Runs share the value, so none may change it."""
         if key not in self._derived:

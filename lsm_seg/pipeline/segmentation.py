@@ -120,7 +120,9 @@ def segment(
                 raise
             raise InputError(f"{batch} look like a batch: {_FOR_BATCHES}") from error
         if batch and len(scene.shape) == 3:
-            warnings.warn(f"{batch} are taken for a volume; if they are a batch, {_FOR_BATCHES}", stacklevel=2)
+            warnings.warn(
+                f"{batch} are taken for a volume; if they are a batch, {_FOR_BATCHES}", stacklevel=3
+            )
         result = run(scene, recipe, terms, solver=solver, tol=tol, max_iter=max_iter)
     if result.converged is False:
         warnings.warn(shortfall(result, tol), ConvergenceWarning, stacklevel=2)

@@ -98,7 +98,9 @@ def test_a_cut_outs_alpha_is_the_mask(saved, colours, alpha):
 
 
 def test_a_translucent_overlay_and_an_empty_cut_out(saved):
-    np.testing.assert_array_equal(saved(np.dstack([WHITE * [1, 0, 0], DISC * 90]).astype(np.uint8)).values, DISC)
+    np.testing.assert_array_equal(
+        saved(np.dstack([WHITE * [1, 0, 0], DISC * 90]).astype(np.uint8)).values, DISC
+    )
     assert not saved(np.dstack([PHOTO, 0 * HARD])).values.any()
 
 
@@ -167,7 +169,9 @@ def test_a_multi_picture_jpeg_is_a_jpeg(saved):
 
 def test_a_planar_colour_mask_and_a_deep_one(tmp_path):
     painted = np.array([[0, 0, 0], [0, 128, 0], [128, 0, 0]], np.uint8)[THREE]
-    tifffile.imwrite(tmp_path / "a.tif", painted.transpose(2, 0, 1), photometric="rgb", planarconfig="separate")
+    tifffile.imwrite(
+        tmp_path / "a.tif", painted.transpose(2, 0, 1), photometric="rgb", planarconfig="separate"
+    )
     cv2.imwrite(str(tmp_path / "a.png"), np.dstack([THREE] * 3).astype(np.uint16))
     for name in ("a.tif", "a.png"):
         np.testing.assert_array_equal(read_scores(tmp_path / name, SHAPE, ScoreOptions()).values, THREE)
@@ -175,7 +179,9 @@ def test_a_planar_colour_mask_and_a_deep_one(tmp_path):
 
 def test_no_object_and_percentages():
     assert given_probabilities(scores_of(np.full((1, 15, 20), -1024.0)))[..., 1].max() < 1e-20
-    assert given_probabilities(scores_of(-3 - RADIUS))[..., 1] == pytest.approx(1 / (1 + np.exp(3 + RADIUS)), abs=1e-6)
+    assert given_probabilities(scores_of(-3 - RADIUS))[..., 1] == pytest.approx(
+        1 / (1 + np.exp(3 + RADIUS)), abs=1e-6
+    )
     for dtype in (np.uint8, int):
         scores = scores_of(np.where(DISC, 90, 5).astype(dtype), kind="probability")
         np.testing.assert_allclose(scores.values[..., 1], np.where(DISC, 0.9, 0.05), atol=1e-6)
@@ -217,7 +223,12 @@ def test_activation_maps():
         np.testing.assert_array_equal(scores.best_labels(), expected)
         assert scores.values.shape[-1] == 4 and scores.values[..., 3].max() == 0
     assert scores_of(maps, background_threshold=0.4).best_labels()[55, 40] == 3
-    assert scores_of(maps, background_threshold=0.4, classes=Classes.named("abc")).classes.values == (0, 1, 2, 3)
+    assert scores_of(maps, background_threshold=0.4, classes=Classes.named("abc")).classes.values == (
+        0,
+        1,
+        2,
+        3,
+    )
     assert scores_of(maps[:2], background_threshold=0.4, present=(8, 15)).classes.values == (0, 8, 15)
     with refused("`present` lists cat"):
         scores_of(maps, background_threshold=0.4, present=("cat",))
@@ -235,9 +246,13 @@ def test_confidence_for_each_pixel(saved):
     for mask in (THREE, THREE[::2, ::2]):
         scores = scores_of(mask, confidence=confidence)
         found = given_probabilities(scores)
-        np.testing.assert_allclose(found[:, :40], given_probabilities(scores_of(mask, confidence=0.9))[:, :40], 1e-5)
+        np.testing.assert_allclose(
+            found[:, :40], given_probabilities(scores_of(mask, confidence=0.9))[:, :40], 1e-5
+        )
         np.testing.assert_allclose(found[:, 40:], 1 / 3, atol=1e-6)
-        np.testing.assert_allclose(given_probabilities(scores.window(np.s_[5:50, 30:60])), found[5:50, 30:60], 1e-5)
+        np.testing.assert_allclose(
+            given_probabilities(scores.window(np.s_[5:50, 30:60])), found[5:50, 30:60], 1e-5
+        )
     soft = saved(SOFT, confidence=np.full((30, 40), 204, np.uint8))
     np.testing.assert_allclose(given_probabilities(soft)[..., 1], 0.2 + 0.6 * SOFT / 255, atol=1e-5)
     for bad, message in ((confidence.T, "a number for each pixel"), (confidence + 1, "between 0 and 1")):
@@ -249,7 +264,9 @@ def test_confidence_for_each_pixel(saved):
 def test_scores_without_data_say_nothing(tmp_path, values):
     gap = np.broadcast_to((COLUMNS > 60).reshape(SHAPE + (1,) * (values.ndim - 2)), values.shape)
     tags = [(42113, "s", 0, "-9999", True)]
-    tifffile.imwrite(tmp_path / "a.tif", np.where(gap, -9999, values), extratags=tags, photometric="minisblack")
+    tifffile.imwrite(
+        tmp_path / "a.tif", np.where(gap, -9999, values), extratags=tags, photometric="minisblack"
+    )
     expected = np.where(COLUMNS[..., None] > 60, 0.5, given_probabilities(scores_of(values)))
     for scores in (
         scores_of(np.where(gap, np.nan, values)),

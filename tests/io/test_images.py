@@ -156,7 +156,9 @@ def test_every_orientation_is_turned_as_pillow_turns_it(tmp_path, orientation):
     (tmp_path / "late.png").write_bytes(stored[:-12] + chunk + stored[-12:])
     for path in tmp_path.iterdir():
         found, header = prepare_image(path), look(path, "an image")
-        np.testing.assert_array_equal(found.pixels, expected[..., [0] * 3] if "grey" in path.name else expected)
+        np.testing.assert_array_equal(
+            found.pixels, expected[..., [0] * 3] if "grey" in path.name else expected
+        )
         assert header.shape[:2] == found.shape and header.turned == found.turned == (orientation > 1)
 
 
@@ -217,7 +219,10 @@ def test_no_data_is_not_taken_for_data(tmp_path):
     gap = np.zeros(RGB.shape, bool)
     gap[:, 60:] = True
     tifffile.imwrite(
-        tmp_path / "a.tif", np.where(gap, -9999, RGB.astype(np.int16)), photometric="rgb", extratags=[(42113, "s", 0, "-9999", True)]
+        tmp_path / "a.tif",
+        np.where(gap, -9999, RGB.astype(np.int16)),
+        photometric="rgb",
+        extratags=[(42113, "s", 0, "-9999", True)],
     )
     for given in (tmp_path / "a.tif", np.where(gap, np.nan, RGB / 255), np.ma.array(RGB, mask=gap)):
         image = prepare_image(given)

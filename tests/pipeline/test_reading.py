@@ -17,7 +17,10 @@ IMAGES, _, STACK = map(np.stack, zip(*(scene(seed, (24, 32)) for seed in range(5
 
 def test_a_batch_gives_the_results_of_separate_calls():
     expected = [segment(*each, model="pair").marginals for each in zip(IMAGES, STACK, strict=True)]
-    for images, scores in ((IMAGES, STACK), (IMAGES.transpose(0, 3, 1, 2), list(STACK.transpose(0, 3, 1, 2)))):
+    for images, scores in (
+        (IMAGES, STACK),
+        (IMAGES.transpose(0, 3, 1, 2), list(STACK.transpose(0, 3, 1, 2))),
+    ):
         found = segment_batch(images, scores, model="pair", threads=2)
         np.testing.assert_array_equal([each.marginals for each in found], expected)
 
@@ -35,7 +38,12 @@ def test_a_batch_has_settings_for_each_image_and_numbers_its_errors():
 
 def test_segment_points_a_batch_to_segment_batch():
     first = STACK.transpose(0, 3, 1, 2)
-    for images, scores in ((IMAGES, first), (IMAGES[0], first), (IMAGES, first[:, :1]), (IMAGES[..., 0], first)):
+    for images, scores in (
+        (IMAGES, first),
+        (IMAGES[0], first),
+        (IMAGES, first[:, :1]),
+        (IMAGES[..., 0], first),
+    ):
         with refused("segment_batch"):
             segment(images, scores, model="unary")
     with pytest.warns(UserWarning, match="volume.*segment_batch"):
@@ -67,7 +75,9 @@ def test_pixels_without_data_join_nothing(model):
 
 def test_unsure_pixels_are_255():
     result = segment(IMAGE, LOGITS, model="unary", min_confidence=0.6)
-    np.testing.assert_array_equal(result.labels, np.where(result.marginals.max(-1) < 0.6, 255, LOGITS.argmax(-1)))
+    np.testing.assert_array_equal(
+        result.labels, np.where(result.marginals.max(-1) < 0.6, 255, LOGITS.argmax(-1))
+    )
     confidence = np.where(TRUTH == 0, 0.55, 0.9)
     binary = segment(IMAGE, (TRUTH == 2) * 255, model="unary", confidence=confidence, min_confidence=0.6)
     np.testing.assert_array_equal(binary.labels, np.array([255, 0, 1])[TRUTH])
