@@ -1,6 +1,6 @@
 """An array as its source holds it, before anything is guessed about it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -84,6 +84,14 @@ class Decoded:
         masked = getattr(values, "mask", None) if isinstance(values, np.ndarray) else None
         header = Header(array.shape, axes, dtype=array.dtype)
         return cls(array, header, masked=masked if masked is not None and masked.any() else None)
+
+    def as_picture(self) -> "Decoded":
+        """Three or four channels as RGB and its alpha."""
+        array = np.moveaxis(self.array, 0, -1) if self.header.axes == "SYX" else self.array
+        colours, alpha = array[..., :3], array[..., 3] if array.shape[-1] == 4 else None
+        return Decoded(
+            colours, replace(self.header, shape=colours.shape, axes="YXS", picture=True), alpha=alpha
+        )
 
 
 def as_array(values: Any, what: str) -> np.ndarray:

@@ -48,12 +48,10 @@ class LabelMap:
 
 def label_codes(decoded: Decoded) -> Codes:
     """Transparent pixels and those without data are unpainted, unless they are the 0 of a binary map."""
-    header, values, alpha = decoded.header, decoded.array, decoded.alpha
-    if not header.picture and header.could_be_picture:
-        values = np.moveaxis(values, header.axes.index("S"), -1)
-        values, alpha = values[..., :3], values[..., 3] if values.shape[-1] == 4 else None
-    elif not header.picture or values.ndim == 2:
-        values = values[..., None]
+    if not decoded.header.picture and decoded.header.could_be_picture:
+        decoded = decoded.as_picture()
+    header, alpha = decoded.header, decoded.alpha
+    values = np.atleast_3d(decoded.array) if header.picture else decoded.array[..., None]
     codes = replace(channel_codes(values, not is_grey(values)), palette=decoded.palette)
     grounds = [ground for ground in (unpainted(alpha), header.missing(values, None)) if ground is not None]
     if not grounds:

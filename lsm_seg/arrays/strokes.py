@@ -6,7 +6,7 @@ import numpy as np
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import dimensions
 from lsm_seg.arrays.decoded import Decoded
-from lsm_seg.arrays.label_maps import byte_colours
+from lsm_seg.arrays.label_maps import as_bytes
 from lsm_seg.arrays.void import VOID, WHITE
 
 _PAINTED, _OWN_COLOUR = 48, 40  # differences in a channel: from the photograph, and within one paint
@@ -38,7 +38,7 @@ def _marks(decoded: Decoded, photograph: np.ndarray) -> np.ndarray:
             return _numbered(array)
         colours = decoded.palette[array]
     else:
-        colours = byte_colours(decoded) if array.ndim == 3 else np.dstack([array] * 3)
+        colours = as_bytes(array) if array.ndim == 3 else np.dstack([array] * 3)
     grey = not np.ptp(colours, axis=-1).any()
     if not opaque:
         assert decoded.alpha is not None

@@ -125,7 +125,7 @@ def segment(
             )
         result = run(scene, recipe, terms, solver=solver, tol=tol, max_iter=max_iter)
     if result.converged is False:
-        warnings.warn(shortfall(result, tol), ConvergenceWarning, stacklevel=2)
+        warnings.warn(shortfall(result, tol), ConvergenceWarning, stacklevel=3)
     written, labels = scene.classes, result.labels
     if min_confidence is not None:
         written, labels = with_unsure(written), unsure_marked(labels, result.marginals, min_confidence)
