@@ -4,13 +4,15 @@ numba's own threading layers either die in forked children or abort when two thr
 """
 
 import itertools
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 from lsm_seg._base.errors import InputError
@@ -19,6 +21,7 @@ from lsm_seg._base.forks import forks_wait
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
+_CGROUP, _QUOTA_FILES = "/sys/fs/cgroup", (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
 _HELPER_NAME = "lsm-seg-helper"
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
 
@@ -26,9 +29,12 @@ _limit: ContextVar[int | None] = ContextVar("threads", default=None)
 @cache
 def core_count() -> int:
     """The cores that this process may use, within its affinity and its container's quota."""
-    from joblib import cpu_count
-
-    return int(cpu_count())
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for files in _QUOTA_FILES:  # joblib knows this too, but takes a tenth of a second to import.
+        with suppress(OSError, ValueError):
+            quota, period = (int(word) for file in files for word in Path(_CGROUP, file).read_text().split())
+            cores = min(cores, math.ceil(quota / period)) if quota > 0 else cores
+    return cores
 
 
 def thread_count() -> int:

@@ -1,7 +1,9 @@
 """The `lsm-seg` command: it finds a subcommand, and turns bad input into one line."""
 
+import atexit
 import copy
 import functools
+import gc
 import importlib
 import io
 import sys
@@ -13,6 +15,8 @@ import click
 from lsm_seg import __version__
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import one_line
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 # Each is the `command` of the module of that name in this folder.
 SUBCOMMANDS = {
@@ -48,6 +52,12 @@ def _prepared(callback: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class _LazyGroup(click.Group):
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        """As a process of its own. Imports make countless objects that the collector would search in vain."""
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
+        return super().__call__(*arguments, **options)
+
     def main(self, *arguments: Any, **options: Any) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # A name that it cannot encode must not end a batch.
             sys.stdout.reconfigure(errors="backslashreplace")
