@@ -1,14 +1,13 @@
 """How much memory an image will need, and how much there is."""
 
 import math
+import os
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-import psutil
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import byte_size, dimensions
@@ -64,15 +63,24 @@ class Work:
 
 def default_limit() -> float:
     """Four fifths of the least of the machine's memory, its container's, and what `ulimit -v` leaves."""
-    limits = [psutil.virtual_memory().total]
+    if sys.platform == "win32":
+        import psutil
+
+        return 0.8 * psutil.virtual_memory().total
+    import resource
+
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for path in _CGROUP_LIMITS:
         with suppress(OSError, ValueError):
             limits.append(int(Path(path).read_text()))
-    if sys.platform == "linux":
-        process = psutil.Process()
-        if (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
-            # Libraries reserve address space that they never fill.
-            limits.append(cap - process.memory_info().vms + process.memory_info().rss)
+    if (
+        sys.platform == "linux"
+        and (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY
+    ):
+        import psutil
+
+        used = psutil.Process().memory_info()
+        limits.append(cap - used.vms + used.rss)  # Libraries reserve address space that they never fill.
     return 0.8 * min(limits)
 
 
@@ -85,6 +93,8 @@ def estimate(
     arrays = 8 if solver.startswith("frank-wolfe") else 5 + 2 * parts
     number_bytes = precision_for(math.prod(shape), classes, parts, recipe.epsilon, tol).itemsize
     solving = number_bytes * classes * arrays + 16 * parts + 18 + 4 * channels
+    if recipe.evidence != "given":  # Its shares and affinities. No header tells how few pixels are in doubt.
+        solving += 4 * (classes + len(shape))
     return _PROCESS_BYTES + math.prod(shape) * max(solving, _FEATURE_BYTES * channels)
 
 

@@ -6,6 +6,7 @@ import functools
 import gc
 import importlib
 import io
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -56,6 +57,7 @@ class _LazyGroup(click.Group):
         """As a process of its own. Imports make countless objects that the collector would search in vain."""
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)
+        os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # It would read every package's metadata.
         return super().__call__(*arguments, **options)
 
     def main(self, *arguments: Any, **options: Any) -> Any:

@@ -15,6 +15,7 @@ JPEG_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".mpo")
 SUFFIXES = (".png", *JPEG_SUFFIXES, ".bmp", ".webp", ".gif", ".ppm", ".pgm")
 # Pillow hands some other formats to outside programs.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "WEBP")
+Image.preinit()  # Asked for a format that it has not loaded, Pillow loads all forty.
 
 
 def look(path: Path, key: str | None = None) -> Header:

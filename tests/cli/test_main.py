@@ -27,6 +27,18 @@ sys.exit(", ".join({"numpy", "numba", "pydantic", "PIL"} & set(sys.modules)) or 
     assert process.returncode == 0, process.stderr
 
 
+def test_infer_imports_only_what_it_needs(workspace):
+    script = """
+import sys
+from lsm_seg.cli.main import main
+main("infer photos/0.png --unary masks/0.png --no-cache".split(), standalone_mode=False)
+slow = {"matplotlib", "sklearn", "skimage", "joblib", "jinja2", "optuna", "torch", "tifffile", "nibabel"}
+sys.exit(", ".join(slow & set(sys.modules)) or 0)
+"""
+    process = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert process.returncode == 0, process.stderr
+
+
 def test_version():
     assert run("--version").output.split()[-1] == __version__
 
