@@ -61,6 +61,10 @@ def image_extent(header: Header, volume: bool | None = None) -> tuple[Shape, int
     return shape, math.prod(header.shape) // math.prod(shape)
 
 
+def channel_axis_of(header: Header, volume: bool | None = None) -> int | None:
+    return _channel_axis(header.shape, volume and not header.picture, header.axes)
+
+
 def is_volume(
     spacing: Sequence[float] | None,
     scores: Header | None = None,

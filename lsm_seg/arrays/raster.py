@@ -2,12 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from lsm_seg.arrays.decoded import Place, Shape, Window, bounded
 from lsm_seg.arrays.image_reading import ImageReading
 from lsm_seg.arrays.rules import Rule
+
+
+class Tile(NamedTuple):
+    """A part that is to be treated as the whole is: the whole's shape, and where the part starts in it."""
+
+    whole: Shape
+    origin: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +41,7 @@ class Raster:
     windowed: bool = False
     rules: tuple[Rule, ...] = ()
     reading: ImageReading | None = None
+    tile: Tile | None = None
 
     @property
     def shape(self) -> Shape:

@@ -1,5 +1,6 @@
 """Bringing a coarse array to the size of an image, or of a window in it."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -22,15 +23,8 @@ def resample(
     """
     grid = values.shape[: len(image)]
     box = box or _whole(grid)
-    positions = [
-        np.clip((np.arange(part.start, part.stop) + 0.5) * (length / size) + (start - 0.5), 0, cells - 1)
-        for part, cells, size, (start, length) in zip(window, grid, image, box, strict=True)
-    ]
+    positions, under = _positions(grid, image, window, box), cells_under(grid, image, window, box)
     coarse = [span != (0, size) for span, size in zip(box, image, strict=True)]
-    under = tuple(
-        slice(int(position[0]), int(position[-1]) + 1 + is_coarse)
-        for position, is_coarse in zip(positions, coarse, strict=True)
-    )
     values = convert(values[under])
     for axis in reversed(range(len(image))):
         if coarse[axis]:
@@ -42,6 +36,21 @@ def resample(
             after *= share
             values += after
     return values
+
+
+def cells_under(grid: Shape, image: Shape, window: Window, box: Box) -> Window:
+    """The cells from which a window is interpolated."""
+    return tuple(
+        slice(int(position[0]), min(math.ceil(position[-1]) + 1, cells))
+        for position, cells in zip(_positions(grid, image, window, box), grid, strict=True)
+    )
+
+
+def _positions(grid: Shape, image: Shape, window: Window, box: Box) -> list[np.ndarray]:
+    return [
+        np.clip((np.arange(part.start, part.stop) + 0.5) * (length / size) + (start - 0.5), 0, cells - 1)
+        for part, cells, size, (start, length) in zip(window, grid, image, box, strict=True)
+    ]
 
 
 def nearest_cells(

@@ -54,11 +54,14 @@ class Scores:
         """The value that favours no class."""
         return {"labels": VOID, "probability": 1 / len(self.classes)}.get(self.kind, 0)
 
-    def window(self, window: Window) -> "Scores":
-        """The scores of each pixel in a window. Coarse labels blend, so they become a soft mask."""
+    def window(self, window: Window, box: Box | None = None) -> "Scores":
+        """The scores of each pixel in a window. Coarse labels blend, so they become a soft mask.
+
+        `box` is where the image lies on the grid, if `values` are only the cells around the window.
+        """
         window = bounded(window, self.shape)
-        coarse = self.grid != self.shape
-        values = self._interpolated(self.shape, window) if coarse else self.values[window]
+        coarse = box is not None or self.grid != self.shape
+        values = self._interpolated(self.shape, window, box) if coarse else self.values[window]
         part = replace(
             self,
             values=np.ascontiguousarray(values),

@@ -35,7 +35,7 @@ def run_baseline(
     check_baseline(given)
     shape, spacing = image.shape, image.spacing
     if recipe.method == "dense-crf":
-        frame = Frame.of(shape, spacing, recipe.reference_size)
+        frame = Frame.of(shape, spacing, recipe.reference_size, image.tile)
         steps = [step / frame.scale for step in frame.spacing]
         marginals = dense_crf(image, energy, recipe.dense_crf, steps, recipe.epsilon).reshape(energy.shape)
         return Result(

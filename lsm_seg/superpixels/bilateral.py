@@ -33,14 +33,22 @@ def smoothed(features: np.ndarray, deviations: Sequence[float]) -> np.ndarray:
 
 
 def bilateral_regions(
-    features: np.ndarray, sides: Sequence[float], colour_sides: Sequence[float], shift: int
+    features: np.ndarray,
+    sides: Sequence[float],
+    colour_sides: Sequence[float],
+    shift: int,
+    first: Sequence[int] = (),
 ) -> np.ndarray:
-    """Number the boxes that hold a pixel of `features` (*shape, channels). A region need not be connected."""
+    """Number the boxes that hold a pixel of `features` (*shape, channels). A region need not be connected.
+
+    `first` is where a tile starts in the whole image, on which the boxes are laid.
+    """
     *shape, channels = features.shape
     origin = box_origin(shift, len(shape) + channels)
     places = np.zeros((), np.int32)
-    for size, side, start in zip(shape, sides, origin, strict=False):
-        steps = ((np.arange(size) + 0.5) / max(side, 1) + start).astype(np.int32)
+    for size, side, start, offset in zip(shape, sides, origin, first or [0] * len(shape), strict=False):
+        steps = ((np.arange(size) + 0.5 + offset) / max(side, 1) + start).astype(np.int32)
+        steps -= steps[0]
         places = places[..., None] * (steps[-1] + 1) + steps
     boxes = np.empty((places.size, 1 + channels), np.int32)
     boxes[:, 0] = places.ravel()

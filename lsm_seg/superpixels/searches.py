@@ -3,13 +3,14 @@
 import math
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Protocol
 
 import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.threads import map_threads
+from lsm_seg.arrays.raster import Tile
 from lsm_seg.superpixels.bilateral import bilateral_regions, smoothed
 from lsm_seg.superpixels.colour import lab_features
 from lsm_seg.superpixels.mean_shift import mean_shift_regions
@@ -24,16 +25,27 @@ class Frame:
         spacing: the step along each axis, the shortest being 1.
         scale: lengths are multiplied by this.
         area: counts of pixels are multiplied by this.
+        origin: where a tile starts in the whole image, whose scale and area it has.
+        share: how much of the whole image a tile is.
     """
 
     spacing: tuple[float, ...]
     scale: float = 1.0
     area: float = 1.0
+    origin: tuple[int, ...] = ()
+    share: float = 1.0
 
     @classmethod
     def of(
-        cls, shape: Sequence[int], spacing: Sequence[float] | None, reference_size: float | None
+        cls,
+        shape: Sequence[int],
+        spacing: Sequence[float] | None,
+        reference_size: float | None,
+        tile: Tile | None = None,
     ) -> "Frame":
+        if tile:
+            whole = cls.of(tile.whole, spacing, reference_size)
+            return replace(whole, origin=tile.origin, share=math.prod(shape) / math.prod(tile.whole))
         steps = [1.0] * len(shape) if spacing is None else list(spacing)
         if len(steps) != len(shape) or not all(0 < step < math.inf for step in steps):
             raise InputError(f"spacing needs {len(shape)} positive numbers, one for each axis, not {spacing}")
@@ -128,6 +140,7 @@ class BilateralSearch:
     lightness: float
     smoothing: tuple[float, ...]
     shift: int
+    origin: tuple[int, ...] = ()
     kind: str = "bilateral"
     cheap: ClassVar[bool] = True
 
@@ -140,7 +153,7 @@ class BilateralSearch:
         colour_sides = (
             [self.lightness, self.colour, self.colour] if channels == 3 else [self.lightness] * channels
         )
-        return bilateral_regions(features, self.sides, colour_sides, self.shift)
+        return bilateral_regions(features, self.sides, colour_sides, self.shift, self.origin)
 
 
 def find_layers(image: np.ndarray, searches: Sequence[LayerSearch]) -> list[np.ndarray]:
