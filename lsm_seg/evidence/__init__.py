@@ -16,12 +16,17 @@ class Evidence:
         affinities: how far neighbours belong together. For each axis, an array of the image's shape but one
             shorter along it; none for a model without edges.
         doubtful: the rising numbers of the only pixels that the model's terms cover; None for all.
+        edge_strength: the part of the model's γ that applies.
+        regions: for each of the model's layers of the kind doubt, its strength from 0 to 1, and its shifted
+            copies, each with the region of every doubtful pixel.
         chosen: what was judged from the input, for the record.
     """
 
     energy: np.ndarray
     affinities: Sequence[np.ndarray] = ()
     doubtful: np.ndarray | None = None
+    edge_strength: float = 1
+    regions: Sequence[tuple[float, Sequence[np.ndarray]]] = ()
     chosen: Mapping[str, Any] = field(default_factory=dict)
 
     @property

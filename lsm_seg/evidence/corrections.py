@@ -12,10 +12,10 @@ from lsm_seg.evidence.scales import largest_scale, shrunk, shrunk_logit
 from lsm_seg.evidence.windows import Window, cell_means, cells_with, cover, grown
 
 FULL_AFFINITY = 8.0
-_COARSER_FROM = 3.0  # pixels of roughness
+_COARSER_FROM = 3.5  # pixels of roughness
 _LEFT_BY_COARSER = 1.2  # the roughness of a correction that was made at half the size
 _DOUBTFUL_SHARE = 0.06
-_REACH = 3.0  # how many times the roughness an outline may have to move
+_REACH = 2.5  # how many times the roughness an outline may have to move
 
 
 class Correction(NamedTuple):
@@ -29,7 +29,7 @@ class Corrector(Protocol):
     def correct(self, picture: np.ndarray, logit: np.ndarray, roughness: float) -> Correction: ...
 
     def wrong(self, picture: np.ndarray, logit: np.ndarray) -> np.ndarray:
-        """How likely each pixel of a picture is to be on the wrong side, with the roughness unknown."""
+        """The pixels of a picture that seem to be on the wrong side, with the roughness unknown."""
 
 
 class Corrections:

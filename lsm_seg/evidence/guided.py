@@ -12,7 +12,6 @@ from lsm_seg.evidence.outlines import SURE, trusted_logit
 
 _COLOUR_WEIGHT = 0.6
 _SURE_COLOUR = 1.0  # log-odds
-_EXACT_BELOW = 0.3
 
 
 class GuidedCorrector:
@@ -28,9 +27,9 @@ class GuidedCorrector:
         return Correction(trusted + say * self._colour_odds(picture, logit), _affinities(picture))
 
     def wrong(self, picture: np.ndarray, logit: np.ndarray) -> np.ndarray:
-        """Only patches of contrary colour that touch the other side count, as an outline's errors do."""
+        """Only patches of contrary colour count: single pixels are noise."""
         odds = cv2.blur(self._colour_odds(picture, logit), (3, 3))
-        return (np.where(logit > 0, -odds, odds) > _SURE_COLOUR).astype(np.float32)
+        return np.where(logit > 0, -odds, odds) > _SURE_COLOUR
 
     def _colour_odds(self, picture: np.ndarray, logit: np.ndarray) -> np.ndarray:
         rows = np.ascontiguousarray(picture).reshape(-1, *picture.shape[-2:])

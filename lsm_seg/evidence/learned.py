@@ -3,8 +3,11 @@
 import numpy as np
 
 from lsm_seg.evidence.corrections import Correction
-from lsm_seg.evidence.features import network_inputs, sigmoid
+from lsm_seg.evidence.features import LOGIT_UNIT, TRUSTED, network_inputs
 from lsm_seg.evidence.network import Network
+from lsm_seg.evidence.outlines import SURE
+
+_FAR_LEAD = 6.0  # log-odds
 
 
 class LearnedCorrector:
@@ -12,10 +15,13 @@ class LearnedCorrector:
         self._network = network
 
     def correct(self, picture: np.ndarray, logit: np.ndarray, roughness: float) -> Correction:
-        outputs = self._network(network_inputs(picture, logit, roughness))
+        inputs = network_inputs(picture, logit, roughness)
+        outputs = self._network(inputs)
+        # The network would follow a like colour far from the outline, where a sure input is seldom wrong.
+        sureness = inputs[TRUSTED] * np.float32(LOGIT_UNIT / SURE)
+        outputs[0] += _FAR_LEAD * sureness * sureness * sureness
         # −log of the probability that two neighbours differ.
         return Correction(outputs[0], np.log1p(np.exp(np.minimum(outputs[1:], 30))))
 
     def wrong(self, picture: np.ndarray, logit: np.ndarray) -> np.ndarray:
-        judged = self._network(network_inputs(picture, logit, None))[0]
-        return sigmoid(np.where(logit > 0, -judged, judged))
+        return (self._network(network_inputs(picture, logit, None))[0] > 0) != (logit > 0)

@@ -1,5 +1,8 @@
 """How far a rough outline is off on average, in pixels, judged from the input alone."""
 
+from functools import partial
+
+import cv2
 import numpy as np
 
 from lsm_seg._base.threads import map_threads
@@ -10,7 +13,10 @@ from lsm_seg.evidence.shares import Shares
 
 _SIDE, _CROPS = 64, 8
 _FARTHEST_ERROR = 16  # An error further from the outline is a wrong object, not a rough one.
-_SEEN_WELL = 2.5  # Beyond this many pixels, a smaller picture gives the better view.
+_SPECK = 6  # A lone pixel adds more to the outline than to the errors, yet is the surest sign of them.
+_SEEN_AT_ALL, _SEEN_WELL = 0.7, 2.5  # pixels
+_LARGE_OBJECT = 6  # times that it could shrink
+_ERRORS_A_SEEN_ONE, _ERRORS_A_SEEN_ONE_IN_SCORES = 1.6, 1.2
 
 
 def judged_roughness(corrector: Corrector, picture: np.ndarray, shares: Shares) -> float:
@@ -22,9 +28,9 @@ def judged_roughness(corrector: Corrector, picture: np.ndarray, shares: Shares) 
     count = min(_CROPS, 2 + len(places) // (4 * _SIDE))
     places = places[((np.arange(count) + 0.5) * len(places) / count).astype(int)]
     sizes = shares.areas
-    scale, most = 1, largest_scale(labels.size - sizes.max(), labels.shape)
+    most = largest_scale(labels.size - sizes.max(), labels.shape)
 
-    def errors(place: int) -> tuple[float, float]:
+    def errors(scale: int, place: int) -> tuple[float, float]:
         *plane, y, x = np.unravel_index(place, labels.shape)
         side = _SIDE * scale
         top, left = np.clip(
@@ -35,11 +41,22 @@ def judged_roughness(corrector: Corrector, picture: np.ndarray, shares: Shares) 
         logit = shrunk_logit(shares.logit(int(meeting[sizes[meeting].argmin()]), box), scale)
         depths = depth(logit > 0)
         wrong = corrector.wrong(shrunk(picture[box], scale), logit)
-        return float(wrong[depths < _FARTHEST_ERROR].sum()), np.count_nonzero(depths < 1) / 2
+        seen = np.count_nonzero(wrong[depths < _FARTHEST_ERROR]) + _SPECK * _specks(logit > 0)
+        return seen, np.count_nonzero(depths < 1) / 2
 
-    while True:
-        wrong, lengths = np.array(map_threads(errors, places.tolist())).T
-        roughness = float(wrong.sum() / max(lengths.sum(), 1))
-        if roughness < _SEEN_WELL or 2 * scale > most:
-            return roughness * scale
-        scale *= 2
+    def seen(scale: int) -> float:
+        wrong, lengths = np.array(map_threads(partial(errors, scale), places.tolist())).T
+        return float(wrong.sum() / max(lengths.sum(), 1))
+
+    scale, found = 1, seen(1)
+    # Large errors look smaller than they are, so a large object is looked at from further away too.
+    while 2 * scale <= most and (found > _SEEN_WELL or (found > _SEEN_AT_ALL and most >= _LARGE_OBJECT)):
+        if (coarser := seen(2 * scale)) < _SEEN_AT_ALL:
+            break
+        scale, found = 2 * scale, coarser
+    return found * scale * (_ERRORS_A_SEEN_ONE if shares.hard else _ERRORS_A_SEEN_ONE_IN_SCORES)
+
+
+def _specks(inside: np.ndarray) -> int:
+    around = cv2.boxFilter(inside.view(np.uint8), -1, (3, 3), normalize=False)
+    return np.count_nonzero(around == np.where(inside, 1, 8))

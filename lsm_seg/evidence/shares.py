@@ -13,6 +13,7 @@ from lsm_seg.evidence.features import MOST_LOGIT, sigmoid
 from lsm_seg.evidence.given import given_probabilities
 
 _LEAST_SHARE = float(sigmoid(np.float64(-MOST_LOGIT)))
+_MOST_SMOOTHING = 0.02
 
 
 class Shares:
@@ -32,6 +33,8 @@ class Shares:
             self.labels = _filled(scores.values)
         else:
             self._planes = np.ascontiguousarray(np.moveaxis(given_probabilities(scores), -1, 0))
+            if not scores.confidence_given:
+                _unsmooth(self._planes)
             self.labels = likeliest(self._planes)
 
     @cached_property
@@ -68,6 +71,14 @@ def likeliest(planes: np.ndarray) -> np.ndarray:
         np.maximum(labels, (plane > best) * labels.dtype.type(label), out=labels)
         best = np.maximum(best, plane)
     return labels
+
+
+def _unsmooth(planes: np.ndarray) -> None:
+    """What a class gets even where it is least likely is no doubt, but a network's label smoothing."""
+    least = 0.8 * np.minimum(planes.reshape(len(planes), -1).min(axis=1), _MOST_SMOOTHING)
+    if 0.002 < least.sum() < 0.15:
+        planes -= least.reshape(-1, *[1] * (planes.ndim - 1))
+        planes /= 1 - least.sum()
 
 
 def _filled(labels: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """A recipe's terms, built from the public ones."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -35,25 +36,30 @@ def build_terms(
     frame, doubtful = Frame.of(image.shape, image.spacing, recipe.reference_size), evidence.doubtful
     charges = recipe.with_given_layers(len(layers)).charges
     features = lab_features(image.pixels) if any(charge.spread for charge in charges) else image.pixels
-    variables = doubtful if screened else slice(None)
     terms = [
-        _layer_term(layer.ravel(), variables, charge, recipe, frame, features, names)
+        _layer_term(layer.ravel(), 1, charge, recipe, frame, features, names)
         for layer, charge in zip(layers, charges, strict=True)
         if recipe.beta * charge.weight > 0
     ]
+    for charge, (strength, copies) in zip(recipe.doubt_layers, evidence.regions, strict=False):
+        for regions in copies:
+            if not screened:
+                regions, among = np.full(math.prod(image.shape), -1, np.int32), regions
+                regions[slice(None) if doubtful is None else doubtful] = among
+            terms.append(_layer_term(regions, strength, charge, recipe, frame, features, names))
     _refuse_unknown(recipe.class_costs, names, "class_costs")
     costs = np.array([recipe.class_costs.get(name, recipe.label_cost) for name in names]) * frame.area
     if costs.any():
         everywhere = image.without_gaps(np.zeros(image.shape, np.int32))
         terms.append(Cardinality.of_layer(everywhere, touched, label_weights=costs))
-    affinities = image.cut_at_gaps(evidence.affinities)
+    affinities, gamma = image.cut_at_gaps(evidence.affinities), recipe.gamma * evidence.edge_strength
     if recipe.gamma > 0 and doubtful is None:
-        weights = potts_weights(affinities, recipe.gamma, frame)
+        weights = potts_weights(affinities, gamma, frame)
         terms.append(Potts.on_grid(weights, *_tree_metric(recipe.tree, names)))
     elif recipe.gamma > 0 and doubtful is not None and len(doubtful):
         runs = [runs_among(doubtful, image.shape, along, axis) for axis, along in enumerate(affinities)]
         members = [order if screened else doubtful[order] for order, _ in runs]
-        weights = potts_weights([along for _, along in runs], recipe.gamma, frame)
+        weights = potts_weights([along for _, along in runs], gamma, frame)
         terms.append(
             Potts.on_paths(list(zip(members, weights, strict=True)), *_tree_metric(recipe.tree, names))
         )
@@ -74,7 +80,7 @@ def _tree_metric(tree: LabelTree | None, names: Sequence[str]) -> tuple[Any, ...
 
 def _layer_term(
     regions: np.ndarray,
-    variables: Any,
+    strength: float,
     charge: LayerCharge,
     recipe: Recipe,
     frame: Frame,
@@ -91,10 +97,10 @@ def _layer_term(
         # The other functions grow in proportion to the area by themselves.
         growth = frame.area ** (1 - power.alpha) if given == "power" else 1
         label_weights.append(growth * (own.weight if own else 1))
-    weight = recipe.beta * charge.weight
+    weight = recipe.beta * charge.weight * strength
     # Counted from 1, so that the pixels in no region make a region 0 to drop.
     likeness = np.exp(-charge.spread * colour_spread(features, regions + 1)[1:]) if charge.spread else 1
-    return Cardinality.of_layer(regions[variables], functions, weight * likeness, label_weights)
+    return Cardinality.of_layer(regions, functions, weight * likeness, label_weights)
 
 
 def _refuse_unknown(given: Iterable[str], names: Sequence[str], key: str) -> None:

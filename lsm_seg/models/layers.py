@@ -119,6 +119,31 @@ class BilateralLayer(LayerCharge):
         return self.count
 
 
+class DoubtLayer(LayerCharge):
+    """Bilateral boxes among the doubtful pixels. Its lengths are in units of the input's roughness."""
+
+    kind: Literal["doubt"] = "doubt"
+    spatial: PositiveFloat = 60
+    colour: PositiveFloat = 3.5
+    lightness: PositiveFloat = 9
+    smoothing: NonNegativeFloat = 0.7
+    count: Annotated[int, Field(ge=1, le=64)] = 1
+
+    tunable: ClassVar[dict[str, Range]] = {
+        **LayerCharge.tunable,
+        "spatial": (5, 200, True),
+        "colour": (2, 16, True),
+        "lightness": (4, 30, True),
+    }
+
+    def searches(self, frame: searches.Frame, first_index: int) -> list[searches.LayerSearch]:
+        return []  # They are found with the evidence, not in the image alone.
+
+    @property
+    def layer_count(self) -> int:
+        return 0
+
+
 Layer = Annotated[
-    MeanShiftLayer | BilateralLayer | SlicLayer | FelzenszwalbLayer, Field(discriminator="kind")
+    MeanShiftLayer | BilateralLayer | SlicLayer | FelzenszwalbLayer | DoubtLayer, Field(discriminator="kind")
 ]

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.io.settings_files import Settings, Version1, validated
 from lsm_seg.models.label_tree import LabelTree, load_tree
-from lsm_seg.models.layers import Alpha, Layer, LayerCharge, MeanShiftLayer, Range
+from lsm_seg.models.layers import Alpha, DoubtLayer, Layer, LayerCharge, MeanShiftLayer, Range
 from lsm_seg.superpixels.searches import Frame, LayerSearch
 
 _CONTRAST_RANGES: dict[str, Range] = {"gamma": (0.05, 5, True), "theta": (1, 300, True)}
@@ -47,6 +47,20 @@ class Recipe(Settings):
     @classmethod
     def _tree_by_name(cls, tree: Any) -> Any:
         return load_tree(tree) if isinstance(tree, str | Path) else tree
+
+    @model_validator(mode="after")
+    def _doubt_needs_evidence(self) -> "Recipe":
+        if self.evidence == "given" and (self.doubt_layers or self.network or self.roughness is not None):
+            raise ValueError(
+                "network, roughness and layers of the kind doubt need evidence: learned or guided"
+            )
+        if any(layer.spread for layer in self.doubt_layers):
+            raise ValueError("a layer of the kind doubt has no spread")
+        return self
+
+    @property
+    def doubt_layers(self) -> list[DoubtLayer]:
+        return [layer for layer in self.layers if isinstance(layer, DoubtLayer)]
 
     def settings(self) -> dict[str, Any]:
         """The keys that were given, as plain lists, mappings and numbers."""

@@ -13,12 +13,14 @@ from lsm_seg.evidence.guided import GuidedCorrector
 from lsm_seg.evidence.judged import Judgement, judge, roughness_in
 from lsm_seg.evidence.learned import LearnedCorrector
 from lsm_seg.evidence.network import load_network
+from lsm_seg.evidence.regions import DoubtRegions
 from lsm_seg.models import Recipe
 from lsm_seg.pipeline.prompted import are_strokes, judge_cut, judge_strokes
 from lsm_seg.pipeline.scene import Scene
 from lsm_seg.superpixels.searches import Frame
 
-_SETTLED = 0.995  # A pixel this sure of its class is left out of the terms.
+_SETTLED = 0.95  # A pixel this sure of its class is left out of the terms.
+_LEAST_WEIGHT = 0.05  # Weaker regions are not worth their time.
 
 
 def evidence_for(scene: Scene, recipe: Recipe, scores: Scores | None = None) -> Evidence:
@@ -32,24 +34,48 @@ def evidence_for(scene: Scene, recipe: Recipe, scores: Scores | None = None) -> 
     affinities = [along[(*[slice(None)] * axis, slice(-1))] for axis, along in enumerate(judged.affinities)]
     if contrast:
         affinities = [own * factor for own, factor in zip(affinities, contrast, strict=True)]
-    doubtful = judged.shares.max(axis=0) < _SETTLED
-    if judged.on_outline is not None:
-        doubtful &= judged.on_outline
-    if scene.image.valid is not None:
-        doubtful &= scene.image.valid
+    # Layers of the whole image, and a class's cost, depend on every pixel.
+    everywhere = recipe.charges or scene.given_layers or recipe.label_cost or recipe.class_costs
+    doubtful = np.arange(judged.shares[0].size) if everywhere else _doubtful(judged, scene.image.valid)
+    regions = _regions(judged, doubtful, scene, recipe)
     chosen: dict[str, Any] = {"evidence": _kind(scene, recipe), "roughness": round(judged.roughness, 2)}
     if chosen["evidence"] == "learned":
         chosen["network"] = load_network(recipe.network).digest[:12]
     if judged.forbidden is not None:
         chosen["evidence"] = "prompts"
-    chosen["doubtful_pixels"] = int(np.count_nonzero(doubtful))
-    # A class's cost depends on every pixel.
-    covered = (
-        None
-        if recipe.label_cost or recipe.class_costs or recipe.layers or scene.given_layers
-        else np.flatnonzero(doubtful)
+    chosen["doubtful_pixels"] = len(doubtful)
+    chosen["edge_strength"] = round(judged.edge_strength, 2)
+    if regions:
+        chosen["region_strength"] = round(regions[0][0], 2)
+    energy = _energy(judged, scene.scores, recipe)
+    return Evidence(
+        energy, affinities, None if everywhere else doubtful, judged.edge_strength, regions, chosen
     )
-    return Evidence(_energy(judged, scene.scores, recipe), affinities, covered, chosen)
+
+
+def _doubtful(judged: Judgement, valid: np.ndarray | None) -> np.ndarray:
+    highest = judged.shares.max(axis=0)
+    # Scores that are sure of nothing have no settled pixels.
+    doubtful = highest < (_SETTLED if highest.max() > _SETTLED else 1)
+    for allowed in (judged.on_outline, valid):
+        if allowed is not None:
+            doubtful &= allowed
+    return np.flatnonzero(doubtful)
+
+
+def _regions(
+    judged: Judgement, pixels: np.ndarray, scene: Scene, recipe: Recipe
+) -> list[tuple[float, list[np.ndarray]]]:
+    if judged.picture is None or not len(pixels) or not recipe.beta or scene.given_layers:
+        return []
+    spacing, found = Frame.of(scene.shape, scene.image.spacing, None).spacing, []
+    for layer in recipe.doubt_layers:
+        sides = layer.lightness, layer.colour, layer.colour
+        regions = DoubtRegions(judged, spacing, layer.spatial, layer.smoothing, sides)
+        strength = regions.strength()
+        worthwhile = recipe.beta * layer.weight * strength > _LEAST_WEIGHT
+        found.append((strength, regions.layers(pixels, layer.count)) if worthwhile else (0.0, []))
+    return found
 
 
 def roughness_of(scene: Scene, recipe: Recipe) -> float:

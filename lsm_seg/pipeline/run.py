@@ -49,7 +49,7 @@ def run(
         energy = np.ascontiguousarray(evidence_for(scene, recipe).energy)
         return run_baseline(scene.image, energy, recipe, scene.layers(recipe), tol=tol, max_iter=max_iter)
     goal, names = Goal(recipe.epsilon, tol, max_iter, callback), _class_names(scene, recipe)
-    screened = recipe.evidence != "given" and not terms and not callback
+    screened = recipe.evidence != "given" and not terms
     lumping = _lumping(scene, recipe) if screened else None
     evidence = evidence_for(scene, recipe, lumping and lumping.scores)
     screened = screened and evidence.doubtful is not None

@@ -3,3 +3,6 @@ version: 1
 evidence: guided
 gamma: 0.15
 theta: 0
+beta: 0.4
+layers:
+  - {kind: doubt, count: 4, function: minority}

@@ -1,0 +1,55 @@
+"""How far a correction counts against the input that it corrects.
+
+The network learned on inputs that are wrong only about outlines. Real ones may be exact, or wrong about whole
+objects, so its answer is weighed against them. The numbers were chosen on the benchmark's validation parts.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lsm_seg.evidence.features import MOST_LOGIT
+
+_EXACT_ODDS, _ROUGH_FROM = 2.4, 2.5  # log-odds for a mask that seems exact; pixels at which none are left
+_FULL_WEIGHT_FROM = 1.5  # pixels
+# Where several classes meet, their borders follow the image's edges less than an object's outline does.
+_WEIGHT_OF_TWO, _WEIGHT_OF_SEVERAL = 0.9, 0.45
+_LEAST_EDGES = 0.1
+_KEPT_OF_SCORES = 0.2
+_GROSS_ERRORS_OF_MASKS, _GROSS_ERRORS_OF_SCORES = 0.001, 0.003
+
+
+@dataclass(frozen=True)
+class Trust:
+    """Attributes:
+    search: the roughness that the corrector is told of.
+    weight: the correction's part in the log-odds.
+    lead: log-odds in favour of a hard mask's own label.
+    kept: the input's part in the probabilities.
+    gross: the probability of an error that nothing here can see.
+    edges: the part of γ that applies.
+    """
+
+    search: float
+    weight: float
+    lead: float
+    kept: float
+    gross: float
+    edges: float
+
+    @classmethod
+    def of(cls, roughness: float, hard: bool, classes: int) -> "Trust":
+        need = min(roughness / _FULL_WEIGHT_FROM, 1)
+        edges = max(need, _LEAST_EDGES)
+        if hard:
+            # A wide search that must overcome a lead gains as much as a narrow one, and spares exact masks.
+            lead = _EXACT_ODDS * max(1 - roughness / _ROUGH_FROM, 0) * (1 if classes <= 2 else 1.5)
+            return cls(1.3 * roughness, 1, lead, 0, _GROSS_ERRORS_OF_MASKS, edges)
+        weight = (_WEIGHT_OF_TWO if classes <= 2 else _WEIGHT_OF_SEVERAL) * need
+        return cls(roughness, weight, 0, _KEPT_OF_SCORES, _GROSS_ERRORS_OF_SCORES, edges)
+
+    def weighed(self, given: np.ndarray, corrected: np.ndarray) -> np.ndarray:
+        """Both log-odds as one, in `corrected`."""
+        corrected *= np.float32(self.weight)
+        corrected += np.float32(1 - self.weight + self.lead / MOST_LOGIT) * given
+        return corrected
