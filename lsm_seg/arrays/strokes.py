@@ -7,10 +7,12 @@ from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import dimensions
 from lsm_seg.arrays.decoded import Decoded
 from lsm_seg.arrays.label_maps import as_bytes
+from lsm_seg.arrays.scores import Scores
 from lsm_seg.arrays.void import VOID, WHITE
 
 _PAINTED, _OWN_COLOUR = 48, 40  # differences in a channel: from the photograph, and within one paint
 _MOST_PAINTS = 16
+_MOST_STROKES = 0.2  # of a picture
 
 
 def interpret_strokes(decoded: Decoded, photograph: np.ndarray) -> np.ndarray:
@@ -27,6 +29,19 @@ def interpret_strokes(decoded: Decoded, photograph: np.ndarray) -> np.ndarray:
     if (marks == VOID).all():
         raise InputError("the scribbles mark nothing")
     return marks
+
+
+def looks_like_strokes(scores: Scores) -> bool:
+    """Whether a mask is nearly all white, which was taken for a class, and the rest is thin."""
+    classes = scores.classes
+    if scores.kind != "labels" or len(scores.grid) != 2 or (WHITE not in classes.values and "#ffffff" not in classes.names):
+        return False
+    white = classes.values.index(WHITE) if WHITE in classes.values else classes.names.index("#ffffff")
+    marked = (scores.values != white).view(np.uint8)
+    if not 0 < (count := np.count_nonzero(marked)) < _MOST_STROKES * marked.size or scores.values.min() == VOID:
+        return False
+    brush = np.ones((int(marked.size**0.5 / 25) + 6,) * 2, np.uint8)
+    return np.count_nonzero(cv2.morphologyEx(marked, cv2.MORPH_OPEN, brush)) < count / 2
 
 
 def _marks(decoded: Decoded, photograph: np.ndarray) -> np.ndarray:

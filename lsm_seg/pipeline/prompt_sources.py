@@ -1,5 +1,8 @@
-"""Scribbles and masks for a cut-out, from arrays, pictures or files."""
+"""Prompts as users give them: numbers, arrays, pictures or files."""
 
+from collections.abc import Collection
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -8,17 +11,51 @@ from PIL import Image
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.arrays.decoded import Decoded, Shape
+from lsm_seg.arrays.prompts import Prompts, checked_box, checked_points
 from lsm_seg.arrays.raster import Raster, as_rgb
 from lsm_seg.arrays.score_rules import interpret_scores
 from lsm_seg.arrays.scores import ScoreOptions
-from lsm_seg.arrays.strokes import interpret_strokes
+from lsm_seg.arrays.strokes import interpret_strokes, looks_like_strokes
 from lsm_seg.core.solvers.result import Result
 from lsm_seg.io.formats import decode
 from lsm_seg.io.pictures import decode_picture
 from lsm_seg.io.reading import about
 
+_MOST_IN_TURN = 20  # points; any before them are taken together
 
-def marks_from(scribbles: Any, image: Raster) -> np.ndarray:
+
+def turns_of(
+    image: Raster,
+    objects: Collection[int],
+    box: Any = None,
+    points: Any = None,
+    point_labels: Any = None,
+    scribbles: Any = None,
+    mask: Any = None,
+) -> list[Prompts]:
+    """The prompts in the order in which they are taken: points come last, one by one as clicks would.
+
+    `objects` are the classes of earlier prompts, which a point may name too.
+    """
+    shape = image.shape
+    first = replace(
+        Prompts(shape) if scribbles is None else Prompts.of_strokes(_marks_from(scribbles, image)),
+        box=None if box is None else checked_box(box, shape),
+        mask=None if mask is None else _mask_from(mask, image),
+    )
+    places, labels = checked_points([] if points is None else points, point_labels, shape)
+    if odd := set(labels.tolist()) - {0, 1, *objects, *first.objects}:
+        raise InputError(f"point_labels are 1 for the object and 0 for the background, not {odd.pop()}")
+    starts = [0, *range(max(len(labels) - _MOST_IN_TURN, 1), len(labels) + 1)]
+    turns = [Prompts(shape, places[start:stop], labels[start:stop]) for start, stop in pairwise(starts)]
+    if scribbles is not None or box is not None or mask is not None:
+        turns.insert(0, first)
+    if not turns:
+        raise InputError("there is no prompt: give a box, points, scribbles or a mask")
+    return turns
+
+
+def _marks_from(scribbles: Any, image: Raster) -> np.ndarray:
     """(H, W) classes, VOID where nothing is marked."""
     if isinstance(scribbles, str | Path):
         with about(Path(scribbles)):
@@ -26,7 +63,7 @@ def marks_from(scribbles: Any, image: Raster) -> np.ndarray:
     return interpret_strokes(_decoded(scribbles, "scribbles"), as_rgb(image.pixels))
 
 
-def mask_from(mask: Any, image: Raster) -> np.ndarray:
+def _mask_from(mask: Any, image: Raster) -> np.ndarray:
     """(H, W) classes. A mask of one object has 0 and 1, unless it gives that object a class number."""
     if isinstance(mask, str | Path):
         with about(Path(mask)):
@@ -46,6 +83,8 @@ def _labels(decoded: Decoded, shape: Shape) -> np.ndarray:
     # Segment Anything hands back logits.
     kind = "auto" if not numbers else "probability" if array.min() >= 0 and array.max() <= 1 else "logit"
     scores = interpret_scores(decoded, shape, ScoreOptions(kind))
+    if looks_like_strokes(scores) and len(scores.classes) > 2:
+        raise InputError("the mask is nearly all 255 with a few strokes; give it as scribbles")
     values = np.array(scores.classes.values)
     if values.min() < 0:
         raise InputError(f"the classes of a mask are whole numbers from 0, not {values.min()}")
