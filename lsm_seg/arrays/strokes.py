@@ -1,4 +1,4 @@
-"""What a picture of scribbles marks: by class numbers, on a transparent layer, or painted over the photograph."""
+"""What scribbles mark: as class numbers, on a transparent layer, or painted over the photograph."""
 
 import cv2
 import numpy as np
@@ -7,6 +7,7 @@ from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import dimensions
 from lsm_seg.arrays.decoded import Decoded
 from lsm_seg.arrays.label_maps import as_bytes
+from lsm_seg.arrays.rules import Rule
 from lsm_seg.arrays.scores import Scores
 from lsm_seg.arrays.void import VOID, WHITE
 
@@ -31,17 +32,30 @@ def interpret_strokes(decoded: Decoded, photograph: np.ndarray) -> np.ndarray:
     return marks
 
 
-def looks_like_strokes(scores: Scores) -> bool:
-    """Whether a mask is nearly all white, which was taken for a class, and the rest is thin."""
+def strokes_hint(scores: Scores, option: str) -> str | None:
+    """What to tell of a mask that is nearly all white but for thin strokes, if `option` was not given."""
     classes = scores.classes
-    if scores.kind != "labels" or len(scores.grid) != 2 or (WHITE not in classes.values and "#ffffff" not in classes.names):
-        return False
-    white = classes.values.index(WHITE) if WHITE in classes.values else classes.names.index("#ffffff")
-    marked = (scores.values != white).view(np.uint8)
-    if not 0 < (count := np.count_nonzero(marked)) < _MOST_STROKES * marked.size or scores.values.min() == VOID:
-        return False
+    if scores.kind != "labels" or len(scores.grid) != 2:
+        return None
+    if Rule.VOID in scores.rules and np.mean(scores.values != VOID) < _MOST_STROKES:
+        return f"the mask is nearly all 255, so it was read as scribbles; {option}255 says so"
+    whites = [at for at, name in enumerate(classes.names) if name == "#ffffff" or classes.values[at] == WHITE]
+    if not whites:
+        return None
+    marked = (scores.values != whites[0]).view(np.uint8)
+    if not 0 < (count := np.count_nonzero(marked)) < _MOST_STROKES * marked.size:
+        return None
     brush = np.ones((int(marked.size**0.5 / 25) + 6,) * 2, np.uint8)
-    return np.count_nonzero(cv2.morphologyEx(marked, cv2.MORPH_OPEN, brush)) < count / 2
+    if np.count_nonzero(cv2.morphologyEx(marked, cv2.MORPH_OPEN, brush)) > count / 2:
+        return None
+    white = (
+        WHITE
+        if classes.values[whites[0]] == WHITE
+        else "255,255,255"
+        if option.startswith("-")
+        else (WHITE,) * 3
+    )
+    return f"the mask is nearly all white, which was read as a class; for scribbles, give {option}{white}"
 
 
 def _marks(decoded: Decoded, photograph: np.ndarray) -> np.ndarray:

@@ -1,14 +1,13 @@
 """A cut's files: the cut-out, beside what `infer` writes."""
 
 import numpy as np
-from PIL import Image
 
 from lsm_seg.batch.destination import Destination
 from lsm_seg.batch.inference import result_record
 from lsm_seg.batch.outputs import result_files
 from lsm_seg.batch.records import Record
 from lsm_seg.pipeline.cutting import MODEL, Cutting
-from lsm_seg.pipeline.matting import cutout_of
+from lsm_seg.pipeline.matting import cutout_picture
 from lsm_seg.pipeline.prepare import timed
 from lsm_seg.report.panel import draw_panel
 
@@ -24,7 +23,7 @@ def write_cut(job: Destination, cutting: Cutting, seconds: dict[str, float]) -> 
     scene, prompts = cutting.scene, cutting.prompts
     files = result_files(result, scene.classes, OUTPUTS)
     files["panel.png"] = draw_panel(scene, cutting.recipe, result)
-    files["cutout.png"] = Image.fromarray(cutout_of(scene.image, result, scene.classes))
+    files["cutout.png"] = cutout_picture(scene, result)
     listed = np.column_stack([prompts.places[:, ::-1], prompts.labels])
     settings = {
         "model": MODEL,
@@ -33,7 +32,7 @@ def write_cut(job: Destination, cutting: Cutting, seconds: dict[str, float]) -> 
         "marked_pixels": len(listed),
         "corrects_a_mask": prompts.mask is not None,
     }
-    record = result_record(job, scene, result, _TOL)
+    record = result_record(scene, result, _TOL)
     record |= {"seconds": seconds, "settings": settings, "key": None, "outputs": OUTPUTS}
     job.write(files, record)
     return record

@@ -12,6 +12,7 @@ from tqdm import tqdm
 from lsm_seg import __version__
 from lsm_seg._base.cache import RESULTS_VERSION, content_key
 from lsm_seg.arrays.classes import Classes
+from lsm_seg.arrays.strokes import strokes_hint
 from lsm_seg.batch.destination import Destination
 from lsm_seg.batch.ground import Ground
 from lsm_seg.batch.inputs import paired_inputs
@@ -22,6 +23,7 @@ from lsm_seg.core.solvers.progress import Progress
 from lsm_seg.core.solvers.result import Result, shortfall
 from lsm_seg.models import Recipe
 from lsm_seg.pipeline.inputs import Inputs
+from lsm_seg.pipeline.matting import cutout_picture
 from lsm_seg.pipeline.prepare import timed
 from lsm_seg.pipeline.recipes import recipe_key
 from lsm_seg.pipeline.run import run
@@ -72,7 +74,6 @@ class Inference:
 
         scene = self.inputs.scene(job.image)
         classes, seconds = scene.classes, dict(scene.seconds)
-        written = written_classes(classes, self.min_confidence)
         estimate = self.memory_needed(job.image, len(classes))  # Only now is a mask's class count known.
         with timed(seconds, "superpixels"):
             scene.layers(self.recipe)
@@ -83,20 +84,14 @@ class Inference:
         files = result_files(result, classes, self.outputs, ground, self.min_confidence)
         if "panel" in self.outputs:
             files["panel.png"] = draw_panel(scene, self.recipe, result)
-        record = {
-            "version": __version__,
-            "image": str(job.image),
-            "shape": result.labels.shape,
-            "turned_upright": scene.image.turned,
-            "scores": scene.scores.description,
-            "rules": scene.rules,
-            **{name: _plain(getattr(result, name)) for name in _CERTIFICATE},
-            "warning": shortfall(result, self.solving["tol"]) if result.converged is False else None,
-            "chosen": result.chosen,
+        if "cutout" in self.outputs:
+            files["cutout.png"] = cutout_picture(scene, result)
+        record = result_record(scene, result, self.solving["tol"], self.min_confidence)
+        if not record["warning"] and not self.inputs.unary.options.unknown:
+            record["warning"] = strokes_hint(scene.scores, "--unknown ")
+        record |= {
             "seconds": seconds,
             "estimated_bytes": round(estimate),
-            "classes": _class_table(written_labels(result, self.min_confidence), written),
-            "nodes": list(result.node_marginals),
             "settings": {"model": self.model, **self._numbers, **self._sources(job.image)},
             "key": key,
             "outputs": self.outputs,
@@ -136,6 +131,23 @@ class Inference:
             **options,
             "superpixels": layers and str(layers),
         }
+
+
+def result_record(scene: Scene, result: Result, tol: float, min_confidence: float | None = None) -> Record:
+    """The part of a record that tells of the result."""
+    labels, classes = written_labels(result, min_confidence), written_classes(scene.classes, min_confidence)
+    return {
+        "version": __version__,
+        "shape": result.labels.shape,
+        "turned_upright": scene.image.turned,
+        "scores": scene.scores.description,
+        "rules": scene.rules,
+        **{name: _plain(getattr(result, name)) for name in _CERTIFICATE},
+        "warning": shortfall(result, tol) if result.converged is False else None,
+        "chosen": result.chosen,
+        "classes": _class_table(labels, classes),
+        "nodes": list(result.node_marginals),
+    }
 
 
 def _plain(value: Any) -> Any:

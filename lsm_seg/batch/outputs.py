@@ -25,6 +25,7 @@ KINDS = {
     "marginals": ("marginals.npy", "nodes.npy"),
     "entropy": ("entropy.png", "entropy.npy", "entropy.nii.gz"),
     "panel": ("panel.png",),
+    "cutout": ("cutout.png",),
     "unary": ("unary.npy",),
     "superpixels": ("superpixels.npy",),
 }

@@ -35,9 +35,15 @@ class _Numbers(click.ParamType):
 
 @click.command()
 @click.argument("image", type=_FILE)
-@click.option("--box", type=_Numbers("X0,Y0,X1,Y1"), help="A box around the object, in pixels from the top left.")
-@click.option("--click", "clicks", type=_Numbers("X,Y"), multiple=True, help="A point on the object; repeatable.")
-@click.option("--not", "nots", type=_Numbers("X,Y"), multiple=True, help="A point on the background; repeatable.")
+@click.option(
+    "--box", type=_Numbers("X0,Y0,X1,Y1"), help="A box around the object, in pixels from the top left."
+)
+@click.option(
+    "--click", "clicks", type=_Numbers("X,Y"), multiple=True, help="A point on the object; repeatable."
+)
+@click.option(
+    "--not", "nots", type=_Numbers("X,Y"), multiple=True, help="A point on the background; repeatable."
+)
 @click.option(
     "--scribbles",
     type=_FILE,
@@ -105,7 +111,9 @@ def _save(job: "Destination", cutting: "Cutting", seconds: dict[str, float]) -> 
     record = write_cut(job, cutting, seconds)
     pixels = record["shape"][0] * record["shape"][1]
     shares = ", ".join(f"{entry['name']} ({entry['pixels'] / pixels:.1%})" for entry in record["classes"][1:])
-    say(f"{shown(job.image)}: {dimensions(record['shape'])}, found {shares}, gap {record['gap'] / pixels:.1e} a pixel")
+    say(
+        f"{shown(job.image)}: {dimensions(record['shape'])}, found {shares}, gap {record['gap'] / pixels:.1e} a pixel"
+    )
     say(f"Wrote {shown(job.output('cutout.png'))} and {shown(job.output('*'))}")
 
 

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from lsm_seg.batch.destination import Destination
     from lsm_seg.pipeline.inputs import Inputs
 
-OUTPUTS = ("labels", "marginals", "entropy", "panel")
+USUAL_OUTPUTS = ("labels", "marginals", "entropy", "panel")
+OUTPUTS = (*USUAL_OUTPUTS, "cutout")
 
 
 def _outputs(_context: click.Context, _option: click.Parameter, text: str) -> tuple[str, ...]:
@@ -40,11 +41,11 @@ def _outputs(_context: click.Context, _option: click.Parameter, text: str) -> tu
 )
 @click.option(
     "--outputs",
-    default=",".join(OUTPUTS),
+    default=",".join(USUAL_OUTPUTS),
     show_default=True,
     callback=_outputs,
     metavar="LIST",
-    help="What to write beside the JSON record.",
+    help="What to write beside the JSON record. There is also cutout, with a transparent background.",
 )
 @click.option(
     "--force",

@@ -23,6 +23,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 SUBCOMMANDS = {
     "demo": "Segment a bundled photograph, to see what the outputs look like.",
     "infer": "Segment images: labels, probabilities and a certificate.",
+    "cut": "Cut an object out from a box, clicks or scribbles, or in a window.",
     "unary": "Write the per-pixel class probabilities that inference starts from.",
     "superpixels": "Write the layers of regions that a model uses.",
     "models": "List the preset models, or print one as YAML to edit.",

@@ -19,7 +19,13 @@ KEYS = (
 _LONGEST_SHOWN = 1400  # pixels
 _LEAST_DRAG = 5  # pixels on the screen
 _LEFT, _RIGHT = 1, 3
-_RED, _GREEN, _YELLOW, _VEIL, _DOUBT = (255, 60, 60), (40, 230, 90), (255, 230, 0), (30, 30, 60), (255, 0, 255)
+_RED, _GREEN, _YELLOW, _VEIL, _DOUBT = (
+    (255, 60, 60),
+    (40, 230, 90),
+    (255, 230, 0),
+    (30, 30, 60),
+    (255, 0, 255),
+)
 
 
 def new_figure() -> Any:
@@ -103,7 +109,10 @@ class Window:
         (x0, y0), (x1, y1) = self._path[0], self._path[-1]
         if self._paints():
             (left, _), (right, _) = self._axes.transData.transform([(0, 0), (self._brush, 0)])
-            colour, width = _RED if self._press.button == _RIGHT else _GREEN, (right - left) * 72 / self._figure.dpi
+            colour, width = (
+                _RED if self._press.button == _RIGHT else _GREEN,
+                (right - left) * 72 / self._figure.dpi,
+            )
             self._trail.set(data=np.transpose(self._path), color=np.divide(colour, 255), linewidth=width)
         else:
             self._trail.set(data=([x0, x1, x1, x0, x0], [y0, y0, y1, y1, y0]), color="yellow", linewidth=1.5)
@@ -128,7 +137,9 @@ class Window:
             return Prompts(self._shape, path[:1, ::-1].astype(np.int64), np.array([label]))
         if not self._paints():
             ends = path[[0, -1]]
-            return Prompts(self._shape, box=checked_box([ends.min(axis=0), ends.max(axis=0) + 1], self._shape))
+            return Prompts(
+                self._shape, box=checked_box([ends.min(axis=0), ends.max(axis=0) + 1], self._shape)
+            )
         canvas = np.zeros(self._shape, np.uint8)
         cv2.polylines(canvas, [path], False, (1,), max(round(self._brush), 1))
         stroke = Prompts.of_strokes(np.where(canvas, label, VOID))
@@ -141,7 +152,9 @@ class Window:
 
     def _place(self, event: Any) -> tuple[float, float]:
         """(x, y) in the picture, also for a drag that has left it."""
-        x, y = np.clip(self._axes.transData.inverted().transform((event.x, event.y)), 0, np.array(self._shape[::-1]) - 1)
+        x, y = np.clip(
+            self._axes.transData.inverted().transform((event.x, event.y)), 0, np.array(self._shape[::-1]) - 1
+        )
         return float(x), float(y)
 
     def _typed(self, event: Any) -> None:
@@ -175,7 +188,9 @@ class Window:
             shown += (0.6 * (1 - inside))[..., None] * (_VEIL - shown)
             if self._doubts:
                 shown += np.minimum(self._shrunk(result.entropy) / np.log(2), 1)[..., None] * (_DOUBT - shown)
-            outlines, _ = cv2.findContours((inside > 0.5).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)
+            outlines, _ = cv2.findContours(
+                (inside > 0.5).view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE
+            )
             cv2.drawContours(shown, outlines, -1, (255, 255, 255))
         drawn = shown.astype(np.uint8)
         self._draw_prompts(drawn)

@@ -30,7 +30,12 @@ class Cutter:
         return self._result
 
     def add(
-        self, box: Any = None, points: Any = None, point_labels: Any = None, scribbles: Any = None, mask: Any = None
+        self,
+        box: Any = None,
+        points: Any = None,
+        point_labels: Any = None,
+        scribbles: Any = None,
+        mask: Any = None,
     ) -> Result:
         """Cut again with further prompts, which are as in `cut_out`. A box or a mask replaces an earlier one.
 
@@ -38,7 +43,9 @@ class Cutter:
             InputError: a prompt cannot be used, or goes against an earlier one. The cut then stays as it was.
         """
         cutting = self._cutting
-        cutting.add(turns_of(cutting.image, cutting.prompts.objects, box, points, point_labels, scribbles, mask))
+        cutting.add(
+            turns_of(cutting.image, cutting.prompts.objects, box, points, point_labels, scribbles, mask)
+        )
         self._result = _in_values(cutting)
         return self._result
 
@@ -93,4 +100,8 @@ def _cutting_of(image: Any) -> Cutting:
 def _in_values(cutting: Cutting) -> Result:
     result, values = cutting.result, cutting.classes.values
     assert result is not None
-    return result if values == tuple(range(len(values))) else replace(result, labels=np.array(values)[result.labels])
+    return (
+        result
+        if values == tuple(range(len(values)))
+        else replace(result, labels=np.array(values)[result.labels])
+    )

@@ -31,7 +31,9 @@ class Cutting:
 
     def __init__(self, image: Raster) -> None:
         if len(image.shape) != 2:
-            raise InputError(f"an object is cut out of a flat picture, not a volume of {dimensions(image.shape)}")
+            raise InputError(
+                f"an object is cut out of a flat picture, not a volume of {dimensions(image.shape)}"
+            )
         self.image, self.sketches = image, [Sketch.blank(picture_of(image))]
         self._result: Result | None = None
 

@@ -2,20 +2,22 @@
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.arrays.classes import Classes
-from lsm_seg.arrays.raster import Raster, as_rgb
+from lsm_seg.arrays.raster import as_rgb
 from lsm_seg.core.solvers.result import Result
 from lsm_seg.evidence.outlines import depth
+from lsm_seg.pipeline.scene import Scene
 
 _REACH, _LEAST_REACH = 0.016, 3.0  # how far hair may stray from the outline, in the picture's mean side
 _NOISE = 4.0  # the variance of a colour on even the plainest ground
 _MIXED, _STRAY = 0.3, 0.12  # the variance of opacity at the outline, and further off
 
 
-def cutout_of(image: Raster, result: Result, classes: Classes) -> np.ndarray:
-    """uint8 RGBA of all but the class called background, or else all but the first."""
+def cutout_picture(scene: Scene, result: Result) -> Image.Image:
+    """RGBA of all but the class called background, or else all but the first."""
+    image, classes = scene.image, scene.classes
     if len(image.shape) != 2:
         raise InputError("a cut-out is made of a flat picture, not of a volume")
     names = [name.lower() for name in classes.names]
@@ -26,15 +28,20 @@ def cutout_of(image: Raster, result: Result, classes: Classes) -> np.ndarray:
     reach = max(_REACH * inside.size**0.5, _LEAST_REACH)
     left, top, width, height = cv2.boundingRect(inside.view(np.uint8))
     margin, rgba = int(4 * reach), np.zeros((*image.shape, 4), np.uint8)
-    near = slice(max(top - margin, 0), top + height + margin), slice(max(left - margin, 0), left + width + margin)
+    near = (
+        slice(max(top - margin, 0), top + height + margin),
+        slice(max(left - margin, 0), left + width + margin),
+    )
     # What a prompt has settled is not for the colours to change.
     prompted = result.chosen.get("evidence") == "prompts"
     free = result.marginals[(*near, ground)] % 1 > 0 if prompted and result.marginals is not None else True
     rgba[near] = matted(as_rgb(image.pixels[near]), inside[near], reach, free)
-    return rgba
+    return Image.fromarray(rgba)
 
 
-def matted(picture: np.ndarray, inside: np.ndarray, reach: float, free: np.ndarray | bool = True) -> np.ndarray:
+def matted(
+    picture: np.ndarray, inside: np.ndarray, reach: float, free: np.ndarray | bool = True
+) -> np.ndarray:
     """Near the outline a pixel is taken for a mix of the colours on its two sides, as far as they explain it."""
     rgba = np.dstack([picture, np.full(inside.shape, 255, np.uint8)]) * inside[..., None]
     depths = depth(inside)

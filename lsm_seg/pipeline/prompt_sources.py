@@ -15,7 +15,8 @@ from lsm_seg.arrays.prompts import Prompts, checked_box, checked_points
 from lsm_seg.arrays.raster import Raster, as_rgb
 from lsm_seg.arrays.score_rules import interpret_scores
 from lsm_seg.arrays.scores import ScoreOptions
-from lsm_seg.arrays.strokes import interpret_strokes, looks_like_strokes
+from lsm_seg.arrays.strokes import interpret_strokes
+from lsm_seg.arrays.void import VOID
 from lsm_seg.core.solvers.result import Result
 from lsm_seg.io.formats import decode
 from lsm_seg.io.pictures import decode_picture
@@ -83,8 +84,8 @@ def _labels(decoded: Decoded, shape: Shape) -> np.ndarray:
     # Segment Anything hands back logits.
     kind = "auto" if not numbers else "probability" if array.min() >= 0 and array.max() <= 1 else "logit"
     scores = interpret_scores(decoded, shape, ScoreOptions(kind))
-    if looks_like_strokes(scores) and len(scores.classes) > 2:
-        raise InputError("the mask is nearly all 255 with a few strokes; give it as scribbles")
+    if scores.kind == "labels" and np.mean(scores.values == VOID) > 0.5:
+        raise InputError("the mask leaves most pixels unmarked; give it as scribbles")
     values = np.array(scores.classes.values)
     if values.min() < 0:
         raise InputError(f"the classes of a mask are whole numbers from 0, not {values.min()}")

@@ -16,6 +16,7 @@ from lsm_seg.arrays.classes import Code
 from lsm_seg.arrays.decoded import as_array
 from lsm_seg.arrays.score_layout import MisfitError
 from lsm_seg.arrays.scores import ScoreOptions
+from lsm_seg.arrays.strokes import strokes_hint
 from lsm_seg.arrays.unsure import unsure_marked, with_unsure
 from lsm_seg.core.solvers.result import Result, shortfall
 from lsm_seg.core.terms.protocol import Term
@@ -123,6 +124,8 @@ def segment(
             warnings.warn(
                 f"{batch} are taken for a volume; if they are a batch, {_FOR_BATCHES}", stacklevel=3
             )
+        if not unknown and (hint := strokes_hint(scene.scores, "unknown=")):
+            warnings.warn(hint, stacklevel=3)
         result = run(scene, recipe, terms, solver=solver, tol=tol, max_iter=max_iter)
     if result.converged is False:
         warnings.warn(shortfall(result, tol), ConvergenceWarning, stacklevel=3)
