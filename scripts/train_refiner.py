@@ -14,6 +14,7 @@ from PIL import Image
 
 SETS = ("ecssd", "bsds", "camvid")
 PROBED = ("ecssd", "camvid")
+TRAINED_ON = "generated scenes, and the train parts of ECSSD, BSDS500 and CamVid"
 STEPS = 25600
 PATCH = 14
 
@@ -75,9 +76,13 @@ def main() -> None:
     arguments.work.mkdir(parents=True, exist_ok=True)
     pictures = [] if arguments.generated_only else labelled_pictures(arguments.masks, arguments.work)
 
-    from lsm_seg.fitting.refiner.training import Course, train_refiner
+    from lsm_seg.fitting.refiner.training import Course, train_network
 
-    train_refiner(pictures, Course(steps=arguments.steps), arguments.work / "refiner.onnx", print)
+    course = Course(
+        arguments.steps, trained_on="generated scenes" if arguments.generated_only else TRAINED_ON
+    )
+    content = train_network(pictures, course, arguments.work / "refiner.checkpoint.npz", print)
+    (arguments.work / "refiner.onnx").write_bytes(content)
 
 
 if __name__ == "__main__":

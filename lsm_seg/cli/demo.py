@@ -7,16 +7,20 @@ import click
 from lsm_seg.cli import batches, infer, options
 
 _CREDIT = "Photograph: the astronaut Eileen Collins, by NASA, in the public domain, from scikit-image."
-_SIDE = 320  # The scale that the unary model was trained at.
+# The corners of a hasty polygon around her, as x and y in turn.
+_POLYGON = (
+    *(28, 511, 16, 400, 50, 262, 108, 212, 128, 160, 178, 142, 150, 70, 196, 22, 268, 16, 306, 88, 262, 168),
+    *(306, 232, 350, 268, 360, 350, 300, 392, 272, 460, 282, 511),
+)
 
 
 @click.command()
 @options.output_option()
 @batches.force_option
 def command(output: Path, force: bool) -> None:
-    """Run the whole pipeline on a photograph that comes with scikit-image, and draw the panel.
+    """Sharpen a rough mask of a photograph that comes with scikit-image, and draw the panel.
 
-    It writes the photograph as demo.png, and beside it what `infer` writes for it.
+    It writes the photograph as demo.png and the mask as demo-rough.png, and beside them what `infer` writes.
 
     \b
     Example:
@@ -24,19 +28,20 @@ def command(output: Path, force: bool) -> None:
     """
     from importlib.resources import files
 
-    from PIL import Image
+    from PIL import Image, ImageDraw
 
     click.echo(_CREDIT)
     source = Path(str(files("skimage") / "data" / "astronaut.png"))
-    destination = batches.plan_summary(output, "demo", ["demo.png"], source, [source], force, repeatable=True)
-    photograph = Image.open(source).resize((_SIDE, _SIDE), Image.Resampling.LANCZOS)
-    destination.write({"demo.png": lambda file: photograph.save(file, "PNG")})
-    arguments = [
-        str(destination.output("demo.png")),
-        f"--output={output}",
-        "--no-cache",
-        *["--force"] * force,
-    ]
+    photograph = Image.open(source)
+    mask = Image.new("L", photograph.size)
+    ImageDraw.Draw(mask).polygon(_POLYGON, 255)
+    pictures = {"demo.png": photograph, "demo-rough.png": mask}
+    destination = batches.plan_summary(
+        output, "demo", list(pictures), source, [source], force, repeatable=True
+    )
+    destination.write(pictures)
+    image, rough = (str(destination.output(name)) for name in pictures)
+    arguments = [image, f"--unary={rough}", f"--output={output}", "--no-cache", *["--force"] * force]
     with infer.command.make_context("infer", arguments) as context:
         infer.command.invoke(context)
     click.echo(f"Open {output / 'demo.panel.png'} to see the result.")

@@ -1,20 +1,35 @@
 """`lsm-seg train`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.cli.batches import force_option, memory_option
-from lsm_seg.cli.options import FILE, FOLDER, threads_option
+from lsm_seg.cli.options import FOLDER, threads_option
 from lsm_seg.cli.scoring import data_option, guard_memory, plan_files
+from lsm_seg.cli.train_refiner import DEFAULT_OUTPUT, DEFAULT_STEPS, train_refiner
+
+if TYPE_CHECKING:
+    from lsm_seg.arrays.classes import Classes
+    from lsm_seg.datasets.labelled import Sample
+
+_ONLY_FOR_REFINER, _NOT_FOR_REFINER = ("unary", "start", "steps"), ("validation", "size")
 
 
 @click.command()
-@click.argument("kind", type=click.Choice(["texton", "dinov2"]), default="texton")
-@click.option("-o", "--output", type=FILE, required=True, help="The model file to write, for --unary.")
+@click.argument("kind", type=click.Choice(["texton", "dinov2", "refiner"]), default="texton")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help=f"The model file to write.  [required; for refiner: {DEFAULT_OUTPUT}]",
+)
 @data_option
 @click.option("--images", type=FOLDER, help="Your own images, in place of MSRC-21.")
 @click.option(
@@ -56,12 +71,29 @@ from lsm_seg.cli.scoring import data_option, guard_memory, plan_files
 @click.option(
     "--backbone", metavar="NAME|DIR", help="The network under dinov2.  [default: facebook/dinov2-small]"
 )
+@click.option(
+    "--unary", metavar="DIR", help="refiner: the images' rough masks or scores, whose errors it learns."
+)
+@click.option(
+    "--start",
+    metavar="shipped|random|FILE",
+    default="shipped",
+    show_default=True,
+    help="refiner: the weights to start from.",
+)
+@click.option(
+    "--steps",
+    type=click.IntRange(min=1),
+    default=DEFAULT_STEPS,
+    show_default=True,
+    help="refiner: how long to train.",
+)
 @force_option
 @memory_option
 @threads_option
 def command(
     kind: str,
-    output: Path,
+    output: Path | None,
     data: Path | None,
     images: Path | None,
     truth: str | None,
@@ -72,16 +104,21 @@ def command(
     size: int,
     seed: int,
     backbone: str | None,
+    unary: str | None,
+    start: str,
+    steps: int,
     force: bool,
     max_memory: float,
 ) -> None:
-    """Fit a unary model to MSRC-21 or to your own labelled images, and calibrate it.
+    """Fit a unary model, or the refiner that `auto` uses, to MSRC-21 or to your own labelled images.
 
     \b
     Examples:
       lsm-seg train texton -o texton.npz
       lsm-seg train dinov2 --images photos/ --truth masks/ --classes classes.csv -o mine.npz
       lsm-seg infer new.jpg --unary mine.npz
+      lsm-seg train refiner --images photos/ --truth masks/ --unary rough/ -o mine.yaml
+      lsm-seg infer new.jpg --unary new-rough.png --model mine.yaml
     """
     from lsm_seg.arrays.classes import parse_code
     from lsm_seg.batch.inputs import find_images
@@ -101,8 +138,28 @@ def command(
 
     if backbone and kind != "dinov2":
         raise InputError("--backbone is for dinov2: run `lsm-seg train dinov2`")
+    for name in _NOT_FOR_REFINER if kind == "refiner" else _ONLY_FOR_REFINER:
+        if click.get_current_context().get_parameter_source(name) is not click.core.ParameterSource.DEFAULT:
+            raise InputError(f"--{name} does not apply to `lsm-seg train {kind}`")
     void = tuple(map(parse_code, ignore))
+    if output is None and kind != "refiner":
+        raise click.UsageError("Missing option '-o' / '--output'.")
     dataset = select_images(data, images, truth, split, void, usual_split="train")
+
+    def classes_of(samples: "Sequence[Sample]") -> "Classes":
+        check_complete(samples, find_images([images] if images and not split else []))
+        if class_file or not images:
+            return given_classes(class_file or None) or MSRC_CLASSES
+        return find_classes([sample.truth for sample in samples], void)
+
+    if kind == "refiner" or output is None:
+        classes = classes_of(dataset.samples)
+        train_refiner(
+            dataset, classes, output or DEFAULT_OUTPUT, unary, start, steps, seed, force, max_memory
+        )
+        return
+    if output.is_dir():
+        raise InputError(f"{output} is a directory; name the model file")
     validation = validation or (None if images else "validation")
     held = select_images(data, images, truth, validation, void).samples if validation else ()
     samples = [sample for sample in dataset.samples if sample not in held]
@@ -111,12 +168,7 @@ def command(
     read = replace(dataset, samples=(*samples, *held))
     guard_memory(read, [Work()], max_memory)
     destination = plan_files(output.parent, output.name, [output.name], read, [], force)
-    check_complete([*samples, *held], find_images([images] if images and not split else []))
-
-    if class_file or not images:
-        classes = given_classes(class_file or None) or MSRC_CLASSES
-    else:
-        classes = find_classes([sample.truth for sample in (*samples, *held)], void)
+    classes = classes_of(read.samples)
     examples, calibration = read_examples(samples, classes, size), read_examples(held, classes, size)
     if absent := absent_classes(examples, classes, samples[0].truth):
         click.echo(f"Never to be predicted, since no training pixel has them: {', '.join(absent)}", err=True)

@@ -18,7 +18,7 @@ _UNSEEN = 2e-3  # the share of a class that any colour is granted
 
 
 class ColourEvidence(NamedTuple):
-    """Log-odds for one class against the rest. Likelihoods ignore the class's size, which spares small ones."""
+    """Log-odds for a class against the rest. Likelihoods ignore its size, which spares a small one."""
 
     near: np.ndarray  # the ratio of likelihoods within about a cell
     far: np.ndarray  # the same within about a far cell

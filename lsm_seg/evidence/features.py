@@ -1,4 +1,4 @@
-"""What the small network sees. Its weights mean nothing once this changes, so the file's version covers it."""
+"""What the small network sees. Weights mean nothing once this changes, so their version covers it."""
 
 import cv2
 import numpy as np

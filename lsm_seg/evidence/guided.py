@@ -8,9 +8,11 @@ import numpy as np
 from lsm_seg.evidence.colours import CELL, colour_bins, colour_evidence
 from lsm_seg.evidence.corrections import FULL_AFFINITY, Correction
 from lsm_seg.evidence.features import sigmoid
-from lsm_seg.evidence.outlines import SURE, trusted_logit
+from lsm_seg.evidence.outlines import SURE, outline, specks, trusted_logit
 
 _COLOUR_WEIGHT = 0.6
+_SPECKLED = 0.02  # lone pixels for each pixel of the outline
+_SPECK_ODDS = 2.0
 _SURE_COLOUR = 1.0  # log-odds
 
 
@@ -21,6 +23,10 @@ class GuidedCorrector:
         self._spacing = spacing
 
     def correct(self, picture: np.ndarray, logit: np.ndarray, roughness: float) -> Correction:
+        if specks(logit > 0) > _SPECKLED * np.count_nonzero(outline(logit > 0)):
+            # Specks would pass for thin parts, which are trusted.
+            rows = np.clip(logit, -_SPECK_ODDS, _SPECK_ODDS).reshape(-1, logit.shape[-1])
+            logit = 3 * cv2.GaussianBlur(rows, (0, 0), 1.5).reshape(logit.shape)
         trusted = trusted_logit(logit, roughness, self._spacing)
         # Colours have their say where the outline's place is open, and none about an exact one.
         say = _COLOUR_WEIGHT * min(roughness, 1) * (1 - (trusted / SURE) ** 2)

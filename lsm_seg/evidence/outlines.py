@@ -18,6 +18,12 @@ def outline(labels: np.ndarray) -> np.ndarray:
     return found
 
 
+def specks(inside: np.ndarray) -> int:
+    """How many pixels differ from all eight neighbours in their plane."""
+    rows = inside.reshape(-1, inside.shape[-1]).view(np.uint8)
+    return int(np.count_nonzero(cv2.boxFilter(rows, -1, (3, 3), normalize=False) + 7 * rows == 8))
+
+
 def depth(inside: np.ndarray, spacing: Sequence[float] | None = None) -> np.ndarray:
     """Each pixel's distance from the outline of a boolean picture or volume: ½ beside it, on either side."""
     if inside.all() or not inside.any():

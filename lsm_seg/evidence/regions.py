@@ -37,7 +37,7 @@ class DoubtRegions:
         self._colours = cv2.blur(rows, (width, width)).reshape(-1, 3)
 
     def strength(self) -> float:
-        """Regions settle which of several classes a surface has. One object's outline is better off without."""
+        """Regions settle which of several classes a surface has. One object is better off without."""
         return max(self._agreement(), _LEAST_STRENGTH) if self._judged.several else _LEAST_STRENGTH
 
     def _agreement(self) -> float:

@@ -2,12 +2,11 @@
 
 from functools import partial
 
-import cv2
 import numpy as np
 
 from lsm_seg._base.threads import map_threads
 from lsm_seg.evidence.corrections import Corrector
-from lsm_seg.evidence.outlines import depth, outline
+from lsm_seg.evidence.outlines import depth, outline, specks
 from lsm_seg.evidence.scales import largest_scale, shrunk, shrunk_logit
 from lsm_seg.evidence.shares import Shares
 
@@ -41,7 +40,7 @@ def judged_roughness(corrector: Corrector, picture: np.ndarray, shares: Shares) 
         logit = shrunk_logit(shares.logit(int(meeting[sizes[meeting].argmin()]), box), scale)
         depths = depth(logit > 0)
         wrong = corrector.wrong(shrunk(picture[box], scale), logit)
-        seen = np.count_nonzero(wrong[depths < _FARTHEST_ERROR]) + _SPECK * _specks(logit > 0)
+        seen = np.count_nonzero(wrong[depths < _FARTHEST_ERROR]) + _SPECK * specks(logit > 0)
         return seen, np.count_nonzero(depths < 1) / 2
 
     def seen(scale: int) -> float:
@@ -55,8 +54,3 @@ def judged_roughness(corrector: Corrector, picture: np.ndarray, shares: Shares) 
             break
         scale, found = 2 * scale, coarser
     return found * scale * (_ERRORS_A_SEEN_ONE if shares.hard else _ERRORS_A_SEEN_ONE_IN_SCORES)
-
-
-def _specks(inside: np.ndarray) -> int:
-    around = cv2.boxFilter(inside.view(np.uint8), -1, (3, 3), normalize=False)
-    return np.count_nonzero(around == np.where(inside, 1, 8))

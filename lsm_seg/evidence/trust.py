@@ -11,6 +11,7 @@ import numpy as np
 from lsm_seg.evidence.features import MOST_LOGIT
 
 _EXACT_ODDS, _ROUGH_FROM = 2.4, 2.5  # log-odds for a mask that seems exact; pixels at which none are left
+_WIDER_SEARCH = 1.3
 _FULL_WEIGHT_FROM = 1.5  # pixels
 # Where several classes meet, their borders follow the image's edges less than an object's outline does.
 _WEIGHT_OF_TWO, _WEIGHT_OF_SEVERAL = 0.9, 0.45
@@ -44,9 +45,16 @@ class Trust:
         if hard:
             # A wide search that must overcome a lead gains as much as a narrow one, and spares exact masks.
             lead = _EXACT_ODDS * max(1 - roughness / _ROUGH_FROM, 0) * (1 if classes <= 2 else 1.5)
-            return cls(1.3 * roughness, 1, lead, 0, _GROSS_ERRORS_OF_MASKS, edges)
+            return cls(_WIDER_SEARCH * roughness, 1, lead, 0, _GROSS_ERRORS_OF_MASKS, edges)
         weight = (_WEIGHT_OF_TWO if classes <= 2 else _WEIGHT_OF_SEVERAL) * need
-        return cls(roughness, weight, 0, _KEPT_OF_SCORES, _GROSS_ERRORS_OF_SCORES, edges)
+        return cls(
+            roughness * (_WIDER_SEARCH if classes <= 2 else 1),
+            weight,
+            0,
+            _KEPT_OF_SCORES,
+            _GROSS_ERRORS_OF_SCORES,
+            edges,
+        )
 
     def weighed(self, given: np.ndarray, corrected: np.ndarray) -> np.ndarray:
         """Both log-odds as one, in `corrected`."""

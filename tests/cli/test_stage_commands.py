@@ -61,4 +61,6 @@ def test_the_demo_needs_no_network(monkeypatch):
     assert "public domain" in run("demo").output
     (record,) = Path("out").glob("*.json")
     assert json.loads(record.read_text())["converged"]
+    rough, sharp = (np.asarray(Image.open(f"out/{name}.png")) > 0 for name in ("demo-rough", "demo.labels"))
+    assert 0.005 < (rough != sharp).mean() < 0.05
     assert Image.open(record.with_suffix(".panel.png")).width > 1000

@@ -35,7 +35,7 @@ def potts_logits(logit: torch.Tensor, down: torch.Tensor, right: torch.Tensor) -
 
 
 def _orthogonal(gradient: torch.Tensor) -> torch.Tensor:
-    """The gradient with its singular values near 1, by Newton-Schulz steps, as in Muon (Jordan et al. 2024)."""
+    """The gradient with singular values near 1, by Newton-Schulz steps (Muon; Jordan et al. 2024)."""
     rows = gradient.reshape(len(gradient), -1)
     rows = rows / (rows.norm() + 1e-12)
     for _ in range(5):

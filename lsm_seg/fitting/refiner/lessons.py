@@ -24,7 +24,7 @@ _FARTHEST_ERROR = 16  # An error further from the outline is a wrong object, not
 
 @dataclass(frozen=True, eq=False)
 class Labelled:
-    """A uint8 RGB picture, its labels (negative where void), and perhaps (h, w, L) rough log-probabilities."""
+    """uint8 RGB, its labels (negative where void), and perhaps (h, w, L) rough log-probabilities."""
 
     picture: np.ndarray
     labels: np.ndarray

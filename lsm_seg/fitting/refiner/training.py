@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import torch
 
@@ -37,26 +36,19 @@ class Course:
     trained_on: str = ""
 
 
-def checkpoint_path(output: Path) -> Path:
-    return output.with_name(f"{output.stem}.checkpoint.npz")
-
-
-def train_refiner(
-    pictures: Sequence[Labelled], course: Course, output: Path, report: Callable[[int, float], None]
-) -> None:
-    """Write the network to `output`. `report` hears of each step, and of the loss as a share of the input's."""
+def train_network(
+    pictures: Sequence[Labelled], course: Course, checkpoint: Path, report: Callable[[int, float], None]
+) -> bytes:
+    """The network's file. `report` hears of each step, and of its loss as a share of the input's."""
     device = torch.device(
         "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
     )
     torch.set_num_threads(thread_count())
     torch.backends.cudnn.deterministic = True
-    torch.set_flush_denormal(True)
-    cv2.setNumThreads(0)
     start = load_network(course.start).digest if course.start else None
     weights = weights_in(course.start.read_bytes()) if course.start else first_weights(course.seed)
     learner = Learner(weights, device, _FINE_TUNING_RATE if start else 1)
     run = {"version": _CHECKPOINT_VERSION, "seed": course.seed, "start": start, "data": _digest(pictures)}
-    checkpoint = checkpoint_path(output)
     done = _resume(checkpoint, run, learner) if checkpoint.exists() else 0
 
     lessons, saved = Lessons(pictures, course.seed), time.monotonic()
@@ -73,9 +65,7 @@ def train_refiner(
         "steps": str(max(done, course.steps)),
         "trained_on": course.trained_on,
     }
-    with atomic_write(output) as file:
-        file.write(as_onnx(learner.part("average"), notes))
-    checkpoint.unlink(missing_ok=True)
+    return as_onnx(learner.part("average"), notes)
 
 
 def _digest(pictures: Sequence[Labelled]) -> str:

@@ -1,0 +1,83 @@
+"""`lsm-seg train refiner`."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from lsm_seg._base.errors import InputError
+from lsm_seg.cli.batches import shown
+from lsm_seg.cli.scoring import guard_memory, plan_files
+
+if TYPE_CHECKING:
+    from lsm_seg.arrays.classes import Classes
+    from lsm_seg.datasets.labelled import Dataset
+
+DEFAULT_OUTPUT = Path("out/refiner.yaml")
+DEFAULT_STEPS = 1500
+_SUFFIXES = (".yaml", ".yml", ".onnx")
+
+
+def train_refiner(
+    dataset: "Dataset",
+    classes: "Classes",
+    output: Path,
+    unary: str | None,
+    start: str,
+    steps: int,
+    seed: int,
+    force: bool,
+    max_memory: float,
+) -> None:
+    if not (find_spec("torch") and find_spec("onnx")):
+        raise InputError('training the refiner needs the torch extra: pip install ".[torch]"')
+    from tqdm import tqdm
+
+    from lsm_seg.batch.memory import Work
+    from lsm_seg.evidence.network import SHIPPED, load_network
+    from lsm_seg.fitting.refiner.pictures import read_pictures
+    from lsm_seg.fitting.refiner.training import Course, train_network
+    from lsm_seg.models.files import dump_recipe
+    from lsm_seg.pipeline.inputs import Inputs
+    from lsm_seg.pipeline.recipes import load_recipe
+    from lsm_seg.pipeline.sources import UnarySource
+
+    if output.suffix not in _SUFFIXES:
+        output /= DEFAULT_OUTPUT.name
+    network = output.with_suffix(".onnx")
+    model = output.with_suffix(".yaml") if output == network else output
+    first = None if start == "random" else SHIPPED if start == "shipped" else Path(start)
+    if first and first.resolve() == network.resolve():
+        raise InputError(f"{network} is where training starts; choose another name for the result")
+    inherited = load_network(first).notes.get("trained_on", "") if first else ""
+    inputs = Inputs(UnarySource.of(unary)) if unary else None
+    guard_memory(dataset, [Work()], max_memory)
+    destination = plan_files(
+        output.parent, network.name, [network.name, model.name], dataset, filter(None, [inputs]), force
+    )
+    pictures = read_pictures(dataset, classes, inputs)
+
+    own = f"{len(pictures)} images of your own"
+    course = Course(
+        steps, seed, first, f"{inherited}; then {own}" if inherited else f"generated scenes and {own}"
+    )
+    checkpoint = network.with_suffix(".checkpoint.npz")
+    click.echo(
+        f"{'Going on with' if checkpoint.exists() else 'Training'} the refiner on {len(pictures)} images"
+    )
+    losses = []
+    with tqdm(total=steps, unit="step", disable=None, leave=False) as bar:
+
+        def report(step: int, loss: float) -> None:
+            losses.append(loss)
+            bar.update(step - bar.n)
+            if bar.disable and (step % 100 == 0 or step == steps):
+                click.echo(f"step {step} of {steps}: loss {sum(losses[-100:]) / len(losses[-100:]):.3f}")
+
+        content = train_network(pictures, course, checkpoint, report)
+    recipe = load_recipe("auto").override({"network": network.name})
+    destination.write({network.name: content, model.name: dump_recipe(recipe)})
+    checkpoint.unlink(missing_ok=True)
+    click.echo(f"Wrote {shown(network)} and {shown(model)}. Use them with --model {shown(model)}")
+    click.echo(f"Check the gain on other images: lsm-seg evaluate --model auto --model {shown(model)} ...")
