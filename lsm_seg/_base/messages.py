@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from lsm_seg._base.errors import InputError
 
-_ARGUMENTS = ("layout", "fit", "spacing", "window", "confidence", "unknown", "present")
+_ARGUMENTS = ("layout", "fit", "spacing", "window", "confidence", "unknown", "present", "backbone")
 _FLAGS = {
     **{name: name for name in _ARGUMENTS},
     "kind": "unary-kind",

@@ -35,7 +35,7 @@ class ImageReading:
     def pixels(self, samples: np.ndarray, missing: np.ndarray | None) -> np.ndarray:
         """As a Raster holds them."""
         if missing is not None:
-            samples = _filled(samples, missing)
+            samples = filled(samples, missing)
         if samples.dtype != np.uint8 or self.windowed:
             samples = self.scaled(samples)
             samples = np.rint(samples).astype(np.uint8) if self.whole else samples
@@ -52,7 +52,7 @@ class ImageReading:
         return array[..., : self.channels]
 
 
-def _filled(samples: np.ndarray, missing: np.ndarray) -> np.ndarray:
+def filled(samples: np.ndarray, missing: np.ndarray) -> np.ndarray:
     """Each pixel without data copies the nearest with some, so that the gap makes no edge."""
     from scipy.ndimage import distance_transform_edt
 

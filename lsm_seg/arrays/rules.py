@@ -38,7 +38,10 @@ class Rule(Enum):
     LOG_PROBABILITIES = "Channels whose exponentials sum to 1", "Logits"
     NEGATIVE_LOGS = "Channels that sum to 1 as exp(-value)", "Energies"
     LOGITS = "Other channels with negative values", "Logits: higher is better"
-    SIGMOID = "One channel from 0 to 1, or an array of shades", "The probability of the second of two classes"
+    SIGMOID = (
+        "One channel from 0 to 1, or up to 0.2 beyond as cubic resizing leaves it; or an array of shades",
+        "The probability of the second of two classes",
+    )
     SIGMOID_LOGITS = (
         "One channel of both signs or all negative, such as SAM 2's -1024",
         "The log-odds of the second of two classes",

@@ -24,7 +24,8 @@ KINDS_BY_RULE = {
 def detect_kind(planes: Planes) -> Rule:
     low, high = planes.span
     if planes.channels == 1:
-        if low >= 0 and high <= full_scale(planes.values.dtype, high):
+        overshot = low >= -OVERSHOOT and 0.5 < high <= 1 + OVERSHOOT
+        if overshot or (low >= 0 and high <= full_scale(planes.values.dtype, high)):
             return Rule.SIGMOID
         if low < 0 != high:
             return Rule.SIGMOID_LOGITS

@@ -7,6 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from lsm_seg.arrays.image_reading import filled
 from lsm_seg.arrays.scores import Scores
 from lsm_seg.arrays.void import VOID
 from lsm_seg.evidence.features import MOST_LOGIT, sigmoid
@@ -32,7 +33,9 @@ class Shares:
         if self.hard:
             self.labels = _filled(scores.values)
         else:
-            self._planes = np.ascontiguousarray(np.moveaxis(given_probabilities(scores), -1, 0))
+            given = given_probabilities(scores)
+            given = given if scores.valid is None else filled(given, ~scores.valid)
+            self._planes = np.ascontiguousarray(np.moveaxis(given, -1, 0))
             if not scores.confidence_given:
                 _unsmooth(self._planes)
             self.labels = likeliest(self._planes)

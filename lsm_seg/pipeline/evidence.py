@@ -48,6 +48,8 @@ def evidence_for(scene: Scene, recipe: Recipe, scores: Scores | None = None) -> 
     if regions:
         chosen["region_strength"] = round(regions[0][0], 2)
     energy = _energy(judged, scene.scores, recipe)
+    if (valid := scene.image.valid) is not None and judged.forbidden is None:  # In a gap, nothing was judged.
+        energy[~valid] = given_energy(scores or scene.scores, recipe.floor, recipe.temperature)[~valid]
     return Evidence(
         energy, affinities, None if everywhere else doubtful, judged.edge_strength, regions, chosen
     )

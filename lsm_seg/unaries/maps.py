@@ -23,7 +23,7 @@ def working_picture(image: np.ndarray, size: int) -> np.ndarray:
 
 def check_photograph(image: np.ndarray) -> None:
     if image.ndim != 3:
-        raise InputError("unary models score flat images, not volumes: give this one's scores with --unary")
+        raise InputError("unary models score flat images, not volumes: give this one's own scores")
     if image.shape[2] not in (1, 3):
         raise InputError(f"unary models take grey or RGB images, and this one has {image.shape[2]} channels")
 

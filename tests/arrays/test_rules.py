@@ -177,7 +177,8 @@ def test_a_planar_colour_mask_and_a_deep_one(tmp_path):
         np.testing.assert_array_equal(read_scores(tmp_path / name, SHAPE, ScoreOptions()).values, THREE)
 
 
-def test_no_object_and_percentages():
+def test_an_overshot_sigmoid_no_object_and_percentages():
+    assert scores_of(BLURRED * 1.1 - 0.05).rules == (Rule.SIGMOID,)
     assert given_probabilities(scores_of(np.full((1, 15, 20), -1024.0)))[..., 1].max() < 1e-20
     assert given_probabilities(scores_of(-3 - RADIUS))[..., 1] == pytest.approx(
         1 / (1 + np.exp(3 + RADIUS)), abs=1e-6

@@ -56,7 +56,7 @@ def test_segment_points_a_batch_to_segment_batch():
             np.testing.assert_array_equal(found.labels, LOGITS.argmax(-1))
 
 
-@pytest.mark.parametrize("model", ["2-layer-pair", "bp", "dense-crf"])
+@pytest.mark.parametrize("model", ["auto", "2-layer-pair", "bp", "dense-crf"])
 def test_pixels_without_data_join_nothing(model):
     if model == "dense-crf":
         pytest.importorskip("pydensecrf")
@@ -65,8 +65,9 @@ def test_pixels_without_data_join_nothing(model):
     image, alone = np.where(gap, np.nan, IMAGE / 255), segment(IMAGE, LOGITS, model="unary").marginals
     found = segment(image, LOGITS, model=model).marginals
     np.testing.assert_allclose(found[10:20, 20:40], alone[10:20, 20:40], atol=1e-4)
-    other = segment(image, np.where(gap, -LOGITS, LOGITS), model=model).marginals
-    np.testing.assert_allclose(other[~gap[..., 0]], found[~gap[..., 0]], atol=0.02)
+    if model != "auto":  # Its network looks across a gap.
+        other = segment(image, np.where(gap, -LOGITS, LOGITS), model=model).marginals
+        np.testing.assert_allclose(other[~gap[..., 0]], found[~gap[..., 0]], atol=0.02)
     found = segment(IMAGE, np.where(gap, np.nan, LOGITS), model=model).marginals
     np.testing.assert_allclose(found[10:20, 20:40], 1 / 3, atol=1e-4)
     with refused("every pixel"):

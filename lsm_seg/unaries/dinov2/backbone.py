@@ -99,5 +99,5 @@ def _read_network(source: str) -> Any:
         reason = "its weights are not DINOv2's"
     raise InputError(
         f"cannot load DINOv2 from {source} ({reason}). Fetch it with "
-        f"`hf download {DEFAULT_BACKBONE} --local-dir DIR`, then give --backbone DIR"
+        f"`hf download {DEFAULT_BACKBONE} --local-dir DIR`, then give `backbone=DIR`"
     )
