@@ -1,6 +1,6 @@
 """An image or volume as the rest of the package sees it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,10 +12,11 @@ from lsm_seg.arrays.rules import Rule
 
 
 class Tile(NamedTuple):
-    """A part that is to be treated as the whole is: the whole's shape, and where the part starts in it."""
+    """A part that is treated as the whole is: the whole's shape and contrast, and where the part starts."""
 
     whole: Shape
     origin: tuple[int, ...]
+    tone: Callable[[np.ndarray], np.ndarray] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,18 @@ if TYPE_CHECKING:
 __all__ = ["ScoreOptions", "Scores"]
 
 
+class Census(NamedTuple):
+    """For each class, in a whole image: the pixels that it wins, and its highest and lowest probability."""
+
+    areas: np.ndarray
+    peaks: np.ndarray
+    lows: np.ndarray
+
+    def lumped(self, kept: np.ndarray) -> "Census":
+        """Of the `kept` classes, and then of all the others as one."""
+        return Census(*(np.append(each[kept], np.delete(each, kept).sum()) for each in self))
+
+
 @dataclass(frozen=True, eq=False)
 class Scores:
     """`values` is (*grid, L), or (*grid) for labels. The grid may be coarser than the image's `shape`.
@@ -31,6 +43,7 @@ class Scores:
         confidence_given: whether the user stated it.
         valid: which pixels of `shape` have scores, or None for all. The others' values favour no class.
         reading: how they were read, by which another part of the same source can be.
+        census: for a tile, that of the whole image.
     """
 
     values: np.ndarray
@@ -44,6 +57,7 @@ class Scores:
     valid: np.ndarray | None = None
     rules: tuple[Rule, ...] = ()
     reading: "ScoreReading | None" = None
+    census: Census | None = None
 
     @property
     def grid(self) -> Shape:

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from lsm_seg._base.threads import map_threads
+from lsm_seg.arrays.raster import Tile
 from lsm_seg.evidence.features import sigmoid
 from lsm_seg.evidence.outlines import outline
 from lsm_seg.evidence.scales import largest_scale, shrunk, shrunk_logit
@@ -15,6 +16,7 @@ FULL_AFFINITY = 8.0
 _COARSER_FROM = 3.5  # pixels of roughness
 _LEFT_BY_COARSER = 1.2  # the roughness of a correction that was made at half the size
 _DOUBTFUL_SHARE = 0.06
+_ON_A_GRID_FROM = 1024  # pixels along a side, from which an image may come to be tiled
 _REACH = 2.5  # how many times the roughness an outline may have to move
 
 
@@ -39,15 +41,20 @@ class Corrections:
         affinities: the least that any class has found so far.
     """
 
-    def __init__(self, corrector: Corrector, picture: np.ndarray) -> None:
+    def __init__(self, corrector: Corrector, picture: np.ndarray, tile: Tile | None = None) -> None:
         self._corrector, self._pictures = corrector, [picture]
+        self._tile = tile or Tile(picture.shape[:-1], (0,) * (picture.ndim - 1))
         self.affinities = np.full((picture.ndim - 1, *picture.shape[:-1]), FULL_AFFINITY, np.float32)
 
-    def of(self, logit: np.ndarray, roughness: float, level: int = 0) -> np.ndarray:
+    def of(
+        self, logit: np.ndarray, roughness: float, level: int = 0, area: float | None = None
+    ) -> np.ndarray:
+        """For a tile, `area` is the class's in the whole image."""
+        whole, origin = (tuple(-(-each >> level) for each in along) for along in self._tile[:2])
         if level == len(self._pictures):
             self._pictures.append(shrunk(self._pictures[-1], 2))
-        if roughness > _COARSER_FROM and largest_scale(np.count_nonzero(logit > 0), logit.shape) >= 2:
-            logit, roughness = self._from_coarser(logit, roughness, level), _LEFT_BY_COARSER
+        if roughness > _COARSER_FROM and largest_scale(area or np.count_nonzero(logit > 0), whole) >= 2:
+            logit, roughness = self._from_coarser(logit, roughness, level, area), _LEFT_BY_COARSER
         picture, corrected = self._pictures[level], logit.copy()
 
         def correct(window: Window) -> None:
@@ -59,13 +66,17 @@ class Corrections:
 
         unsure = cell_means(sigmoid(-np.abs(logit))) > _DOUBTFUL_SHARE
         doubtful = unsure | grown(cells_with(outline(logit > 0)), _REACH * roughness)
-        map_threads(correct, cover(doubtful, logit.shape))
+        map_threads(
+            correct, cover(doubtful, logit.shape, origin if max(whole) > _ON_A_GRID_FROM >> level else None)
+        )
         return corrected
 
-    def _from_coarser(self, logit: np.ndarray, roughness: float, level: int) -> np.ndarray:
+    def _from_coarser(
+        self, logit: np.ndarray, roughness: float, level: int, area: float | None
+    ) -> np.ndarray:
         size = logit.shape[::-1]
         small = shrunk_logit(logit, 2)
-        corrected = cv2.resize(self.of(small, roughness / 2, level + 1), size)
+        corrected = cv2.resize(self.of(small, roughness / 2, level + 1, area and area / 4), size)
         # Parts that are too thin to survive the shrinking were never judged.
         unseen = np.zeros(logit.shape, bool)
         for side, small_side in ((logit > 0, small > 0), (logit <= 0, small <= 0)):

@@ -52,7 +52,10 @@ def judge(image: Raster, scores: Scores, corrector: Corrector, roughness: float 
     picture = _picture(image, given)
     roughness = judged_roughness(corrector, picture, given) if roughness is None else roughness
     likely = np.flatnonzero(given.peaks > _WORTH_CORRECTING).tolist()
-    trust, corrections = Trust.of(roughness, given.hard, len(likely)), Corrections(corrector, picture)
+    trust, corrections = (
+        Trust.of(roughness, given.hard, len(likely)),
+        Corrections(corrector, picture, image.tile),
+    )
     shares = np.empty((given.count, *image.shape), np.float32)
     # Of two classes, one is all that the other is not.
     implied = likely[0] if len(likely) == 2 and (given.count == 2 or given.hard) else None
@@ -62,7 +65,8 @@ def judge(image: Raster, scores: Scores, corrector: Corrector, roughness: float 
             shares[label] = given.plane(label)
         elif label != implied:
             logit = given.logit(label)
-            shares[label] = sigmoid(trust.weighed(logit, corrections.of(logit, trust.search)))
+            corrected = corrections.of(logit, trust.search, area=given.census and given.census.areas[label])
+            shares[label] = sigmoid(trust.weighed(logit, corrected))
     if implied is None:
         shares /= shares.sum(axis=0)
     else:
@@ -92,4 +96,6 @@ def judge(image: Raster, scores: Scores, corrector: Corrector, roughness: float 
 
 
 def _picture(image: Raster, given: Shares) -> np.ndarray:
+    if image.tile and image.tile.tone:
+        return image.tile.tone(image.pixels)
     return toned(image.pixels, given.labels, image.valid, stretch=not image.windowed)

@@ -56,11 +56,17 @@ def lumping_of(scores: Scores, floor: float) -> Lumping | None:
     count = len(scores.classes)
     if count < 4 or (scores.from_mask and scores.confidence_given):
         return None
-    return _of_mask(scores) if scores.kind == "labels" else _of_scores(scores, floor)
+    if scores.census and scores.from_mask and scores.kind != "labels":  # A tile of a coarse mask.
+        return None
+    lumping = _of_mask(scores) if scores.kind == "labels" else _of_scores(scores, floor)
+    if lumping and scores.census:
+        return replace(lumping, scores=replace(lumping.scores, census=scores.census.lumped(lumping.kept)))
+    return lumping
 
 
 def _of_mask(scores: Scores) -> Lumping | None:
     absent = np.bincount(scores.values[scores.values != VOID], minlength=len(scores.classes)) == 0
+    absent = scores.census.areas == 0 if scores.census else absent
     if absent.sum() < 2 or absent.all():
         return None
     kept = np.flatnonzero(~absent)
@@ -78,7 +84,7 @@ def _of_scores(scores: Scores, floor: float) -> Lumping | None:
         return None
     shares = given_probabilities(replace(scores, shape=scores.grid))
     rows = shares.reshape(-1, shares.shape[-1])
-    peaks = rows.max(axis=0)
+    peaks = scores.census.peaks if scores.census else rows.max(axis=0)
     for likely in _LIKELY:
         if not 2 <= np.count_nonzero(rare := peaks < likely) < len(peaks):
             continue

@@ -19,6 +19,7 @@ def keep_objects(given: Shares, shares: np.ndarray) -> np.ndarray:
     """
     kept = likeliest(shares) == given.labels
     sheltered = np.zeros(kept.shape, bool)
+    everywhere = given.census.areas if given.census else given.areas
     for label in np.flatnonzero(given.areas).tolist():
         inside = given.labels == label
         box = _bounds(inside)
@@ -32,8 +33,8 @@ def keep_objects(given: Shares, shares: np.ndarray) -> np.ndarray:
             > 0
         )
         left = np.bincount(objects[kept[box][inside]], None, len(areas))
-        lost = sure & (areas >= _CHIEF * len(objects)) & (left < _LEAST_KEPT * areas)
-        sheltered[box][inside] = (lost | sure & (areas < _SMALL * kept.size))[objects]
+        lost = sure & (areas >= _CHIEF * everywhere[label]) & (left < _LEAST_KEPT * areas)
+        sheltered[box][inside] = (lost | sure & (areas < _SMALL * everywhere.sum()))[objects]
         if lost.any():
             inside[inside] = lost[objects]
             for other, plane in enumerate(shares):

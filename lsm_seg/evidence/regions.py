@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from lsm_seg.arrays.raster import Tile
 from lsm_seg.evidence.judged import Judgement
 from lsm_seg.superpixels.bilateral import box_origin
 from lsm_seg.superpixels.colour import lab_features
@@ -28,9 +29,11 @@ class DoubtRegions:
         spatial: float,
         smoothing: float,
         sides: Sequence[float],
+        tile: Tile | None = None,
     ) -> None:
         assert judged.picture is not None
         self._judged, self._shape, reach = judged, judged.shares.shape[1:], max(judged.roughness, 1)
+        self._tile = tile or Tile(self._shape, (0,) * len(self._shape))
         self._sides = np.array([*(max(spatial * reach / step, 1) for step in spacing), *sides], np.float32)
         rows = judged.picture.reshape(-1, *judged.picture.shape[-2:])
         width = 2 * round(min(1.7 * smoothing * reach, 15)) + 1
@@ -43,7 +46,8 @@ class DoubtRegions:
     def _agreement(self) -> float:
         """From 1 to 0, as more of the sure pixels share a box with sure ones of another class."""
         count = math.prod(self._shape)
-        pixels = np.random.default_rng(0).integers(count, size=min(count, _SAMPLES))
+        samples = max(_SAMPLES * count // math.prod(self._tile.whole), 200)  # As dense as in the whole.
+        pixels = np.random.default_rng(0).integers(count, size=min(count, samples))
         shares = self._judged.shares.reshape(-1, count)[:, pixels]
         sureness = np.maximum(shares.max(axis=0) / shares.max() - _SURE, 0)
         _, boxes = np.unique(self._boxes(self._points(pixels) / _WIDER, 0), return_inverse=True)
@@ -64,10 +68,8 @@ class DoubtRegions:
 
     def _points(self, pixels: np.ndarray) -> np.ndarray:
         colours = lab_features(self._colours[pixels][None])[0].T
-        return (
-            np.vstack([*np.unravel_index(pixels, self._shape), colours], dtype=np.float32)
-            / self._sides[:, None]
-        )
+        places = map(np.add, np.unravel_index(pixels, self._shape), self._tile.origin)
+        return np.vstack([*places, colours], dtype=np.float32) / self._sides[:, None]
 
     def _boxes(self, points: np.ndarray, shift: int) -> np.ndarray:
         """A number for each box. Among 2³⁰, two boxes seldom share one, which only joins them."""

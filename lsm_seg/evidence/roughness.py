@@ -1,5 +1,6 @@
 """How far a rough outline is off on average, in pixels, judged from the input alone."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,7 @@ from lsm_seg.evidence.corrections import Corrector
 from lsm_seg.evidence.outlines import depth, outline, specks
 from lsm_seg.evidence.scales import largest_scale, shrunk, shrunk_logit
 from lsm_seg.evidence.shares import Shares
+from lsm_seg.evidence.windows import Box
 
 _SIDE, _CROPS = 64, 8
 _FARTHEST_ERROR = 16  # An error further from the outline is a wrong object, not a rough one.
@@ -19,32 +21,55 @@ _ERRORS_A_SEEN_ONE, _ERRORS_A_SEEN_ONE_IN_SCORES = 1.6, 1.2
 
 
 def judged_roughness(corrector: Corrector, picture: np.ndarray, shares: Shares) -> float:
-    """From crops along the outline: the pixels that seem to be on the wrong side, for each of its length."""
-    labels = shares.labels
-    places = np.flatnonzero(outline(labels))
-    if not len(places):
+    places = np.flatnonzero(outline(shares.labels))
+    chosen = places[spread_ranks(len(places))].tolist()
+    return roughness_around(
+        corrector,
+        chosen,
+        shares.areas,
+        shares.labels.shape,
+        lambda box: (picture[box], shares, box),
+        shares.hard,
+    )
+
+
+def spread_ranks(length: int) -> np.ndarray:
+    """Which pixels of an outline to look at, counted in row order."""
+    count = min(_CROPS, 2 + length // (4 * _SIDE)) if length else 0
+    return ((np.arange(count) + 0.5) * length / max(count, 1)).astype(int)
+
+
+def roughness_around(
+    corrector: Corrector,
+    places: Sequence[int],
+    sizes: np.ndarray,
+    shape: tuple[int, ...],
+    view: Callable[[Box], tuple[np.ndarray, Shares, Box]],
+    hard: bool,
+    largest_side: float = np.inf,
+) -> float:
+    """From crops along the outline: the pixels that seem to be on the wrong side, for each of its length.
+
+    `view` gives a box's picture, shares that hold the box, and its index into those.
+    """
+    if not places:
         return 0.0
-    count = min(_CROPS, 2 + len(places) // (4 * _SIDE))
-    places = places[((np.arange(count) + 0.5) * len(places) / count).astype(int)]
-    sizes = shares.areas
-    most = largest_scale(labels.size - sizes.max(), labels.shape)
+    most = min(largest_scale(sizes.sum() - sizes.max(), shape), largest_side / _SIDE)
 
     def errors(scale: int, place: int) -> tuple[float, float]:
-        *plane, y, x = np.unravel_index(place, labels.shape)
+        *plane, y, x = np.unravel_index(place, shape)
         side = _SIDE * scale
-        top, left = np.clip(
-            np.array([y, x]) - side // 2, 0, np.maximum(np.array(labels.shape[-2:]) - side, 0)
-        )
-        box = (*plane, slice(top, top + side), slice(left, left + side))
-        meeting = labels[(*plane, slice(y, y + 2), slice(x, x + 2))].ravel()
+        top, left = np.clip(np.array([y, x]) - side // 2, 0, np.maximum(np.array(shape[-2:]) - side, 0))
+        picture, shares, box = view((*plane, slice(top, top + side), slice(left, left + side)))
+        meeting = shares.labels[box][y - top : y - top + 2, x - left : x - left + 2].ravel()
         logit = shrunk_logit(shares.logit(int(meeting[sizes[meeting].argmin()]), box), scale)
         depths = depth(logit > 0)
-        wrong = corrector.wrong(shrunk(picture[box], scale), logit)
+        wrong = corrector.wrong(shrunk(picture, scale), logit)
         seen = np.count_nonzero(wrong[depths < _FARTHEST_ERROR]) + _SPECK * specks(logit > 0)
         return seen, np.count_nonzero(depths < 1) / 2
 
     def seen(scale: int) -> float:
-        wrong, lengths = np.array(map_threads(partial(errors, scale), places.tolist())).T
+        wrong, lengths = np.array(map_threads(partial(errors, scale), places)).T
         return float(wrong.sum() / max(lengths.sum(), 1))
 
     scale, found = 1, seen(1)
@@ -53,4 +78,4 @@ def judged_roughness(corrector: Corrector, picture: np.ndarray, shares: Shares) 
         if (coarser := seen(2 * scale)) < _SEEN_AT_ALL:
             break
         scale, found = 2 * scale, coarser
-    return found * scale * (_ERRORS_A_SEEN_ONE if shares.hard else _ERRORS_A_SEEN_ONE_IN_SCORES)
+    return found * scale * (_ERRORS_A_SEEN_ONE if hard else _ERRORS_A_SEEN_ONE_IN_SCORES)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from lsm_seg.arrays.image_reading import filled
-from lsm_seg.arrays.scores import Scores
+from lsm_seg.arrays.scores import Census, Scores
 from lsm_seg.arrays.void import VOID
 from lsm_seg.evidence.features import MOST_LOGIT, sigmoid
 from lsm_seg.evidence.given import given_probabilities
@@ -26,7 +26,7 @@ class Shares:
     """
 
     def __init__(self, scores: Scores) -> None:
-        self.count = len(scores.classes)
+        self.count, self.census = len(scores.classes), scores.census
         if scores.from_mask and not scores.confidence_given:
             scores = replace(scores, confidence=1.0)
         self.hard = scores.kind == "labels" and not scores.confidence_given and scores.grid == scores.shape
@@ -37,7 +37,7 @@ class Shares:
             given = given if scores.valid is None else filled(given, ~scores.valid)
             self._planes = np.ascontiguousarray(np.moveaxis(given, -1, 0))
             if not scores.confidence_given:
-                _unsmooth(self._planes)
+                _unsmooth(self._planes, self.census)
             self.labels = likeliest(self._planes)
 
     @cached_property
@@ -47,6 +47,8 @@ class Shares:
     @cached_property
     def peaks(self) -> np.ndarray:
         """The highest probability that each class has anywhere."""
+        if self.census:
+            return self.census.peaks
         return (
             (self.areas > 0).astype(np.float32)
             if self.hard
@@ -76,9 +78,10 @@ def likeliest(planes: np.ndarray) -> np.ndarray:
     return labels
 
 
-def _unsmooth(planes: np.ndarray) -> None:
+def _unsmooth(planes: np.ndarray, census: Census | None) -> None:
     """What a class gets even where it is least likely is no doubt, but a network's label smoothing."""
-    least = 0.8 * np.minimum(planes.reshape(len(planes), -1).min(axis=1), _MOST_SMOOTHING)
+    lows = census.lows if census else planes.reshape(len(planes), -1).min(axis=1)
+    least = 0.8 * np.minimum(lows, _MOST_SMOOTHING)
     if 0.002 < least.sum() < 0.15:
         planes -= least.reshape(-1, *[1] * (planes.ndim - 1))
         planes /= 1 - least.sum()

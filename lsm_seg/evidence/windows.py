@@ -1,5 +1,6 @@
 """A few boxes that cover the doubtful part of a picture or volume, so that work follows the doubt."""
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 CELL = 8  # pixels along each of the last two axes; in a volume a cell is one plane thick
 _MARGIN = 2  # cells of context around a window
 _LONGEST = 48  # cells, so that a window's arrays stay in the processor's cache
+BLOCK = _LONGEST * CELL
 _CALL_COST = 40  # cells that could be worked in the time that starting on a window takes
 _PLANE_MARGIN = 8
 
@@ -50,9 +52,19 @@ def grown(cells: np.ndarray, pixels: float) -> np.ndarray:
     return cv2.dilate(rows, np.ones((side, side), np.uint8)).reshape(cells.shape) > 0
 
 
-def cover(cells: np.ndarray, shape: tuple[int, ...]) -> list[Window]:
-    """Windows whose kept parts share no pixel, and hold all the marked cells. The largest come first."""
-    _, boxes = _cheapest(cells if cells.ndim == 2 else cells.any(axis=0), 0, 0)
+def cover(cells: np.ndarray, shape: tuple[int, ...], origin: tuple[int, ...] | None = None) -> list[Window]:
+    """Windows whose kept parts share no pixel, and hold all the marked cells. The largest come first.
+
+    With the `origin` of `shape` in a large image, none crosses a grid of BLOCKs on that image, so that a tile
+    gets the same windows as the whole.
+    """
+    flat = cells if cells.ndim == 2 else cells.any(axis=0)
+    edges = [
+        [0, *(range(-origin[axis] // CELL % _LONGEST or _LONGEST, size, _LONGEST) if origin else ()), size]
+        for axis, size in enumerate(flat.shape, -2)
+    ]
+    blocks = itertools.product(*map(itertools.pairwise, edges))
+    boxes = [box for (y, end), (x, side) in blocks for box in _cheapest(flat[y:end, x:side], y, x)[1]]
     windows = []
     for box in sorted(boxes, key=_cost, reverse=True):
         outer, kept = (

@@ -33,7 +33,10 @@ def build_terms(
 
     The variables are the pixels in row order or, if `screened`, only the doubtful ones.
     """
-    frame, doubtful = Frame.of(image.shape, image.spacing, recipe.reference_size), evidence.doubtful
+    frame, doubtful = (
+        Frame.of(image.shape, image.spacing, recipe.reference_size, image.tile),
+        evidence.doubtful,
+    )
     charges = recipe.with_given_layers(len(layers)).charges
     features = lab_features(image.pixels) if any(charge.spread for charge in charges) else image.pixels
     terms = [
@@ -48,7 +51,11 @@ def build_terms(
                 regions[slice(None) if doubtful is None else doubtful] = among
             terms.append(_layer_term(regions, strength, charge, recipe, frame, features, names))
     _refuse_unknown(recipe.class_costs, names, "class_costs")
-    costs = np.array([recipe.class_costs.get(name, recipe.label_cost) for name in names]) * frame.area
+    costs = (
+        np.array([recipe.class_costs.get(name, recipe.label_cost) for name in names])
+        * frame.area
+        * frame.share
+    )
     if costs.any():
         everywhere = image.without_gaps(np.zeros(image.shape, np.int32))
         terms.append(Cardinality.of_layer(everywhere, touched, label_weights=costs))

@@ -73,7 +73,8 @@ class SlicLayer(LayerCharge):
     compactness: PositiveFloat = 10
 
     def searches(self, frame: searches.Frame, first_index: int) -> list[searches.LayerSearch]:
-        return [searches.SlicSearch(frame.scale, self.regions, self.compactness, frame.spacing)]
+        regions = max(round(self.regions * frame.share), 1)
+        return [searches.SlicSearch(frame.scale, regions, self.compactness, frame.spacing)]
 
 
 class FelzenszwalbLayer(LayerCharge):
@@ -109,7 +110,7 @@ class BilateralLayer(LayerCharge):
         )
         return [
             searches.BilateralSearch(
-                sides, self.colour, self.lightness or self.colour, blur, first_index + copy
+                sides, self.colour, self.lightness or self.colour, blur, first_index + copy, frame.origin
             )
             for copy in range(self.count)
         ]

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator, model_validator
 
 from lsm_seg._base.errors import InputError
+from lsm_seg.arrays.raster import Tile
 from lsm_seg.io.settings_files import Settings, Version1, validated
 from lsm_seg.models.label_tree import LabelTree, load_tree
 from lsm_seg.models.layers import Alpha, DoubtLayer, Layer, LayerCharge, MeanShiftLayer, Range
@@ -91,9 +92,11 @@ class Recipe(Settings):
                 raise InputError(f"{key}: the model has no such setting") from error
         return validated(type(self), content)
 
-    def searches(self, shape: Sequence[int], spacing: Sequence[float] | None = None) -> list[LayerSearch]:
+    def searches(
+        self, shape: Sequence[int], spacing: Sequence[float] | None = None, tile: Tile | None = None
+    ) -> list[LayerSearch]:
         """How to find each layer for an image of `shape` (without its channel axis)."""
-        frame = Frame.of(shape, spacing, self.reference_size)
+        frame = Frame.of(shape, spacing, self.reference_size, tile)
         found: list[LayerSearch] = []
         for layer in self.layers:
             found += layer.searches(frame, len(found))

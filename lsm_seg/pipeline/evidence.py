@@ -73,7 +73,7 @@ def _regions(
     spacing, found = Frame.of(scene.shape, scene.image.spacing, None).spacing, []
     for layer in recipe.doubt_layers:
         sides = layer.lightness, layer.colour, layer.colour
-        regions = DoubtRegions(judged, spacing, layer.spatial, layer.smoothing, sides)
+        regions = DoubtRegions(judged, spacing, layer.spatial, layer.smoothing, sides, scene.image.tile)
         strength = regions.strength()
         worthwhile = recipe.beta * layer.weight * strength > _LEAST_WEIGHT
         found.append((strength, regions.layers(pixels, layer.count)) if worthwhile else (0.0, []))
@@ -84,7 +84,7 @@ def roughness_of(scene: Scene, recipe: Recipe) -> float:
     """How far the scores' outlines are off on average, in pixels, as the recipe has it or would judge it."""
     if recipe.roughness is not None:
         return recipe.roughness
-    return roughness_in(scene.image, scene.scores, _corrector(scene, recipe))
+    return roughness_in(scene.image, scene.scores, corrector_for(scene, recipe))
 
 
 def _kind(scene: Scene, recipe: Recipe) -> str:
@@ -92,7 +92,7 @@ def _kind(scene: Scene, recipe: Recipe) -> str:
     return "learned" if recipe.evidence == "learned" and is_picture else "guided"
 
 
-def _corrector(scene: Scene, recipe: Recipe) -> Corrector:
+def corrector_for(scene: Scene, recipe: Recipe) -> Corrector:
     if _kind(scene, recipe) == "learned":
         return LearnedCorrector(load_network(recipe.network))
     return GuidedCorrector(Frame.of(scene.shape, scene.image.spacing, None).spacing)
@@ -104,7 +104,7 @@ def _judgement(scene: Scene, recipe: Recipe, scores: Scores) -> Judgement:
 
 
 def _judge(scene: Scene, recipe: Recipe, scores: Scores) -> Judgement:
-    corrector = _corrector(scene, recipe)
+    corrector = corrector_for(scene, recipe)
     if scene.sketch:
         return judge_cut(scene.image, scene.sketch, scores, corrector)
     if _kind(scene, recipe) == "learned" and are_strokes(scores):

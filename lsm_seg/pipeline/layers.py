@@ -12,7 +12,7 @@ from lsm_seg.superpixels import searches
 
 def find_layers(image: Raster, recipe: Recipe, cache: StageCache) -> list[np.ndarray]:
     """The recipe's layers. Each is cached by what decides its regions, so models and weights share them."""
-    wanted = recipe.searches(image.shape, image.spacing)
+    wanted = recipe.searches(image.shape, image.spacing, image.tile)
     costly = [search for search in wanted if not search.cheap and cache.folder]
     image_key = content_key(image.pixels) if costly else None
     keys = {search: [image_key, vars(search)] for search in costly}
