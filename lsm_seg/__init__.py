@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from lsm_seg.core.terms.submodularity import check_submodular
     from lsm_seg.pipeline.batches import segment_batch
     from lsm_seg.pipeline.cutter import Cutter, cut_out
+    from lsm_seg.pipeline.instance_results import Instances
+    from lsm_seg.pipeline.instance_segmentation import segment_instances
     from lsm_seg.pipeline.regions import mean_shift
     from lsm_seg.pipeline.segmentation import segment
     from lsm_seg.unaries import load_unary_model
@@ -34,6 +36,7 @@ _MODULES = {
     "Custom": "core.terms.custom",
     "Cutter": "pipeline.cutter",
     "InputError": "_base.errors",
+    "Instances": "pipeline.instance_results",
     "Potts": "core.terms.cut",
     "Power": "core.terms.concave",
     "Progress": "core.solvers.progress",
@@ -44,6 +47,7 @@ _MODULES = {
     "mean_shift": "pipeline.regions",
     "segment": "pipeline.segmentation",
     "segment_batch": "pipeline.batches",
+    "segment_instances": "pipeline.instance_segmentation",
     "solve": "core.solve",
 }
 __all__ = [
@@ -53,6 +57,7 @@ __all__ = [
     "Custom",
     "Cutter",
     "InputError",
+    "Instances",
     "Potts",
     "Power",
     "Progress",
@@ -63,6 +68,7 @@ __all__ = [
     "mean_shift",
     "segment",
     "segment_batch",
+    "segment_instances",
     "solve",
 ]
 

@@ -57,3 +57,17 @@ def refused(pattern):
     with pytest.raises(InputError, match=pattern) as caught:
         yield
     assert "\n" not in str(caught.value)
+
+
+def discs(count=3, radius=11):
+    """A row of coloured discs on grey, their masks (N, H, W), and those masks two pixels off."""
+    rows, columns = np.indices((48, 48 * count))
+    truth = np.array([np.hypot(rows - 24, columns - 24 - 48 * each) < radius for each in range(count)])
+    image = np.full((*rows.shape, 3), 110) + np.random.default_rng(0).integers(-4, 5, (*rows.shape, 3))
+    for each, mask in enumerate(truth):
+        image[mask] += np.roll([110, -70, -70], each)
+    return image.astype(np.uint8), truth, np.roll(truth, (2, -2), (1, 2))
+
+
+def iou(first, second):
+    return (first & second).sum() / (first | second).sum()

@@ -1,10 +1,14 @@
-"""A small array at its place in a large picture, so that many instances cost no more than their own pixels."""
+"""A small array at its place in a large picture, so that an instance costs no more than its own pixels."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from lsm_seg._base.errors import InputError
 from lsm_seg.arrays.decoded import Shape, Window
+from lsm_seg.arrays.windows import extent, overlap, within
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +27,7 @@ class Patch:
     def mask(self) -> "Patch":
         return self if self.values.dtype == bool else Patch(self.window, self.values > 0.5)
 
-    @property
+    @cached_property
     def area(self) -> int:
         return int(np.count_nonzero(self.mask.values))
 
@@ -40,7 +44,7 @@ class Patch:
         """The values in any other window."""
         values = np.zeros(extent(window), self.values.dtype)
         shared = common(self.window, window)
-        values[relative(shared, window)] = self.values[relative(shared, self.window)]
+        values[within(shared, window)] = self.values[within(shared, self.window)]
         return values
 
     def overlap(self, other: "Patch") -> int:
@@ -52,12 +56,30 @@ class Patch:
         return shared / either if (either := self.area + other.area - shared) else 1.0
 
 
+class Box(NamedTuple):
+    """The first pixel is the box (0, 0, 1, 1)."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    @classmethod
+    def around(cls, points: np.ndarray, shape: Shape) -> "Box":
+        """Around (x, y) points, as far as they lie in the picture."""
+        inside = np.clip(points, 0, shape[::-1])
+        if np.ptp(inside, axis=0).min() < 1:
+            raise InputError("its box holds no pixel of the image")
+        return cls(*inside.min(axis=0).tolist(), *inside.max(axis=0).tolist())
+
+    @property
+    def patch(self) -> Patch:
+        left, top, right, bottom = (int(side + 0.5) for side in self)
+        return Patch((slice(top, bottom), slice(left, right)), np.ones((bottom - top, right - left), bool))
+
+
 def whole(shape: Shape) -> Window:
     return tuple(slice(0, size) for size in shape)
-
-
-def extent(window: Window) -> Shape:
-    return tuple(part.stop - part.start for part in window)
 
 
 def widened(window: Window, margin: int, shape: Shape) -> Window:
@@ -65,11 +87,8 @@ def widened(window: Window, margin: int, shape: Shape) -> Window:
 
 
 def common(first: Window, second: Window) -> Window:
-    starts = [max(one.start, other.start) for one, other in zip(first, second, strict=True)]
-    return tuple(
-        slice(start, max(start, min(one.stop, other.stop)))
-        for start, one, other in zip(starts, first, second, strict=True)
-    )
+    """Their overlap, which is empty and never backwards where they do not meet."""
+    return tuple(slice(part.start, max(part.start, part.stop)) for part in overlap(first, second))
 
 
 def around(*windows: Window) -> Window:
@@ -78,12 +97,4 @@ def around(*windows: Window) -> Window:
     return tuple(
         slice(min(part.start for part in parts), max(part.stop for part in parts))
         for parts in zip(*filled, strict=True)
-    )
-
-
-def relative(window: Window, outer: Window) -> Window:
-    """`window` as an index into the array of `outer`."""
-    return tuple(
-        slice(part.start - origin.start, part.stop - origin.start)
-        for part, origin in zip(window, outer, strict=True)
     )

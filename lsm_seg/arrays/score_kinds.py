@@ -47,7 +47,7 @@ def detect_kind(planes: Planes) -> Rule:
     raise InputError(
         f"cannot tell what scores from {low:.3g} to {high:.3g} are by their sums; "
         'give `kind="probability"`, "logit" (higher is better), "energy" (lower is better) or "labels", '
-        "or `background_threshold` for class activation maps"
+        '"instances" or "multilabel" for separate masks, or `background_threshold` for class activation maps'
     )
 
 

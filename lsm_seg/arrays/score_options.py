@@ -9,7 +9,8 @@ import numpy as np
 from lsm_seg._base.errors import InputError
 from lsm_seg.arrays.classes import Classes, Code
 
-KINDS = ("auto", "probability", "logit", "energy", "labels")
+SEPARATE_KINDS = ("instances", "multilabel")  # Their channels do not share out the pixels.
+KINDS = ("auto", "probability", "logit", "energy", "labels", *SEPARATE_KINDS)
 FITS = ("stretch", "pad", "letterbox")
 USUAL_CONFIDENCE = 0.7
 _RELEASED_OPTIONS = ("kind", "layout", "classes", "confidence", "unknown")

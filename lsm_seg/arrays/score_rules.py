@@ -23,7 +23,7 @@ from lsm_seg.arrays.score_kinds import (
     full_scale,
 )
 from lsm_seg.arrays.score_layout import Layout
-from lsm_seg.arrays.score_options import ScoreOptions
+from lsm_seg.arrays.score_options import SEPARATE_KINDS, ScoreOptions
 from lsm_seg.arrays.score_reading import ScoreReading, Source
 from lsm_seg.arrays.scores import Scores
 from lsm_seg.arrays.shades import is_one_colour, is_photograph, is_soft, refuse_blends
@@ -35,6 +35,8 @@ def interpret_scores(
     decoded: Decoded, shape: Shape, options: ScoreOptions, like: ScoreReading | None = None
 ) -> Scores:
     """The scores in `decoded`, for an image of `shape`. With `like`, nothing is guessed anew."""
+    if options.kind in SEPARATE_KINDS:
+        raise InputError(f'`kind="{options.kind}"` gives no one class to each pixel, which is needed here')
     header = replace(decoded.header, shape=decoded.array.shape)
     layout = Layout.of(score_shape(header), shape, replace(options, layout=like.order) if like else options)
     planes = Planes.of(decoded, layout)

@@ -12,6 +12,7 @@ from tqdm import tqdm
 from lsm_seg import __version__
 from lsm_seg._base.cache import RESULTS_VERSION, content_key
 from lsm_seg.arrays.classes import Classes
+from lsm_seg.arrays.instances import independence_warning
 from lsm_seg.arrays.strokes import strokes_hint
 from lsm_seg.batch.destination import Destination
 from lsm_seg.batch.ground import Ground
@@ -29,6 +30,7 @@ from lsm_seg.pipeline.recipes import recipe_key
 from lsm_seg.pipeline.run import run
 from lsm_seg.pipeline.scene import Scene
 from lsm_seg.report.panel import draw_panel
+from lsm_seg.report.review import mask_finding
 
 _CERTIFICATE = (
     "upper_bound",
@@ -90,11 +92,13 @@ class Inference:
         if not record["warning"] and not self.inputs.unary.options.unknown:
             record["warning"] = strokes_hint(scene.scores, "--unknown ")
         record |= {
+            "scores_warning": independence_warning(scene.scores),
             "seconds": seconds,
             "estimated_bytes": round(estimate),
             "settings": {"model": self.model, **self._numbers, **self._sources(job.image)},
             "key": key,
             "outputs": self.outputs,
+            "review": [mask_finding(scene.scores.best_labels(), result)],
         }
         job.write(files, record)
         return record

@@ -26,6 +26,9 @@ KINDS = {
     "entropy": ("entropy.png", "entropy.npy", "entropy.nii.gz"),
     "panel": ("panel.png",),
     "cutout": ("cutout.png",),
+    "instances": ("instances.npy",),
+    "labelme": ("refined.json",),
+    "yolo": ("txt",),
     "unary": ("unary.npy",),
     "superpixels": ("superpixels.npy",),
 }

@@ -182,12 +182,12 @@ class Batch:
         endings = {kind: KINDS[kind] for kind in kinds}
         self.jobs = name_outputs(self._beside, self.folder, endings, record, force, made_from)
         planned = [self.jobs[image] for image in self._pending]
-        check_plan(planned, [*self._inputs(), *named_files()], repeatable=True)
+        check_plan(planned, [*self.inputs(), *named_files()], repeatable=True)
 
     def plan_summary(self, name: str, files: Iterable[str], force: bool) -> "Destination":
         """Plan the `files` that are written once for all images."""
         source = Path(os.path.commonpath(self.images))
-        return plan_summary(self.folder, name, files, source, self.images, force, self._inputs())
+        return plan_summary(self.folder, name, files, source, self.images, force, self.inputs())
 
     def run(self, work: Callable[[Any], Any], **where: Any) -> Iterator[tuple[Any, Any]]:
         """Each job with what `work` returns for it. A job is a Destination, or without a plan the image."""
@@ -216,7 +216,7 @@ class Batch:
         if self.failed:
             sys.exit(1)
 
-    def _inputs(self) -> list[Path]:
+    def inputs(self) -> list[Path]:
         return [*self._found, *(file for files in self._beside.values() for file in files)]
 
     def _fail(self, image: Path, error: str) -> None:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lsm_seg._base.messages import dimensions
+from lsm_seg._base.messages import dimensions, with_flags
 from lsm_seg.cli import options
 from lsm_seg.cli.batches import Batch, images_argument, memory_option, say, shown
+from lsm_seg.cli.instances import inferred_instances, review
 
 if TYPE_CHECKING:
     from lsm_seg.batch.destination import Destination
@@ -47,6 +48,8 @@ def _outputs(_context: click.Context, _option: click.Parameter, text: str) -> tu
     metavar="LIST",
     help="What to write beside the JSON record. There is also cutout, with a transparent background.",
 )
+@click.option("--exclusive", is_flag=True, help="Let instances neither overlap nor leave a seam.")
+@click.option("--rle", is_flag=True, help="Write COCO annotations as RLE, not as polygons.")
 @click.option(
     "--force",
     is_flag=True,
@@ -64,12 +67,15 @@ def command(
     overrides: dict[str, float],
     max_memory: float,
     force: bool,
+    exclusive: bool,
+    rle: bool,
     **settings: Any,
 ) -> None:
     """Segment image files, or folders of them.
 
     For photo.png it writes photo.labels.png, photo.marginals.npy, photo.entropy.png, photo.panel.png and the
-    record photo.json. Run the same command again to finish an interrupted batch.
+    record photo.json. Run the same command again to finish an interrupted batch. COCO, labelme and YOLO
+    annotations come back in their own format. A batch also gets review.html, with the most doubtful first.
 
     \b
     Examples:
@@ -77,6 +83,8 @@ def command(
       lsm-seg infer photo.png --unary logits.npy --model fast --beta 0.5
       lsm-seg infer photo.png --unary mask.png --confidence 0.8
       lsm-seg infer photos --unary scores --outputs labels -o out
+      lsm-seg infer photos --unary instances.json -o out
+      lsm-seg infer cells.png --unary ids.png --unary-kind instances --exclusive
     """
     from lsm_seg.baselines.settings import check_baseline
     from lsm_seg.batch.inference import Inference
@@ -86,6 +94,16 @@ def command(
     model = model or DEFAULT_MODEL
     recipe = load_recipe(model).override(overrides)
     check_baseline(recipe)
+    if inferred_instances(
+        Inference(model, recipe, inputs, memory_limit=max_memory, **settings),
+        images,
+        output,
+        force,
+        exclusive,
+        rle,
+        scheduler,
+    ):
+        return
     batch = Batch.of(images, output, inputs)
     alone = len(batch.images) == 1
     inference = Inference(model, recipe, inputs, memory_limit=max_memory, show_iterations=alone, **settings)
@@ -99,8 +117,8 @@ def command(
             continue
         written += 1
         say(_summary(job, record, alone))
-        if record["warning"]:
-            say(f"Warning: {shown(job.image)}: {record['warning']}", warning=True)
+        for warning in filter(None, (record["warning"], record.get("scores_warning"))):
+            say(f"Warning: {shown(job.image)}: {with_flags(warning)}", warning=True)
     if written:
         say(
             f"Wrote {shown(batch.jobs[batch.images[0]].output('*'))}"
@@ -109,6 +127,8 @@ def command(
         )
     if skipped:
         say(f"Skipped {skipped} already finished with the same settings; --force does them again")
+    if not alone:
+        review(batch, written, skipped, force)
     batch.finish()
 
 

@@ -197,13 +197,13 @@ def _unary_sources(unary: tuple[str, ...], **reading: Any) -> tuple[Any, ...]:
 _UNARY: dict[str, Any] = {
     "type": click.Path(),
     "metavar": "FILE|DIR|MODEL",
-    "help": "Scores or a mask; a folder of them, named like the images; "
+    "help": "Scores, a mask, or COCO, labelme or YOLO annotations; a folder of them, named like the images; "
     "or a model: texton, dinov2 or a trained file.  [default: texton]",
 }
 _READING = (
     member(
         "--unary-kind",
-        type=click.Choice(["auto", "probability", "logit", "energy", "labels"]),
+        type=click.Choice(["auto", "probability", "logit", "energy", "labels", "instances", "multilabel"]),
         default="auto",
         help="What the values are. Log-probabilities are logits.",
     ),

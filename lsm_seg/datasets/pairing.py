@@ -22,7 +22,12 @@ def image_names(image: Path) -> list[str]:
     ]
 
 
-def paired_file(folder: Path, image: Path, tags: tuple[str, ...] = ("", ".unary", "_mask")) -> Path:
+def paired_file(
+    folder: Path,
+    image: Path,
+    tags: tuple[str, ...] = ("", ".unary", "_mask"),
+    suffixes: Sequence[str] = SCORE_SUFFIXES,
+) -> Path:
     """The file named like the image plus a tag, in `folder` or in a subfolder named like the image's own."""
     names = [name + tag for name in reversed(image_names(image)) for tag in tags]
     for place in (folder / image.absolute().parent.name, folder):
@@ -31,7 +36,7 @@ def paired_file(folder: Path, image: Path, tags: tuple[str, ...] = ("", ".unary"
             found = [
                 path
                 for path in files.get(name, [])
-                if suffix(path) in SCORE_SUFFIXES and path.resolve() != image.resolve()
+                if suffix(path) in suffixes and path.resolve() != image.resolve()
             ]
             if len(found) > 1:
                 raise InputError(f"{folder} has both {found[0].name} and {found[1].name}; keep one")

@@ -5,27 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import dimensions
 from lsm_seg.arrays.decoded import Shape
-from lsm_seg.arrays.patches import Patch
+from lsm_seg.arrays.patches import Box, Patch
 from lsm_seg.io.reading import reading
-
-
-class Box(NamedTuple):
-    left: float
-    top: float
-    right: float
-    bottom: float
-
-    @classmethod
-    def around(cls, points: np.ndarray, shape: Shape) -> "Box":
-        inside = np.clip(points, 0, shape[::-1])
-        if np.ptp(inside, axis=0).min() < 1:
-            raise InputError("its box holds no pixel of the image")
-        return cls(*inside.min(axis=0).tolist(), *inside.max(axis=0).tolist())
 
 
 class Title(NamedTuple):
@@ -65,3 +49,19 @@ def check_stated_size(height: Any, width: Any, shape: Shape) -> None:
         raise InputError(
             f"the annotations are for {dimensions(stated)} pixels but the image is {dimensions(shape)}{hint}"
         )
+
+
+def marks_on(sheet: Sheet, shape: Shape) -> tuple[dict[int, Patch | Box], dict[int, str]]:
+    """The annotations that can be refined, and the faults of the bad ones, by position."""
+    sheet.check_size(shape)
+    marks, faults = {}, {}
+    for index in range(len(sheet.titles)):
+        try:
+            rough = sheet.rough(index, shape)
+            if isinstance(rough, Patch) and not rough.area:
+                raise InputError("it covers no pixel of the image")
+        except InputError as error:
+            faults[index] = str(error)
+        else:
+            marks |= {} if rough is None else {index: rough}
+    return marks, faults

@@ -11,8 +11,9 @@ import numpy as np
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import dimensions
 from lsm_seg.arrays.decoded import Shape
-from lsm_seg.arrays.patches import Patch, extent
-from lsm_seg.io.annotations import Box, Title, check_stated_size
+from lsm_seg.arrays.patches import Box, Patch
+from lsm_seg.arrays.windows import extent
+from lsm_seg.io.annotations import Title, check_stated_size
 from lsm_seg.io.polygons import checked_points, decoded_rle, fill_centres, outlines
 
 _REVISED_KEYS = ("segmentation", "area", "bbox")
@@ -161,7 +162,7 @@ def _read_rle(rle: dict[str, Any], shape: Shape) -> Patch:
 
 
 def _unpacked(text: str) -> list[int]:
-    """Each character holds five bits of a signed number; from the fourth on, a run is told as a difference."""
+    """Each character holds five bits of a signed number; from the fourth on, runs are differences."""
     runs: list[int] = []
     number = shift = 0
     for code in (ord(character) - ord("0") for character in text):

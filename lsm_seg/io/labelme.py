@@ -14,8 +14,9 @@ from PIL import Image, ImageDraw
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.arrays.decoded import Shape
-from lsm_seg.arrays.patches import Patch, around, extent, whole
-from lsm_seg.io.annotations import Box, Title, check_stated_size
+from lsm_seg.arrays.patches import Box, Patch, around, whole
+from lsm_seg.arrays.windows import extent
+from lsm_seg.io.annotations import Title, check_stated_size
 from lsm_seg.io.polygons import Polygon, checked_points, joined, outlines, window_of
 
 _AREAS = ("polygon", "circle", "mask")

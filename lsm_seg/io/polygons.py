@@ -1,4 +1,4 @@
-"""Masks as polygons and back. Points are (x, y), and the first pixel covers the square from (0, 0) to (1, 1)."""
+"""Masks as polygons and back. Points are (x, y), and the first pixel reaches from (0, 0) to (1, 1)."""
 
 from collections.abc import Callable, Sequence
 
@@ -6,7 +6,8 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.arrays.decoded import Shape, Window
-from lsm_seg.arrays.patches import Patch, extent, widened
+from lsm_seg.arrays.patches import Patch, widened
+from lsm_seg.arrays.windows import extent
 
 Polygon = np.ndarray  # (points, 2)
 Fill = Callable[[Sequence[Polygon], Shape], Patch]

@@ -8,8 +8,8 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.arrays.decoded import Shape
-from lsm_seg.arrays.patches import Patch
-from lsm_seg.io.annotations import Box, Title
+from lsm_seg.arrays.patches import Box, Patch
+from lsm_seg.io.annotations import Title
 from lsm_seg.io.polygons import fill_centres, joined, outlines
 from lsm_seg.io.reading import reading
 

@@ -49,19 +49,19 @@ def prepare(
     options = scores.options if isinstance(scores, UnarySource) else options or ScoreOptions()
     with timed(seconds, "image"):
         if volume is None or spacing is not None:
-            volume = _is_volume(image, scores, options, spacing)
+            volume = says_volume(image, scores, options, spacing)
         raster = prepare_image(image, volume, spacing, window)
     with timed(seconds, "unary"):
         if isinstance(scores, UnarySource):
             checked = scores.scores(image, raster, cache)
         else:
-            checked = interpret_scores(_decoded(scores, "the scores"), raster.shape, options)
+            checked = interpret_scores(decoded_values(scores, "the scores"), raster.shape, options)
     if options.classes is None and checked.kind != "labels":
         checked = replace(checked, classes=in_known_colours(checked.classes))
     raster = with_gaps_of(checked, raster)
     if raster.valid is not None and not raster.valid.any():
         raise InputError("every pixel of the image or of its scores is NaN or marked as no data")
-    return Scene(raster, checked, _given_layers(superpixels, raster.shape), cache, seconds)
+    return Scene(raster, checked, given_layers(superpixels, raster.shape), cache, seconds)
 
 
 def with_gaps_of(scores: Scores, image: Raster) -> Raster:
@@ -80,7 +80,7 @@ def prepare_image(
     """The first half of `prepare`, for work that needs no scores."""
     if isinstance(image, Path):
         return read_raster(image, volume, spacing, window)
-    decoded = _decoded(image, "the image")
+    decoded = decoded_values(image, "the image")
     if decoded.array.ndim == 4 and len(decoded.array) == 1 and not volume:  # A batch of one.
         decoded = Decoded.of(image[0])
     return interpret_image(decoded, volume, spacing, window)
@@ -93,11 +93,11 @@ def timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
     seconds[stage] = round(time.perf_counter() - start, 4)
 
 
-def _decoded(values: Any, what: str) -> Decoded:
+def decoded_values(values: Any, what: str) -> Decoded:
     return decode_picture(values) if isinstance(values, Image.Image) else Decoded.of(values, what)
 
 
-def _is_volume(
+def says_volume(
     image: Any, scores: Any, options: ScoreOptions, spacing: Sequence[float] | None
 ) -> bool | None:
     if isinstance(scores, UnarySource):
@@ -106,7 +106,7 @@ def _is_volume(
     return is_volume(spacing, stored, options.layout, own)
 
 
-def _given_layers(superpixels: Any, shape: Shape) -> list[np.ndarray] | None:
+def given_layers(superpixels: Any, shape: Shape) -> list[np.ndarray] | None:
     if isinstance(superpixels, Path):
         return read_layers(superpixels, shape)
     return None if superpixels is None else clean_layers(superpixels, shape)

@@ -14,7 +14,9 @@ from lsm_seg._base.messages import dimensions
 from lsm_seg._base.threads import use_threads
 from lsm_seg.arrays.classes import Code
 from lsm_seg.arrays.decoded import as_array
+from lsm_seg.arrays.instances import independence_warning
 from lsm_seg.arrays.score_layout import MisfitError
+from lsm_seg.arrays.score_options import SEPARATE_KINDS
 from lsm_seg.arrays.scores import ScoreOptions
 from lsm_seg.arrays.strokes import strokes_hint
 from lsm_seg.arrays.unsure import unsure_marked, with_unsure
@@ -22,6 +24,7 @@ from lsm_seg.core.solvers.result import Result, shortfall
 from lsm_seg.core.terms.protocol import Term
 from lsm_seg.datasets.known_classes import given_classes
 from lsm_seg.models import DEFAULT_MODEL
+from lsm_seg.pipeline.instance_segmentation import refine_arrays
 from lsm_seg.pipeline.prepare import prepare
 from lsm_seg.pipeline.recipes import load_recipe
 from lsm_seg.pipeline.run import run
@@ -65,6 +68,8 @@ def segment(
         scores: an array or tensor with the classes first or last, at the image's size or coarser; one
             sigmoid channel; or a mask of labels.
         kind: "probability", "logit", "energy" or "labels". "auto" tells by their sums, or raises.
+            "multilabel" refines each sigmoid on its own, and gives labels of 0 or 1 for each. "instances" is
+            `segment_instances`, with a map of ids for its labels.
         model: a preset's name, a model file, or a dict of what such a file holds.
         superpixels: (layers, H, W) whole numbers that replace the model's layers. A pixel that is masked
             or NaN is in no region.
@@ -113,6 +118,14 @@ def segment(
     )
     terms = terms if isinstance(terms, Iterable) else [terms]
     with use_threads(threads):
+        if kind in SEPARATE_KINDS:
+            if list(terms) or min_confidence is not None:
+                raise InputError(f'`terms` and `min_confidence` cannot be used with `kind="{kind}"`')
+            solving = {"solver": solver, "tol": tol, "max_iter": max_iter}
+            found = refine_arrays(
+                image, scores, options, recipe, solving, False, superpixels, spacing, window
+            )
+            return found.as_result(multilabel=kind == "multilabel")
         batch = spacing is None and _could_be_batch(image, scores, layout)
         try:
             scene = prepare(image, scores, options, superpixels=superpixels, spacing=spacing, window=window)
@@ -126,6 +139,8 @@ def segment(
             )
         if not unknown and (hint := strokes_hint(scene.scores, "unknown=")):
             warnings.warn(hint, stacklevel=3)
+        if warning := independence_warning(scene.scores):
+            warnings.warn(warning, stacklevel=3)
         result = run(scene, recipe, terms, solver=solver, tol=tol, max_iter=max_iter)
     if result.converged is False:
         warnings.warn(shortfall(result, tol), ConvergenceWarning, stacklevel=3)

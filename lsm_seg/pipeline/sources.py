@@ -11,6 +11,7 @@ from lsm_seg._base.errors import InputError
 from lsm_seg.arrays.classes import checked_classes
 from lsm_seg.arrays.decoded import Header, Shape
 from lsm_seg.arrays.image_rules import is_volume
+from lsm_seg.arrays.instances import RoughMasks, interpret_instances
 from lsm_seg.arrays.raster import Raster
 from lsm_seg.arrays.score_rules import adjusted, interpret_scores, least_class_count, score_shape
 from lsm_seg.arrays.scores import ScoreOptions, Scores
@@ -127,6 +128,12 @@ class UnarySource:
             return len(self.model.classes)
         with about(self.file_for(image_path)):
             return least_class_count(self.stored_shape(image_path) or (), shape, self.options)
+
+    def instances(self, image_path: Path, shape: Shape) -> RoughMasks:
+        """For the kinds instances and multilabel."""
+        path = self.file_for(image_path)
+        with about(path):
+            return interpret_instances(decode(path, _WHAT, self.key), shape, self.options)
 
     def scores(self, image_path: Path, image: Raster, cache: StageCache) -> Scores:
         options = self.options_for(image_path)

@@ -12,15 +12,20 @@ from lsm_seg.report import tables
 from lsm_seg.report.gallery import Example
 
 
-def render_page(
-    summary: Summary, charts: Mapping[str, bytes], gallery: Mapping[str, list[Example]], classes: Classes
-) -> str:
+def render_template(path: Path, **values: object) -> str:
+    """Users' text is escaped."""
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
-    template = environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
-    return template.render(
+    return environment.from_string(path.read_text(encoding="utf-8")).render(values)
+
+
+def render_page(
+    summary: Summary, charts: Mapping[str, bytes], gallery: Mapping[str, list[Example]], classes: Classes
+) -> str:
+    return render_template(
+        Path(__file__).with_suffix(".html"),
         summary=summary,
         data_line=tables.data_line(summary["data"]),
         notes=tables.notes(summary),

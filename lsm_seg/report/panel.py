@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from lsm_seg.arrays.classes import Classes, distinct_colours
-from lsm_seg.arrays.raster import as_rgb
+from lsm_seg.arrays.raster import Raster, as_rgb
 from lsm_seg.arrays.resampling import nearest_cells
 from lsm_seg.core.solvers.result import Result
 from lsm_seg.models import Recipe
@@ -47,6 +47,17 @@ def draw_panel(scene: Scene, recipe: Recipe, result: Result) -> Image.Image:
     areas = np.bincount(np.concatenate([unary[~undecided], labels.ravel()]))
     listed = [label for label in np.argsort(-areas, kind="stable") if areas[label]][:_MOST_LEGEND_ENTRIES]
     return _lay_out(tiles, [(classes.names[label], tuple(colours[label].tolist())) for label in listed])
+
+
+def draw_instance_panel(
+    image: Raster, before: np.ndarray, after: np.ndarray, entropy: np.ndarray, classes: Classes
+) -> Image.Image:
+    """From maps of positions in `classes`, of which the first is the background."""
+    shown, colours = _shown_pixels(image.shape), np.array(classes.colours, np.uint8)
+    photo = as_rgb(image.pixels[shown])
+    tiles = {"image": photo, "input": colours[before[shown]], "result": colours[after[shown]]}
+    tiles["entropy"] = entropy_levels(entropy[shown], 2)
+    return _lay_out(tiles, list(zip(classes.names, classes.colours, strict=True))[1:][:_MOST_LEGEND_ENTRIES])
 
 
 def _shown_pixels(shape: tuple[int, ...]) -> tuple:

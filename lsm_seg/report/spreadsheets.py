@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from lsm_seg.evaluation.summary import Summary
@@ -21,14 +21,17 @@ def spreadsheets(summary: Summary) -> dict[str, str]:
     source = {key: summary["data"][key] for key in ("split", "truth", "unary")}
     for name, (part, levels) in _SHEETS.items():
         rows = _rows(summary[part], levels)
-        text = io.StringIO()
-        writer = csv.DictWriter(
-            text, list(dict.fromkeys([*levels, *(key for row in rows for key in row), *source]))
-        )
-        writer.writeheader()
-        writer.writerows({key: _as_text(value) for key, value in (row | source).items()} for row in rows)
-        texts[name] = text.getvalue()
+        columns = list(dict.fromkeys([*levels, *(key for row in rows for key in row), *source]))
+        texts[name] = csv_text(columns, (row | source for row in rows))
     return texts
+
+
+def csv_text(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, columns)
+    writer.writeheader()
+    writer.writerows({key: _as_text(value) for key, value in row.items()} for row in rows)
+    return text.getvalue()
 
 
 def _rows(tree: Mapping[str, Any], levels: tuple[str, ...]) -> list[dict[str, Any]]:

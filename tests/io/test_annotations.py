@@ -11,12 +11,14 @@ from pycocotools import mask as coding
 from scipy.ndimage import center_of_mass, gaussian_filter
 
 from lsm_seg import InputError
-from lsm_seg.arrays.patches import Patch, whole
-from lsm_seg.io.annotations import Box
+from lsm_seg.arrays.patches import Box, Patch, whole
 from lsm_seg.io.coco import CocoFile
 from lsm_seg.io.labelme import LabelmeSheet
 from lsm_seg.io.yolo import YoloSheet
+from tests.scenes import iou
 
+# pycocotools warns of its own use of numpy.
+pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")
 SHAPE = (60, 80)
 SQUARE = [10, 10, 30, 10, 30, 20, 10, 20]
 
@@ -31,10 +33,6 @@ def shapes():
     yield np.ones(SHAPE, bool)
     for seed in range(6):
         yield gaussian_filter(np.random.default_rng(seed).normal(size=SHAPE), 1 + seed) > 0
-
-
-def iou(first, second):
-    return (first & second).sum() / (first | second).sum()
 
 
 def dense(patch):
