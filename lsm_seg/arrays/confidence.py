@@ -47,6 +47,12 @@ def with_stated_confidence(scores: Scores, options: ScoreOptions) -> Scores:
     )
 
 
+def judged_description(scores: Scores) -> str:
+    """For a model that judges a mask itself, and so has no use for the usual confidence."""
+    usual = "" if scores.confidence_given else f" of confidence {USUAL_CONFIDENCE:g}"
+    return scores.description.removesuffix(usual)
+
+
 def _per_pixel(given: np.ndarray, shape: Shape, options: ScoreOptions) -> np.ndarray:
     misfit = InputError(
         f"`confidence` is {dimensions(given.shape)}, but needs a number for each pixel of {dimensions(shape)}"

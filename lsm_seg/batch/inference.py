@@ -12,6 +12,7 @@ from tqdm import tqdm
 from lsm_seg import __version__
 from lsm_seg._base.cache import RESULTS_VERSION, content_key
 from lsm_seg.arrays.classes import Classes
+from lsm_seg.arrays.confidence import judged_description
 from lsm_seg.arrays.instances import independence_warning
 from lsm_seg.arrays.strokes import strokes_hint
 from lsm_seg.batch.destination import Destination
@@ -130,6 +131,8 @@ class Inference:
     def _sources(self, image: Path) -> dict[str, Any]:
         options, layers = self.inputs.unary.options.key(), self.inputs.layers_file(image)
         del options["classes"]
+        if self.recipe.evidence != "given" and self.inputs.unary.options.confidence is None:
+            options["confidence"] = None
         return {
             "unary": str(self.inputs.unary.file_for(image)),
             **options,
@@ -144,7 +147,7 @@ def result_record(scene: Scene, result: Result, tol: float, min_confidence: floa
         "version": __version__,
         "shape": result.labels.shape,
         "turned_upright": scene.image.turned,
-        "scores": scene.scores.description,
+        "scores": judged_description(scene.scores) if result.chosen else scene.scores.description,
         "rules": scene.rules,
         **{name: _plain(getattr(result, name)) for name in _CERTIFICATE},
         "warning": shortfall(result, tol) if result.converged is False else None,

@@ -139,7 +139,9 @@ def _summary(job: "Destination", record: dict[str, Any], alone: bool) -> str:
     # Scores from the stored pixels of an upside-down picture would fit its shape, so say it.
     image = f"{shown(job.image)}{' (turned upright by its EXIF tag)' * record['turned_upright']}"
     rules = ", ".join(record["rules"]) or "none"
+    chosen = [f"{name.replace('_', ' ')} {value}" for name, value in (record.get("chosen") or {}).items()]
     if not alone:
+        rules += f"; chose {', '.join(chosen[:2])}" * bool(chosen)
         return f"{image} -> {job.name}.*: from {record['scores']} (rules: {rules}), {gap}, {seconds}"
     largest = sorted(record["classes"], key=lambda entry: -entry["pixels"])[:6]
     shares = [f"{entry['name']} ({entry['pixels'] / pixels:.1%})" for entry in largest if entry["pixels"]]
@@ -152,6 +154,7 @@ def _summary(job: "Destination", record: dict[str, Any], alone: bool) -> str:
             f"{image}: {size}, from {record['scores']}",
             f"  rules  {rules}",
             f"  found  {', '.join(shares)}",
+            *[f"  chose  {', '.join(chosen)}"] * bool(chosen),
             f"  model  {method}: {bound}{gap}, {record['iterations']} iterations",
             f"  time   {seconds}: "
             + ", ".join(f"{stage} {spent:.2f}" for stage, spent in record["seconds"].items()),

@@ -103,3 +103,15 @@ def test_the_command_names_its_rules_and_redoes_work_for_each_new_option(tmp_pat
     assert "Skipped" not in run(command).output
     assert "--window" in run("infer photos --unary voc.png --window 9,1", status=2).output
     assert "--confidence must be" in run("infer photos --unary voc.png --confidence 0.2", status=1).output
+
+
+def test_the_summary_tells_what_auto_chose_and_only_a_confidence_that_was_used(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_scenes(tmp_path, 1)
+    command = "infer photos --unary masks --outputs labels"
+    summary, record = run(command).output, json.loads(Path("out/0.json").read_text())
+    assert "confidence" not in summary and record["settings"]["confidence"] is None
+    assert f"chose  evidence learned, roughness {record['chosen']['roughness']}" in summary
+    assert "labels of confidence 0.7" in run(f"{command} --confidence 0.7").output
+    summary = run(f"{command} --model unary").output
+    assert "labels of confidence 0.7" in summary and "chose" not in summary
