@@ -111,9 +111,8 @@ def _save(job: "Destination", cutting: "Cutting", seconds: dict[str, float]) -> 
     record = write_cut(job, cutting, seconds)
     pixels = record["shape"][0] * record["shape"][1]
     shares = ", ".join(f"{entry['name']} ({entry['pixels'] / pixels:.1%})" for entry in record["classes"][1:])
-    say(
-        f"{shown(job.image)}: {dimensions(record['shape'])}, found {shares}, gap {record['gap'] / pixels:.1e} a pixel"
-    )
+    gap = f"gap {record['gap'] / pixels:.1e} a pixel"
+    say(f"{shown(job.image)}: {dimensions(record['shape'])}, found {shares}, {gap}")
     say(f"Wrote {shown(job.output('cutout.png'))} and {shown(job.output('*'))}")
 
 

@@ -42,7 +42,7 @@ def cutout_picture(scene: Scene, result: Result) -> Image.Image:
 def matted(
     picture: np.ndarray, inside: np.ndarray, reach: float, free: np.ndarray | bool = True
 ) -> np.ndarray:
-    """Near the outline a pixel is taken for a mix of the colours on its two sides, as far as they explain it."""
+    """Near the outline a pixel is a mix of the colours on its two sides, as far as they explain it."""
     rgba = np.dstack([picture, np.full(inside.shape, 255, np.uint8)]) * inside[..., None]
     depths = depth(inside)
     band = (depths < np.where(inside, reach / 2, reach)) & free
@@ -77,7 +77,7 @@ def matted(
 def _surroundings(
     picture: np.ndarray, depths: np.ndarray, reach: float, band: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """At the band's pixels, the mean and variance of one side's colours. Deeper ones are purer, and weigh more."""
+    """The mean and variance of one side's colours near the band. Deeper ones are purer, and weigh more."""
     step = max(int(reach / 4), 1)
     colours, depths = picture[::step, ::step].astype(np.float32), depths[::step, ::step]
     weight = np.minimum(depths / np.float32(min(reach, 2 + reach / 2)), 1) ** 4
