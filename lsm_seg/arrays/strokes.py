@@ -12,6 +12,7 @@ from lsm_seg.arrays.scores import Scores
 from lsm_seg.arrays.void import VOID, WHITE
 
 _PAINTED, _OWN_COLOUR = 48, 40  # differences in a channel: from the photograph, and within one paint
+_OWN_COLOUR_IN_JPEG = 96  # which mixes a thin stroke's hue with its ground's
 _MOST_PAINTS = 16
 _MOST_STROKES = 0.2  # of a picture
 
@@ -75,17 +76,25 @@ def _marks(decoded: Decoded, photograph: np.ndarray) -> np.ndarray:
         if grey and 0 < colours[painted].max() < _OWN_COLOUR:  # Too dark to be told apart as paints.
             return np.where(painted, colours[..., 0].astype(np.int32), VOID)
         return _by_paint(colours, painted)
+    lossy = decoded.header.lossy
     if _is_like(colours, photograph):
-        return _by_paint(colours, cv2.absdiff(colours.astype(np.uint8), photograph).max(axis=-1) > _PAINTED)
+        return _by_paint(colours, _painted_over(colours, photograph, lossy), lossy)
     ground = np.median(colours[::3, ::3].reshape(-1, 3), axis=0)
-    if grey and not decoded.header.lossy:
+    if grey and not lossy:
         return _numbered(colours[..., 0])
     painted = np.abs(colours - ground).max(axis=-1) > _PAINTED
     if painted.mean() > 0.4:
         raise InputError(
             "the scribbles are neither strokes on a plain or transparent ground nor this very photograph painted over"
         )
-    return _by_paint(colours, painted)
+    return _by_paint(colours, painted, lossy)
+
+
+def _painted_over(colours: np.ndarray, photograph: np.ndarray, lossy: bool) -> np.ndarray:
+    """Compression moves colours across the photograph's own edges, and that is no paint."""
+    around = np.ones((3, 3) if lossy else (1, 1), np.uint8)
+    lowest, highest = (change(photograph, around).astype(np.int16) for change in (cv2.erode, cv2.dilate))
+    return np.maximum(lowest - colours, colours - highest).max(axis=-1) > _PAINTED
 
 
 def _is_like(colours: np.ndarray, photograph: np.ndarray) -> bool:
@@ -105,10 +114,11 @@ def _numbered(values: np.ndarray) -> np.ndarray:
     return marks
 
 
-def _by_paint(colours: np.ndarray, painted: np.ndarray) -> np.ndarray:
+def _by_paint(colours: np.ndarray, painted: np.ndarray, lossy: bool = False) -> np.ndarray:
     """Each paint is a class. Soft rims and the noise of compression are no paints, and stay unmarked."""
     marks, rest = np.full(painted.shape, VOID, np.int32), painted.copy()
     signed, paints, square = colours.astype(np.int16), list[np.ndarray](), np.ones((3, 3), np.uint8)
+    tolerance = _OWN_COLOUR_IN_JPEG if lossy else _OWN_COLOUR
     while rest.any():
         if len(paints) == _MOST_PAINTS:
             raise InputError(
@@ -121,7 +131,7 @@ def _by_paint(colours: np.ndarray, painted: np.ndarray) -> np.ndarray:
         cells = (sample >> 5) @ np.array([64, 8, 1])
         paints.append(np.median(sample[cells == np.bincount(cells).argmax()], axis=0))
         own = np.zeros_like(rest)
-        own[rest] = np.abs(signed[rest] - paints[-1]).max(axis=-1) <= _OWN_COLOUR
+        own[rest] = np.abs(signed[rest] - paints[-1]).max(axis=-1) <= tolerance
         marks[own] = len(paints) - 1
         rest &= cv2.dilate(own.view(np.uint8), square, iterations=3) == 0
     return np.array([*_classes_of(paints, marks), VOID], np.int32)[marks]
