@@ -1,0 +1,192 @@
+"""Score cut-outs from a box, scribbles and clicks beside OpenCV's grabCut, in one run and on one thread.
+
+DATA holds SET/PART/{images,truth,rough/KIND}, as docs/results.md describes. Times are the processor's.
+"""
+
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import cv2
+import numpy as np
+from PIL import Image
+from tqdm import tqdm
+
+from lsm_seg import Cutter, cut_out
+from lsm_seg._base.threads import use_threads
+from lsm_seg.fitting.prompted.user import box_around, correcting_click, drawn_place
+from lsm_seg.report.tables import Table
+
+PROMPTS = ("more-scribbles", "few-scribbles", "box")
+UNMARKED, BOX_MARGIN, ITERATIONS = 255, 5, 5
+GOOD, MOST_CLICKS, QUESTIONS = 0.9, 20, 5
+
+
+class Sample(NamedTuple):
+    path: Path
+    image: np.ndarray
+    truth: np.ndarray
+    scored: np.ndarray
+
+    def iou(self, found):
+        return np.count_nonzero(found & self.truth) / np.count_nonzero((found | self.truth) & self.scored)
+
+    def prompt(self, kind):
+        if kind == "box":
+            return {"box": box_around(self.truth, BOX_MARGIN)[:, ::-1].ravel()}
+        file = self.path.parents[1] / "rough" / kind / f"{self.path.stem}.png"
+        return {"scribbles": np.asarray(Image.open(file))}
+
+
+def samples(folder, limit=None):
+    paths = sorted((folder / "images").iterdir())
+    for path in tqdm(paths[:: -(-len(paths) // (limit or len(paths)))], leave=False, disable=None):
+        truth = np.asarray(Image.open(folder / "truth" / f"{path.stem}.png"))
+        yield Sample(path, np.asarray(Image.open(path).convert("RGB")), truth == 1, truth != UNMARKED)
+
+
+def ours(image, **prompt):
+    return cut_out(image, **prompt).labels > 0
+
+
+def grab_cut(image, box=None, scribbles=None):
+    cv2.setRNGSeed(0)
+    if box is None:
+        marks = np.where(scribbles == UNMARKED, cv2.GC_PR_BGD, scribbles).astype(np.uint8)
+        rectangle, start = None, cv2.GC_INIT_WITH_MASK
+    else:
+        marks = np.zeros(image.shape[:2], np.uint8)
+        # grabCut needs some background to learn from.
+        size = np.minimum(box[2:] - box[:2], np.array(image.shape[1::-1]) - 1)
+        rectangle, start = (*box[:2].tolist(), *size.tolist()), cv2.GC_INIT_WITH_RECT
+    cv2.grabCut(image, marks, rectangle, np.zeros((1, 65)), np.zeros((1, 65)), ITERATIONS, start)
+    return (marks == cv2.GC_FGD) | (marks == cv2.GC_PR_FGD)
+
+
+def prompted(sample, method, kind):
+    """IoU and seconds."""
+    prompt, started = sample.prompt(kind), time.process_time()
+    found = method(sample.image, **prompt)
+    seconds = time.process_time() - started
+    return sample.iou(found), seconds
+
+
+def clicked(sample, choose=None):
+    """IoU and seconds after each click. The first is at the object's middle, and `choose` places the others."""
+    found, allowed, started = np.zeros_like(sample.truth), sample.scored.copy(), time.process_time()
+    cutter = Cutter(sample.image)
+    preparing = time.process_time() - started
+    while True:
+        if choose and cutter.result:
+            row, column = choose(cutter, allowed)
+        else:
+            row, column = correcting_click(sample.truth, found, allowed)
+        allowed[row, column], started = False, time.process_time()
+        # Where the truth is void, the user cannot say either.
+        if sample.scored[row, column]:
+            found = cutter.add(points=[(column, row)], point_labels=[sample.truth[row, column]]).labels > 0
+        seconds, preparing = time.process_time() - started + preparing, 0
+        yield sample.iou(found), seconds
+
+
+def until_good(sample):
+    steps = []
+    for step in clicked(sample):
+        steps.append(step)
+        if step[0] >= GOOD or len(steps) == MOST_CLICKS:
+            return np.array(steps)
+
+
+def percent(values):
+    return f"{100 * np.mean(values):.1f}"
+
+
+def milliseconds(seconds):
+    return f"{1000 * np.median(seconds):.0f}"
+
+
+def prompt_table(folder, limit):
+    found = np.array(
+        [
+            [[prompted(sample, method, kind) for method in (ours, grab_cut)] for kind in PROMPTS]
+            for sample in samples(folder, limit)
+        ]
+    )
+    rows = [
+        [kind, *map(percent, ious), *map(percent, ious.min(axis=1)), *map(milliseconds, seconds)]
+        for kind, (ious, seconds) in zip(PROMPTS, found.transpose(1, 3, 2, 0), strict=True)
+    ]
+    headings = ["Prompt", "IoU", "grabCut's", "Worst image", "grabCut's", "Median ms", "grabCut's"]
+    return Table("One prompt:", headings, rows)
+
+
+def click_row(folder, limit):
+    runs = [until_good(sample) for sample in samples(folder, limit)]
+    return [
+        f"{np.mean([len(steps) for steps in runs]):.1f}",
+        f"{sum(steps[-1, 0] < GOOD for steps in runs)} of {len(runs)}",
+        percent([steps[0, 0] for steps in runs]),
+        milliseconds([steps[0, 1] for steps in runs]),
+        milliseconds(np.concatenate([steps[1:, 1] for steps in runs])),
+    ]
+
+
+def question_row(folder, limit):
+    random = np.random.default_rng(0)
+
+    def at_random(_, allowed):
+        return drawn_place(allowed, random)
+
+    def suggested(cutter, allowed):
+        point = cutter.suggest()
+        return point[::-1] if point else at_random(cutter, allowed)
+
+    def last_iou(sample, choose):
+        steps = clicked(sample, choose)
+        return [next(steps) for _ in range(1 + QUESTIONS)][-1][0]
+
+    found = np.array(
+        [[last_iou(sample, choose) for choose in (suggested, at_random)] for sample in samples(folder, limit)]
+    )
+    return [*map(percent, found.T), f"{np.count_nonzero(found[:, 0] > found[:, 1])} of {len(found)}"]
+
+
+SET_TABLES = {
+    "clicks": (
+        "Clicks at the middle of the largest error:",
+        ["Clicks to 90 %", f"Not there after {MOST_CLICKS}", "IoU after one", "First, ms", "Later, ms"],
+        click_row,
+    ),
+    "questions": (
+        f"IoU after a click at the object's middle and {QUESTIONS} more:",
+        ["Where `suggest()` asks", "At random", "`suggest()` is ahead on"],
+        question_row,
+    ),
+}
+
+
+@click.command(help=__doc__)
+@click.argument("data", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option("--part", type=click.Choice(["test", "validation"]), default="test", show_default=True)
+@click.option(
+    "--table", "tables", type=click.Choice(["prompts", *SET_TABLES]), multiple=True, help="[default: all]"
+)
+@click.option("--sets", default="grabcut,davis", show_default=True, help="The sets that are clicked on.")
+@click.option("--limit", type=click.IntRange(min=1), help="At most this many images of a set, evenly spread.")
+def benchmark(data, part, tables, sets, limit):
+    cv2.setNumThreads(1)
+    with use_threads(1):
+        prompted(next(samples(data / "grabcut" / part)), ours, "box")  # Kernels and weights are loaded once.
+        for name in tables or ("prompts", *SET_TABLES):
+            if name == "prompts":
+                table = prompt_table(data / "grabcut" / part, limit)
+            else:
+                title, headings, row = SET_TABLES[name]
+                rows = [[f"`{each}`", *row(data / each / part, limit)] for each in sets.split(",")]
+                table = Table(title, ["Set", *headings], rows)
+            click.echo(table.markdown() + "\n")
+
+
+if __name__ == "__main__":
+    benchmark()
