@@ -29,7 +29,7 @@ from lsm_seg.pipeline.run import run
 from lsm_seg.pipeline.sources import UnarySource
 
 BAND = 5
-_MARGIN = 48  # pixels around a crop
+_MARGIN, _LONGEST_SIDE = 48, 700  # of a crop
 EXACT = "exact"
 HARD_KINDS = ("polygon", "warp", "osvos", EXACT)
 GREY_KINDS = ("amulet", "picanet", "unet")  # Pictures of a probability.
@@ -176,7 +176,8 @@ def _read(inputs, sample, class_count, cropped):
         (box,) = find_objects(np.uint8((truth > 0) | (given > 0))) or [
             tuple(slice(0, size) for size in truth.shape)
         ]
-        box = tuple(slice(max(part.start - _MARGIN, 0), part.stop + _MARGIN) for part in box)
+        spans = [range(max(part.start - _MARGIN, 0), part.stop + _MARGIN)[:_LONGEST_SIDE] for part in box]
+        box = tuple(slice(span.start, span.stop) for span in spans)
         scene, truth, given = scene.window(box), truth[box], None
     return scene, truth, Scorer(truth, [BAND], class_count, given)
 

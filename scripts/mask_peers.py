@@ -1,7 +1,6 @@
 """Choosing the settings of the mask benchmark's peers on validation images, for band accuracy."""
 
 import itertools
-from functools import partial
 
 import click
 import numpy as np
@@ -26,7 +25,7 @@ _CRF_GRID = (
 )
 _FILTER_GRID = tuple(itertools.product((4, 8, 16), (1e-5, 1e-4, 1e-3)))
 _STEP = 2
-_HOPELESS, _GAIN = 1e-3, 1e-4  # of band accuracy
+_LEAST_GAIN = 1e-4  # of band accuracy
 
 
 def choose_settings(cases, limit=None):
@@ -40,8 +39,9 @@ def choose_settings(cases, limit=None):
     for case in cases:
         crf.append(over(_CRF_GRID, dense_crf_method, case))
         filtered.append(over(_FILTER_GRID, guided_filter_method, case))
-        starts = [_CRF_GRID[index] for index in np.argsort(crf[-1])[-2:]]
-        tuned[str(case)] = _climb(case, halves[case], case.searched(limit), starts)
+        tuned[str(case)] = _climb(
+            case, halves[case], case.searched(limit), list(_CRF_GRID[np.argmax(crf[-1])])
+        )
     return {
         "version": 1,
         "guided-filter": list(_FILTER_GRID[np.mean(filtered, axis=0).argmax()]),
@@ -56,17 +56,15 @@ def _band(case, samples, method):
     )
 
 
-def _climb(case, half, whole, starts):
+def _climb(case, half, whole, best):
     """Double or halve each number in turn while that helps. What loses on `half` is not tried on `whole`."""
 
     def score(samples, setting):
         return _band(case, samples, dense_crf_method(setting))
 
     def beats(setting, other):
-        hopeful = score(half, setting) > score(half, other) - _HOPELESS
-        return hopeful and score(whole, setting) > score(whole, other) + _GAIN
+        return all(score(part, setting) > score(part, other) + _LEAST_GAIN for part in (half, whole))
 
-    best = list(max(starts, key=partial(score, whole)))
     for index in range(len(best)):
         before = best
         for factor in (_STEP, 1 / _STEP):
