@@ -13,17 +13,18 @@ if TYPE_CHECKING:
     from lsm_seg.pipeline.inputs import Inputs
 
 _USUAL_TRIALS, _USUAL_SECONDS = 60, 240
+_KEPT_SHARE = 0.4  # of the memory
 
 
 @click.command()
-@click.option("--model", metavar="NAME|FILE", help="The model to start from.  [default: the default model]")
+@click.option("--model", metavar="NAME|FILE", help="The model to start from.  [default: auto]")
 @click.option(
     "--objective",
     "goals",
     multiple=True,
     metavar="METRIC[@WIDTH]",
     help="accuracy, class_accuracy, miou, kl or ece; accuracy@5 is in the trimap of width 5. "
-    "Repeat it to weigh several alike.  [default: accuracy and kl]",
+    "Repeat it to weigh several alike.  [default: miou and kl]",
 )
 @click.option("--trials", type=click.IntRange(min=1), metavar="N", help="Stop after N trials.")
 @click.option(
@@ -75,6 +76,7 @@ def command(
 ) -> None:
     """Fit a model's continuous parameters to labelled images, and write it as tuned.yaml.
 
+    Where the held-out images show no gain, it writes the starting model, or one that leaves the scores alone.
     Given the same folder again, it replays the finished trials without solving them, and goes on.
 
     \b
@@ -84,14 +86,14 @@ def command(
       lsm-seg tune --unary texton --unary dinov2 --objective accuracy@5 --objective kl
     """
     began = time.monotonic()
-    from lsm_seg.batch.memory import Work
+    from lsm_seg.batch.memory import Work, default_limit
     from lsm_seg.evaluation.bench import Bench
     from lsm_seg.evaluation.objective import Objective
     from lsm_seg.fitting import tuning
     from lsm_seg.io.writing import json_bytes
     from lsm_seg.models import DEFAULT_MODEL
     from lsm_seg.pipeline.recipes import load_recipe
-    from lsm_seg.report.gains import tuning_text
+    from lsm_seg.report.gains import KEPT_WORDS, tuning_text
     from lsm_seg.report.tables import data_line, data_warnings
 
     if trials is None and seconds is None:
@@ -104,14 +106,20 @@ def command(
         batches.announce_unary(each.unary, len(dataset.samples))
     scoring.guard_memory(dataset, [Work(each, [start], solving) for each in inputs], max_memory)
     destination = scoring.plan_files(output, "tuning", ["tuned.yaml", "tuning.json"], dataset, inputs, force)
-    benches = [
-        Bench(dataset, each, output, widths=widths, solving=solving, scheduler=scheduler, ranked=False)
-        for each in inputs
-    ]
+    # Judging evidence is most of such a model's work, and trials can share it.
+    room = _KEPT_SHARE * default_limit() / len(inputs) if start.evidence != "given" else 0
+    settings: dict[str, Any] = {
+        "widths": widths,
+        "solving": solving,
+        "scheduler": scheduler,
+        "ranked": False,
+        "room": room,
+    }
+    benches = [Bench(dataset, each, output, **settings) for each in inputs]
     deadline = None if seconds is None else began + seconds
     found = tuning.tune(benches, start, ranges, objectives, holdout=holdout, trials=trials, deadline=deadline)
     origin = f"Tuned by lsm-seg tune for {' and '.join(map(str, objectives))} in {len(found.trials)} trials"
-    tuned = scoring.model_text(found.recipe, origin, benches)
+    tuned = scoring.model_text(found.recipe, origin + KEPT_WORDS[found.kept], benches)
     summary = tuning.summarise_tuning(benches, start, found, objectives)
     destination.write({"tuned.yaml": tuned, "tuning.json": json_bytes(summary)})
     click.echo("\n".join([*map(data_line, summary["data"]), "", tuning_text(summary), ""]))

@@ -7,17 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from lsm_seg._base.cache import RESULTS_VERSION, content_key
 from lsm_seg._base.errors import InputError
-from lsm_seg._base.jobs import run_jobs
+from lsm_seg._base.jobs import Outcome, run_jobs
 from lsm_seg._base.messages import dimensions, one_line
-from lsm_seg._base.threads import use_threads
+from lsm_seg._base.threads import map_threads, spans, thread_count, use_threads
 from lsm_seg.arrays.classes import Classes
 from lsm_seg.arrays.masks import BINARY_CLASSES
 from lsm_seg.baselines.settings import check_baseline
 from lsm_seg.core.solvers.result import Result
 from lsm_seg.datasets.labelled import Dataset, Sample
+from lsm_seg.evaluation.kept import Held, KeptScenes
 from lsm_seg.evaluation.ledger import LEDGER_FORMAT, Ledger, pack
 from lsm_seg.evaluation.tally import Scorer, Tally
 from lsm_seg.models import Recipe
@@ -25,6 +27,8 @@ from lsm_seg.pipeline.inputs import Inputs
 from lsm_seg.pipeline.recipes import recipe_key
 from lsm_seg.pipeline.run import run
 from lsm_seg.pipeline.scene import Scene
+
+Job = tuple[Sample, dict[str, Recipe]]  # An image, and the recipes that it lacks, by their keys.
 
 
 @dataclass(frozen=True)
@@ -53,23 +57,29 @@ class Procedure:
 
     def solve(self, scene: Scene, recipes: Iterable[Recipe]) -> Iterator[tuple[Result, float]]:
         """Each recipe's result, and the processor seconds that inference took on one thread."""
-        # A model without layers is there to compare with, so given layers do not change it.
+        # A plain model without layers is there to compare with, so given layers do not change it.
         bare = scene if scene.given_layers is None else replace(scene, given_layers=None)
         for recipe in recipes:
-            own = scene if recipe.layers else bare
+            own = scene if recipe.layers or recipe.evidence != "given" else bare
             own.layers(recipe)  # Models share these two, so the first is not charged for them.
-            own.energy(recipe)
+            if recipe.evidence == "given":
+                own.energy(recipe)
             with use_threads(1):
                 start = time.thread_time()
                 result = run(own, recipe, **self.solving)
                 seconds = time.thread_time() - start
             yield result, seconds
 
-    def __call__(self, job: tuple[Sample, dict[str, Recipe]]) -> dict[str, bytes]:
-        sample, recipes = job
+    def __call__(self, job: Job) -> dict[str, bytes]:
+        held = self.hold(job[0])
+        return self.tally(held.scene, held.scorer, job[1])
+
+    def hold(self, sample: Sample) -> Held:
         scene, truth = self.read(sample)
         given = scene.scores.best_labels() if self.ranked else None
-        scorer = Scorer(truth, self.widths, len(self.classes), given)
+        return Held(scene, Scorer(truth, self.widths, len(self.classes), given))
+
+    def tally(self, scene: Scene, scorer: Scorer, recipes: dict[str, Recipe]) -> dict[str, bytes]:
         packed = {}
         for key, (result, seconds) in zip(recipes, self.solve(scene, recipes.values()), strict=True):
             tally = scorer.tally(result.labels, result.marginals, ranked=self.ranked)
@@ -78,7 +88,13 @@ class Procedure:
 
 
 class Bench:
-    """A data set with its scores. An image that fails is put in `failures`, and left out for every model."""
+    """A data set with its scores. An image that fails is put in `failures`, and left out for every model.
+
+    Args:
+        ranked: whether to tally what only a report needs: AUC, and the figures of shapes.
+        room: the bytes in which scenes and their evidence may be kept between runs. With any, and no
+            scheduler, the images are shared among threads and not processes.
+    """
 
     def __init__(
         self,
@@ -90,10 +106,12 @@ class Bench:
         solving: dict[str, Any] | None = None,
         scheduler: str | None = None,
         ranked: bool = True,
+        room: float = 0,
     ) -> None:
         self.dataset, self.unary, self.widths = dataset, inputs.unary, tuple(sorted(set(widths)))
         self.failures: dict[str, str] = {}
         self._scheduler, self._keys = scheduler, {}
+        self._kept = KeptScenes(room) if room and not scheduler else None
         scored = None
         for sample in dataset.samples:
             try:
@@ -130,7 +148,7 @@ class Bench:
             done = self._ledger.models_done(self._keys[sample.name])
             if missing := {key: recipe for key, recipe in wanted.items() if key not in done}:
                 jobs.append((sample, missing))
-        for outcome in run_jobs(self.procedure, jobs, scheduler=self._scheduler):
+        for outcome in self._outcomes(jobs):
             name = outcome.item[0].name
             if outcome.error is None:
                 self._ledger.add(self._keys[name], outcome.value)
@@ -143,8 +161,31 @@ class Bench:
         images = [self._keys[sample.name] for sample in (self.samples if samples is None else samples)]
         return self._ledger.tallies(images, self._key(recipe))
 
+    def _outcomes(self, jobs: Sequence[Job]) -> Iterator[Outcome[Job]]:
+        if self._kept is None:
+            yield from run_jobs(self.procedure, jobs, scheduler=self._scheduler)
+            return
+        with tqdm(total=len(jobs), desc="images", unit="", leave=False, delay=1, disable=None) as progress:
+            for span in spans(len(jobs), 4 * thread_count()):
+                yield from map_threads(self._on_kept, jobs[span])
+                progress.update(span.stop - span.start)
+
+    def _on_kept(self, job: Job) -> Outcome[Job]:
+        assert self._kept
+        sample, recipes = job
+        packed: dict[str, bytes] = {}
+        try:
+            held = self._kept.get(sample.name) or self._kept.offer(sample.name, self.procedure.hold(sample))
+            for key, recipe in recipes.items():
+                packed |= self.procedure.tally(held.scene_for(recipe), held.scorer, {key: recipe})
+        except Exception as error:
+            return Outcome(job, None, one_line(error))
+        return Outcome(job, packed, None)
+
     def _key(self, recipe: Recipe) -> str:
-        return content_key(self._terms, recipe_key(recipe))
+        # Only judged evidence tells a stated confidence from the usual one.
+        stated = recipe.evidence != "given" and self.unary.options.confidence is not None
+        return content_key(self._terms, recipe_key(recipe), *["confidence stated"] * stated)
 
     def _require_images(self) -> None:
         if not self.samples:

@@ -23,12 +23,17 @@ from lsm_seg.models.layers import Range
 _RANDOM_TRIALS = 8
 # With fewer images than this, a third of them is too few to judge a trial by.
 _FEWEST_TO_PRUNE = 12
+# Each roughness needs its evidence afresh, so a few are tried once, and the trials keep the best.
+_ROUGHNESS, _ROUGHNESSES = "roughness", (1, 16)
+_MOST_CHECKED = 5
 
 
 @dataclass(frozen=True)
 class Tuning:
+    """`kept` says whether `recipe` is a trial ("tuned"), the "start" or the "scores" alone."""
+
     recipe: Recipe
-    values: dict[str, float]
+    kept: str
     ranges: dict[str, Range]
     trials: list[dict[str, Any]]
     fitted: list[Sample]
@@ -36,9 +41,9 @@ class Tuning:
 
 
 def usual_objectives(recipe: Recipe) -> list[Objective]:
-    """KL too where the model gives probabilities, since accuracy alone would let them drift."""
+    """KL too where the model gives probabilities, since mIoU alone would let them drift."""
     probabilistic = recipe.method != "robust-pn" and recipe.epsilon > 0
-    return [Objective("accuracy"), *[Objective("kl")] * probabilistic]
+    return [Objective("miou"), *[Objective("kl")] * probabilistic]
 
 
 def search_ranges(
@@ -52,6 +57,8 @@ def search_ranges(
         if objective.metric == "auc" or (objective.metric in NEED_MARGINALS and recipe.method == "robust-pn"):
             raise InputError(f"the method {recipe.method} cannot be tuned for {objective.metric}")
     tunable = recipe.tunable()
+    if recipe.evidence != "given" and recipe.roughness is None:
+        tunable[_ROUGHNESS] = (*_ROUGHNESSES, True)
     limits = {key: (low, high) for key, low, high in given}
     if unknown := [key for key in (*fixed, *limits) if key not in tunable]:
         raise InputError(f"{unknown[0]} cannot be tuned; the model's parameters are {', '.join(tunable)}")
@@ -63,18 +70,18 @@ def search_ranges(
     ranges = {}
     for key, (low, high, log) in tunable.items():
         # A weight of 0 has switched its term off, and stays.
-        if key not in fixed and (value := value_of(recipe, key)) > 0:
-            ranges[key] = (min(low, value), max(high, value), log)
+        if key not in fixed and (value := value_of(recipe, key)) != 0:
+            ranges[key] = (min(low, value or low), max(high, value or high), log)
     if not ranges:
         raise InputError("every parameter is fixed, which leaves nothing to tune")
     return ranges
 
 
-def value_of(recipe: Recipe, key: str) -> float:
+def value_of(recipe: Recipe, key: str) -> float | None:
     holder: Any = recipe
     for part in key.split("."):
         holder = holder[int(part)] if part.isdigit() else getattr(holder, part)
-    return float(holder)
+    return None if holder is None else float(holder)
 
 
 def scores_alone(recipe: Recipe) -> Recipe:
@@ -93,8 +100,7 @@ def tune(
 ) -> Tuning:
     """Minimise the mean, over benches and objectives, of the loss as a share of the scores' own.
 
-    The first trial is `start`, so the result is never worse on the fitted images. No trial begins after
-    `deadline`, a time.monotonic().
+    No trial begins after `deadline`, a time.monotonic(). The held-out images have the last word.
     """
     seed = benches[0].dataset.seed
     for bench in benches:
@@ -117,12 +123,16 @@ def tune(
             ]
         return float(np.mean(shares))
 
+    def late() -> bool:
+        return time.monotonic() >= (deadline or np.inf)
+
     def values_in(trial: optuna.trial.BaseTrial) -> dict[str, float]:
         # Rounded before they are tried, so that the file written is short and is the model that was scored.
-        return {key: float(f"{value:.3g}") if trial.number else value for key, value in trial.params.items()}
+        values = {key: _short(value) if trial.number else value for key, value in trial.params.items()}
+        return values | settled
 
     def attempt(trial: optuna.Trial) -> float:
-        for key, (low, high, log) in ranges.items():
+        for key, (low, high, log) in searched.items():
             trial.suggest_float(key, low, high, log=log)
         recipe = start.override(values_in(trial))
         if len(fitted) >= _FEWEST_TO_PRUNE:
@@ -131,41 +141,90 @@ def tune(
                 raise optuna.TrialPruned
         return relative_loss(recipe, fitted)
 
-    if np.isnan(relative_loss(start, fitted)):
+    if np.isnan(least := relative_loss(start, fitted)):
         raise InputError(f"these images' truth gives no {', '.join(map(str, objectives))} to tune for")
+    searched, settled = dict(ranges), {}
+    if _ROUGHNESS in ranges:
+        for value in map(_short, np.geomspace(*searched.pop(_ROUGHNESS)[:2], 5)):
+            if not late() and (loss := relative_loss(start.override({_ROUGHNESS: value}), fitted)) < least:
+                least, settled = loss, {_ROUGHNESS: value}
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(
         sampler=optuna.samplers.TPESampler(seed=seed, n_startup_trials=_RANDOM_TRIALS),
         pruner=optuna.pruners.MedianPruner(n_startup_trials=3),
     )
-    study.enqueue_trial({key: value_of(start, key) for key in ranges})
+    study.enqueue_trial({key: value_of(start, key) for key in searched})
     with tqdm(total=trials, desc="trials", unit="", leave=False, disable=None) as progress:
         for done in itertools.count(1):
             study.optimize(attempt, n_trials=1)
             progress.set_postfix(best=f"{study.best_value:.4f}")
             progress.update()
-            if done == trials or time.monotonic() >= (deadline or np.inf):
+            if done == trials or late() or not searched:
                 break
     history = [
         {"values": values_in(trial), "loss": trial.value if trial.state.name == "COMPLETE" else None}
         for trial in study.trials
     ]
-    values = values_in(study.best_trial)
-    return Tuning(start.override(values), values, ranges, history, fitted, held_out)
+    finished = sorted((each for each in history if each["loss"] is not None), key=lambda each: each["loss"])
+    best = [start.override(each["values"]) for each in finished[:_MOST_CHECKED]]
+    if held_out:
+        kept, recipe = _harmless(benches, best, start, objectives, held_out)
+    else:
+        kept, recipe = ("tuned", best[0]) if study.best_value <= 1 else ("scores", scores_alone(start))
+    return Tuning(recipe, kept, ranges, history, fitted, held_out)
+
+
+def _short(value: float) -> float:
+    return float(f"{value:.3g}")
+
+
+def _harmless(
+    benches: Sequence[Bench],
+    best: Sequence[Recipe],
+    start: Recipe,
+    objectives: Sequence[Objective],
+    samples: Sequence[Sample],
+) -> tuple[str, Recipe]:
+    """The first of `best`, the start and the scores that is worse than those last two in no objective.
+
+    There may be none, where those two each win in one. Then the first objective decides.
+    """
+
+    def losses(recipe: Recipe) -> np.ndarray:
+        for bench in benches:
+            _run(bench, recipe, samples)
+        found = [
+            [goal.loss(each.tallies(recipe, samples), each.widths) for each in benches] for goal in objectives
+        ]
+        return np.nan_to_num(found)
+
+    rivals = [("start", start), ("scores", scores_alone(start))]
+    bar = np.min([losses(recipe) for _, recipe in rivals], axis=0)
+    # What the fitted images rank below the start is no candidate.
+    candidates = [("tuned", recipe) for recipe in itertools.takewhile(start.__ne__, best)] + rivals
+    for name, recipe in candidates:
+        if (losses(recipe) <= bar).all():
+            return name, recipe
+    return min(candidates, key=lambda candidate: losses(candidate[1]).mean(axis=1).tolist())
 
 
 def summarise_tuning(
     benches: Sequence[Bench], start: Recipe, found: Tuning, objectives: Sequence[Objective]
 ) -> Summary:
     """What tuning.json holds."""
+
+    def tuned(key: str) -> float | None:
+        return None if found.kept == "scores" else value_of(found.recipe, key)
+
     return {
         "version": SUMMARY_FORMAT,
         "lsm_seg": __version__,
         "data": [describe_data(bench) for bench in benches],
         "fitted": sorted(sample.name for sample in found.fitted),
         "held_out": sorted(sample.name for sample in found.held_out),
+        "kept": found.kept,
         "parameters": {
-            key: {"start": value_of(start, key), "tuned": found.values[key], "low": low, "high": high}
+            key: {"start": value_of(start, key), "tuned": tuned(key), "low": low, "high": high}
             for key, (low, high, _) in found.ranges.items()
         },
         "checks": [

@@ -8,6 +8,7 @@ from typing import Any
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.baselines.settings import Baseline
+from lsm_seg.evidence.network import load_network
 from lsm_seg.io.settings_files import validated
 from lsm_seg.models import Recipe
 from lsm_seg.models.files import preset_names, read_model_file
@@ -32,10 +33,16 @@ def load_recipe(model: Model) -> Recipe:
 
 
 def recipe_key(recipe: Recipe) -> dict[str, Any]:
-    """Every setting, as stored work is keyed. One that 0.1.0 lacked counts only away from its default."""
+    """Every setting, as stored work is keyed. One that 0.1.0 lacked counts only away from its default.
+
+    A network counts by its content, so that new weights never pass for the old.
+    """
     usual = Baseline().model_dump(mode="json")
     settings = usual | recipe.model_dump(mode="json")
-    return {key: value for key, value in settings.items() if key in _RELEASED_KEYS or value != usual[key]}
+    keyed = {key: value for key, value in settings.items() if key in _RELEASED_KEYS or value != usual[key]}
+    if recipe.evidence == "learned":
+        keyed["network_digest"] = load_network(recipe.network).digest
+    return keyed
 
 
 @cache

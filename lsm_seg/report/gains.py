@@ -4,16 +4,21 @@ from collections.abc import Mapping
 from typing import Any
 
 from lsm_seg.evaluation.summary import Summary
-from lsm_seg.report.tables import Table, figure
+from lsm_seg.report.tables import ABSENT, Table, figure
 
 _RIVALS = {"scores": "the scores alone", "start": "the starting model"}
+KEPT_WORDS = {
+    "tuned": "",
+    "start": ". No trial was as good in every objective, so this is the starting model",
+    "scores": ". No model was as good as the scores alone, so this one leaves them as they are",
+}
 
 
 def tuning_text(summary: Summary) -> str:
     rows = [
         [
             key,
-            *(f"{entry[column]:g}" for column in ("start", "tuned")),
+            *(ABSENT if entry[column] is None else f"{entry[column]:g}" for column in ("start", "tuned")),
             f"{entry['low']:g} to {entry['high']:g}",
         ]
         for key, entry in summary["parameters"].items()
@@ -33,6 +38,8 @@ def tuning_text(summary: Summary) -> str:
             "  " + ", ".join(f"{name} {figure(metric, check[name])}" for name in (*_RIVALS, "tuned"))
         )
         lines += [f"  {_verdict(metric, check[f'over_{name}'], rival)}" for name, rival in _RIVALS.items()]
+    if summary["kept"] != "tuned":
+        lines.append(f"Tuning did not help{KEPT_WORDS[summary['kept']]}.")
     return "\n".join(lines)
 
 

@@ -1,4 +1,4 @@
-"""The panel: image, superpixels, unary, result and entropy side by side, over a legend."""
+"""The panel: image, superpixels, input, result, changed pixels and entropy side by side, over a legend."""
 
 import math
 from collections.abc import Sequence
@@ -11,12 +11,15 @@ from PIL import Image, ImageDraw, ImageFont
 from lsm_seg.arrays.classes import Classes, distinct_colours
 from lsm_seg.arrays.raster import Raster, as_rgb
 from lsm_seg.arrays.resampling import nearest_cells
+from lsm_seg.arrays.void import VOID
 from lsm_seg.core.solvers.result import Result
 from lsm_seg.models import Recipe
+from lsm_seg.pipeline.changes import changed_pixels, given_labels
 from lsm_seg.pipeline.scene import Scene
 
 _TILE, _LEAST_WIDTH, _MARGIN, _LINE, _SWATCH = 320, 160, 10, 24, 14
 _MOST_LEGEND_ENTRIES = 30
+_UNMARKED, _CHANGED = (215, 215, 215), (230, 0, 90)
 
 
 def entropy_levels(entropy: np.ndarray, class_count: int) -> np.ndarray:
@@ -27,24 +30,21 @@ def entropy_levels(entropy: np.ndarray, class_count: int) -> np.ndarray:
 def draw_panel(scene: Scene, recipe: Recipe, result: Result) -> Image.Image:
     """Shows the layer of fewest regions, and a volume's middle slice. What the model lacks is left out."""
     shown, layers, classes = _shown_pixels(scene.shape), scene.layers(recipe), scene.classes
-    photo, labels, costs = (
-        as_rgb(scene.image.pixels[shown]),
-        result.labels[shown],
-        scene.energy(recipe)[shown],
-    )
-    colours = np.array(_telling_colours(classes), np.uint8)
-    unary, undecided = costs.argmin(axis=-1), costs.min(axis=-1) == costs.max(axis=-1)
+    photo, labels, given = as_rgb(scene.image.pixels[shown]), result.labels[shown], given_labels(scene)[shown]
+    colours = np.array([*_telling_colours(classes), _UNMARKED], np.uint8)  # VOID takes the last.
     tiles = {"image": photo}
     if len(layers):
         coarsest = min((layer[shown] for layer in layers), key=lambda regions: len(np.unique(regions)))
         title = "superpixels" if len(layers) == 1 else f"superpixels, 1 of {len(layers)}"
         tiles[title] = _regions(photo, coarsest)
-    tiles["unary"] = np.where(undecided[..., None], np.uint8(215), colours[unary])
-    tiles["result"] = colours[labels]
+    tiles["input"], tiles["result"] = colours.take(given, axis=0), colours.take(labels, axis=0)
+    changed = changed_pixels(scene, result.labels)
+    title = f"changed, {np.count_nonzero(changed) / changed.size:.2%}"
+    tiles[title] = _highlighted(photo, changed[shown[:-2]])
     if result.entropy is not None:
         tiles["entropy"] = entropy_levels(result.entropy[shown], len(classes))
 
-    areas = np.bincount(np.concatenate([unary[~undecided], labels.ravel()]))
+    areas = np.bincount(np.concatenate([given[given != VOID], labels.ravel()]))
     listed = [label for label in np.argsort(-areas, kind="stable") if areas[label]][:_MOST_LEGEND_ENTRIES]
     return _lay_out(tiles, [(classes.names[label], tuple(colours[label].tolist())) for label in listed])
 
@@ -71,6 +71,18 @@ def _telling_colours(classes: Classes) -> Sequence[tuple[int, int, int]]:
     """The classes' own colours, unless they are the grey levels of a label map."""
     grey = all(len(set(colour)) == 1 for colour in classes.colours)
     return distinct_colours(len(classes)) if grey else classes.colours
+
+
+def _highlighted(photo: np.ndarray, changed: np.ndarray) -> np.ndarray:
+    """On a pale copy of the photo. Any one changed pixel marks its place, so that thin lines show."""
+    pale = Image.fromarray(photo).convert("L").point(lambda grey: 140 + grey * 115 // 255)
+    tile = np.array(pale.convert("RGB"))
+    marked = changed[nearest_cells(changed.shape, tile.shape[:2])]
+    if changed.size > marked.size:
+        rows, columns = np.divmod(np.flatnonzero(changed), changed.shape[1])
+        marked[rows * len(tile) // len(changed), columns * tile.shape[1] // changed.shape[1]] = True
+    tile[marked] = _CHANGED
+    return tile
 
 
 def _regions(photo: np.ndarray, regions: np.ndarray) -> np.ndarray:

@@ -6,8 +6,9 @@ import pytest
 from PIL import Image
 from scipy import stats
 
-from lsm_seg.datasets.msrc import Msrc
+from lsm_seg.datasets.msrc import MSRC_CLASSES, Msrc
 from lsm_seg.evaluation.objective import bootstrap_interval
+from lsm_seg.pipeline import evidence
 from lsm_seg.pipeline.recipes import load_recipe
 from tests.evaluation.miniature import NAMES
 
@@ -54,7 +55,7 @@ def test_trials_stay_in_a_given_range(tune):
 def test_no_time_means_no_gain_and_says_so(tune):
     result = tune("--seconds", 0, "--holdout", 0)
     assert len(result.summary["trials"]) == 1
-    assert [check["objective"] for check in result.summary["checks"]] == ["accuracy", "kl"]
+    assert [check["objective"] for check in result.summary["checks"]] == ["miou", "kl"]
     assert "No gain over the starting model" in result.stdout and "No image was held out" in result.stdout
 
 
@@ -77,6 +78,41 @@ def test_several_unaries_and_objectives_weigh_alike(tune, mini):
     assert len(found["checks"]) == 4 and None in losses  # With 16 images, poor trials are dropped early.
     assert min(filter(None, losses)) == pytest.approx(
         np.mean([check["tuned"] / check["scores"] for check in found["checks"]])
+    )
+
+
+def test_what_loses_on_the_held_out_images_is_not_returned(tune, run, mini):
+    options = ["--trials", 6, "--truth", "standard", "--objective", "miou"]
+    first = tune(*options).summary
+    assert first["kept"] == "tuned" and first["checks"][0]["over_scores"]["gain"] > 0
+    for name in first["held_out"]:  # There the noise is now the truth, so any smoothing harms.
+        labels = np.load(mini / "scores" / f"{name}.npy").argmax(axis=-1)
+        Image.fromarray(np.array(MSRC_CLASSES.colours, np.uint8)[labels]).save(Msrc(mini).truth_path(name))
+    result = tune(*options)
+    assert result.summary["kept"] == "scores" and "leaves them as they are" in result.stdout
+    Path("held.txt").write_text("\n".join(first["held_out"]))
+    options = ["--model", "out/tuned.yaml", "--split", "held.txt", "--truth", "standard"]
+    assert run("evaluate", *options, output="check").summary["models"]["tuned"]["all"]["miou"] == 1
+
+
+@pytest.mark.parametrize(("memory", "judgements"), [(1e9, 3), (1, 3 * 4)])
+def test_the_default_s_trials_share_evidence_if_it_fits(run, monkeypatch, memory, judgements):
+    calls, judge = [], evidence.judge
+    monkeypatch.setattr(evidence, "judge", lambda *arguments: calls.append(1) or judge(*arguments))
+    monkeypatch.setattr("lsm_seg.batch.memory.default_limit", lambda: memory)
+    found = run("tune", "--limit", 3, "--trials", 4, "--fix", "roughness", "--holdout", 0).summary
+    assert len(calls) == judgements and len(found["trials"]) == 4
+
+
+def test_a_roughness_is_chosen_before_the_trials(run):
+    found = run(
+        "tune", "--model", "guided", "--limit", 2, "--trials", 2, "--range", "roughness", 2, 3
+    ).summary
+    first, second = (trial["values"].get("roughness") for trial in found["trials"])
+    assert first == second and (first is None or 2 <= first <= 3)
+    assert found["parameters"]["roughness"]["start"] is None
+    assert all(
+        check["over_scores"]["gain"] >= 0 <= check["over_start"]["gain"] for check in found["checks"][:1]
     )
 
 

@@ -42,7 +42,7 @@ COMMANDS = {
     "infer-trained": "infer photos/0.png --unary trained.npz --model 2-layer --outputs labels",
     "evaluate": f"evaluate {_LABELLED} --model unary,fast,bp --trimap 2",
     "cv": f"cv {_LABELLED} --grid grid.yaml --folds 2 --trimap 2",
-    "tune": f"tune {_LABELLED} --model pair --trials 2 --holdout 0",
+    "tune": f"tune {_LABELLED} --model pair --trials 2 --holdout 0 --objective accuracy --objective kl",
     "tradeoff": "tradeoff photos/0.png --unary scores --model pair --epsilons 0.5,2 --max-iter 5",
 }
 
