@@ -79,7 +79,7 @@ def score_case(case, models, settings, part, limit):
     methods = {row: method for row in models if (method := method_for(row, models[row], case, settings))}
     samples = case.samples(part, limit)
     measured = measure(case, methods, samples)
-    validation = {} if case.kind == EXACT else measure(case, methods, case.searched(limit and 2 * limit)[::2])
+    validation = {} if case.kind == EXACT else measure(case, methods, case.searched(limit)[::2])
     return {
         row: figures(case, samples, measured[row], measured[INPUT], validation.get(row)) for row in methods
     }

@@ -29,7 +29,7 @@ from lsm_seg.pipeline.run import run
 from lsm_seg.pipeline.sources import UnarySource
 
 BAND = 5
-_MARGIN, _LONGEST_SIDE = 48, 700  # of a crop
+_MARGIN = 48  # of a crop
 EXACT = "exact"
 HARD_KINDS = ("polygon", "warp", "osvos", EXACT)
 GREY_KINDS = ("amulet", "picanet", "unet")  # Pictures of a probability.
@@ -39,6 +39,7 @@ class ImageSet(NamedTuple):
     kinds: tuple[str, ...]
     searched: int  # How many validation images a peer's setting or a temperature is chosen on.
     classes: int = 2
+    crop: int = 288  # The longest side of the crops that a peer's setting is chosen on.
 
 
 SETS = {
@@ -47,8 +48,8 @@ SETS = {
     "sod": ImageSet(("amulet", "picanet"), 16),
     "davis": ImageSet(("osvos", "polygon", "coarse"), 14),
     "grabcut": ImageSet(("polygon", "warp"), 10),
-    "carvana": ImageSet(("polygon", "coarse"), 2),
-    "drive": ImageSet(("unet",), 4),
+    "carvana": ImageSet(("polygon", "coarse"), 2, crop=640),
+    "drive": ImageSet(("unet",), 6),
 }
 
 
@@ -118,15 +119,17 @@ class Case:
         return [samples[index * len(samples) // count] for index in range(count)]
 
     def searched(self, limit=None):
-        return self.samples("validation", min(SETS[self.set].searched, limit or np.inf))
+        return self.samples("validation", min(SETS[self.set].searched, 2 * limit if limit else np.inf))
 
     def measure(self, method, sample, cropped=False):
-        """If `cropped`, on the box around all that the truth or the input marks, which is quicker."""
+        """If `cropped`, on a part around the truth's outline, which is quicker."""
+        image_set = SETS[self.set]
         inputs = self._inputs(sample, method.peer)
         files = _files_key(sample.image, sample.truth, inputs.unary.file_for(sample.image))
-        path = self.work / method.family / f"{content_key(files, method.identity, cropped)}.npz"
+        key = content_key(files, method.identity, cropped and image_set.crop)
+        path = self.work / method.family / f"{key}.npz"
         if not path.exists():
-            scene, truth, scorer = _read(inputs, sample, SETS[self.set].classes, cropped)
+            scene, truth, scorer = (_read_crop if cropped else _read)(inputs, sample, image_set)
             with use_threads(1):
                 start = time.process_time()
                 result = method.solve(replace(scene))  # A copy, which has derived nothing yet.
@@ -134,7 +137,8 @@ class Case:
             tally = replace(scorer.tally(result.labels, result.marginals, ranked=False), seconds=seconds)
             path.parent.mkdir(parents=True, exist_ok=True)
             with atomic_write(path) as file:
-                np.savez(file, losses=losses_by_temperature(result, truth), **tally.arrays())
+                losses = () if cropped else losses_by_temperature(result, truth)
+                np.savez(file, losses=losses, **tally.arrays())
         with np.load(path) as file:
             arrays = dict(file)
         return Measured(losses=arrays.pop("losses"), tally=Tally.of(arrays))
@@ -168,18 +172,27 @@ def _samples(part):
     return select_images(images=part / "images", truth=str(part / "truth")).samples
 
 
-@lru_cache(maxsize=20)
-def _read(inputs, sample, class_count, cropped):
-    scene, truth = inputs.scene(sample.image), sample.read_truth(Classes.numbered(class_count))
-    given = scene.scores.best_labels()
-    if cropped:
-        (box,) = find_objects(np.uint8((truth > 0) | (given > 0))) or [
-            tuple(slice(0, size) for size in truth.shape)
-        ]
-        spans = [range(max(part.start - _MARGIN, 0), part.stop + _MARGIN)[:_LONGEST_SIDE] for part in box]
-        box = tuple(slice(span.start, span.stop) for span in spans)
-        scene, truth, given = scene.window(box), truth[box], None
-    return scene, truth, Scorer(truth, [BAND], class_count, given)
+@lru_cache(maxsize=2)
+def _read(inputs, sample, image_set):
+    scene, truth = inputs.scene(sample.image), sample.read_truth(Classes.numbered(image_set.classes))
+    return scene, truth, Scorer(truth, [BAND], image_set.classes, scene.scores.best_labels())
+
+
+@cache
+def _read_crop(inputs, sample, image_set):
+    """The box around all that is marked or, if that is too large, its part around a point of the outline."""
+    scene, truth = inputs.scene(sample.image), sample.read_truth(Classes.numbered(image_set.classes))
+    marked = (truth > 0) | (scene.scores.best_labels() > 0)
+    (box,) = find_objects(np.uint8(marked if marked.any() else ~marked))
+    outline = np.argwhere(np.diff(truth, axis=1))
+    point = np.random.default_rng(0).choice(outline) if len(outline) else (0, 0)
+    window = []
+    for part, middle, size in zip(box, point, truth.shape, strict=True):
+        low, high = max(part.start - _MARGIN, 0), min(part.stop + _MARGIN, size)
+        start = max(low, min(middle - image_set.crop // 2, high - image_set.crop))
+        window.append(slice(int(start), int(min(start + image_set.crop, high))))
+    truth = truth[tuple(window)]
+    return scene.window(tuple(window)), truth, Scorer(truth, [BAND], image_set.classes)
 
 
 def _write_exact(sample, class_count, path):

@@ -18,53 +18,52 @@ _CRF_GRID = (
     (80, 13, 10, 3, 1),
     (50, 5, 5, 1, 2),
     (5, 13, 6, 1, 2),
-    (10, 13, 5, 1, 1),
     (20, 4, 3, 1, 1),
     (5, 8, 3, 1, 1),
     (3, 8, 1, 0.25, 1),
 )
-_FILTER_GRID = tuple(itertools.product((4, 8, 16), (1e-5, 1e-4, 1e-3)))
-_STEP = 2
+_FILTER_GRID = tuple(itertools.product((2, 4, 8, 16), (1e-5, 1e-4, 1e-3)))
+_STEP, _FINALISTS = 2, 2
 _LEAST_GAIN = 1e-4  # of band accuracy
 
 
 def choose_settings(cases, limit=None):
-    """Each grid is tried on every other one of a case's searched images."""
-    halves = {case: case.searched(limit)[::2] for case in cases}
-
-    def over(grid, method, case):
-        return [_band(case, halves[case], method(setting)) for setting in grid]
-
-    crf, filtered, tuned = [], [], {}
-    for case in cases:
-        crf.append(over(_CRF_GRID, dense_crf_method, case))
-        filtered.append(over(_FILTER_GRID, guided_filter_method, case))
-        tuned[str(case)] = _climb(
-            case, halves[case], case.searched(limit), list(_CRF_GRID[np.argmax(crf[-1])])
-        )
-    return {
-        "version": 1,
-        "guided-filter": list(_FILTER_GRID[np.mean(filtered, axis=0).argmax()]),
-        "dense-crf": list(_CRF_GRID[np.mean(crf, axis=0).argmax()]),
-        "tuned-crf": tuned,
+    """The best of a grid, and for the dense CRF a climb from there: first for all cases, then for each."""
+    whole = {case: case.searched(limit) for case in cases}
+    halves = {case: samples[::2] for case, samples in whole.items()}
+    filtered = max(_FILTER_GRID, key=lambda setting: _band(halves, guided_filter_method(setting)))
+    tried = list(_CRF_GRID)
+    single = _climb("all cases", tried, halves)
+    tuned = {
+        str(case): _climb(case, tried.copy(), {case: halves[case]}, {case: whole[case]}) for case in cases
     }
+    return {"version": 1, "guided-filter": list(filtered), "dense-crf": single, "tuned-crf": tuned}
 
 
-def _band(case, samples, method):
-    return Pool([case.measure(method, sample, cropped=True).tally for sample in samples], 1).metric(
-        "accuracy"
+def _band(images, method):
+    """The mean over cases, given each one's images."""
+    pools = (
+        Pool([case.measure(method, sample, cropped=True).tally for sample in samples], 1)
+        for case, samples in images.items()
     )
+    return np.mean([pool.metric("accuracy") for pool in pools])
 
 
-def _climb(case, half, whole, best):
-    """Double or halve each number in turn while that helps. What loses on `half` is not tried on `whole`."""
+def _climb(name, tried, *stages):
+    """From the best setting `tried`, double or halve each number in turn while that helps on all `stages`.
 
-    def score(samples, setting):
-        return _band(case, samples, dense_crf_method(setting))
+    What loses on one stage's images is not run on the next. `tried` gains all that is run.
+    """
+
+    def score(images, setting):
+        return _band(images, dense_crf_method(setting))
 
     def beats(setting, other):
-        return all(score(part, setting) > score(part, other) + _LEAST_GAIN for part in (half, whole))
+        tried.append(setting)
+        return all(score(images, setting) > score(images, other) + _LEAST_GAIN for images in stages)
 
+    finalists = sorted(tried, key=lambda setting: -score(stages[0], setting))[:_FINALISTS]
+    best = list(max(finalists, key=lambda setting: score(stages[-1], setting)))
     for index in range(len(best)):
         before = best
         for factor in (_STEP, 1 / _STEP):
@@ -72,5 +71,5 @@ def _climb(case, half, whole, best):
                 best = moved
             if best is not before:
                 break
-    click.echo(f"{case}: {best} gives a band accuracy of {100 * score(whole, best):.2f} %", err=True)
+    click.echo(f"{name}: {best} gives a band accuracy of {100 * score(stages[-1], best):.2f} %", err=True)
     return best
