@@ -1,18 +1,21 @@
-"""The images, scores and clocks that the speed scripts share."""
+"""The images and scores that the speed scripts run on, all made from real data."""
 
-import time
-import tracemalloc
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import click
+import cv2
 import numpy as np
+from PIL import Image
 from scipy.ndimage import gaussian_filter
+from scipy.special import softmax
 
 from lsm_seg._base.cache import StageCache
 from lsm_seg.datasets.labelled import select_images
 from lsm_seg.datasets.msrc import data_folder
 from lsm_seg.evidence.given import given_probabilities
+from lsm_seg.io.load import read_image
 from lsm_seg.pipeline.prepare import prepare
 from lsm_seg.pipeline.sources import UnarySource
 
@@ -64,38 +67,58 @@ def untied(probabilities):
     return (dense / dense.sum(axis=-1, keepdims=True)).astype(np.float32)
 
 
-def dense_crf(case):
-    """What D times: pydensecrf's set-up and 10 iterations, from energies already in its layout."""
-    from pydensecrf.densecrf import DenseCRF2D
-
-    height, width, labels = case.probabilities.shape
-    energies = np.ascontiguousarray(-np.log(np.maximum(case.probabilities, 1e-4)).reshape(-1, labels).T)
-    image = np.array(case.image, np.uint8, order="C")
-
-    def run():
-        field = DenseCRF2D(width, height, labels)
-        field.setUnaryEnergy(energies)
-        field.addPairwiseGaussian(sxy=3, compat=3)
-        field.addPairwiseBilateral(sxy=80, srgb=13, rgbim=image, compat=10)
-        return field.inference(10)
-
-    return run
+def write_inputs(name, data, masks, folder):
+    """A folder for each image, with image.png, scores.npy at its size and perhaps layers.npy."""
+    for index, (image, scores, *layers) in enumerate(_INPUTS[name](data, masks)):
+        (own := folder / str(index)).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(own / "image.png", compress_level=1)
+        for stem, array in zip(("scores", "layers"), (scores, *layers), strict=False):
+            np.save(own / f"{stem}.npy", array)
 
 
-def seconds(work, repeats=3):
-    """The median wall time. Warm `work` up first."""
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return float(np.median(times))
+def _msrc(data, masks):
+    cases = [*load_cases(data_folder(data), "TextonBoost"), *load_cases(data_folder(data), "texton")[:4]]
+    return [case[1:] for case in cases]
 
 
-def peak_megabytes(work):
-    """The most that Python, numpy and the kernels hold at once, beyond the inputs."""
-    tracemalloc.start()
-    work()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
+def _rough(masks, name, kind, count):
+    """Evenly spread validation images, each with the file of its rough input."""
+    if masks is None:
+        raise click.ClickException("this job needs --masks, the mask benchmark's folder")
+    part = masks / name / "validation"
+    paths = sorted((part / "images").iterdir())
+    for path in paths[:: len(paths) // count][:count]:
+        yield read_image(path), next((part / "rough" / kind).glob(f"{path.stem}.*"))
+
+
+def _davis(data, masks):
+    return [(image, np.array(Image.open(file))) for image, file in _rough(masks, "davis", "osvos", 3)]
+
+
+def _scored(image, file, classes, size):
+    """Both at `size`. Beyond the file's own classes, each is a faint and noisy echo of one of those."""
+    logits, random = np.load(file).astype(np.float32), np.random.default_rng(0)
+    parents = np.arange(classes - logits.shape[2]) % logits.shape[2]
+    echoes = logits[..., parents] - random.uniform(5, 11, len(parents))
+    logits = np.dstack([logits, echoes + random.normal(size=echoes.shape)]).astype(np.float32)
+    planes = np.dstack([cv2.resize(logits[..., label], size) for label in range(classes)])
+    return cv2.resize(image, size, interpolation=cv2.INTER_CUBIC), softmax(planes, axis=2)
+
+
+def _many_classes(data, masks):
+    return [_scored(*each, 150, (480, 360)) for each in _rough(masks, "camvid", "dinov2", 2)]
+
+
+def _mosaic(name, kind, classes, size, data, masks):
+    """Four photographs, two by two, which keeps the detail that enlarging one would lose."""
+    quarters = [_scored(*each, classes, size) for each in _rough(masks, name, kind, 4)]
+    return [[np.vstack([np.hstack(each[:2]), np.hstack(each[2:])]) for each in zip(*quarters, strict=True)]]
+
+
+_INPUTS = {
+    "msrc": _msrc,
+    "davis": _davis,
+    "camvid": _many_classes,
+    "carvana-mosaic": partial(_mosaic, "carvana", "coarse", 2, (1732, 1156)),
+    "camvid-mosaic": partial(_mosaic, "camvid", "dinov2", 21, (816, 612)),
+}
