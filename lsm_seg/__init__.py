@@ -11,7 +11,7 @@ from lsm_seg._base.forks import forks_wait
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from lsm_seg._base.errors import ConvergenceWarning, InputError
+    from lsm_seg._base.errors import ConvergenceWarning, InputError, LossWarning
     from lsm_seg.core.solve import solve
     from lsm_seg.core.solvers.progress import Progress
     from lsm_seg.core.solvers.result import Result
@@ -37,6 +37,7 @@ _MODULES = {
     "Cutter": "pipeline.cutter",
     "InputError": "_base.errors",
     "Instances": "pipeline.instance_results",
+    "LossWarning": "_base.errors",
     "Potts": "core.terms.cut",
     "Power": "core.terms.concave",
     "Progress": "core.solvers.progress",
@@ -58,6 +59,7 @@ __all__ = [
     "Cutter",
     "InputError",
     "Instances",
+    "LossWarning",
     "Potts",
     "Power",
     "Progress",

@@ -106,7 +106,7 @@ def score_case(case, models, settings, part, limit):
 )
 @click.option("--settings", type=click.Path(path_type=Path), default=SETTINGS, help="The peers' settings.")
 @click.option("--tune", is_flag=True, help="First choose those on validation, and write them.")
-@click.option("--every-figure", is_flag=True, help="Also print a table for each case.")
+@click.option("--every-figure/--brief", default=True, help="Whether to print a table for each case too.")
 def benchmark(data, work, rows, extra, cases, part, limit, settings, tune, every_figure):
     cv2.setNumThreads(1)
     wanted = set(cases.split(","))

@@ -123,7 +123,7 @@ def shown(heading, value, sign=""):
 
 def difference_rows(sums, pairs):
     """For each figure and pair, the first less the second with its paired interval; KL in per cent."""
-    images = len(sums[CRF])
+    images = len(sums[SCORES])
 
     @cache
     def resampled(name, draw):
@@ -141,7 +141,9 @@ def difference_rows(sums, pairs):
         )
         return f"{middle} ({low} to {high})"
 
-    return [[heading, *(cell(pair, heading) for pair in pairs)] for heading in figures(sums[CRF].sum(axis=0))]
+    return [
+        [heading, *(cell(pair, heading) for pair in pairs)] for heading in figures(sums[SCORES].sum(axis=0))
+    ]
 
 
 def textonboost_table(data, folder, models, output):
@@ -185,7 +187,7 @@ def tuned_dense_crf(data, unary, trials, limit, output):
     show_default=True,
     help="The first is compared with the dense CRF, and the others with the first.",
 )
-@click.option("--trials", default=60, show_default=True, help="For the dense CRF: as many as our models had.")
+@click.option("--trials", default=60, show_default=True, help="For the dense CRF; 0 leaves it out.")
 @click.option(
     "--tuning-limit", type=int, help="Tune it on a seeded sample of Validation, as our models were."
 )
@@ -201,8 +203,8 @@ def compare(data, unaries, ours, trials, tuning_limit, split, limit, textonboost
     ours = {Path(model).stem: model for model in ours}
     tables = []
     for unary in unaries:
-        crf = tuned_dense_crf(data, unary, trials, tuning_limit or limit, output)
-        models = {SCORES: "unary", CRF: crf, **ours}
+        crf = {CRF: tuned_dense_crf(data, unary, trials, tuning_limit or limit, output)} if trials else {}
+        models = {SCORES: "unary", **crf, **ours}
         recipes = {name: load_recipe(model) for name, model in models.items()}
         validation, test = (
             Bench(
@@ -219,13 +221,14 @@ def compare(data, unaries, ours, trials, tuning_limit, split, limit, textonboost
         seconds = median_seconds(test, models)
 
         rows = [
-            [heading, *(shown(heading, pooled[name][heading]) for name in models)] for heading in pooled[CRF]
+            [heading, *(shown(heading, pooled[name][heading]) for name in models)]
+            for heading in pooled[SCORES]
         ]
         rows.append(["Temperature", *(f"{temperatures[name][0]:.2f}" for name in models)])
         rows.append(["Seconds", *(f"{seconds[name]:.3f}" for name in models)])
         tables.append(Table(f"`{unary}` scores, {len(test.samples)} {split} images:", ["", *models], rows))
         first, *others = ours
-        pairs = [(first, CRF), (first, SCORES), *((other, first) for other in others)]
+        pairs = [*((first, rival) for rival in (*crf, SCORES)), *((other, first) for other in others)]
         rows = difference_rows(sums, pairs)
         headings = [f"{own} against {other}" for own, other in pairs]
         tables.append(

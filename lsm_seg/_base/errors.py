@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class ConvergenceWarning(UserWarning):
     """A solver stopped before the gap reached the tolerance. The bounds it reports still hold."""
+
+
+class LossWarning(UserWarning):
+    """A class or a sizeable object of the input has lost most of its area."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from lsm_seg._base.threads import map_threads, spans
 from lsm_seg.arrays.classes import Classes
 from lsm_seg.arrays.decoded import Shape, Window, bounded
 from lsm_seg.arrays.masks import label_shares
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from lsm_seg.arrays.score_reading import ScoreReading
 
 __all__ = ["ScoreOptions", "Scores"]
+
+_BAND_VALUES = 1 << 20
 
 
 class Census(NamedTuple):
@@ -107,13 +110,15 @@ class Scores:
 
     def best_labels(self) -> np.ndarray:
         """Each pixel's likeliest class, or VOID where all are alike."""
-        dense = self.upsampled()
-        if dense.kind == "labels":
-            return dense.values
-        lowest, highest = dense.values.argmin(axis=-1), dense.values.argmax(axis=-1)
-        return np.where(lowest == highest, VOID, lowest if self.kind == "energy" else highest).astype(
-            np.int32
-        )
+        if self.kind == "labels" and self.grid == self.shape:
+            return self.values
+        labels, across = np.empty(self.shape, np.int32), tuple(map(slice, self.shape[1:]))
+
+        def fill(band: slice) -> None:
+            labels[band] = _best(self.window((band, *across)).values, lowest=self.kind == "energy")
+
+        map_threads(fill, spans(len(labels), _BAND_VALUES // (labels[0].size * len(self.classes)) + 1))
+        return labels
 
     def _interpolated(self, shape: Shape, window: Window, box: Box | None = None) -> np.ndarray:
         stretched = partial(resample, self.values, shape, window, box=box)
@@ -127,3 +132,15 @@ class Scores:
         energy = stretched(lambda costs: np.minimum(costs, self.values[~forbidden].max()))
         energy[forbidden[nearest_cells(self.grid, shape, window, box)]] = np.inf
         return energy
+
+
+def _best(values: np.ndarray, *, lowest: bool) -> np.ndarray:
+    first, last = values[..., 0], values[..., -1]
+    if values.shape[-1] == 2:  # argmax is slow along a short axis.
+        best = (last < first if lowest else last > first).view(np.int8)
+    else:
+        best = values.argmin(axis=-1) if lowest else values.argmax(axis=-1)
+    if (alike := (first == last) & (best == 0)).any():
+        alike[alike] = (values[alike] == first[alike][:, None]).all(axis=1)
+        best[alike] = VOID
+    return best

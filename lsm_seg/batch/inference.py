@@ -24,6 +24,7 @@ from lsm_seg.batch.records import Record
 from lsm_seg.core.solvers.progress import Progress
 from lsm_seg.core.solvers.result import Result, shortfall
 from lsm_seg.models import Recipe
+from lsm_seg.pipeline.changes import change_record, given_labels
 from lsm_seg.pipeline.inputs import Inputs
 from lsm_seg.pipeline.matting import cutout_picture
 from lsm_seg.pipeline.prepare import timed
@@ -90,6 +91,7 @@ class Inference:
         if "cutout" in self.outputs:
             files["cutout.png"] = cutout_picture(scene, result)
         record = result_record(scene, result, self.solving["tol"], self.min_confidence)
+        record |= change_record(scene, self.recipe, result.labels)
         if not record["warning"] and not self.inputs.unary.options.unknown:
             record["warning"] = strokes_hint(scene.scores, "--unknown ")
         record |= {
@@ -99,7 +101,7 @@ class Inference:
             "settings": {"model": self.model, **self._numbers, **self._sources(job.image)},
             "key": key,
             "outputs": self.outputs,
-            "review": [mask_finding(scene.scores.best_labels(), result)],
+            "review": [mask_finding(given_labels(scene), result)],
         }
         job.write(files, record)
         return record

@@ -117,7 +117,7 @@ def command(
             continue
         written += 1
         say(_summary(job, record, alone))
-        for warning in filter(None, (record["warning"], record.get("scores_warning"))):
+        for warning in filter(None, map(record.get, ("warning", "scores_warning", "loss_warning"))):
             say(f"Warning: {shown(job.image)}: {with_flags(warning)}", warning=True)
     if written:
         say(
@@ -140,9 +140,11 @@ def _summary(job: "Destination", record: dict[str, Any], alone: bool) -> str:
     image = f"{shown(job.image)}{' (turned upright by its EXIF tag)' * record['turned_upright']}"
     rules = ", ".join(record["rules"]) or "none"
     chosen = [f"{name.replace('_', ' ')} {value}" for name, value in (record.get("chosen") or {}).items()]
+    changed = f"{record['changed']:.2%} of the pixels changed"
     if not alone:
         rules += f"; chose {', '.join(chosen[:2])}" * bool(chosen)
-        return f"{image} -> {job.name}.*: from {record['scores']} (rules: {rules}), {gap}, {seconds}"
+        source = f"from {record['scores']} (rules: {rules})"
+        return f"{image} -> {job.name}.*: {source}, {changed}, {gap}, {seconds}"
     largest = sorted(record["classes"], key=lambda entry: -entry["pixels"])[:6]
     shares = [f"{entry['name']} ({entry['pixels'] / pixels:.1%})" for entry in largest if entry["pixels"]]
     bound = "" if record["upper_bound"] is None else f"upper bound {record['upper_bound']:.1f}, "
@@ -153,7 +155,7 @@ def _summary(job: "Destination", record: dict[str, Any], alone: bool) -> str:
         [
             f"{image}: {size}, from {record['scores']}",
             f"  rules  {rules}",
-            f"  found  {', '.join(shares)}",
+            f"  found  {', '.join(shares)}; {changed}",
             *[f"  chose  {', '.join(chosen)}"] * bool(chosen),
             f"  model  {method}: {bound}{gap}, {record['iterations']} iterations",
             f"  time   {seconds}: "

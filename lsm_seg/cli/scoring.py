@@ -101,8 +101,8 @@ def plan_files(
     return plan_summary(output, name, files, images[0].parent, images, force, read)
 
 
-def guard_memory(dataset: "Dataset", works: Iterable["Work"], limit: float) -> None:
-    """Stop if an image is too large, since a score without it would be of other data."""
+def guard_memory(dataset: "Dataset", works: Iterable["Work"], limit: float) -> float:
+    """The most that an image needs. Stop if it is too much: a score without it would be of other data."""
     from lsm_seg.batch.memory import TooLargeError
 
     needs = []
@@ -114,6 +114,7 @@ def guard_memory(dataset: "Dataset", works: Iterable["Work"], limit: float) -> N
         except (InputError, OSError):
             continue  # Reported when the image is read.
     share_memory(needs, limit)
+    return max(needs, default=0)
 
 
 def write_report(

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from lsm_seg.pipeline.inputs import Inputs
 
 _USUAL_TRIALS, _USUAL_SECONDS = 60, 240
-_KEPT_SHARE = 0.4  # of the memory
+_KEPT_SHARE = 0.5  # of the memory that solving leaves
 
 
 @click.command()
@@ -86,7 +86,8 @@ def command(
       lsm-seg tune --unary texton --unary dinov2 --objective accuracy@5 --objective kl
     """
     began = time.monotonic()
-    from lsm_seg.batch.memory import Work, default_limit
+    from lsm_seg._base.threads import thread_count
+    from lsm_seg.batch.memory import Work
     from lsm_seg.evaluation.bench import Bench
     from lsm_seg.evaluation.objective import Objective
     from lsm_seg.fitting import tuning
@@ -104,10 +105,11 @@ def command(
     widths = [objective.width for objective in objectives if objective.width is not None]
     for each in inputs:
         batches.announce_unary(each.unary, len(dataset.samples))
-    scoring.guard_memory(dataset, [Work(each, [start], solving) for each in inputs], max_memory)
+    need = scoring.guard_memory(dataset, [Work(each, [start], solving) for each in inputs], max_memory)
     destination = scoring.plan_files(output, "tuning", ["tuned.yaml", "tuning.json"], dataset, inputs, force)
     # Judging evidence is most of such a model's work, and trials can share it.
-    room = _KEPT_SHARE * default_limit() / len(inputs) if start.evidence != "given" else 0
+    spare = max(max_memory - need * thread_count(), 0)
+    room = _KEPT_SHARE * spare / len(inputs) if start.evidence != "given" else 0
     settings: dict[str, Any] = {
         "widths": widths,
         "solving": solving,

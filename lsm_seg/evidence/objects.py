@@ -24,7 +24,7 @@ def keep_objects(given: Shares, shares: np.ndarray) -> np.ndarray:
         inside = given.labels == label
         box = _bounds(inside)
         inside = inside[box]
-        objects = _connected(inside)[inside]
+        objects = connected_parts(inside)[inside]
         areas = np.bincount(objects)
         sure = (
             np.bincount(
@@ -48,7 +48,7 @@ def _bounds(inside: np.ndarray) -> tuple[slice, ...]:
     return tuple(slice(along[0], along[-1] + 1) for along in used)
 
 
-def _connected(inside: np.ndarray) -> np.ndarray:
+def connected_parts(inside: np.ndarray) -> np.ndarray:
     if inside.ndim == 2:
         return cv2.connectedComponents(np.ascontiguousarray(inside).view(np.uint8))[1]
     from scipy.ndimage import label

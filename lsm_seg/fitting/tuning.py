@@ -19,6 +19,7 @@ from lsm_seg.evaluation.objective import Objective, bootstrap_interval
 from lsm_seg.evaluation.summary import SUMMARY_FORMAT, Summary, describe_data
 from lsm_seg.models import Recipe
 from lsm_seg.models.layers import Range
+from lsm_seg.pipeline.recipes import recipe_key
 
 _RANDOM_TRIALS = 8
 # With fewer images than this, a third of them is too few to judge a trial by.
@@ -187,7 +188,8 @@ def _harmless(
 ) -> tuple[str, Recipe]:
     """The first of `best`, the start and the scores that is worse than those last two in no objective.
 
-    There may be none, where those two each win in one. Then the first objective decides.
+    There may be none, where those two each win in one. Then it is worse than neither in the first objective,
+    and as good in the others as that allows.
     """
 
     def losses(recipe: Recipe) -> np.ndarray:
@@ -201,11 +203,17 @@ def _harmless(
     rivals = [("start", start), ("scores", scores_alone(start))]
     bar = np.min([losses(recipe) for _, recipe in rivals], axis=0)
     # What the fitted images rank below the start is no candidate.
-    candidates = [("tuned", recipe) for recipe in itertools.takewhile(start.__ne__, best)] + rivals
+    better = itertools.takewhile(lambda recipe: recipe_key(recipe) != recipe_key(start), best)
+    candidates = [("tuned", recipe) for recipe in better] + rivals
     for name, recipe in candidates:
         if (losses(recipe) <= bar).all():
             return name, recipe
-    return min(candidates, key=lambda candidate: losses(candidate[1]).mean(axis=1).tolist())
+
+    def excess(candidate: tuple[str, Recipe]) -> tuple[float, float]:
+        shares = np.maximum(losses(candidate[1]) - bar, 0) / np.maximum(bar, 1e-6)
+        return shares[0].sum(), shares.sum()
+
+    return min(candidates, key=excess)
 
 
 def summarise_tuning(

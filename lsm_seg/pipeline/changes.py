@@ -1,15 +1,17 @@
 """What a result made of its input: how much changed, and which classes or objects have mostly gone."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-import cv2
 import numpy as np
 
+from lsm_seg._base.threads import map_threads
+from lsm_seg.arrays.classes import Classes
 from lsm_seg.arrays.scores import Scores
 from lsm_seg.arrays.void import VOID
-from lsm_seg.evidence.given import given_probabilities
+from lsm_seg.evidence.given import given_energy, given_probabilities
+from lsm_seg.evidence.objects import connected_parts
 from lsm_seg.models import Recipe
 from lsm_seg.pipeline.scene import Scene
 
@@ -17,6 +19,7 @@ from lsm_seg.pipeline.scene import Scene
 _SPECK, _SURE = 12, 0.6  # pixels; mean probability
 _SIZEABLE_PIXELS, _SIZEABLE_SHARE = 100, 1e-3
 _SAMPLE, _MOST_KEPT, _MOST_NAMED = 500, 20, 3
+_MANY_CLASSES, _NEAR_WINNING = 16, 5  # nats
 
 
 @dataclass(frozen=True)
@@ -28,10 +31,17 @@ class Loss:
     kept: int
     at: tuple[int, ...] | None = None
 
+    def __str__(self) -> str:
+        owner = f"class {self.name}"
+        if self.at:
+            axes = zip(("slice", "row", "column")[-len(self.at) :], self.at, strict=True)
+            owner = f"an object of {owner} at {', '.join(f'{axis} {place}' for axis, place in axes)}"
+        return f"{owner} kept {self.kept:,} of its {self.pixels:,} pixels"
+
 
 def given_labels(scene: Scene) -> np.ndarray:
     """Each pixel's likeliest class in the input, or VOID where it favours none."""
-    return scene.derived("given labels", scene.scores.best_labels)
+    return scene.derived("given labels", lambda: _best_of_contenders(scene.scores))
 
 
 def changed_pixels(scene: Scene, labels: np.ndarray) -> np.ndarray:
@@ -45,31 +55,50 @@ def find_losses(scene: Scene, labels: np.ndarray) -> list[Loss]:
     given = given_labels(scene)
     changed = np.flatnonzero(changed_pixels(scene, labels))
     before, after = given.ravel()[changed], labels.ravel()[changed]
-    losses: list[Loss] = []
-    for label in np.flatnonzero(np.bincount(before) > _SPECK / 2):
-        losses += _losses_of(scene, label, changed[before == label], np.count_nonzero(after == label))
+
+    def of_class(label: int) -> list[Loss]:
+        return list(_losses_of(scene, label, changed[before == label], np.count_nonzero(after == label)))
+
+    shrunk = np.flatnonzero(np.bincount(before) > _SPECK / 2).tolist()
+    losses = [loss for found in map_threads(of_class, shrunk) for loss in found]
     return sorted(losses, key=lambda loss: loss.kept - loss.pixels)[:_MOST_KEPT]
 
 
-def describe_losses(losses: Sequence[Mapping[str, Any]], recipe: Recipe, *, flags: bool) -> str:
-    """What to tell a user, from each Loss's fields. The remedy is in `flags`, or else in arguments."""
+def change_record(scene: Scene, recipe: Recipe, labels: np.ndarray) -> dict[str, Any]:
+    """The part of a command's record that tells what became of the input."""
+    losses = find_losses(scene, labels)
+    return {
+        "changed": int(np.count_nonzero(changed_pixels(scene, labels))) / labels.size,
+        "lost": [asdict(loss) for loss in losses],
+        "loss_warning": describe_losses(losses, scene.scores, recipe) or None,
+    }
 
-    def worded(loss: Mapping[str, Any]) -> str:
-        owner = f"class {loss['name']}"
-        if loss["at"]:
-            axes = zip(("slice", "row", "column")[-len(loss["at"]) :], loss["at"], strict=True)
-            owner = f"an object of {owner} at {', '.join(f'{axis} {place}' for axis, place in axes)}"
-        return f"{owner} kept {loss['kept']:,} of its {loss['pixels']:,} pixels"
 
+def describe_losses(losses: Sequence[Loss], scores: Scores, recipe: Recipe) -> str:
+    """What to tell a user, or nothing."""
+    if not losses:
+        return ""
     if recipe.evidence == "given":
-        remedy = "use --model auto" if flags else 'use model="auto"'
-        remedy += ", which spares small and thin objects, or weaken this model's terms"
+        remedy = 'use `model="auto"`, which spares small and thin objects'
+    elif scores.from_mask:
+        remedy = "trust the mask with `confidence=0.99`, or just that part with a confidence for each pixel"
     else:
-        remedy = "say that the input's outlines are right with " + (
-            "`roughness: 0` in a model file" if flags else '"roughness": 0 in the model'
-        )
-    named = "; ".join(map(worded, losses[:_MOST_NAMED]))
+        remedy = "lower `beta` and `gamma`, or trust the scores' outlines with a model whose roughness is 0"
+    named = "; ".join(map(str, losses[:_MOST_NAMED]))
     return f"{named}{'; others likewise' * (len(losses) > _MOST_NAMED)}. If that is wrong, {remedy}"
+
+
+def _best_of_contenders(scores: Scores) -> np.ndarray:
+    """Of many coarse classes, only those that come near to winning in some cell are upsampled."""
+    count = len(scores.classes)
+    if count < _MANY_CLASSES or scores.from_mask or scores.kind == "labels" or scores.grid == scores.shape:
+        return scores.best_labels()
+    costs = given_energy(replace(scores, shape=scores.grid, valid=None), floor=1e-30).reshape(-1, count)
+    near = np.flatnonzero((costs - costs.min(axis=1, keepdims=True)).min(axis=0) < _NEAR_WINNING)
+    if len(near) < 2:
+        return scores.best_labels()
+    few = replace(scores, values=scores.values.take(near, axis=-1), classes=Classes.numbered(len(near)))
+    return np.append(near, VOID).astype(np.int32)[few.best_labels()]
 
 
 def _losses_of(scene: Scene, label: int, gone: np.ndarray, gained: int) -> Iterator[Loss]:
@@ -80,7 +109,7 @@ def _losses_of(scene: Scene, label: int, gone: np.ndarray, gained: int) -> Itera
     if not shrank and 2 * len(gone) <= sizeable:
         return
     parts, areas = _objects(mask)
-    part_of = parts.ravel()[gone]
+    part_of = parts[gone]
     lost = np.bincount(part_of, minlength=len(areas))
     solid = gone[areas[part_of] >= _SPECK]
     if shrank and 2 * len(solid) > len(gone) and _was_sure(scene.scores, label, solid):
@@ -95,14 +124,10 @@ def _losses_of(scene: Scene, label: int, gone: np.ndarray, gained: int) -> Itera
 
 
 def _objects(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each pixel's connected part, counted from 1, and the parts' areas. Corners connect."""
-    if mask.ndim == 2:  # OpenCV is the quicker, to import and to run.
-        _, parts, figures, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
-        return parts, figures[:, cv2.CC_STAT_AREA]
-    from scipy.ndimage import label
-
-    parts, _ = label(mask, np.ones((3, 3, 3)))
-    return parts, np.bincount(parts.ravel())
+    """Each pixel's connected part in row order, counted from 1, and the parts' areas. Corners connect."""
+    parts = connected_parts(mask).ravel()
+    starts = np.r_[0, np.flatnonzero(parts[1:] != parts[:-1]) + 1]  # Runs are far fewer than pixels.
+    return parts, np.bincount(parts[starts], np.diff(starts, append=len(parts))).astype(int)
 
 
 def _was_sure(scores: Scores, label: int, pixels: np.ndarray) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lsm_seg._base.errors import ConvergenceWarning, InputError
+from lsm_seg._base.errors import ConvergenceWarning, InputError, LossWarning
 from lsm_seg._base.forks import forks_wait
 from lsm_seg._base.messages import dimensions
 from lsm_seg._base.threads import use_threads
@@ -24,6 +24,7 @@ from lsm_seg.core.solvers.result import Result, shortfall
 from lsm_seg.core.terms.protocol import Term
 from lsm_seg.datasets.known_classes import given_classes
 from lsm_seg.models import DEFAULT_MODEL
+from lsm_seg.pipeline.changes import describe_losses, find_losses
 from lsm_seg.pipeline.instance_segmentation import refine_arrays
 from lsm_seg.pipeline.prepare import prepare
 from lsm_seg.pipeline.recipes import load_recipe
@@ -101,6 +102,7 @@ def segment(
 
     Warns:
         ConvergenceWarning: the gap did not reach `tol`.
+        LossWarning: a class or a sizeable object has lost most of its area.
         UserWarning: what could be a batch, for `segment_batch`, was taken for a volume.
     """
     overrides = {"alpha": alpha, "beta": beta, "gamma": gamma, "theta": theta, "epsilon": epsilon}
@@ -142,6 +144,8 @@ def segment(
         if warning := independence_warning(scene.scores):
             warnings.warn(warning, stacklevel=3)
         result = run(scene, recipe, terms, solver=solver, tol=tol, max_iter=max_iter)
+        if lost := describe_losses(find_losses(scene, result.labels), scene.scores, recipe):
+            warnings.warn(lost, LossWarning, stacklevel=3)
     if result.converged is False:
         warnings.warn(shortfall(result, tol), ConvergenceWarning, stacklevel=3)
     written, labels = scene.classes, result.labels

@@ -38,9 +38,10 @@ def draw_panel(scene: Scene, recipe: Recipe, result: Result) -> Image.Image:
         title = "superpixels" if len(layers) == 1 else f"superpixels, 1 of {len(layers)}"
         tiles[title] = _regions(photo, coarsest)
     tiles["input"], tiles["result"] = colours.take(given, axis=0), colours.take(labels, axis=0)
-    changed = changed_pixels(scene, result.labels)
-    title = f"changed, {np.count_nonzero(changed) / changed.size:.2%}"
-    tiles[title] = _highlighted(photo, changed[shown[:-2]])
+    if not scene.sketch:  # A cut-out has prompts, not labels to change.
+        changed = changed_pixels(scene, result.labels)
+        title = f"changed, {np.count_nonzero(changed) / changed.size:.2%}"
+        tiles[title] = _highlighted(photo, changed[shown[:-2]])
     if result.entropy is not None:
         tiles["entropy"] = entropy_levels(result.entropy[shown], len(classes))
 

@@ -95,11 +95,11 @@ def test_what_loses_on_the_held_out_images_is_not_returned(tune, run, mini):
     assert run("evaluate", *options, output="check").summary["models"]["tuned"]["all"]["miou"] == 1
 
 
-@pytest.mark.parametrize(("memory", "judgements"), [(1e9, 3), (1, 3 * 4)])
-def test_the_default_s_trials_share_evidence_if_it_fits(run, monkeypatch, memory, judgements):
+@pytest.mark.parametrize(("share", "judgements"), [(0.5, 3), (1e-9, 3 * 4)])
+def test_the_default_s_trials_share_evidence_if_it_fits(run, monkeypatch, share, judgements):
     calls, judge = [], evidence.judge
     monkeypatch.setattr(evidence, "judge", lambda *arguments: calls.append(1) or judge(*arguments))
-    monkeypatch.setattr("lsm_seg.batch.memory.default_limit", lambda: memory)
+    monkeypatch.setattr("lsm_seg.cli.tune._KEPT_SHARE", share)
     found = run("tune", "--limit", 3, "--trials", 4, "--fix", "roughness", "--holdout", 0).summary
     assert len(calls) == judgements and len(found["trials"]) == 4
 

@@ -23,4 +23,11 @@ def test_the_result_is_drawn_in_the_classes_colours_and_absent_classes_are_not()
 
 
 def test_what_a_model_lacks_is_left_out():
-    assert draw_panel(SCENE, Recipe(), Result(TRUTH)).width == 3 * 330 + 10
+    assert draw_panel(SCENE, Recipe(), Result(TRUTH)).width == 4 * 330 + 10
+
+
+def test_the_changed_pixels_are_marked_and_no_others():
+    labels = SCENE.scores.best_labels()
+    labels[10:20, 30:40] = 3
+    tile = np.asarray(draw_panel(SCENE, Recipe(), Result(labels)))[24:264:5, 1000:1320:5]
+    np.testing.assert_array_equal(tile[..., 0] != tile[..., 1], labels == 3)
