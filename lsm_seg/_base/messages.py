@@ -8,6 +8,7 @@ from lsm_seg._base.errors import InputError
 _ARGUMENTS = ("layout", "fit", "spacing", "window", "confidence", "unknown", "present", "backbone")
 _FLAGS = {
     **{name: name for name in _ARGUMENTS},
+    **{name: name for name in ("model", "beta", "gamma")},
     "kind": "unary-kind",
     "background_threshold": "background-threshold",
     "min_confidence": "min-confidence",
