@@ -1,5 +1,6 @@
 """A small array at its place in a large picture, so that an instance costs no more than its own pixels."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -89,6 +90,16 @@ def widened(window: Window, margin: int, shape: Shape) -> Window:
 def common(first: Window, second: Window) -> Window:
     """Their overlap, which is empty and never backwards where they do not meet."""
     return tuple(slice(part.start, max(part.start, part.stop)) for part in overlap(first, second))
+
+
+def meeting(windows: Sequence[Window], others: Sequence[Window]) -> Iterator[list[int]]:
+    """For each of `windows`, the positions of the `others` that share a pixel with it."""
+    corners = np.array([[(part.start, part.stop) for part in other] for other in others])
+    for window in windows:
+        met = np.ones(len(others), bool)
+        for axis, part in enumerate(window if others else ()):
+            met &= (corners[:, axis, 0] < part.stop) & (part.start < corners[:, axis, 1])
+        yield np.flatnonzero(met).tolist()
 
 
 def around(*windows: Window) -> Window:

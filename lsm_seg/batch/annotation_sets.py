@@ -18,6 +18,7 @@ from lsm_seg.io.yolo import YoloSheet
 from lsm_seg.pipeline.sources import UnarySource
 
 _KINDS = {".json": "labelme", ".txt": "yolo"}
+SUFFIXES = tuple(_KINDS)
 
 
 @dataclass(frozen=True)
@@ -50,12 +51,14 @@ def read_sheet(path: Path) -> Sheet:
 
 def find_annotations(unary: UnarySource, paths: Sequence[Path]) -> AnnotationSet | None:
     """For the images and folders `paths`; None if the source holds scores or masks."""
-    source = Path(unary.name)
-    if unary.is_model or not (unary.is_folder or source.suffix.lower() in _KINDS):
+    return None if unary.is_model else annotations_in(Path(unary.name), paths)
+
+
+def annotations_in(source: Path, paths: Sequence[Path]) -> AnnotationSet | None:
+    if source.is_dir():
+        return _in_folder(source.absolute(), find_images(paths))
+    if (kind := _KINDS.get(source.suffix.lower())) is None:
         return None
-    if unary.is_folder:
-        return _in_folder(source, find_images(paths))
-    kind = _KINDS[source.suffix.lower()]
     if kind == "labelme" and is_coco(content := read_json(source)):
         with about(source):
             return _coco_set(source, CocoFile(content, source), paths)

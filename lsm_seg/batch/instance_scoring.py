@@ -68,7 +68,9 @@ class InstanceScoring:
         }
         images, failures, jobs = {}, {}, []
         for sample in dataset.samples:
-            job = _Job(sample, _of_image(annotations[0], sample.image), _of_image(annotations[1], sample.image), {})
+            job = _Job(
+                sample, _of_image(annotations[0], sample.image), _of_image(annotations[1], sample.image), {}
+            )
             try:
                 images[sample.name] = self._key(job)
             except (InputError, OSError) as error:
@@ -110,7 +112,9 @@ class InstanceScoring:
                 start = time.thread_time()
                 found = refiner.refine(rough, range(len(rough)), self.exclusive)
                 seconds = time.thread_time() - start
-            masks = [Patch(each.mask.window, each.mask.values & scored[each.mask.window]) for each in found.pieces]
+            masks = [
+                Patch(each.mask.window, each.mask.values & scored[each.mask.window]) for each in found.pieces
+            ]
             matches = matched(masks, truth, shape, in_order=multilabel)
             packed[key] = json.dumps(
                 matches._replace(seconds=seconds, stopped_short=found.converged is False)
@@ -119,7 +123,9 @@ class InstanceScoring:
 
     def _key(self, job: _Job) -> str:
         inputs, image = self.inputs, job.sample.image
-        rough, truth = (vars(each) if isinstance(each, CocoSheet) else each for each in (job.rough, job.truth))
+        rough, truth = (
+            vars(each) if isinstance(each, CocoSheet) else each for each in (job.rough, job.truth)
+        )
         if rough is not None:  # The file or folder of all annotations is no part of one image's identity.
             inputs = replace(inputs, unary=replace(inputs.unary, name=str(image)))
         given = inputs.unary.options.confidence is not None
@@ -140,7 +146,9 @@ def _of_image(annotations: AnnotationSet | None, image: Path) -> _Annotations:
 def _marks(annotations: CocoSheet | Path | tuple[()], shape: Shape) -> list[Patch | Box]:
     if isinstance(annotations, tuple):
         return []
-    return list(marks_on(read_sheet(annotations) if isinstance(annotations, Path) else annotations, shape)[0].values())
+    return list(
+        marks_on(read_sheet(annotations) if isinstance(annotations, Path) else annotations, shape)[0].values()
+    )
 
 
 def _truth(job: _Job, shape: Shape, kind: str) -> tuple[list[Patch], np.ndarray]:
@@ -151,7 +159,9 @@ def _truth(job: _Job, shape: Shape, kind: str) -> tuple[list[Patch], np.ndarray]
     source = UnarySource(str(job.sample.truth), False, ScoreOptions(kind))
     truth, masks = source.instances(job.sample.image, shape), []
     void = _void_codes(truth, job.sample)
-    for patch, value, colour in zip(truth.patches, truth.classes.values[1:], truth.classes.colours[1:], strict=True):
+    for patch, value, colour in zip(
+        truth.patches, truth.classes.values[1:], truth.classes.colours[1:], strict=True
+    ):
         if void & {value, colour}:
             scored &= ~patch.within(whole(shape))
         else:

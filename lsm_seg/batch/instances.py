@@ -62,9 +62,8 @@ class InstanceInference(Inference):
     usual_outputs: bool = False
 
     def memory_needed(self, image: Path, classes: int | None = None) -> float:
-        classes = _JOINT_CLASSES if self.exclusive else 2
         work = Work(self.inputs, [self.recipe], self.solving)
-        return work.needs(image, self.memory_limit, classes, self._is_volume(image))
+        return memory_for_instances(work, image, self.memory_limit, self.exclusive, self._is_volume(image))
 
     def _infer(self, job: Destination) -> Record | None:
         carried = job.sheet if isinstance(job, CocoJob) else None
@@ -155,9 +154,8 @@ class InstanceInference(Inference):
         rough = replace(RoughMasks.numbered(patches, ""), stacked=False)
         files = self._files(refiner.image, rough, instances, Ground())
         if self.annotations == "coco":
-            told["revised"] = json.dumps(
-                revised
-            )  # On one line, where the record would give each number its own.
+            # As text, since the record would give each number a line of its own.
+            told["revised"] = json.dumps(revised)
         elif self.annotations == "labelme":
             files["refined.json"] = labelme_bytes(revised, job.image, job.folder)
         else:
@@ -193,6 +191,12 @@ class InstanceInference(Inference):
             )
             files["panel.png"] = draw_instance_panel(image, before, after, instances.entropy, rough.classes)
         return files
+
+
+def memory_for_instances(
+    work: Work, image: Path, limit: float, exclusive: bool, volume: bool | None
+) -> float:
+    return work.needs(image, limit, _JOINT_CLASSES if exclusive else 2, volume)
 
 
 def _id_files(instances: Instances, classes: Classes, ground: Ground) -> dict[str, Content]:

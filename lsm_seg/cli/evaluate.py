@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lsm_seg.cli import batches, options, scoring
+from lsm_seg.cli.evaluate_instances import annotated_truth, evaluated_instances
+from lsm_seg.cli.instances import exclusive_option
 
 if TYPE_CHECKING:
     from lsm_seg.datasets.labelled import Dataset
@@ -35,10 +37,11 @@ THESIS_MODELS = (
 )
 @scoring.trimap_option
 @options.output_option("out/evaluate")
-@scoring.dataset_options("test")
+@scoring.dataset_options("test", annotated=annotated_truth)
 @options.input_options
 @options.override_options
 @options.solver_options
+@exclusive_option
 @batches.force_option
 @batches.memory_option
 @options.threads_option
@@ -51,6 +54,7 @@ def command(
     inputs: "Inputs",
     overrides: dict[str, float],
     solving: dict[str, Any],
+    exclusive: bool,
     force: bool,
     max_memory: float,
     scheduler: str | None,
@@ -64,6 +68,7 @@ def command(
       lsm-seg evaluate --trimap 0,5,10,20
       lsm-seg evaluate --model thesis --unary textonboost/ --truth fine-truth/ --split all
       lsm-seg evaluate --images photos/ --truth masks/ --unary scores/ --model unary,my-model.yaml
+      lsm-seg evaluate --images photos/ --truth truth.json --unary rough.json
     """
     from lsm_seg.baselines.settings import MissingExtraError, check_baseline
     from lsm_seg.batch.memory import Work
@@ -86,6 +91,10 @@ def command(
             if name in given:
                 raise
             click.echo(f"Leaving out a row: {error}", err=True)
+    if evaluated_instances(
+        dataset, inputs, recipes, solving, exclusive, output, force, max_memory, scheduler
+    ):
+        return
     batches.announce_unary(inputs.unary, len(dataset.samples))
     scoring.guard_memory(dataset, [Work(inputs, list(recipes.values()), solving)], max_memory)
     destination = scoring.plan_files(output, "report", scoring.REPORT_FILES, dataset, [inputs], force)

@@ -62,7 +62,11 @@ def evaluated_instances(
     for image in images:
         with suppress(InputError, OSError):  # Reported when the image is read.
             volume = False if rough else inputs.unary.is_volume(image, inputs.spacing)
-            needs.append(memory_for_instances(Work(inputs, list(recipes.values()), solving), image, math.inf, exclusive, volume))
+            needs.append(
+                memory_for_instances(
+                    Work(inputs, list(recipes.values()), solving), image, math.inf, exclusive, volume
+                )
+            )
     share_memory(needs, max_memory)
     read = [*(sample.truth for sample in dataset.samples), *(rough.files.values() if rough else ())]
     destination = plan_summary(output, "report", report.FILES, folders[0], images, force, read)
@@ -75,6 +79,8 @@ def evaluated_instances(
     summary |= {"solving": solving, "exclusive": exclusive}
     click.echo(report.as_text(summary))
     destination.write(report.files(summary))
-    click.echo(f"Wrote {shown(destination.output('report.html'))}, with metrics.json and two CSV files beside it.")
+    click.echo(
+        f"Wrote {shown(destination.output('report.html'))}, with metrics.json and two CSV files beside it."
+    )
     scoring.refuse_to_end_well(failures)
     return True

@@ -10,7 +10,7 @@ import click
 from lsm_seg._base.messages import dimensions, with_flags
 from lsm_seg.cli import options
 from lsm_seg.cli.batches import Batch, images_argument, memory_option, say, shown
-from lsm_seg.cli.instances import inferred_instances, review
+from lsm_seg.cli.instances import exclusive_option, inferred_instances, review
 
 if TYPE_CHECKING:
     from lsm_seg.batch.destination import Destination
@@ -48,7 +48,7 @@ def _outputs(_context: click.Context, _option: click.Parameter, text: str) -> tu
     metavar="LIST",
     help="What to write beside the JSON record. There is also cutout, with a transparent background.",
 )
-@click.option("--exclusive", is_flag=True, help="Let instances neither overlap nor leave a seam.")
+@exclusive_option
 @click.option("--rle", is_flag=True, help="Write COCO annotations as RLE, not as polygons.")
 @click.option(
     "--force",
@@ -128,7 +128,7 @@ def command(
     if skipped:
         say(f"Skipped {skipped} already finished with the same settings; --force does them again")
     if not alone:
-        review(batch, written, skipped, force)
+        review(batch, force)
     batch.finish()
 
 

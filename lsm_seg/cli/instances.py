@@ -20,6 +20,10 @@ if TYPE_CHECKING:
 
 _MOST_WARNINGS = 5  # An image. The review lists them all.
 
+exclusive_option = click.option(
+    "--exclusive", is_flag=True, help="Let instances neither overlap nor leave a seam."
+)
+
 
 def inferred_instances(
     plain: "Inference",
@@ -102,29 +106,32 @@ def _infer(
     elif written:
         alone = len(batch.images) == 1
         say(f"Wrote {shown(job.output('*'))}" if alone else f"Wrote {written} results into {output}")
-    review(batch, written, skipped, force, strays)
+    review(batch, force, strays)
     batch.finish()
 
 
-def review(batch: Batch, written: int, skipped: int, force: bool, strays: Sequence["Row"] = ()) -> None:
+def review(batch: Batch, force: bool, strays: Sequence["Row"] = ()) -> None:
     """The page is a by-product, so a file of the user's in its place costs only a warning."""
     from lsm_seg.batch.review import REVIEW_FILES, write_review
 
-    page = batch.folder / REVIEW_FILES[0]
-    if not written and (not skipped or page.exists()):
+    page, failed = batch.folder / REVIEW_FILES[0], set(batch.failed)
+    done = [job.record_path for image, job in batch.jobs.items() if image not in failed]
+    if not done or min(_changed(batch.folder / name) for name in REVIEW_FILES) > max(map(_changed, done)):
         return
     try:
         # It is the folder's, so that batches from several places can share one.
         destination = plan_summary(
             batch.folder, "review", REVIEW_FILES, batch.folder, batch.images[:1], force, batch.inputs()
         )
-        failed = set(batch.failed)
-        done = [job.record_name for image, job in batch.jobs.items() if image not in failed]
-        write_review(destination, done, strays)
+        write_review(destination, [path.name for path in done], strays)
     except InputError as error:
         say(f"Warning: no review page was written: {one_line(error)}", warning=True)
     else:
         say(f"Wrote {shown(page)}, which shows the most doubtful first")
+
+
+def _changed(path: Path) -> int:
+    return path.stat().st_mtime_ns if path.exists() else 0
 
 
 def _planned_batch(

@@ -29,14 +29,16 @@ data_option = click.option(
 )
 
 
-def dataset_options(usual_split: str) -> Decorator:
-    """Passes `dataset`, a Dataset."""
+def dataset_options(usual_split: str, **fixed: Any) -> Decorator:
+    """Passes `dataset`, a Dataset. `fixed` are further keywords of `select_images`."""
 
     def select(ignore: Sequence[str], **choices: Any) -> Any:
         from lsm_seg.arrays.classes import parse_code
         from lsm_seg.datasets.labelled import select_images
 
-        return select_images(ignore=tuple(map(parse_code, ignore)), usual_split=usual_split, **choices)
+        return select_images(
+            ignore=tuple(map(parse_code, ignore)), usual_split=usual_split, **fixed, **choices
+        )
 
     return bundle(
         "dataset",

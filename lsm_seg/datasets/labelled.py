@@ -1,6 +1,6 @@
 """Which images are scored, and against which truth."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -82,8 +82,12 @@ def select_images(
     limit: int | None = None,
     seed: int = 0,
     usual_split: str = "test",
+    annotated: Callable[[Path, Path], dict[Path, Path] | None] | None = None,
 ) -> Dataset:
-    """MSRC-21 in `data`, or the folder `images`. Truth that covers only some images selects those."""
+    """MSRC-21 in `data`, or the folder `images`. Truth that covers only some images selects those.
+
+    Where the truth may be annotations, `annotated` gives each image's file of them, from `truth` and `images`.
+    """
     if images and (truth is None or truth in TRUTHS):
         raise InputError("--images needs --truth DIR, a folder of label maps named like the images")
     msrc = None if images else Msrc(find_msrc(data).root.absolute())
@@ -101,6 +105,8 @@ def select_images(
         truth_files = {name: msrc.truth_path(name, truth) for name in names}
         if truth == "accurate":
             truth_files = {name: path for name, path in truth_files.items() if path.exists()}
+    elif annotated and (files := annotated(Path(truth), images)):
+        truth_files = {stem(image): file for image, file in files.items() if image.parent == images.resolve()}
     elif Path(truth).is_dir():
         truth_files = truth_by_name(Path(truth), image_files)
     else:

@@ -53,15 +53,24 @@ class Ledger:
             database.executemany("REPLACE INTO tallies VALUES (?, ?, ?)", rows)
 
     def tallies(self, images: list[str], model: str) -> list[Tally]:
+        packed = self.packed(images, model)
+        with self._reporting():
+            return [_unpack(each) for each in packed]
+
+    def packed(self, images: list[str], model: str) -> list[bytes]:
         query = "SELECT tally FROM tallies WHERE image = ? AND model = ?"
         with self._open() as database:
-            return [_unpack(database.execute(query, [image, model]).fetchone()[0]) for image in images]
+            return [database.execute(query, [image, model]).fetchone()[0] for image in images]
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
+        with self._reporting(), closing(sqlite3.connect(self._path, timeout=60)) as database, database:
+            yield database
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
         try:
-            with closing(sqlite3.connect(self._path, timeout=60)) as database, database:
-                yield database
+            yield
         except sqlite3.OperationalError as error:
             raise InputError(f"cannot keep progress in {self._path}: {error}") from error
         except (sqlite3.DatabaseError, BadZipFile, zlib.error) as error:

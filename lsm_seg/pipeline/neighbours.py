@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lsm_seg.arrays.decoded import Window
-from lsm_seg.arrays.patches import Patch, around, common
+from lsm_seg.arrays.patches import Patch, around, common, meeting
 from lsm_seg.arrays.raster import Raster
 from lsm_seg.arrays.windows import extent, within
 from lsm_seg.evidence.colours import colour_bins, colour_evidence
@@ -20,10 +20,7 @@ def neighbour_groups(windows: Sequence[Window]) -> list[dict[int, int]]:
 
     Instances whose windows do not meet share a class, so a thousand cells need about a dozen.
     """
-    starts, stops = (
-        np.array([[getattr(part, end) for part in each] for each in windows]) for end in ("start", "stop")
-    )
-    groups, seen = [], set()
+    neighbours, groups, seen = list(meeting(windows, windows)), [], set()
     for first in range(len(windows)):
         if first in seen:
             continue
@@ -31,7 +28,7 @@ def neighbour_groups(windows: Sequence[Window]) -> list[dict[int, int]]:
         classes: dict[int, int] = {}
         waiting = [first]
         for member in waiting:
-            met = np.flatnonzero(((starts < stops[member]) & (starts[member] < stops)).all(axis=1)).tolist()
+            met = neighbours[member]
             classes[member] = min(set(range(1, len(met) + 2)) - {classes.get(other) for other in met})
             waiting += [other for other in met if other not in seen]
             seen.update(met)

@@ -79,6 +79,14 @@ def overall_table(summary: Summary) -> Table:
     return _ranked("All scored pixels", columns, models)
 
 
+def instance_table(summary: Summary) -> Table:
+    models = [bands["all"] for bands in summary["models"].values()]
+    headings = {"iou": "IoU", "boundary_iou": "Boundary IoU", "pq": "PQ", "f1_50": "F1 at 0.5", "f1": "F1"}
+    columns = {f"{name} %": ("miou", [each[key] for each in models]) for key, name in headings.items()}
+    columns["Seconds"] = ("seconds", [each["seconds"] for each in models])
+    return _ranked(f"Means over {models[0]['objects']} objects", columns, summary["models"])
+
+
 def trimap_table(summary: Summary, metric: str) -> Table:
     models = summary["models"]
     columns = {
@@ -185,7 +193,7 @@ def notes(summary: Summary) -> list[str]:
         for model, bands in summary["models"].items()
         if bands["all"]["stopped_short"]
     ]
-    lines += [_worse_note(summary, model) for model, worse in summary["worse"].items() if worse]
+    lines += [_worse_note(summary, model) for model, worse in summary.get("worse", {}).items() if worse]
     for model, selection in summary.get("cv", {}).get("models", {}).items():
         edges = [
             f"{key} {selection['winner'][key]:g} is the {end} tried"
