@@ -21,7 +21,7 @@ def softmin(total: np.ndarray, epsilon: float, marginals: np.ndarray | None = No
             kept[best] = 1
             return -(least := float(rows[best].sum(dtype=np.float64))), least
         sums = np.empty(len(rows), rows.dtype)
-        least = _softmin(rows, float(epsilon), kept, sums)
+        least = _softmin(rows, float(epsilon), kept, kept.ravel(), sums)
         return epsilon * float(np.log(sums).sum(dtype=np.float64)) - least, least
 
     arrays = [total] if marginals is None else [total, marginals]
@@ -61,7 +61,10 @@ def _dot(first: np.ndarray, second: np.ndarray) -> float:
 
 
 @inner_kernel
-def _softmin(total: np.ndarray, epsilon: float, marginals: np.ndarray, sums: np.ndarray) -> float:
+def _softmin(
+    total: np.ndarray, epsilon: float, marginals: np.ndarray, flat: np.ndarray, sums: np.ndarray
+) -> float:
+    """`flat` is a view of `marginals`."""
     variables, labels = total.shape
     sum_of_least = 0.0
     for variable in range(variables):
@@ -71,7 +74,7 @@ def _softmin(total: np.ndarray, epsilon: float, marginals: np.ndarray, sums: np.
         for label in range(labels):
             marginals[variable, label] = least - total[variable, label]
         sum_of_least += least
-    flat, sharpness = marginals.reshape(marginals.size), total.dtype.type(1 / epsilon)
+    sharpness = total.dtype.type(1 / epsilon)
     for index in range(flat.size):
         flat[index] = exp_of_negative(flat[index] * sharpness)
     for variable in range(variables):

@@ -15,6 +15,7 @@ from lsm_seg.core.terms.concave import Concave, Power, minority, tabulate
 from lsm_seg.core.terms.groups import Chunk, Groups
 from lsm_seg.core.terms.layouts import gather, scatter_add
 from lsm_seg.core.terms.ordering import Scratch, new_scratch
+from lsm_seg.core.terms.passes import before_first_label, scores_of
 from lsm_seg.core.terms.protocol import Part, Term
 
 
@@ -197,18 +198,18 @@ class DisjointRegions:
 
     def step(self, share: np.ndarray, total: np.ndarray, epsilon: float, slack: float = 0) -> None:
         def on(chunk: Chunk) -> None:
-            passes.step(
-                chunk.block(share),
-                total,
-                chunk.members,
-                self._masses[chunk.span],
-                chunk.starts,
-                self._charges(chunk),
-                float(epsilon),
-                float(slack),
-                chunk.buffer(2 * len(self._rows) + 2, total.dtype),
-                self._scratch(chunk),
-            )
+            with scores_of(chunk, total) as scores:
+                passes.step(
+                    scores,
+                    chunk.block(share),
+                    self._masses[chunk.span],
+                    chunk.starts,
+                    self._charges(chunk),
+                    float(epsilon),
+                    float(slack),
+                    *before_first_label(scores, float(epsilon)),
+                    self._scratch(chunk),
+                )
 
         self._groups.map(on)
 

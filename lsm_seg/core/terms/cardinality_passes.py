@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lsm_seg._base.compiled import inner_kernel
-from lsm_seg.core.terms.layouts import gather, scatter_negated
 from lsm_seg.core.terms.minority_passes import greedy_by_median, project_by_clipping
 from lsm_seg.core.terms.ordering import MOST_BINS, Scratch, count_in_bins, sort_downward, value_range
-from lsm_seg.core.terms.passes import aim, begin_labels, fill, settle
+from lsm_seg.core.terms.passes import aim, settle
 from lsm_seg.core.terms.pooling import project_by_bins, project_exactly, total_mass
 
 
@@ -35,6 +34,12 @@ _HOPE = 16.0
 def _function(charges: Charges, region: int, label: int) -> tuple[np.ndarray, float]:
     table, offsets, rows, weights, label_weights, _ = charges
     return table[offsets[region, rows[label]] :], weights[region] * label_weights[label]
+
+
+@inner_kernel
+def fill(row: np.ndarray, value: float) -> None:
+    for place in range(row.size):
+        row[place] = value
 
 
 @inner_kernel
@@ -199,24 +204,21 @@ def _project(
 
 @inner_kernel
 def step(
+    scores: np.ndarray,
     share: np.ndarray,
-    total: np.ndarray,
-    members: np.ndarray,
     masses: np.ndarray,
     starts: np.ndarray,
     charges: Charges,
     epsilon: float,
     slack: float,
-    work: np.ndarray,
+    others: np.ndarray,
+    target: np.ndarray,
     scratch: Scratch,
 ) -> None:
     """Algorithm 2's block step for each label."""
-    labels = len(share)
-    scores, later, earlier, target = work[:labels], work[labels:], work[2 * labels], work[2 * labels + 1]
-    gather(total, members, np.int64(-1), scores)
-    begin_labels(scores, epsilon, earlier, later)
+    labels, earlier = len(share), others[0]
     for label in range(labels):
-        aim(scores[label], share[label], earlier, later[label], epsilon, target)
+        aim(scores[label], share[label], earlier, others[label + 1], epsilon, target)
         for region in range(starts.size - 1):
             curve, weight = _function(charges, region, label)
             first, last = starts[region], starts[region + 1]
@@ -230,4 +232,3 @@ def step(
             if not (slack and _project(point, curve, weight, epsilon, slack, labels, projection, scratch)):
                 project_exactly(point, masses[first:last], curve, weight, projection, scratch)
         settle(scores[label], share[label], earlier, epsilon)
-    scatter_negated(scores, members, total)

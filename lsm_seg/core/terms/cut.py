@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,7 +17,7 @@ from lsm_seg.core.terms.checks import (
     as_whole_numbers,
     check_weights,
 )
-from lsm_seg.core.terms.groups import Chunk, Groups
+from lsm_seg.core.terms.paths import TreeMetric, paths_part
 from lsm_seg.core.terms.protocol import Part, Term
 
 InnerNodes = Sequence[tuple[ArrayLike, float]]
@@ -72,13 +71,13 @@ class Potts:
             raise InputError(f"edges must have the shape (E, 2), not {edges.shape}")
         edges = edges.reshape(-1, 2)
         weights = as_weights(self.weights, len(edges), "edge")
-        metric = TreeMetric.of(labels, self.inner_nodes, self.leaf_lengths)
+        metric = _metric(labels, self.inner_nodes, self.leaf_lengths)
         left = (weights > 0) & (edges[:, 0] != edges[:, 1])
         parts: list[Part] = []
         while left.any():
             edges, weights = edges[left], weights[left]
             members, along, taken = passes.take_paths(edges, weights, variables)
-            parts.append(DisjointPaths(members, along, metric))
+            parts.append(paths_part(members, along, metric))
             left = ~taken
         return parts
 
@@ -100,12 +99,10 @@ class _Grid:
                 f"weights of the shapes {[along.shape for along in arrays]} are not those of a grid of "
                 f"{variables} variables: give one array for each axis, one shorter along that axis"
             )
-        metric = TreeMetric.of(labels, self.inner_nodes, self.leaf_lengths)
+        metric = _metric(labels, self.inner_nodes, self.leaf_lengths)
         for along in arrays:
             check_weights(along, "edge")
-        return [
-            DisjointPaths.along_axis(along, axis, metric) for axis, along in enumerate(arrays) if along.size
-        ]
+        return [paths_part(*_lines(along, axis), metric) for axis, along in enumerate(arrays) if along.size]
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,7 +112,7 @@ class _Paths:
     leaf_lengths: ArrayLike
 
     def parts(self, variables: int, labels: int) -> list[Part]:
-        metric = TreeMetric.of(labels, self.inner_nodes, self.leaf_lengths)
+        metric = _metric(labels, self.inner_nodes, self.leaf_lengths)
         parts: list[Part] = []
         for index, (given, along) in enumerate(self.paths):
             name = f"set {index} of the paths"
@@ -129,94 +126,24 @@ class _Paths:
             used[members.clip(0)] = True
             if members.min() < 0 or np.count_nonzero(used) < members.size:
                 raise InputError(f"{name} has a negative variable, or one variable twice")
-            parts.append(DisjointPaths(members, np.require(weights, requirements=["C", "W", "A"]), metric))
+            parts.append(paths_part(members, np.require(weights, requirements=["C", "W", "A"]), metric))
         return parts
 
 
-@dataclass(frozen=True, eq=False)
-class TreeMetric:
-    """`lengths` of the edges above the labels, then the inner nodes. `below` marks each node's labels."""
-
-    lengths: np.ndarray
-    below: np.ndarray
-
-    @classmethod
-    def of(cls, labels: int, inner_nodes: InnerNodes = (), leaf_lengths: ArrayLike = 0.5) -> "TreeMetric":
-        below = np.zeros((len(inner_nodes), labels), bool)
-        for node, (leaves, _) in enumerate(inner_nodes):
-            below[node, as_members(leaves, labels, f"inner node {node}", "label")] = True
-        inner_lengths = as_weights([length for _, length in inner_nodes], len(below), "inner node")
-        # No path between two labels crosses the edge above all of them, or above none.
-        crossed = below.any(axis=1) & ~below.all(axis=1)
-        return cls(
-            np.concatenate([as_weights(leaf_lengths, labels, "leaf"), inner_lengths[crossed]]), below[crossed]
-        )
-
-    @cached_property
-    def _ancestry(self) -> np.ndarray:
-        return np.vstack([np.eye(self.below.shape[1], dtype=bool), self.below])
-
-    @cached_property
-    def depths(self) -> np.ndarray:
-        return self.lengths @ self._ancestry
-
-    @cached_property
-    def distances(self) -> np.ndarray:
-        one_way = (self._ancestry.T * self.lengths) @ ~self._ancestry
-        return one_way + one_way.T
+def _metric(labels: int, inner_nodes: InnerNodes = (), leaf_lengths: ArrayLike = 0.5) -> TreeMetric:
+    below = np.zeros((len(inner_nodes), labels), bool)
+    for node, (leaves, _) in enumerate(inner_nodes):
+        below[node, as_members(leaves, labels, f"inner node {node}", "label")] = True
+    inner_lengths = as_weights([length for _, length in inner_nodes], len(below), "inner node")
+    # No path between two labels crosses the edge above all of them, or above none.
+    crossed = below.any(axis=1) & ~below.all(axis=1)
+    return TreeMetric(
+        np.concatenate([as_weights(leaf_lengths, labels, "leaf"), inner_lengths[crossed]]), below[crossed]
+    )
 
 
-class DisjointPaths:
-    """Paths that share no variable, end to end: `weights[k]` joins members k and k + 1, and 0 ends a path."""
-
-    has_step = True
-
-    def __init__(self, members: np.ndarray, weights: np.ndarray, metric: TreeMetric) -> None:
-        self._weights, self._metric, self._rows = weights, metric, len(metric.lengths)
-        self._groups = Groups(members, np.concatenate([[0], np.flatnonzero(weights == 0) + 1]), self._rows)
-        self.separates = not len(metric.below) or metric.below.sum(axis=1).max() == 1
-        self.reach = 2 * float(weights.max() * metric.depths.max())
-
-    @classmethod
-    def along_axis(cls, weights: np.ndarray, axis: int, metric: TreeMetric) -> "DisjointPaths":
-        """The lines of a grid along `axis`, from the weights between neighbours on it."""
-        ended = np.concatenate([weights, np.zeros_like(weights.take([0], axis))], axis, dtype=np.float64)
-        numbers = np.arange(ended.size, dtype=np.int32).reshape(ended.shape)
-        return cls(np.moveaxis(numbers, axis, -1).ravel(), np.moveaxis(ended, axis, -1).ravel(), metric)
-
-    def _paths(self, chunk: Chunk) -> tuple[np.ndarray, ...]:
-        return chunk.members, self._weights[chunk.span], self._metric.lengths, self._metric.below
-
-    def energy(self, labels: np.ndarray) -> float:
-        along = labels[self._groups.members]
-        borders = np.flatnonzero(along[:-1] != along[1:])
-        return float(
-            (self._weights[borders] * self._metric.distances[along[borders], along[borders + 1]]).sum()
-        )
-
-    def greedy(self, marginals: np.ndarray, slack: float = 0, vertex: np.ndarray | None = None) -> float:
-        def on(chunk: Chunk) -> float:
-            block, flows = chunk.buffer(self._rows, marginals.dtype), np.zeros(len(chunk.members) + 1)
-            value = passes.greedy(marginals, *self._paths(chunk), block, flows)
-            if vertex is not None:
-                passes.add_rows(block, chunk.members, self._metric.below, vertex)
-            return float(value)
-
-        return sum(self._groups.map(on))
-
-    def first_share(self, dtype: np.dtype) -> np.ndarray:
-        return np.zeros((len(self._groups.members), self._rows), dtype)
-
-    def add_share(self, share: np.ndarray, total: np.ndarray) -> None:
-        below = self._metric.below
-        self._groups.map(
-            lambda chunk: passes.add_rows(chunk.block(share).copy(), chunk.members, below, total)
-        )
-
-    def step(self, share: np.ndarray, total: np.ndarray, epsilon: float, slack: float = 0) -> None:
-        def on(chunk: Chunk) -> None:
-            work = chunk.buffer(2 * total.shape[1] + 2, total.dtype)
-            chain_work = np.empty((4, 2 * len(chunk.members) + 2))
-            passes.step(chunk.block(share), total, *self._paths(chunk), float(epsilon), work, chain_work)
-
-        self._groups.map(on)
+def _lines(weights: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
+    """The lines of a grid along `axis` as paths, from the weights between neighbours on it."""
+    ended = np.concatenate([weights, np.zeros_like(weights.take([0], axis))], axis, dtype=np.float64)
+    numbers = np.arange(ended.size, dtype=np.int32).reshape(ended.shape)
+    return np.moveaxis(numbers, axis, -1).ravel(), np.moveaxis(ended, axis, -1).ravel()

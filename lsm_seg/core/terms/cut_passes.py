@@ -8,32 +8,52 @@ an inner node's labels.
 import numpy as np
 
 from lsm_seg._base.compiled import inner_kernel, kernel
-from lsm_seg.core.terms.layouts import gather, scatter_add, scatter_negated
-from lsm_seg.core.terms.passes import NOTHING, absorb, aim, begin_labels, fill, settle
+from lsm_seg._base.compiled.elementary import larger, smaller, soft_maximum
+from lsm_seg.core.terms.groups import Chunk
+from lsm_seg.core.terms.passes import NOTHING, aim, settle
+
+Work = tuple[np.ndarray, ...]
+
+
+def chain_work(chunk: Chunk) -> Work:
+    return tuple(np.empty((6, 2 * len(chunk.members) + 2)))
 
 
 @inner_kernel
 def project_on_chain(
-    target: np.ndarray, weights: np.ndarray, length: float, share: np.ndarray, work: np.ndarray
+    target: np.ndarray,
+    weights: np.ndarray,
+    length: float,
+    settled: float,
+    share: np.ndarray,
+    work: Work,
 ) -> None:
     """Project onto a chain's base polytope, by total-variation denoising in linear time (Johnson 2013).
 
     The derivative of the best cost so far is a rising broken line. Each edge clips it to ±weight; its
-    knots live in a double-ended queue. `work` is float64 scratch, (4, 2 × size + 2).
+    knots live in a double-ended queue. An edge carries nothing if both its targets are above `settled`, or
+    both below its negative.
     """
-    size = target.size
-    knots, slopes, offsets, limits = work[0], work[1], work[2], work[3]
-    one = np.uint64(1)
-    left, right = np.uint64(size + 1), np.uint64(size)
+    knots, slopes, offsets, lows, highs, strengths = work
+    one, size = np.uint64(1), np.uint64(target.size)
+    left, right = size + one, size
     before = 0.0
     for place in range(size):
-        weight = length * weights[place]
-        low_slope, low_offset = 1.0, weight - before - target[place]
+        own, following = target[place], target[place + np.uint64(place + one < size)]
+        idle = (smaller(own, following) > settled) | (larger(own, following) < -settled)
+        weight = 0.0 if idle else length * weights[place]
+        strengths[place] = before
+        if before == 0:
+            left, right = size + one, size
+            if weight == 0:
+                lows[place] = highs[place] = own
+                continue
+        low_slope, low_offset = 1.0, weight - before - own
         while left <= right and low_slope * knots[left] + low_offset < 0:
             low_slope += slopes[left]
             low_offset += offsets[left]
             left += one
-        high_slope, high_offset = 1.0, before - weight - target[place]
+        high_slope, high_offset = 1.0, before - weight - own
         while left <= right and high_slope * knots[right] + high_offset > 0:
             high_slope -= slopes[right]
             high_offset -= offsets[right]
@@ -43,17 +63,15 @@ def project_on_chain(
         right += one
         knots[left], slopes[left], offsets[left] = low, low_slope, low_offset
         knots[right], slopes[right], offsets[right] = high, -high_slope, -high_offset
-        limits[2 * place], limits[2 * place + 1] = low, high
-        before = weight
+        lows[place], highs[place], before = low, high, weight
     # The share is written as differences of clipped flows, so rounding cannot take it out of the polytope.
     level = flow = exact_flow = 0.0
-    for place in range(size - 1, -1, -1):
-        at = np.uint64(place)
-        level = min(max(level, limits[at + at]), limits[at + at + one])
-        exact_flow += target[at] - level
-        weight = length * weights[at - one] if place else 0.0
-        next_flow = min(max(exact_flow, -weight), weight)
-        share[at] = next_flow - flow
+    for back in range(size):
+        place = size - one - back
+        level = smaller(larger(level, lows[place]), highs[place])
+        exact_flow += target[place] - level
+        next_flow = smaller(larger(exact_flow, -strengths[place]), strengths[place])
+        share[place] = next_flow - flow
         flow = next_flow
 
 
@@ -67,87 +85,66 @@ def add_to_leaves(row: np.ndarray, factor: float, below: np.ndarray, block: np.n
 
 
 @inner_kernel
-def _gather_nodes(marginals: np.ndarray, members: np.ndarray, below: np.ndarray, block: np.ndarray) -> None:
-    labels = marginals.shape[1]
-    gather(marginals, members, np.int64(1), block)
-    for node in range(len(below)):
-        mass = block[labels + node]
-        fill(mass, 0.0)
-        for label in range(labels):
-            if below[node, label]:
-                leaf = block[label]
-                for place in range(mass.size):
-                    mass[place] += leaf[place]
+def add_opposed(row: np.ndarray, members: np.ndarray, total: np.ndarray) -> None:
+    for place in range(row.size):
+        variable = np.uint32(members[place])
+        total[variable, 0] += row[place]
+        total[variable, 1] -= row[place]
 
 
 @inner_kernel
-def add_rows(block: np.ndarray, members: np.ndarray, below: np.ndarray, total: np.ndarray) -> None:
-    """Add a share to `total`, each inner node's row to all its labels. Overwrites `block`."""
-    for node in range(len(below)):
-        add_to_leaves(block[total.shape[1] + node], 1.0, below[node], block)
-    scatter_add(block, members, total)
-
-
-@inner_kernel
-def greedy(
-    marginals: np.ndarray,
-    members: np.ndarray,
-    weights: np.ndarray,
-    lengths: np.ndarray,
-    below: np.ndarray,
-    block: np.ndarray,
-    flows: np.ndarray,
-) -> float:
-    """Write the greedy vertex to `block`, and return the Lovász extension.
+def greedy(block: np.ndarray, weights: np.ndarray, lengths: np.ndarray, flows: np.ndarray) -> float:
+    """Replace the nodes' masses in `block` by the greedy vertex, and return the Lovász extension.
 
     Each edge gives its weight to the end with more mass, and takes it from the other.
     """
-    _gather_nodes(marginals, members, below, block)
     value = 0.0
     for row in range(len(block)):
-        mass = block[row]
+        mass, length = block[row], lengths[row]
         for place in range(mass.size - 1):
-            weight = lengths[row] * weights[place]
-            flows[place + 1] = weight if mass[place] >= mass[place + 1] else -weight
-            value += weight * abs(mass[place] - mass[place + 1])
+            weight, fall = length * weights[place], mass[place] - mass[place + 1]
+            flows[place + 1] = weight if fall >= 0 else -weight
+            value += weight * abs(fall)
         for place in range(mass.size):
             mass[place] = flows[place + 1] - flows[place]
     return value
 
 
 @inner_kernel
+def aim_node(
+    scores: np.ndarray, share: np.ndarray, below: np.ndarray, epsilon: float, sides: np.ndarray
+) -> None:
+    """Take an inner node's share out of its labels' `scores`, and leave the point to project in sides[1]."""
+    add_to_leaves(share, 1.0, below, scores)
+    for place in range(share.size):
+        sides[0, place] = sides[1, place] = NOTHING
+    for label in range(len(scores)):
+        side, own = sides[np.int64(below[label])], scores[label]
+        for place in range(share.size):
+            side[place] = soft_maximum(side[place], own[place], epsilon)
+    for place in range(share.size):
+        sides[1, place] -= sides[0, place]
+
+
+@inner_kernel
 def step(
+    scores: np.ndarray,
     share: np.ndarray,
-    total: np.ndarray,
-    members: np.ndarray,
     weights: np.ndarray,
     lengths: np.ndarray,
-    below: np.ndarray,
     epsilon: float,
-    work: np.ndarray,
-    chain_work: np.ndarray,
+    settled: float,
+    others: np.ndarray,
+    target: np.ndarray,
+    work: Work,
 ) -> None:
-    """Algorithm 2's block step for each inner node, and then for each label."""
-    labels = total.shape[1]
-    scores, later, earlier, target = work[:labels], work[labels:], work[2 * labels], work[2 * labels + 1]
-    gather(total, members, np.int64(-1), scores)
-    for node in range(len(below)):
-        inside, outside, own = later[0], later[1], share[labels + node]
-        add_to_leaves(own, 1.0, below[node], scores)
-        fill(inside, NOTHING)
-        fill(outside, NOTHING)
-        for label in range(labels):
-            absorb(inside if below[node, label] else outside, scores[label], epsilon)
-        for place in range(target.size):
-            target[place] = inside[place] - outside[place]
-        project_on_chain(target, weights, lengths[labels + node], own, chain_work)
-        add_to_leaves(own, -1.0, below[node], scores)
-    begin_labels(scores, epsilon, earlier, later)
-    for label in range(labels):
-        aim(scores[label], share[label], earlier, later[label], epsilon, target)
-        project_on_chain(target, weights, lengths[label], share[label], chain_work)
-        settle(scores[label], share[label], earlier, epsilon)
-    scatter_negated(scores, members, total)
+    """Algorithm 2's block step for each label."""
+    earlier = others[0]
+    for label in range(len(scores)):
+        own_scores, own = scores[label], share[label]
+        aim(own_scores, own, earlier, others[label + 1], epsilon, target)
+        project_on_chain(target, weights, lengths[label], settled, own, work)
+        settle(own_scores, own, earlier, epsilon)
 
 
 @kernel

@@ -1,43 +1,47 @@
 """The passes that every block step shares, on a chunk laid out as (labels, members).
 
 A step on label l projects  target = share_l − s_l − ε log Σ_{j≠l} exp(−s_j / ε)  onto the base polytope.
-The sum over the other labels is the soft maximum of those `earlier` (already moved) and those `later`,
-which avoids subtracting one label from a total that it dominates.
+The sum over the other labels is the soft maximum of those earlier (already moved) and those later,
+which avoids subtracting one label from a total that it dominates. Row 0 of `others` holds that of the earlier
+labels, and row l + 1 that of the labels after l.
 """
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
 from lsm_seg._base.compiled import inner_kernel
 from lsm_seg._base.compiled.elementary import soft_maximum
+from lsm_seg.core.terms.groups import Chunk
+from lsm_seg.core.terms.layouts import gather, scatter_negated
 
 NOTHING = -1e30  # the score of no label at all
 
 
-@inner_kernel
-def fill(row: np.ndarray, value: float) -> None:
-    for place in range(row.size):
-        row[place] = value
+@contextmanager
+def scores_of(chunk: Chunk, total: np.ndarray) -> Iterator[np.ndarray]:
+    """The chunk's scores, −s, as a block. What is done to them goes back into `total`."""
+    scores = chunk.buffer(total.shape[1], total.dtype)
+    gather(total, chunk.members, -1, scores)
+    yield scores
+    scatter_negated(scores, chunk.members, total)
+
+
+def before_first_label(scores: np.ndarray, epsilon: float) -> tuple[np.ndarray, np.ndarray]:
+    """`others`, and room for a target."""
+    others = np.empty((len(scores) + 1, scores.shape[1]), scores.dtype)
+    others[0] = others[-1] = NOTHING
+    _sum_later(scores, epsilon, others)
+    return others, np.empty_like(scores[0])
 
 
 @inner_kernel
-def copy(source: np.ndarray, row: np.ndarray) -> None:
-    for place in range(row.size):
-        row[place] = source[place]
-
-
-@inner_kernel
-def absorb(maximum: np.ndarray, scores: np.ndarray, epsilon: float) -> None:
-    for place in range(maximum.size):
-        maximum[place] = soft_maximum(maximum[place], scores[place], epsilon)
-
-
-@inner_kernel
-def begin_labels(scores: np.ndarray, epsilon: float, earlier: np.ndarray, later: np.ndarray) -> None:
-    fill(earlier, NOTHING)
-    fill(later[len(scores) - 1], NOTHING)
+def _sum_later(scores: np.ndarray, epsilon: float, others: np.ndarray) -> None:
     for label in range(len(scores) - 1, 0, -1):
-        copy(later[label], later[label - 1])
-        absorb(later[label - 1], scores[label], epsilon)
+        own, after, with_own = scores[label], others[label + 1], others[label]
+        for place in range(own.size):
+            with_own[place] = soft_maximum(after[place], own[place], epsilon)
 
 
 @inner_kernel
@@ -49,7 +53,7 @@ def aim(
     epsilon: float,
     target: np.ndarray,
 ) -> None:
-    """Take one label's share out of its `scores` (−s), and find the point to project."""
+    """Take one label's share out of its `scores`, and find the point to project."""
     for place in range(scores.size):
         scores[place] += share[place]
     for place in range(scores.size):
@@ -61,4 +65,4 @@ def settle(scores: np.ndarray, share: np.ndarray, earlier: np.ndarray, epsilon: 
     """Put the new share back into the label's `scores`, and count the label among the earlier ones."""
     for place in range(scores.size):
         scores[place] -= share[place]
-    absorb(earlier, scores, epsilon)
+        earlier[place] = soft_maximum(earlier[place], scores[place], epsilon)
