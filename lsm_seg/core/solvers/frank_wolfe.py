@@ -11,12 +11,16 @@ from lsm_seg.core.solvers.progress import Goal
 from lsm_seg.core.solvers.result import Result
 from lsm_seg.core.solvers.rounding import Rounding
 
-_VERTEX_SLACK = 0.1  # of the last gap: a vertex this near the best keeps the rate (Jaggi 2013)
+# A vertex within a multiple of the last gap of the best one keeps the rate (Jaggi 2013). The slack is spent
+# by a bound on the worst case, and far less of it is lost in fact.
+_VERTEX_SLACK = 2.0
 _AVERAGE_EVERY = 10
 _SEARCH_STEPS = 8
 
 
-def frank_wolfe(problem: Problem, goal: Goal, line_search: bool = False) -> Result:
+def frank_wolfe(
+    problem: Problem, goal: Goal, line_search: bool = False, vertex_slack: float = _VERTEX_SLACK
+) -> Result:
     epsilon, wanted = problem.epsilon, goal.wanted_gap(problem)
     marginals, vertex, average = (np.zeros_like(problem.unary) for _ in range(3))
     # Any point of the polytope will do for s₀; this one already opposes the unary's own marginals.
@@ -24,26 +28,35 @@ def frank_wolfe(problem: Problem, goal: Goal, line_search: bool = False) -> Resu
     softmin(problem.unary, epsilon or 1.0, marginals)
     problem.greedy(marginals, goal.tol, total)
     upper, least = softmin(total, epsilon, marginals)
-    gap = 0.0
+    descent, next_check = 0.0, _AVERAGE_EVERY
     rounding = Rounding(problem)
     for k in range(1, goal.max_iter + 1):
         # Lines 4 and 5: the gradient is −marginals, so the best vertex is the greedy one.
-        value = problem.greedy(marginals, _VERTEX_SLACK * gap / problem.variables, vertex)
-        gap = max(value - inner_product(marginals, total), 0.0)
+        value = problem.greedy(marginals, vertex_slack * descent / problem.variables, vertex)
+        here = inner_product(marginals, total)
+        # The true gap lies between these two.
+        descent, gap = max(inner_product(marginals, vertex) - here, 0.0), value - here
         goal.report(problem, k, upper, gap, marginals)
         # The iterates zigzag about the optimum, so their average often has the smaller gap.
         blend(average, marginals, 4 / (k + 3))
         if epsilon == 0:
             rounding.offer(marginals)
-        if k == goal.max_iter or gap <= wanted or k % _AVERAGE_EVERY == 0:
-            candidates = [average, marginals] if k == goal.max_iter or gap <= wanted else [average]
+        may_end = k == goal.max_iter or descent <= wanted
+        if may_end or k >= next_check:
+            candidates = [average, marginals] if may_end else [average]
             certificate = _best_certificate(problem, goal, candidates, upper, least, k)
             # Where rounding keeps `tol` out of reach, the drift is part of what cannot be closed.
             floor = wanted + _drift(problem, k) if wanted > goal.tol * problem.variables else 0
             if k == goal.max_iter or certificate.gap <= max(wanted, floor):
                 break
+            # The average's gap falls no faster than 1 / k².
+            next_check = max(
+                k + _AVERAGE_EVERY, int(k * min(math.sqrt(certificate.gap / wanted) if wanted else 2, 2))
+            )
         # Line 6.
-        step = _search(total, vertex, epsilon, gap, k, marginals) if line_search and epsilon else 2 / (k + 2)
+        step = (
+            _search(total, vertex, epsilon, descent, k, marginals) if line_search and epsilon else 2 / (k + 2)
+        )
         blend(total, vertex, step)
         upper, least = softmin(total, epsilon, marginals)
     name = "frank-wolfe-line-search" if line_search else "frank-wolfe"

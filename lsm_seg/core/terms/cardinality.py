@@ -139,15 +139,6 @@ class DisjointRegions:
         self._groups = Groups(members, np.concatenate([[0], np.cumsum(sizes)]), len(functions))
         self._masses = np.empty(0, np.int64)
 
-    @classmethod
-    def of_layer(
-        cls, layer: np.ndarray, functions: Sequence[Concave], weights: np.ndarray, label_weights: np.ndarray
-    ) -> "DisjointRegions":
-        """From the region number of every variable (int32 from 0), with one weight for each number."""
-        (part,) = _Layer(layer, functions, weights, label_weights).parts(layer.size, len(functions))
-        assert isinstance(part, DisjointRegions)
-        return part
-
     @cached_property
     def reach(self) -> float:
         ends = np.stack([self._offsets, self._offsets + self._sizes[:, None] - 1])

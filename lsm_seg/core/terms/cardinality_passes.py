@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lsm_seg._base.compiled import inner_kernel
+from lsm_seg._base.compiled.elementary import larger, smaller
 from lsm_seg.core.terms.minority_passes import greedy_by_median, project_by_clipping
 from lsm_seg.core.terms.ordering import MOST_BINS, Scratch, count_in_bins, sort_downward, value_range
 from lsm_seg.core.terms.passes import aim, settle
@@ -93,27 +94,57 @@ def lift(
 
 
 @inner_kernel
-def _gains_by_bins(values: np.ndarray, curve: np.ndarray, slack: float, scratch: Scratch) -> float:
+def _greedy_by_quarters(
+    values: np.ndarray, curve: np.ndarray, weight: float, low: float, high: float
+) -> float:
+    """Tie the values within each quarter of their range. Unlike a histogram, this is vectorised."""
+    number, size, width = values.dtype.type, values.size, (high - low) / 4
+    top, middle, bottom = number(high - width), number(high - 2 * width), number(high - 3 * width)
+    under_top = under_middle = under_bottom = np.int32(0)
+    for place in range(size):
+        under_top = np.int32(under_top + (values[place] < top))
+        under_middle = np.int32(under_middle + (values[place] < middle))
+        under_bottom = np.int32(under_bottom + (values[place] < bottom))
+    first, first_loss = _tied_gain(curve, size, np.int64(under_top))
+    second, second_loss = _tied_gain(curve, np.int64(under_top), np.int64(under_middle))
+    third, third_loss = _tied_gain(curve, np.int64(under_middle), np.int64(under_bottom))
+    fourth, fourth_loss = _tied_gain(curve, np.int64(under_bottom), np.int64(0))
+    gains = number(weight * first), number(weight * second), number(weight * third), number(weight * fourth)
+    total = weight * width * (first_loss + second_loss + third_loss + fourth_loss)
+    for place in range(size):
+        value = values[place]
+        upper, lower = gains[1] if value < top else gains[0], gains[3] if value < bottom else gains[2]
+        values[place] = gain = lower if value < middle else upper
+        total += np.float64(gain) * value
+    return total
+
+
+@inner_kernel
+def _tied_gain(curve: np.ndarray, before: int, after: int) -> tuple[float, float]:
+    """The mean gain of a bin, from how many are left `before` and `after` it, and its loss for a width of 1.
+
+    No value is more than the width above another, and no gain is above the first.
+    """
+    if before == after:
+        return 0.0, 0.0
+    whole = curve[after] - curve[before]
+    return whole / (before - after), (before - after) * (curve[before - 1] - curve[before]) - whole
+
+
+@inner_kernel
+def _gains_by_bins(
+    values: np.ndarray, curve: np.ndarray, low: float, high: float, bins: int, scratch: Scratch
+) -> float:
     """Tie the values within bins, leaving each bin's mean gain in the scratch. Returns the worst loss."""
     counts, gains = scratch[0][1], scratch[1][0]
-    low, high = value_range(values)
-    left = values.size
-    # What one bin would lose for each entry; b bins lose at most a b-th of it, and often far less.
-    worst = (high - low) * (curve[left - 1] - curve[left] - (curve[0] - curve[left]) / left)
-    bins = int(min(max(worst, 0.0) / slack + 1, left / 2 + 1, MOST_BINS))
-    if worst > _HOPE * bins * slack:
-        return np.inf
-    width = max((high - low) / bins, 1e-30)
+    width = larger((high - low) / bins, 1e-30)
     count_in_bins(values, high, width, bins, scratch)
-    loss = 0.0
+    left, loss = values.size, 0.0
     for index in range(bins):
-        count = counts[index]
-        if count:
-            gains[index] = (curve[left - count] - curve[left]) / count
-            # No value is more than `width` above another, and no gain is above the first.
-            loss += count * (curve[left - 1] - curve[left] - gains[index])
-            left -= count
-    return loss * (high - low) / bins
+        gains[index], own_loss = _tied_gain(curve, left, left - counts[index])
+        loss += own_loss
+        left -= counts[index]
+    return loss * width
 
 
 @inner_kernel
@@ -158,8 +189,17 @@ def greedy(
             if value >= 0:
                 total += value
                 continue
-            size, value = values.size, 0.0
-            loss = _gains_by_bins(values, curve, slack / weight, scratch) if slack * weight else np.inf
+            size, loss = values.size, np.inf
+            if slack:
+                low, high = value_range(values)
+                # What one bin would lose for each entry; b bins lose at most a b-th of it, and often far less.
+                worst = weight * (high - low) * _tied_gain(curve, size, np.int64(0))[1] / size
+                if worst <= 4 * slack:
+                    total += _greedy_by_quarters(values, curve, weight, low, high)
+                    continue
+                bins = int(smaller(smaller(worst / slack + 1, size / 2 + 1), MOST_BINS))
+                if worst <= _HOPE * bins * slack:
+                    loss = _gains_by_bins(values, curve, low, high, bins, scratch)
             if loss < np.inf and loss * weight <= slack * size:
                 value = loss
                 for place in range(size):

@@ -9,6 +9,9 @@ import numpy as np
 from lsm_seg._base.compiled import inner_kernel
 from lsm_seg._base.compiled.tiles import TILE, add_tile_to_rows, tile_to_block, tile_to_rows
 
+# Members that take a tile each before the next labels do, as reading what was only just written stalls.
+_STRETCH = 16 * TILE
+
 
 def gather(source: np.ndarray, members: np.ndarray, sign: int, block: np.ndarray) -> None:
     if tiled := _tiled(members, source):
@@ -53,13 +56,14 @@ def _gather_rest(source: np.ndarray, members: np.ndarray, tiled: int, sign: int,
 @inner_kernel
 def _scatter_tiles(block: np.ndarray, members: np.ndarray, tiled: int, total: np.ndarray, add: bool) -> None:
     labels = total.shape[1]
-    for place in range(0, tiled, TILE):
+    for start in range(0, tiled, _STRETCH):
         for label in range(0, labels, TILE):
             first = min(label, labels - TILE)
-            if add:
-                add_tile_to_rows(total, members, block, place, first, label - first)
-            else:
-                tile_to_rows(total, members, block, place, first, -1)
+            for place in range(start, min(start + _STRETCH, tiled), TILE):
+                if add:
+                    add_tile_to_rows(total, members, block, place, first, label - first)
+                else:
+                    tile_to_rows(total, members, block, place, first, -1)
 
 
 @inner_kernel

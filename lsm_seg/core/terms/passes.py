@@ -39,9 +39,14 @@ def before_first_label(scores: np.ndarray, epsilon: float) -> tuple[np.ndarray, 
 @inner_kernel
 def _sum_later(scores: np.ndarray, epsilon: float, others: np.ndarray) -> None:
     for label in range(len(scores) - 1, 0, -1):
-        own, after, with_own = scores[label], others[label + 1], others[label]
-        for place in range(own.size):
-            with_own[place] = soft_maximum(after[place], own[place], epsilon)
+        _soft_maxima(others[label + 1], scores[label], epsilon, others[label])
+
+
+@inner_kernel
+def _soft_maxima(first: np.ndarray, second: np.ndarray, epsilon: float, maxima: np.ndarray) -> None:
+    """Written inside a loop over one array's rows, this would not be vectorised."""
+    for place in range(maxima.size):
+        maxima[place] = soft_maximum(first[place], second[place], epsilon)
 
 
 @inner_kernel

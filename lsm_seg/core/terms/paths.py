@@ -115,7 +115,7 @@ class DisjointPaths(_Paths):
 
 
 class TwoLabelPaths(_Paths):
-    """With two labels, one's best share is the other's negated. A share is label 0's, and one step moves both.
+    """One label's best share is the other's negated, so a share is label 0's, and one step moves both.
 
     Any tree is then one distance, which is split evenly between the labels: no labelling's energy changes.
     """
