@@ -16,6 +16,7 @@ from lsm_seg.pipeline.scene import Scene
 
 TRADEOFF_FORMAT = 1
 _PRECISION = 1e-3  # in nats a pixel: far finer than the figure shows
+_VERTEX_SLACK = 0.1  # of the gap, so that the curves are those of nearly exact vertices
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def _follow_one(unary: np.ndarray, parts: list[Part], epsilon: float, iterations
         # To the end, since a run that reaches its optimum early stays there.
         course[:, now.iteration - 1 :] = np.r_[now.gap, np.add(objectives, problem.offset)][:, None]
 
-    frank_wolfe(problem, Goal(epsilon, 0, iterations, record))
+    frank_wolfe(problem, Goal(epsilon, 0, iterations, record), vertex_slack=_VERTEX_SLACK)
     return course
 
 
