@@ -1,9 +1,7 @@
 """The concave-cardinality term: each region charges a concave function of how many of it take each label."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,12 +9,9 @@ from numpy.typing import ArrayLike
 from lsm_seg._base.errors import InputError
 from lsm_seg.core.terms import cardinality_passes as passes
 from lsm_seg.core.terms.checks import as_members, as_weights, as_whole_numbers
-from lsm_seg.core.terms.concave import Concave, Power, minority, tabulate
-from lsm_seg.core.terms.groups import Chunk, Groups
-from lsm_seg.core.terms.layouts import gather, scatter_add
-from lsm_seg.core.terms.ordering import Scratch, new_scratch
-from lsm_seg.core.terms.passes import before_first_label, scores_of
+from lsm_seg.core.terms.concave import Concave, Power
 from lsm_seg.core.terms.protocol import Part, Term
+from lsm_seg.core.terms.regions import regions_part
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +53,7 @@ class Cardinality:
         label_weights = as_weights(self.label_weights, labels, "label")
         functions = _for_each_label(self.function, labels)
         return [
-            DisjointRegions(
+            regions_part(
                 np.concatenate([regions[index] for index in chosen]),
                 np.array([len(regions[index]) for index in chosen]),
                 functions,
@@ -94,7 +89,7 @@ class _Layer:
             return []
         members = np.empty(sizes.sum(), np.int32)
         passes.order_by_region(layer, np.cumsum(sizes) - sizes, members)
-        return [DisjointRegions(members, sizes[used], functions, weights[used], label_weights)]
+        return [regions_part(members, sizes[used], functions, weights[used], label_weights)]
 
 
 def _for_each_label(function: Concave | Sequence[Concave], labels: int) -> list[Concave]:
@@ -114,128 +109,3 @@ def _disjoint_sets(regions: list[np.ndarray], variables: int) -> list[list[int]]
         free[0].append(index)
         free[1][regions[index]] = True
     return [chosen for chosen, _ in sets]
-
-
-class DisjointRegions:
-    """Regions that share no variable, so that all of them can step at once."""
-
-    has_step = separates = True
-
-    def __init__(
-        self,
-        members: np.ndarray,
-        sizes: np.ndarray,
-        functions: Sequence[Concave],
-        weights: np.ndarray,
-        label_weights: np.ndarray,
-    ) -> None:
-        """`members` lists the regions one after another."""
-        distinct = list({id(function): function for function in functions}.values())
-        self._rows = np.array([distinct.index(function) for function in functions])
-        self._minorities = np.array([function is minority for function in functions])
-        self._table, offsets = tabulate(distinct, sizes)
-        self._offsets = np.ascontiguousarray(offsets.T)
-        self._sizes, self._weights, self._label_weights = sizes, weights, label_weights
-        self._groups = Groups(members, np.concatenate([[0], np.cumsum(sizes)]), len(functions))
-        self._masses = np.empty(0, np.int64)
-
-    @cached_property
-    def reach(self) -> float:
-        ends = np.stack([self._offsets, self._offsets + self._sizes[:, None] - 1])
-        gains = np.abs(self._table[ends + 1] - self._table[ends]) * self._weights[:, None]
-        return float(gains.max() * self._label_weights.max())
-
-    def _charges(self, chunk: Chunk) -> passes.Charges:
-        return passes.Charges(
-            self._table,
-            self._offsets[chunk.groups],
-            self._rows,
-            self._weights[chunk.groups],
-            self._label_weights,
-            self._minorities,
-        )
-
-    def energy(self, labels: np.ndarray) -> float:
-        counts = np.zeros(len(self._rows), np.int64)
-        return sum(
-            passes.energy(labels, chunk.members, chunk.starts, self._charges(chunk), counts)
-            for chunk in self._groups.chunks
-        )
-
-    def greedy(self, marginals: np.ndarray, slack: float = 0, vertex: np.ndarray | None = None) -> float:
-        def on(chunk: Chunk) -> float:
-            block = chunk.buffer(len(self._rows), marginals.dtype)
-            gather(marginals, chunk.members, 1, block)
-            value = passes.greedy(
-                block,
-                self._masses[chunk.span],
-                chunk.starts,
-                self._charges(chunk),
-                slack / len(block),
-                self._scratch(chunk),
-            )
-            if vertex is not None:
-                scatter_add(block, chunk.members, vertex)
-            return float(value)
-
-        return sum(self._groups.map(on))
-
-    def first_share(self, dtype: np.dtype) -> np.ndarray:
-        share = np.empty((len(self._groups.members), len(self._rows)), dtype)
-        self._groups.map(
-            lambda chunk: passes.spread_evenly(chunk.starts, self._charges(chunk), chunk.block(share))
-        )
-        return share
-
-    def step(self, share: np.ndarray, total: np.ndarray, epsilon: float, slack: float = 0) -> None:
-        def on(chunk: Chunk) -> None:
-            with scores_of(chunk, total) as scores:
-                passes.step(
-                    scores,
-                    chunk.block(share),
-                    self._masses[chunk.span],
-                    chunk.starts,
-                    self._charges(chunk),
-                    float(epsilon),
-                    float(slack),
-                    *before_first_label(scores, float(epsilon)),
-                    self._scratch(chunk),
-                )
-
-        self._groups.map(on)
-
-    def _scratch(self, chunk: Chunk) -> Scratch:
-        return new_scratch(int(self._sizes[chunk.groups].max()))
-
-    @property
-    def firmness(self) -> float:
-        first, last, empty = (
-            self._table[self._offsets[:, 0] + left] for left in (self._sizes - 1, self._sizes, 0)
-        )
-        room = (self._sizes * (first - last) - (empty - last)) * self._weights
-        return float(room.sum() / self._sizes.sum() * self._label_weights.mean())
-
-    def partition(self, variables: int) -> np.ndarray:
-        regions = np.full(variables, len(self._sizes), np.int32)
-        regions[self._groups.members] = np.repeat(np.arange(len(self._sizes), dtype=np.int32), self._sizes)
-        return regions
-
-    def on_cells(self, regions: np.ndarray, masses: np.ndarray) -> "DisjointRegions":
-        counts = np.bincount(regions)[: len(self._sizes)]
-        members = np.argsort(regions, kind="stable")[: counts.sum()]
-        coarse = copy.copy(self)
-        coarse._groups = Groups(members, np.concatenate([[0], np.cumsum(counts)]), len(self._rows))
-        coarse._masses = masses[members]
-        return coarse
-
-    def add_share(self, share: np.ndarray, total: np.ndarray) -> None:
-        self._groups.map(lambda chunk: scatter_add(chunk.block(share), chunk.members, total))
-
-    def share_from(
-        self, coarse: np.ndarray, cells: np.ndarray, detail: np.ndarray, factor: float
-    ) -> np.ndarray:
-        share = np.empty((len(self._groups.members), len(self._rows)), coarse.dtype)
-        self._groups.map(
-            lambda chunk: passes.lift(coarse, cells, detail, factor, chunk.members, chunk.block(share))
-        )
-        return share

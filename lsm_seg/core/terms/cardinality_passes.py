@@ -1,7 +1,7 @@
 """Kernels of the concave-cardinality term, each over one chunk of regions.
 
 Region r spans starts[r]:starts[r + 1] of the chunk. For label l its function is the curve that begins at
-table[offsets[r, rows[l]]], times weights[r] × label_weights[l]. Where minorities[l], it is min(k, n − k).
+table[offsets[r, rows[l]]], times weights[r] × label_weights[l].
 """
 
 from typing import NamedTuple
@@ -10,7 +10,6 @@ import numpy as np
 
 from lsm_seg._base.compiled import inner_kernel
 from lsm_seg._base.compiled.elementary import larger, smaller
-from lsm_seg.core.terms.minority_passes import greedy_by_median, project_by_clipping
 from lsm_seg.core.terms.ordering import MOST_BINS, Scratch, count_in_bins, sort_downward, value_range
 from lsm_seg.core.terms.passes import aim, settle
 from lsm_seg.core.terms.pooling import project_by_bins, project_exactly, total_mass
@@ -22,7 +21,6 @@ class Charges(NamedTuple):
     rows: np.ndarray
     weights: np.ndarray
     label_weights: np.ndarray
-    minorities: np.ndarray
 
 
 # How freely the slack is spent on even shares and on wide bins; found by timing whole solves.
@@ -33,7 +31,7 @@ _HOPE = 16.0
 
 @inner_kernel
 def _function(charges: Charges, region: int, label: int) -> tuple[np.ndarray, float]:
-    table, offsets, rows, weights, label_weights, _ = charges
+    table, offsets, rows, weights, label_weights = charges
     return table[offsets[region, rows[label]] :], weights[region] * label_weights[label]
 
 
@@ -185,14 +183,10 @@ def greedy(
         for region in range(starts.size - 1):
             curve, weight = _function(charges, region, label)
             values = block[label, starts[region] : starts[region + 1]]
-            value = greedy_by_median(values, weight, slack) if slack and charges.minorities[label] else -1.0
-            if value >= 0:
-                total += value
-                continue
             size, loss = values.size, np.inf
             if slack:
                 low, high = value_range(values)
-                # What one bin would lose for each entry; b bins lose at most a b-th of it, and often far less.
+                # What one bin would lose an entry; b bins lose at most a b-th of it, and often far less.
                 worst = weight * (high - low) * _tied_gain(curve, size, np.int64(0))[1] / size
                 if worst <= 4 * slack:
                     total += _greedy_by_quarters(values, curve, weight, low, high)
@@ -263,12 +257,6 @@ def step(
             curve, weight = _function(charges, region, label)
             first, last = starts[region], starts[region + 1]
             point, projection = target[first:last], share[label, first:last]
-            if (
-                slack
-                and charges.minorities[label]
-                and project_by_clipping(point, weight, slack / 8, projection)
-            ):
-                continue
             if not (slack and _project(point, curve, weight, epsilon, slack, labels, projection, scratch)):
                 project_exactly(point, masses[first:last], curve, weight, projection, scratch)
         settle(scores[label], share[label], earlier, epsilon)

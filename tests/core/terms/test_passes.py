@@ -114,6 +114,31 @@ def test_chain_steps_and_greedy(style, epsilon, dtype):
     assert (vertex * marginals).sum() == pytest.approx(exact, abs=1e-4)
 
 
+@every_style
+@pytest.mark.parametrize("slack", [0, 1e-3])
+@pytest.mark.parametrize("labels", [2, 3])
+@pytest.mark.parametrize("name", ["chain", "minority"])
+def test_short_cuts_lower_the_bound_as_far_as_plain_steps(name, labels, slack, style, dtype):
+    """Two labels move at once, and edges between settled marginals are skipped."""
+    weights, total = np.random.default_rng(2).exponential(2, 39), energies(style, (40, labels), dtype)
+    term, project = (
+        lsm_seg.Potts.on_grid([weights]),
+        lambda target: slow.chain_projection(target, weights / 2),
+    )
+    if name == "minority":
+        gains = slow.gains(minority, 40)
+        term, project = (
+            lsm_seg.Cardinality([range(40)], minority),
+            lambda at: slow.region_projection(at, gains),
+        )
+    before, share, moved = stepped(term.parts(40, labels)[0], total, 1.0, slack)
+    error = ERROR[dtype] * max(np.abs(total).max() / 10, 1)
+    assert np.abs(moved - (total + share)).max() < error
+    assert all(np.abs(project(column) - column).max() < 1e-4 for column in share.T.astype(float))
+    plain = slow.upper_bound(total + slow.block_step(total, before, 1.0, project), 1.0)
+    assert slow.upper_bound(total + share.astype(float), 1.0) < plain + 40 * (slack + error)
+
+
 @pytest.mark.parametrize("labels", [1, 2, 7, 8, 9, 16, 21])
 @pytest.mark.parametrize("count", [1, 8, 29])
 def test_layouts_move_what_indexing_moves(labels, count, dtype):
