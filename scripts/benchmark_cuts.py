@@ -73,7 +73,7 @@ def prompted(sample, method, kind):
 
 
 def clicked(sample, choose=None):
-    """IoU and seconds after each click. The first is at the object's middle, and `choose` places the others."""
+    """IoU and seconds after each click. The first is at the object's middle, and `choose` places the rest."""
     found, allowed, started = np.zeros_like(sample.truth), sample.scored.copy(), time.process_time()
     cutter = Cutter(sample.image)
     preparing = time.process_time() - started

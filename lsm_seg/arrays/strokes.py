@@ -85,7 +85,8 @@ def _marks(decoded: Decoded, photograph: np.ndarray) -> np.ndarray:
     painted = np.abs(colours - ground).max(axis=-1) > _PAINTED
     if painted.mean() > 0.4:
         raise InputError(
-            "the scribbles are neither strokes on a plain or transparent ground nor this very photograph painted over"
+            "the scribbles are neither strokes on a plain or transparent ground "
+            "nor this very photograph painted over"
         )
     return _by_paint(colours, painted, lossy)
 

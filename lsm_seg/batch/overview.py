@@ -21,15 +21,22 @@ OVERVIEW_ARRAYS = _IMAGE, _GIVEN, _LABELS, _MARGINALS = tuple(
 )
 
 
-def overview_part(scene: Scene, result: Result, shape: Shape, core: Window, outer: Window) -> dict[str, np.ndarray]:
+def overview_part(
+    scene: Scene, result: Result, shape: Shape, core: Window, outer: Window
+) -> dict[str, np.ndarray]:
     """For the tile `outer` of an image of `shape`; nothing if the panel shows no pixel of its core."""
     shown = [np.ravel(along) for along in shown_pixels(shape)]
-    own = [along[inside] - part.start for along, inside, part in zip(shown, _inside(shape, core), outer, strict=True)]
+    own = [
+        along[inside] - part.start
+        for along, inside, part in zip(shown, _inside(shape, core), outer, strict=True)
+    ]
     if not all(map(len, own)):
         return {}
     index = (*(along[0] for along in own[:-2]), *np.ix_(*own[-2:]))
     labels = result.labels[index]
-    scores = replace(scene.scores, values=scene.scores.values[index], shape=labels.shape, confidence=1.0, valid=None)
+    scores = replace(
+        scene.scores, values=scene.scores.values[index], shape=labels.shape, confidence=1.0, valid=None
+    )
     part = {_IMAGE: as_rgb(scene.image.pixels[index]), _GIVEN: given_probabilities(scores), _LABELS: labels}
     return part if result.marginals is None else part | {_MARGINALS: result.marginals[index]}
 
@@ -43,7 +50,9 @@ def draw_overview(store: TileStore, classes: Classes, recipe: Recipe) -> Image.I
             if name not in small:
                 small[name] = np.zeros((len(rows), len(columns), *part.shape[2:]), part.dtype)
             small[name][np.ix_(rows, columns)] = part
-    scene = Scene(Raster(small[_IMAGE]), Scores(small[_GIVEN], "probability", small[_LABELS].shape, classes, ""), [])
+    scene = Scene(
+        Raster(small[_IMAGE]), Scores(small[_GIVEN], "probability", small[_LABELS].shape, classes, ""), []
+    )
     return draw_panel(scene, recipe, Result(small[_LABELS], small.get(_MARGINALS)))
 
 

@@ -82,7 +82,10 @@ class TileStore:
         dtype = np.dtype(first.dtype)
 
         def read(window: Window) -> np.ndarray:
-            part, (pixels, channels) = np.ones(extent(window), dtype), (window[: len(shape)], window[len(shape) :])
+            part, (pixels, channels) = (
+                np.ones(extent(window), dtype),
+                (window[: len(shape)], window[len(shape) :]),
+            )
             for core in blocks(shape, self.tiling.sides, pixels):
                 if name != "valid" or self._path(core, f"{name}.npy").exists():
                     shared = overlap(core, pixels)

@@ -25,10 +25,14 @@ from lsm_seg.pipeline.large.tiling import Tiling, plan_tiling, reach_of
 from lsm_seg.pipeline.prepare import timed
 from lsm_seg.pipeline.run import run
 
-CERTIFIED = "each tile's own problem, with its margin; the gap is the sum of theirs. Nothing bounds the whole image"
+CERTIFIED = (
+    "each tile's own problem, with its margin; the gap is the sum of theirs. Nothing bounds the whole image"
+)
 
 
-def tiling_within(limit: float, cost: Cost, spacing: Sequence[float] | None = None, reach: float = 0) -> Tiling:
+def tiling_within(
+    limit: float, cost: Cost, spacing: Sequence[float] | None = None, reach: float = 0
+) -> Tiling:
     """Raises if not even the smallest tile fits."""
     tiling = plan_tiling(cost.shape, spacing, reach, lambda shape: cost.of(shape) <= limit)
     if tiling is None:
@@ -122,9 +126,16 @@ def _merged(tiles: Sequence[Record], tiling: Tiling) -> Record:
         "size": tiling.sides,
         "margin": tiling.margins,
         "certified": CERTIFIED if certified else "nothing",
-        "largest_gap_a_pixel": max(tile["gap"] / math.prod(tile["shape"]) for tile in tiles) if certified else None,
+        "largest_gap_a_pixel": max(tile["gap"] / math.prod(tile["shape"]) for tile in tiles)
+        if certified
+        else None,
         "each": [
-            {"corner": _corner(outer), "shape": extent(outer), "upper_bound": tile["upper_bound"], "gap": tile["gap"]}
+            {
+                "corner": _corner(outer),
+                "shape": extent(outer),
+                "upper_bound": tile["upper_bound"],
+                "gap": tile["gap"],
+            }
             for outer, tile in zip(outers, tiles, strict=True)
         ],
     }

@@ -86,7 +86,7 @@ def select_images(
 ) -> Dataset:
     """MSRC-21 in `data`, or the folder `images`. Truth that covers only some images selects those.
 
-    Where the truth may be annotations, `annotated` gives each image's file of them, from `truth` and `images`.
+    Where the truth may be annotations, `annotated` finds each image's file of them.
     """
     if images and (truth is None or truth in TRUTHS):
         raise InputError("--images needs --truth DIR, a folder of label maps named like the images")

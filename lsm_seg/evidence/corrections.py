@@ -1,5 +1,6 @@
 """One class's log-odds as the image corrects them: coarse to fine, and only where they are in doubt."""
 
+import threading
 from typing import NamedTuple, Protocol
 
 import cv2
@@ -7,7 +8,6 @@ import numpy as np
 
 from lsm_seg._base.threads import map_threads
 from lsm_seg.arrays.raster import Tile
-from lsm_seg.evidence.features import sigmoid
 from lsm_seg.evidence.outlines import outline
 from lsm_seg.evidence.scales import largest_scale, shrunk, shrunk_logit
 from lsm_seg.evidence.windows import Window, cell_means, cells_with, cover, grown
@@ -15,7 +15,7 @@ from lsm_seg.evidence.windows import Window, cell_means, cells_with, cover, grow
 FULL_AFFINITY = 8.0
 _COARSER_FROM = 3.5  # pixels of roughness
 _LEFT_BY_COARSER = 1.2  # the roughness of a correction that was made at half the size
-_DOUBTFUL_SHARE = 0.06
+_UNSURE_ODDS, _UNSURE_SHARE = 2.2, 0.2  # A cell is in doubt if such a share of it is within these log-odds.
 _ON_A_GRID_FROM = 1024  # pixels along a side, from which an image may come to be tiled
 _REACH = 2.5  # how many times the roughness an outline may have to move
 
@@ -35,14 +35,14 @@ class Corrector(Protocol):
 
 
 class Corrections:
-    """The corrections of one picture's classes.
+    """The corrections of one picture's classes, which may be made side by side.
 
     Attributes:
         affinities: the least that any class has found so far.
     """
 
     def __init__(self, corrector: Corrector, picture: np.ndarray, tile: Tile | None = None) -> None:
-        self._corrector, self._pictures = corrector, [picture]
+        self._corrector, self._pictures, self._lock = corrector, [picture], threading.Lock()
         self._tile = tile or Tile(picture.shape[:-1], (0,) * (picture.ndim - 1))
         self.affinities = np.full((picture.ndim - 1, *picture.shape[:-1]), FULL_AFFINITY, np.float32)
 
@@ -51,20 +51,28 @@ class Corrections:
     ) -> np.ndarray:
         """For a tile, `area` is the class's in the whole image."""
         whole, origin = (tuple(-(-each >> level) for each in along) for along in self._tile[:2])
-        if level == len(self._pictures):
-            self._pictures.append(shrunk(self._pictures[-1], 2))
+        with self._lock:
+            if level == len(self._pictures):
+                self._pictures.append(shrunk(self._pictures[-1], 2))
         if roughness > _COARSER_FROM and largest_scale(area or np.count_nonzero(logit > 0), whole) >= 2:
-            logit, roughness = self._from_coarser(logit, roughness, level, area), _LEFT_BY_COARSER
+            # Doubt away from the outline needs no finer look than it has had.
+            logit, roughness, unsure = (
+                self._from_coarser(logit, roughness, level, area),
+                _LEFT_BY_COARSER,
+                False,
+            )
+        else:
+            unsure = cell_means((np.abs(logit) < _UNSURE_ODDS) * np.uint8(255)) > 255 * _UNSURE_SHARE
         picture, corrected = self._pictures[level], logit.copy()
 
         def correct(window: Window) -> None:
             found = self._corrector.correct(picture[window.outer], logit[window.outer], roughness)
             corrected[window.kept] = found.logit[window.inner]
             if not level:
-                for least, own in zip(self.affinities, found.affinities, strict=True):
-                    np.minimum(least[window.kept], own[window.inner], out=least[window.kept])
+                with self._lock:
+                    for least, own in zip(self.affinities, found.affinities, strict=True):
+                        np.minimum(least[window.kept], own[window.inner], out=least[window.kept])
 
-        unsure = cell_means(sigmoid(-np.abs(logit))) > _DOUBTFUL_SHARE
         doubtful = unsure | grown(cells_with(outline(logit > 0)), _REACH * roughness)
         map_threads(
             correct, cover(doubtful, logit.shape, origin if max(whole) > _ON_A_GRID_FROM >> level else None)

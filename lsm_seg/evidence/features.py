@@ -14,7 +14,10 @@ USUAL_ROUGHNESS = 1.5
 
 
 def sigmoid(logit: np.ndarray) -> np.ndarray:
-    return 0.5 + 0.5 * np.tanh(0.5 * logit)
+    share = np.tanh(0.5 * logit)
+    share += 1
+    share *= 0.5
+    return share
 
 
 def network_inputs(picture: np.ndarray, logit: np.ndarray, roughness: float | None) -> np.ndarray:

@@ -10,6 +10,7 @@ from lsm_seg.arrays.masks import label_shares, with_confidence
 from lsm_seg.arrays.scores import Scores
 
 _BLOCK_VALUES = 1 << 17
+_TINY = 1e-30  # Not quite 0, so that a pixel of zeros comes out uniform.
 
 
 def given_energy(scores: Scores, floor: float = 1e-4, temperature: float = 1) -> np.ndarray:
@@ -36,8 +37,9 @@ def given_probabilities(scores: Scores) -> np.ndarray:
     """float32 (*shape, L), with no floor."""
     if scores.kind == "energy":
         scores = replace(scores, values=-scores.values, kind="logit")
-    # Not quite 0, so that a pixel of zeros comes out uniform.
-    return np.exp(-given_energy(scores, floor=1e-30), dtype=np.float32)
+    if scores.from_mask or scores.kind == "labels":
+        return np.exp(-given_energy(scores, floor=_TINY), dtype=np.float32)
+    return _by_blocks(_softmax if scores.kind == "logit" else _normalise, scores.upsampled().values)
 
 
 def probability_energy(probabilities: np.ndarray, floor: float) -> np.ndarray:
@@ -49,14 +51,23 @@ def logit_energy(logits: np.ndarray, floor: float) -> np.ndarray:
     """The energy of the softmax, so that logits and their probabilities give one result."""
 
     def convert(block: np.ndarray, out: np.ndarray) -> None:
-        top = block.max()
-        # Each pixel's own maximum is slow to find, and needed only where exp would underflow.
-        np.subtract(block, top if top - block.min() < 80 else block.max(axis=1, keepdims=True), out=out)
-        np.exp(out, out=out)
-        out /= _sums(out)
+        _softmax(block, out)
         _negative_log(out, floor, out)
 
     return _by_blocks(convert, logits)
+
+
+def _softmax(logits: np.ndarray, out: np.ndarray) -> None:
+    top = logits.max()
+    # Each pixel's own maximum is slow to find, and needed only where exp would underflow.
+    np.subtract(logits, top if top - logits.min() < 80 else logits.max(axis=1, keepdims=True), out=out)
+    np.exp(out, out=out)
+    out /= _sums(out)
+
+
+def _normalise(probabilities: np.ndarray, out: np.ndarray) -> None:
+    np.maximum(probabilities, _TINY, out=out)
+    out /= _sums(out)
 
 
 def _negative_log(probabilities: np.ndarray, floor: float, out: np.ndarray) -> None:

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lsm_seg._base.threads import map_threads, thread_count
 from lsm_seg.arrays.raster import Raster
 from lsm_seg.arrays.scores import Scores
 from lsm_seg.evidence.corrections import Corrections, Corrector
 from lsm_seg.evidence.features import sigmoid
 from lsm_seg.evidence.objects import keep_objects
+from lsm_seg.evidence.outlines import widened
 from lsm_seg.evidence.roughness import judged_roughness
 from lsm_seg.evidence.shares import Shares
 from lsm_seg.evidence.tones import toned
@@ -16,6 +18,7 @@ from lsm_seg.evidence.trust import Trust
 
 _WORTH_CORRECTING = 0.3  # the probability that a class must reach somewhere
 _BINDING_CONFIDENCE = 0.99
+_MOST_GAIN, _IMPLIED_REACH = 6, 3  # times its highest probability within so many times the roughness
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,26 +55,10 @@ def judge(image: Raster, scores: Scores, corrector: Corrector, roughness: float 
     picture = _picture(image, given)
     roughness = judged_roughness(corrector, picture, given) if roughness is None else roughness
     likely = np.flatnonzero(given.peaks > _WORTH_CORRECTING).tolist()
-    trust, corrections = (
-        Trust.of(roughness, given.hard, len(likely)),
-        Corrections(corrector, picture, image.tile),
-    )
-    shares = np.empty((given.count, *image.shape), np.float32)
-    # Of two classes, one is all that the other is not.
-    implied = likely[0] if len(likely) == 2 and (given.count == 2 or given.hard) else None
-
-    for label in range(given.count):
-        if label not in likely:
-            shares[label] = given.plane(label)
-        elif label != implied:
-            logit = given.logit(label)
-            corrected = corrections.of(logit, trust.search, area=given.census and given.census.areas[label])
-            shares[label] = sigmoid(trust.weighed(logit, corrected))
-    if implied is None:
-        shares /= shares.sum(axis=0)
-    else:
-        np.subtract(1, shares[likely[1]], out=shares[implied])
-    sheltered = keep_objects(given, shares)
+    trust = Trust.of(roughness, given.hard, len(likely))
+    corrections = Corrections(corrector, picture, image.tile)
+    shares, several = _corrected(given, likely, trust, corrections), len(likely) > 2 and not given.hard
+    sheltered = keep_objects(given, shares, shelter=several)
     gross = trust.gross if len(likely) > 1 else 0
     for label, plane in enumerate(shares):
         plane *= 1 - trust.kept - gross
@@ -90,9 +77,40 @@ def judge(image: Raster, scores: Scores, corrector: Corrector, roughness: float 
         roughness,
         picture=picture,
         sheltered=sheltered,
-        several=len(likely) > 2 and not given.hard,
+        several=several,
         edge_strength=trust.edges,
     )
+
+
+def _corrected(given: Shares, likely: list[int], trust: Trust, corrections: Corrections) -> np.ndarray:
+    """(L, *shape) probabilities. The largest class is what the others leave, which spares a correction."""
+    shares = np.empty((given.count, *given.labels.shape), np.float32)
+    areas = given.census.areas if given.census else given.areas
+    by_area = sorted(likely, key=lambda label: -areas[label])
+    of_two = len(likely) == 2 and (given.count == 2 or given.hard)
+    implied = likely[0] if of_two else by_area[0] if len(likely) > 1 else None
+    worked = [label for label in by_area if label != implied]
+
+    def correct(label: int) -> None:
+        logit = given.logit(label)
+        corrected = corrections.of(logit, trust.search, area=areas[label])
+        shares[label] = sigmoid(trust.weighed(logit, corrected))
+
+    # Fewer classes than threads leave the threads to their windows.
+    for labels in [worked] if len(worked) >= thread_count() else [[label] for label in worked]:
+        map_threads(correct, labels)
+    for label in set(range(given.count)) - set(worked):
+        shares[label] = given.plane(label)
+    if of_two:
+        np.subtract(1, shares[worked[0]], out=shares[implied])
+        return shares
+    if implied is not None:
+        own = shares[implied]
+        # A seam between two other classes is no sign of this one.
+        most = _MOST_GAIN * widened(own, _IMPLIED_REACH * max(trust.search, 1))
+        np.clip(1 + own - shares.sum(axis=0), own / _MOST_GAIN**2, most, out=own)
+    shares /= shares.sum(axis=0)
+    return shares
 
 
 def _picture(image: Raster, given: Shares) -> np.ndarray:

@@ -21,21 +21,27 @@ _LARGEST_LUMP = 0.4
 class Lumping:
     """Attributes:
     scores: of the kept classes, and then of the lump.
-    within: (*grid, L), how the lump divides among its classes. It is 0 for the kept ones.
+    shares: (*grid, L), in proportion to which the lump divides among its classes.
+    floor: the least probability of the lump.
     """
 
     scores: Scores
     kept: np.ndarray
-    within: np.ndarray
+    shares: np.ndarray
+    floor: float
+
+    def within(self, shares: np.ndarray) -> np.ndarray:
+        """How the lump divides, for any rows of `shares`. The kept classes get 0."""
+        parts = np.maximum(shares, self.floor / (shares.shape[-1] - len(self.kept)))
+        parts[..., self.kept] = 0
+        parts /= np.einsum("...l->...", parts)[..., None]
+        return parts
 
     def divided(self, marginals: np.ndarray) -> np.ndarray:
         """Every class's marginals."""
-        shape, grid = marginals.shape[:-1], self.within.shape[:-1]
-        if grid == shape or self.within.size == self.within.shape[-1]:
-            divided = self.within * marginals[..., -1:]
-        else:
-            divided = self.within[nearest_cells(grid, shape)]
-            divided *= marginals[..., -1:]
+        shape, grid, within = marginals.shape[:-1], self.shares.shape[:-1], self.within(self.shares)
+        divided = within if grid == shape else within[nearest_cells(grid, shape)]
+        divided *= marginals[..., -1:]
         for position, label in enumerate(self.kept):
             divided[..., label] = marginals[..., position]
         return divided
@@ -45,8 +51,10 @@ class Lumping:
         classes = np.append(self.kept, 0).astype(labels.dtype)[labels]
         if not (lumped := labels == len(self.kept)).any():
             return classes, 0
-        cells = nearest_cells(self.within.shape[:-1], labels.shape)
-        rows = self.within[tuple(np.broadcast_to(along, labels.shape)[lumped] for along in cells)]
+        cells = nearest_cells(self.shares.shape[:-1], labels.shape)
+        rows = self.within(
+            self.shares[tuple(np.broadcast_to(along, labels.shape)[lumped] for along in cells)]
+        )
         classes[lumped] = rows.argmax(axis=1)
         return classes, -float(np.log(rows.max(axis=1), dtype=np.float64).sum())
 
@@ -76,7 +84,15 @@ def _of_mask(scores: Scores) -> Lumping | None:
         replace(scores, values=positions[scores.values], classes=Classes.numbered(len(kept) + 1)),
         kept,
         within,
+        0,
     )
+
+
+def _highest(rows: np.ndarray) -> np.ndarray:
+    """Of each column. numpy is slow over short rows, so many are laid end to end."""
+    whole = len(rows) // 64 * 64
+    tops = rows[:whole].reshape(-1, 64 * rows.shape[1]).max(axis=0, initial=0).reshape(64, -1)
+    return np.vstack([tops, rows[whole:]]).max(axis=0)
 
 
 def _of_scores(scores: Scores, floor: float) -> Lumping | None:
@@ -84,7 +100,7 @@ def _of_scores(scores: Scores, floor: float) -> Lumping | None:
         return None
     shares = given_probabilities(replace(scores, shape=scores.grid))
     rows = shares.reshape(-1, shares.shape[-1])
-    peaks = scores.census.peaks if scores.census else rows.max(axis=0)
+    peaks = scores.census.peaks if scores.census else _highest(rows)
     for likely in _LIKELY:
         if not 2 <= np.count_nonzero(rare := peaks < likely) < len(peaks):
             continue
@@ -97,10 +113,7 @@ def _of_scores(scores: Scores, floor: float) -> Lumping | None:
     # Logits are interpolated as logits.
     kind = "probability" if scores.kind == "probability" or scores.grid == scores.shape else "logit"
     values = values if kind == "probability" else np.log(values)
-    np.maximum(rows, floor / np.count_nonzero(rare), out=rows)
-    rows *= rare
-    rows /= np.einsum("pl->p", rows)[:, None]
     lumped = replace(
         scores, values=values, kind=kind, classes=Classes.numbered(len(kept) + 1), from_mask=False
     )
-    return Lumping(lumped, kept, shares)
+    return Lumping(lumped, kept, shares, floor)

@@ -11,34 +11,33 @@ _CHIEF = 0.1  # of its class. Lesser parts may be specks, and go if the image do
 _LEAST_KEPT = 0.5
 
 
-def keep_objects(given: Shares, shares: np.ndarray) -> np.ndarray:
+def keep_objects(given: Shares, shares: np.ndarray, shelter: bool) -> np.ndarray | None:
     """Give the chief objects that `shares` would lose their own probabilities back.
 
     Returns:
-        The pixels of those and of all small sure objects, which no region may overrule.
+        If `shelter`, the pixels of those and of all small sure objects, which no region may overrule.
     """
-    kept = likeliest(shares) == given.labels
-    sheltered = np.zeros(kept.shape, bool)
+    changed = likeliest(shares) != given.labels
+    losses = np.bincount(given.labels[changed], minlength=given.count)
+    sheltered = np.zeros(changed.shape, bool) if shelter else None
     everywhere = given.census.areas if given.census else given.areas
-    for label in np.flatnonzero(given.areas).tolist():
+    at_risk = losses > (1 - _LEAST_KEPT) * _CHIEF * everywhere
+    for label in np.flatnonzero(given.areas * (at_risk | shelter)).tolist():
         inside = given.labels == label
         box = _bounds(inside)
         inside = inside[box]
-        objects = connected_parts(inside)[inside]
-        areas = np.bincount(objects)
-        sure = (
-            np.bincount(
-                objects[given.plane(label)[box][inside] >= _SURE * given.peaks.max()], None, len(areas)
-            )
-            > 0
+        objects = connected_parts(inside)
+        areas = np.bincount(objects[inside])
+        sure_pixels = inside & (given.plane(label)[box] >= _SURE * given.peaks.max())
+        sure, gone = (
+            np.bincount(objects[each], None, len(areas)) for each in (sure_pixels, inside & changed[box])
         )
-        left = np.bincount(objects[kept[box][inside]], None, len(areas))
-        lost = sure & (areas >= _CHIEF * everywhere[label]) & (left < _LEAST_KEPT * areas)
-        sheltered[box][inside] = (lost | sure & (areas < _SMALL * everywhere.sum()))[objects]
+        lost = (sure > 0) & (areas >= _CHIEF * everywhere[label]) & (gone > (1 - _LEAST_KEPT) * areas)
+        if sheltered is not None and (kept := lost | (sure > 0) & (areas < _SMALL * everywhere.sum())).any():
+            sheltered[box] |= kept[objects]
         if lost.any():
-            inside[inside] = lost[objects]
             for other, plane in enumerate(shares):
-                np.copyto(plane[box], given.plane(other)[box], where=inside)
+                np.copyto(plane[box], given.plane(other)[box], where=lost[objects])
     return sheltered
 
 

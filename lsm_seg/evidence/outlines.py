@@ -1,5 +1,6 @@
 """How sure a mask can be: wholly deep inside and along the spine of a thin part, and hardly near its edge."""
 
+import math
 from collections.abc import Sequence
 
 import cv2
@@ -43,13 +44,15 @@ def trusted_logit(logit: np.ndarray, roughness: float, spacing: Sequence[float] 
     depths = depth(inside, spacing)
     width = 0.4 + 1.5 * roughness
     # A part that is thinner than the errors was not made by them, so it is measured by its own thickness.
-    window = np.ones((2 * int(np.ceil(width)) + 1,) * 2, np.uint8)
     inner = depths * inside
-    thickness = np.where(inside, _by_plane_maximum(inner, window), _by_plane_maximum(depths - inner, window))
+    thickness = np.where(inside, widened(inner, width), widened(depths - inner, width))
     allowed = np.minimum(_LOG_ODDS_A_WIDTH * depths / np.minimum(thickness, np.float32(width)), SURE)
     return np.clip(logit, -allowed, allowed)
 
 
-def _by_plane_maximum(values: np.ndarray, window: np.ndarray) -> np.ndarray:
-    planes = values.reshape(-1, *values.shape[-2:])
-    return np.stack([cv2.dilate(plane, window) for plane in planes]).reshape(values.shape)
+def widened(values: np.ndarray, reach: float) -> np.ndarray:
+    """The highest value within `reach` pixels along each of the last two axes."""
+    window = np.ones((2 * math.ceil(reach) + 1,) * 2, np.uint8)
+    if values.ndim == 2:
+        return cv2.dilate(values, window)
+    return np.stack([cv2.dilate(plane, window) for plane in values])

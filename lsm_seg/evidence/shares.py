@@ -7,6 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from lsm_seg._base.threads import map_threads, spans
 from lsm_seg.arrays.image_reading import filled
 from lsm_seg.arrays.scores import Census, Scores
 from lsm_seg.arrays.void import VOID
@@ -15,6 +16,7 @@ from lsm_seg.evidence.given import given_probabilities
 
 _LEAST_SHARE = float(sigmoid(np.float64(-MOST_LOGIT)))
 _MOST_SMOOTHING = 0.02
+_BLOCK_VALUES = 1 << 17
 
 
 class Shares:
@@ -33,9 +35,7 @@ class Shares:
         if self.hard:
             self.labels = _filled(scores.values)
         else:
-            given = given_probabilities(scores)
-            given = given if scores.valid is None else filled(given, ~scores.valid)
-            self._planes = np.ascontiguousarray(np.moveaxis(given, -1, 0))
+            self._planes = _planes(scores)
             if not scores.confidence_given:
                 _unsmooth(self._planes, self.census)
             self.labels = likeliest(self._planes)
@@ -76,6 +76,33 @@ def likeliest(planes: np.ndarray) -> np.ndarray:
         np.maximum(labels, (plane > best) * labels.dtype.type(label), out=labels)
         best = np.maximum(best, plane)
     return labels
+
+
+def _planes(scores: Scores) -> np.ndarray:
+    """(L, *shape) probabilities."""
+    coarse = len(scores.shape) == 2 and all(map(int.__lt__, scores.grid, scores.shape))
+    if coarse and scores.kind in ("logit", "probability") and scores.valid is None and not scores.from_mask:
+        return _enlarged(scores)
+    given = given_probabilities(scores)
+    given = given if scores.valid is None else filled(given, ~scores.valid)
+    return np.ascontiguousarray(np.moveaxis(given, -1, 0))
+
+
+def _enlarged(scores: Scores) -> np.ndarray:
+    """What `Scores.upsampled` would give, but plane by plane, which is several times as fast."""
+    cells = np.maximum(scores.values, -1e4 if scores.kind == "logit" else 1e-30, dtype=np.float32)
+    planes = np.empty((cells.shape[-1], *scores.shape), np.float32)
+    for label, plane in enumerate(planes):
+        cv2.resize(np.ascontiguousarray(cells[..., label]), scores.shape[::-1], plane)
+
+    def normalise(rows: slice) -> None:
+        block = planes[:, rows]
+        if scores.kind == "logit":
+            np.exp(np.subtract(block, block.max(axis=0), out=block), out=block)
+        block /= block.sum(axis=0)
+
+    map_threads(normalise, spans(scores.shape[0], _BLOCK_VALUES // planes[:, 0].size + 1))
+    return planes
 
 
 def _unsmooth(planes: np.ndarray, census: Census | None) -> None:

@@ -16,6 +16,7 @@ from lsm_seg.evidence import Evidence
 from lsm_seg.evidence.shares import likeliest
 
 _BLOCK_VALUES = 1 << 17
+_LENT, _MOST_LOOSENING = 0.9, 8
 
 
 def solve_screened(evidence: Evidence, terms: Sequence[Term], goal: Goal, solver: str) -> Result:
@@ -25,9 +26,9 @@ def solve_screened(evidence: Evidence, terms: Sequence[Term], goal: Goal, solver
     count, pixels = planes.shape
     # The solver needs a variable, and checks its own settings.
     doubtful = evidence.doubtful if len(evidence.doubtful) else np.zeros(1, np.intp)
-    inner = solve_quietly(
-        np.ascontiguousarray(planes[:, doubtful].T), terms, goal, solver, prefer_single=True
-    )
+    # The settled pixels leave no gap, so the others may have some of theirs.
+    inner_goal = replace(goal, tol=goal.tol * min(1 + _LENT * (pixels / len(doubtful) - 1), _MOST_LOOSENING))
+    inner = solve_quietly(planes.T[doubtful], terms, inner_goal, solver, prefer_single=True)
     assert inner.upper_bound is not None and inner.gap is not None and inner.marginals is not None
     assert inner.energy is not None and inner.energy_lower_bound is not None
 

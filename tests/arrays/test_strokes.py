@@ -35,8 +35,12 @@ def read(picture, kind="PNG"):
 def test_painted_strokes_however_they_are_saved(paints, saved):
     strokes = layer(*paints)
     painted = over(Image.fromarray(PHOTO), strokes)
-    picture = {"layer": strokes, "palette": strokes.quantize(), "photograph": painted, "jpeg": painted}.get(saved)
-    marks = read(picture or over(Image.new("RGB", (96, 72), "#806080"), strokes), "JPEG" if saved == "jpeg" else "PNG")
+    picture = {"layer": strokes, "palette": strokes.quantize(), "photograph": painted, "jpeg": painted}.get(
+        saved
+    )
+    marks = read(
+        picture or over(Image.new("RGB", (96, 72), "#806080"), strokes), "JPEG" if saved == "jpeg" else "PNG"
+    )
     assert (marks[32, 31], marks[6, 50], marks[40, 90]) == (1, 0, 0)
     assert set(np.unique(marks)) == {-1, 0, 1}
     assert (marks[np.asarray(strokes)[..., 3] == 0] == -1).all()
@@ -46,7 +50,9 @@ def test_painted_strokes_however_they_are_saved(paints, saved):
 def test_class_numbers(mode):
     marks = np.full((72, 96), 255, np.uint8)
     marks[5], marks[30, 20:40], marks[30, 70:80] = 0, 1, 2
-    np.testing.assert_array_equal(read(Image.fromarray(marks).convert(mode)), np.where(marks == 255, -1, marks.astype(int)))
+    np.testing.assert_array_equal(
+        read(Image.fromarray(marks).convert(mode)), np.where(marks == 255, -1, marks.astype(int))
+    )
 
 
 def test_what_is_no_scribble_is_refused():

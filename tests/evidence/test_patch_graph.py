@@ -9,7 +9,10 @@ from tests.cutouts import things
 def test_distances_are_dijkstras_and_the_spanning_trees():
     graph = Sketch.blank(things()[0]).witness.graph
     count = len(graph.patches.area)
-    cost, seeds = np.random.default_rng(0).uniform(0.1, 1, len(graph.first)), np.arange(count) == graph.first[700]
+    cost, seeds = (
+        np.random.default_rng(0).uniform(0.1, 1, len(graph.first)),
+        np.arange(count) == graph.first[700],
+    )
     matrix = coo_array((cost, (graph.first, graph.second)), (count, count)).tocsr()
     shortest = dijkstra(matrix, directed=False, indices=graph.first[700])
     reached = np.isfinite(shortest)

@@ -125,7 +125,9 @@ def test_the_certificate_holds_for_every_pixel_and_class_by_enumeration(seed):
     evidence, result = evidence_for(given, recipe, lumping.scores), run(given, recipe)
     assert lumping.kept.tolist() == [0, 1] and 1 < len(evidence.doubtful) < 6
 
-    unary = np.dstack([evidence.energy[..., :2], evidence.energy[..., 2:] - np.log(lumping.within[..., 2:])])
+    unary = np.dstack(
+        [evidence.energy[..., :2], evidence.energy[..., 2:] - np.log(lumping.within(lumping.shares)[..., 2:])]
+    )
     doubtful = np.isin(np.arange(6), evidence.doubtful).reshape(2, 3)
     labellings = np.array(list(itertools.product(range(5), repeat=6))).reshape(-1, 2, 3)
     energies = unary[(*np.indices((2, 3)), labellings)].sum(axis=(1, 2), dtype=float)

@@ -52,7 +52,9 @@ def test_scribbles_without_unknown_get_a_hint():
 
 def test_a_mask_changes_only_where_a_prompt_points():
     assert iou(cut_out(IMAGE, mask=TRUTH > 0).labels == 1, TRUTH > 0) > 0.97
-    assert iou(cut_out(IMAGE, points=[SQUARE], point_labels=[0], mask=TRUTH > 0).labels == 1, TRUTH == 1) > 0.93
+    assert (
+        iou(cut_out(IMAGE, points=[SQUARE], point_labels=[0], mask=TRUTH > 0).labels == 1, TRUTH == 1) > 0.93
+    )
     assert iou(cut_out(IMAGE, points=[SQUARE], mask=(TRUTH == 1) * 255).labels == 1, TRUTH > 0) > 0.93
 
 

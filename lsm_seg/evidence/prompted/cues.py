@@ -1,4 +1,4 @@
-"""What speaks for and against each patch being the object. The shipped weights mean nothing once this changes."""
+"""What speaks for and against each patch being the object. A change here needs new weights."""
 
 from typing import NamedTuple
 
@@ -42,7 +42,7 @@ class Witness:
         self._lasting += [np.log(self._mass + 0.05), np.log(self._look_alikes[0] + 0.1) / 2]
 
     def of_prompts(self, seeds: Seeds, last: np.ndarray | None) -> Cues:
-        """The cues that stay as they are while the cut is refitted. `last` is the cut that is being corrected."""
+        """The cues that stay as they are while the cut is refitted. `last` is the cut being corrected."""
         inset = self._inset(seeds.box)
         outside = seeds.outside | (inset.min(axis=1) < 0)
         cues = [*self._lasting, *self._reach(seeds.inside), *self._reach(outside)]

@@ -1,4 +1,4 @@
-"""A sketch laid on the pixels: the image places the outline, the patches keep their doubt, and prompts hold."""
+"""A sketch laid on the pixels: the image places the outline, patches keep their doubt, and prompts hold."""
 
 from dataclasses import replace
 
@@ -57,8 +57,8 @@ def _surest(logit: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
 
 
 def _pressed(sketch: Sketch, labels: list[int]) -> np.ndarray:
-    """Log-probabilities on the working pixels. A mark claims the pixels of its colour around it, since a patch
-    may straddle the outline."""
+    """Log-probabilities on the working pixels. A mark claims the pixels of its colour around it, since a
+    patch may straddle the outline."""
     prompts, patches = sketch.prompts, sketch.patches
     scores = np.array(
         [cv2.GaussianBlur(row[patches.numbers], (5, 5), 0.9) for row in sketch.log_shares(labels)]

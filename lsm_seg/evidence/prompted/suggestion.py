@@ -12,7 +12,7 @@ _CANDIDATES = 4
 
 
 def suggested(sketch: Sketch, marginals: np.ndarray, labels: list[int]) -> tuple[int, int] | None:
-    """(row, column), or None if no pixel is in doubt. A few patches are tried with their likeliest answers."""
+    """(row, column), or None if no pixel is in doubt. A few patches are tried with their likely answers."""
     patches, alike = sketch.patches, sketch.witness.graph.alike[1]
     shares = np.exp(sketch.log_shares(labels))
     unsure = 1 - marginals[sketch.view].max(axis=-1)

@@ -86,7 +86,7 @@ def train_judges(
 
 
 def _drawn_object(pictures: Sequence[Labelled], random: np.random.Generator) -> Labelled:
-    """A picture and an object in it: as labelled, or laid on another picture, where it is smaller and less plain."""
+    """A picture and an object in it: as labelled, or laid on another picture, smaller and less plain."""
     while True:
         picture, regions = (
             pictures[random.integers(len(pictures))] if random.random() > 0.06 else _shapes(random)

@@ -40,7 +40,14 @@ class LargeFile:
 
     @classmethod
     def open(
-        cls, path: Path, what: str, shape: Shape, axes: Sequence[int], copy: Path, room: float, key: str | None = None
+        cls,
+        path: Path,
+        what: str,
+        shape: Shape,
+        axes: Sequence[int],
+        copy: Path,
+        room: float,
+        key: str | None = None,
     ) -> "LargeFile":
         """`copy` is written if need be. Decoding may take `room` bytes."""
         header = look(path, what, key)
@@ -58,7 +65,9 @@ class LargeFile:
                 "the limit allows; save it as a tiled TIFF, .npy or .nii, or raise --max-memory"
             )
         whole = decode(path, what, key)
-        return own._copied(copy, whole.array if header.picture else whole.array.reshape(shape), whole.alpha, whole)
+        return own._copied(
+            copy, whole.array if header.picture else whole.array.reshape(shape), whole.alpha, whole
+        )
 
     @property
     def grid(self) -> Shape:
@@ -72,7 +81,9 @@ class LargeFile:
     def _read(self, window: Window) -> Decoded:
         if self.copy:
             alpha = decode(self.alpha_copy, self.what, window=window).array if self.alpha_copy else None
-            return Decoded(decode(self.copy, self.what, window=window).array, self.header, self.palette, alpha)
+            return Decoded(
+                decode(self.copy, self.what, window=window).array, self.header, self.palette, alpha
+            )
         if self.header.picture:
             return decode(self.path, self.what, window=window)
         parts = (part for part, size in zip(window, self.shape, strict=True) if size > 1)

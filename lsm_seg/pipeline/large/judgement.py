@@ -70,6 +70,8 @@ def _place(large: LargeScene, lengths: np.ndarray, rank: int) -> tuple[int, ...]
     ends = np.cumsum(lengths)
     row = int(np.searchsorted(ends, rank, side="right"))
     index = tuple(map(int, np.unravel_index(row, lengths.shape)))
-    columns = np.flatnonzero(_outline(large, completed(tuple(slice(at, at + 1) for at in index), large.shape))[1])
+    columns = np.flatnonzero(
+        _outline(large, completed(tuple(slice(at, at + 1) for at in index), large.shape))[1]
+    )
     # Unmarked pixels take their nearest label, which one row alone may give otherwise.
     return *index, int(columns.take(len(columns) + rank - ends[row], mode="clip")) if len(columns) else 0

@@ -22,7 +22,9 @@ def telling_sample(file: LargeFile, search: bool = True) -> Decoded:
         return file.read(tuple(slice(0, size) for size in grid))
     points = np.random.default_rng(0).integers(grid, size=(_SPREAD, len(grid))).tolist()
     sides = _sides(grid, _PATCH_PIXELS)
-    patches = [file.read(_around(point, sides, grid)) for point in points + (_telling(file) if search else [])]
+    patches = [
+        file.read(_around(point, sides, grid)) for point in points + (_telling(file) if search else [])
+    ]
     arrays, alphas = ([getattr(patch, part) for patch in patches] for part in ("array", "alpha"))
     alpha = None if alphas[0] is None else np.concatenate(alphas, file.axes[0])
     return replace(patches[0], array=np.concatenate(arrays, file.axes[0]), alpha=alpha)
@@ -38,7 +40,9 @@ def _telling(file: LargeFile) -> list[Point]:
         rows = values.reshape(-1, values.shape[-1])
 
         def point(index: int, block: Window = block, shape: Shape = values.shape[:-1]) -> Point:
-            return tuple(int(at) + part.start for at, part in zip(np.unravel_index(index, shape), block, strict=True))
+            return tuple(
+                int(at) + part.start for at, part in zip(np.unravel_index(index, shape), block, strict=True)
+            )
 
         # A run of equal pixels holds nothing that its first does not.
         starts = _run_starts(rows)
@@ -51,7 +55,9 @@ def _telling(file: LargeFile) -> list[Point]:
         borders += [point(starts[len(starts) // 2])] * (len(starts) > 1)
         if len(codes) <= _MOST_CODES:
             with np.errstate(all="ignore"):
-                found, where = np.unique(firsts @ (257.0 ** (np.arange(rows.shape[1]) % 6)), return_index=True)
+                found, where = np.unique(
+                    firsts @ (257.0 ** (np.arange(rows.shape[1]) % 6)), return_index=True
+                )
             for code, index in zip(found[: _MOST_CODES + 1].tolist(), where, strict=False):
                 if code not in codes:
                     codes[code] = point(starts[index])

@@ -1,4 +1,4 @@
-"""A large image with its scores. Every guess is made once, for the whole, so that all tiles are read alike."""
+"""A large image with its scores. Every guess is made once, for the whole, so all tiles are read alike."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -47,10 +47,16 @@ class LargeImage:
             channels = channel_axis_of(header, volume)
             axes = [axis for axis in range(len(header.shape)) if axis != channels]
             file = LargeFile.open(path, "an image", header.shape, axes, copy, room)
-            sample = telling_sample(file, search=file.read((slice(0, 1),) * len(axes)).array.dtype != np.uint8)
+            sample = telling_sample(
+                file, search=file.read((slice(0, 1),) * len(axes)).array.dtype != np.uint8
+            )
             # The sample's sizes would not tell its axes apart as the whole's do.
-            named = replace(sample.header, axes="".join("Y" if axis in axes else "C" for axis in range(len(header.shape))))
-            read = interpret_image(replace(sample, header=named), len(axes) == 3, inputs.spacing, inputs.window)
+            named = replace(
+                sample.header, axes="".join("Y" if axis in axes else "C" for axis in range(len(header.shape)))
+            )
+            read = interpret_image(
+                replace(sample, header=named), len(axes) == 3, inputs.spacing, inputs.window
+            )
         assert read.reading
         return cls(file, read.reading, read.spacing)
 
@@ -86,7 +92,9 @@ class LargeScene:
         if model := unary.model:
             scores = _model_scores(model, image, options, folder / "scores.npy")
         else:
-            scores = LargeScores.open(unary.file_for(path), shape, options, folder / "scores.npy", room, unary.key)
+            scores = LargeScores.open(
+                unary.file_for(path), shape, options, folder / "scores.npy", room, unary.key
+            )
         if regions := inputs.layers_file(path):
             layers = _open_layers(regions, shape, folder / "layers.npy", room)
         return cls(image, scores, confidence, layers)
@@ -118,7 +126,9 @@ class LargeScene:
 def _open_layers(path: Path, shape: Shape, copy: Path, room: float) -> LargeFile:
     stored = look(path, "superpixels").shape
     if shape not in (stored, stored[1:]):
-        raise InputError(f"{path}: the superpixels must be layers of {dimensions(shape)}, not {dimensions(stored)}")
+        raise InputError(
+            f"{path}: the superpixels must be layers of {dimensions(shape)}, not {dimensions(stored)}"
+        )
     return LargeFile.open(path, "superpixels", stored, range(len(stored))[-len(shape) :], copy, room)
 
 

@@ -55,13 +55,18 @@ class LargeScores:
 
     def window(self, window: Window) -> Scores:
         under = cells_under(self.file.grid, self.shape, window, self.box)
-        fine = all(length == size and not start % 1 for (start, length), size in zip(self.box, self.shape, strict=True))
+        fine = all(
+            length == size and not start % 1
+            for (start, length), size in zip(self.box, self.shape, strict=True)
+        )
         with about(self.file.path):
             cells = interpret_scores(self.file.read(under), extent(under), self.options, self.reading)
         cells = replace(cells, rules=self.rules)
         if fine:
             return cells
-        box = tuple((start - part.start, length) for (start, length), part in zip(self.box, under, strict=True))
+        box = tuple(
+            (start - part.start, length) for (start, length), part in zip(self.box, under, strict=True)
+        )
         scores = replace(cells, shape=self.shape, valid=None).window(window, box)
         if cells.valid is None:
             return scores

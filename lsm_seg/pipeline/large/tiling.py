@@ -26,7 +26,9 @@ class Tiling:
 
     def with_margin(self, core: Window) -> Window:
         grown = zip(core, self.margins, strict=True)
-        return completed(tuple(slice(max(part.start - by, 0), part.stop + by) for part, by in grown), self.shape)
+        return completed(
+            tuple(slice(max(part.start - by, 0), part.stop + by) for part, by in grown), self.shape
+        )
 
     @property
     def largest(self) -> Shape:
@@ -53,7 +55,9 @@ def plan_tiling(
         for size, step in zip(shape, steps, strict=True):
             count = math.ceil(size / max(length / step, unit))
             sides.append(min(size, unit * math.ceil(size / count / unit)))
-            margins.append(unit * math.ceil(min(reach, length / (len(shape) + 1)) / step / unit) * (sides[-1] < size))
+            margins.append(
+                unit * math.ceil(min(reach, length / (len(shape) + 1)) / step / unit) * (sides[-1] < size)
+            )
         tiling = Tiling(shape, tuple(sides), tuple(margins))
         useful = math.prod(sides) <= _USUAL_PIXELS or length <= _CORE_REACHES * reach
         if useful and fits(tiling.largest):
