@@ -3,9 +3,9 @@
 import numpy as np
 
 from lsm_seg.batch.destination import Destination
-from lsm_seg.batch.inference import result_record
 from lsm_seg.batch.outputs import result_files
 from lsm_seg.batch.records import Record
+from lsm_seg.batch.result_records import result_record
 from lsm_seg.pipeline.cutting import MODEL, Cutting
 from lsm_seg.pipeline.matting import cutout_picture
 from lsm_seg.pipeline.prepare import timed

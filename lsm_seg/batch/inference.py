@@ -2,27 +2,25 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from tqdm import tqdm
 
-from lsm_seg import __version__
 from lsm_seg._base.cache import RESULTS_VERSION, content_key
-from lsm_seg.arrays.classes import Classes
-from lsm_seg.arrays.confidence import judged_description
 from lsm_seg.arrays.instances import independence_warning
 from lsm_seg.arrays.strokes import strokes_hint
-from lsm_seg.batch.destination import Destination
+from lsm_seg.batch.destination import Content, Destination
 from lsm_seg.batch.ground import Ground
 from lsm_seg.batch.inputs import paired_inputs
-from lsm_seg.batch.memory import Work
-from lsm_seg.batch.outputs import result_files, written_classes, written_labels
+from lsm_seg.batch.memory import TooLargeError, Work
+from lsm_seg.batch.outputs import result_files
 from lsm_seg.batch.records import Record
+from lsm_seg.batch.result_records import result_record
 from lsm_seg.core.solvers.progress import Progress
-from lsm_seg.core.solvers.result import Result, shortfall
+from lsm_seg.core.solvers.result import Result
 from lsm_seg.models import Recipe
 from lsm_seg.pipeline.changes import change_record, given_labels
 from lsm_seg.pipeline.inputs import Inputs
@@ -33,17 +31,6 @@ from lsm_seg.pipeline.run import run
 from lsm_seg.pipeline.scene import Scene
 from lsm_seg.report.panel import draw_panel
 from lsm_seg.report.review import mask_finding
-
-_CERTIFICATE = (
-    "upper_bound",
-    "gap",
-    "converged",
-    "iterations",
-    "energy",
-    "energy_lower_bound",
-    "stop_reason",
-    "solver",
-)
 
 
 @dataclass(frozen=True)
@@ -58,10 +45,15 @@ class Inference:
     memory_limit: float
     show_iterations: bool = False
     min_confidence: float | None = None
+    tile_scheduler: str | None = None
 
     def memory_needed(self, image: Path, classes: int | None = None) -> float:
         """From the files' headers. Raises if it is above the limit."""
         return Work(self.inputs, [self.recipe], self.solving).needs(image, self.memory_limit, classes)
+
+    def needs_tiles(self, image: Path) -> bool:
+        cost = Work(self.inputs, [self.recipe], self.solving).cost(image)
+        return "cutout" not in self.outputs and cost.of(cost.shape) > self.memory_limit
 
     def made(self, job: Destination, record: Record) -> bool:
         """Whether this image and its scores, with the record's own settings, give the record's key."""
@@ -76,15 +68,31 @@ class Inference:
         if job.is_finished(key, self.outputs):
             return None
 
-        scene = self.inputs.scene(job.image)
+        with ExitStack() as cleanup:
+            files, record = self._whole(job.image) or self._in_tiles(job, key, cleanup)
+            settings = {"model": self.model, **self._numbers, **self._sources(job.image)}
+            record |= {"settings": settings, "key": key, "outputs": self.outputs}
+            job.write(files, record)
+        return record
+
+    def _whole(self, image: Path) -> tuple[dict[str, Content], Record] | None:
+        """None if it needs tiles."""
+        if self.needs_tiles(image):
+            return None
+        scene = self.inputs.scene(image)
         classes, seconds = scene.classes, dict(scene.seconds)
-        estimate = self.memory_needed(job.image, len(classes))  # Only now is a mask's class count known.
+        try:
+            estimate = self.memory_needed(image, len(classes))  # Only now is a mask's class count known.
+        except TooLargeError:
+            if "cutout" in self.outputs:
+                raise
+            return None
         with timed(seconds, "superpixels"):
             scene.layers(self.recipe)
         with timed(seconds, "inference"):
             result = self._solve(scene)
 
-        ground = Ground.of(job.image, self.inputs.unary, scene.image.valid)
+        ground = Ground.of(image, self.inputs.unary, scene.image.valid)
         files = result_files(result, classes, self.outputs, ground, self.min_confidence)
         if "panel" in self.outputs:
             files["panel.png"] = draw_panel(scene, self.recipe, result)
@@ -94,17 +102,20 @@ class Inference:
         record |= change_record(scene, self.recipe, result.labels)
         if not record["warning"] and not self.inputs.unary.options.unknown:
             record["warning"] = strokes_hint(scene.scores, "--unknown ")
-        record |= {
+        return files, record | {
             "scores_warning": independence_warning(scene.scores),
             "seconds": seconds,
             "estimated_bytes": round(estimate),
-            "settings": {"model": self.model, **self._numbers, **self._sources(job.image)},
-            "key": key,
-            "outputs": self.outputs,
             "review": [mask_finding(given_labels(scene), result)],
         }
-        job.write(files, record)
-        return record
+
+    def _in_tiles(self, job: Destination, key: str, cleanup: ExitStack) -> tuple[dict[str, Content], Record]:
+        from lsm_seg.batch.tile_store import work_folder
+        from lsm_seg.batch.tiled import Tiled
+
+        tiled = Tiled(self.recipe, self.inputs, self.solving, self.outputs, self.min_confidence)
+        folder = cleanup.enter_context(work_folder(job))
+        return tiled.solve(job.image, folder, key, self.memory_limit, self.tile_scheduler)
 
     @property
     def _numbers(self) -> dict[str, Any]:
@@ -140,34 +151,3 @@ class Inference:
             **options,
             "superpixels": layers and str(layers),
         }
-
-
-def result_record(scene: Scene, result: Result, tol: float, min_confidence: float | None = None) -> Record:
-    """The part of a record that tells of the result."""
-    labels, classes = written_labels(result, min_confidence), written_classes(scene.classes, min_confidence)
-    return {
-        "version": __version__,
-        "shape": result.labels.shape,
-        "turned_upright": scene.image.turned,
-        "scores": judged_description(scene.scores) if result.chosen else scene.scores.description,
-        "rules": scene.rules,
-        **{name: _plain(getattr(result, name)) for name in _CERTIFICATE},
-        "warning": shortfall(result, tol) if result.converged is False else None,
-        "chosen": result.chosen,
-        "classes": _class_table(labels, classes),
-        "nodes": list(result.node_marginals),
-    }
-
-
-def _plain(value: Any) -> Any:
-    return value.item() if isinstance(value, np.generic) else value
-
-
-def _class_table(labels: np.ndarray, classes: Classes) -> list[dict[str, Any]]:
-    counts = np.bincount(labels.ravel(), minlength=len(classes)).tolist()
-    return [
-        {"name": name, "value": value, "colour": f"#{bytes(colour).hex()}", "pixels": count}
-        for name, value, colour, count in zip(
-            classes.names, classes.values, classes.colours, counts, strict=True
-        )
-    ]

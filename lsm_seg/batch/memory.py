@@ -3,11 +3,11 @@
 import math
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import byte_size, dimensions
@@ -19,9 +19,17 @@ from lsm_seg.io.reading import about
 from lsm_seg.models import Recipe
 from lsm_seg.pipeline.inputs import Inputs
 
-_PROCESS_BYTES = 3e8
+PROCESS_BYTES = 3e8
 _FEATURE_BYTES = 24  # For each pixel and channel, while the image is scaled and its layers are found.
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+class Cost(NamedTuple):
+    """`of` gives the peak bytes for any shape: the image's own, or a tile's."""
+
+    shape: Shape
+    classes: int
+    of: Callable[[Shape], float]
 
 
 @dataclass(frozen=True)
@@ -38,21 +46,26 @@ class Work:
         self, image: Path, limit: float, classes: int | None = None, volume: bool | None = None
     ) -> float:
         """Peak bytes, from the files' headers. Raises if they are above the limit."""
+        cost = self.cost(image, classes, volume)
+        check_fits(cost.of(cost.shape), limit, cost.shape, cost.classes)
+        return cost.of(cost.shape)
+
+    def cost(self, image: Path, classes: int | None = None, volume: bool | None = None) -> Cost:
         inputs = self.inputs
         if volume is None:
             volume = inputs.unary.is_volume(image, inputs.spacing) if inputs else is_volume(self.spacing)
         with about(image):
             shape, channels = image_extent(look(image, "an image"), volume)
-        classes = classes or (inputs.unary.least_class_count(image, shape) if inputs else 0)
+        count = classes or (inputs.unary.least_class_count(image, shape) if inputs else 0)
         solver, tol = self.solving.get("solver", "auto"), self.solving.get("tol", 1e-3)
-        solving = [
-            estimate(shape, channels, classes, self._layer_count(image, shape, recipe), recipe, solver, tol)
-            for recipe in self.recipes
-        ]
-        stage = max(_FEATURE_BYTES * channels + 8 * self.layers, 12 * classes)
-        needed = max(solving, default=_PROCESS_BYTES + math.prod(shape) * stage)
-        check_fits(needed, limit, shape, classes)
-        return needed
+        layered = [(self._layer_count(image, shape, recipe), recipe) for recipe in self.recipes]
+        stage = max(_FEATURE_BYTES * channels + 8 * self.layers, 12 * count)
+
+        def peak(part: Shape) -> float:
+            solving = [estimate(part, channels, count, *each, solver, tol) for each in layered]
+            return max(solving, default=PROCESS_BYTES + math.prod(part) * stage)
+
+        return Cost(shape, count, peak)
 
     def _layer_count(self, image: Path, shape: Shape, recipe: Recipe) -> int:
         if self.inputs is None or (given := self.inputs.layers_file(image)) is None:
@@ -95,7 +108,7 @@ def estimate(
     solving = number_bytes * classes * arrays + 16 * parts + 18 + 4 * channels
     if recipe.evidence != "given":  # Its shares and affinities. No header tells how few pixels are in doubt.
         solving += 4 * (classes + len(shape))
-    return _PROCESS_BYTES + math.prod(shape) * max(solving, _FEATURE_BYTES * channels)
+    return PROCESS_BYTES + math.prod(shape) * max(solving, _FEATURE_BYTES * channels)
 
 
 class TooLargeError(InputError):
@@ -105,7 +118,7 @@ class TooLargeError(InputError):
 def check_fits(needed: float, limit: float, shape: Shape, classes: int) -> None:
     if needed <= limit:
         return
-    share = max(0, limit - _PROCESS_BYTES) / (needed - _PROCESS_BYTES)
+    share = max(0, limit - PROCESS_BYTES) / (needed - PROCESS_BYTES)
     smaller = [int(size * share ** (1 / len(shape))) for size in shape]
     fitting = f"{dimensions(smaller)} would fit" if min(smaller) else "no image would fit"
     kinds = f" with {classes} classes" if classes else ""

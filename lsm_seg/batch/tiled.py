@@ -1,23 +1,30 @@
 """An image that does not fit in memory, solved tile by tile."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from lsm_seg import __version__
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.jobs import at_most_workers, run_jobs
+from lsm_seg._base.messages import byte_size
 from lsm_seg.arrays.decoded import Window
 from lsm_seg.arrays.windows import extent, within
-from lsm_seg.batch.memory import PROCESS_BYTES, Cost, Work
-from lsm_seg.batch.outputs import written_classes
+from lsm_seg.batch.destination import Content
+from lsm_seg.batch.ground import Ground
+from lsm_seg.batch.memory import PROCESS_BYTES, Cost, TooLargeError, Work
+from lsm_seg.batch.outputs import array_files, result_arrays, written_classes, written_labels
 from lsm_seg.batch.overview import OVERVIEW_ARRAYS, draw_overview, overview_part
 from lsm_seg.batch.records import Record
-from lsm_seg.batch.solution import Request, Solution
+from lsm_seg.batch.result_records import class_counts, class_table, result_record
 from lsm_seg.batch.tile_store import TileStore
+from lsm_seg.models import Recipe
+from lsm_seg.pipeline.changes import Loss, changed_pixels, find_losses, loss_record
 from lsm_seg.pipeline.inputs import Inputs
 from lsm_seg.pipeline.large.judgement import judged_as_whole
 from lsm_seg.pipeline.large.scene import LargeScene
@@ -25,84 +32,92 @@ from lsm_seg.pipeline.large.tiling import Tiling, plan_tiling, reach_of
 from lsm_seg.pipeline.prepare import timed
 from lsm_seg.pipeline.run import run
 
-CERTIFIED = (
+_CERTIFIED = (
     "each tile's own problem, with its margin; the gap is the sum of theirs. Nothing bounds the whole image"
 )
 
 
-def tiling_within(
-    limit: float, cost: Cost, spacing: Sequence[float] | None = None, reach: float = 0
-) -> Tiling:
-    """Raises if not even the smallest tile fits."""
-    tiling = plan_tiling(cost.shape, spacing, reach, lambda shape: cost.of(shape) <= limit)
-    if tiling is None:
-        raise cost.too_large(limit, "not even tiles would fit. Raise --max-memory")
-    return tiling
-
-
 @dataclass(frozen=True)
 class Tiled:
-    """`alone` says that no other image is being worked on, so that tiles may take its processes."""
-
-    request: Request
+    recipe: Recipe
     inputs: Inputs
-    limit: float
-    scheduler: str | None = None
-    alone: bool = False
+    solving: Mapping[str, Any]
+    outputs: tuple[str, ...]
+    min_confidence: float | None
 
-    def solve(self, image: Path, folder: Path, key: str) -> Solution:
-        """Tiles in `folder` that were made for this `key` are not solved again. The arrays lie there."""
-        request = self.request
-        seconds: dict[str, float] = {}
+    def solve(
+        self, image: Path, folder: Path, key: str, limit: float, scheduler: str | None
+    ) -> tuple[dict[str, Content], Record]:
+        """The files, which read from `folder`, and the record. Tiles there for this `key` are kept."""
+        work, seconds = Work(self.inputs, [self.recipe], self.solving), dict[str, float]()
+        _tiling_within(limit, work.cost(image))
         with timed(seconds, "survey"):
-            large = LargeScene.open(image, self.inputs, folder, self.limit - PROCESS_BYTES)
-            written_classes(large.classes, request.min_confidence)  # Its refusal should come before the work.
-            cost = Work(self.inputs, [request.recipe], request.solving).cost(image, len(large.classes))
-            spacing = large.image.spacing
-            large, recipe = judged_as_whole(large, request.recipe, tiling_within(self.limit, cost, spacing))
-        tiling = tiling_within(self.limit, cost, spacing, reach_of(recipe, large.layers is not None))
-        store = TileStore.within(folder, tiling, [key, __version__, list(request.outputs)])
+            large = LargeScene.open(image, self.inputs, folder, limit - PROCESS_BYTES)
+            classes = written_classes(large.classes, self.min_confidence)
+            cost, spacing = work.cost(image, len(large.classes)), large.image.spacing
+            large, recipe = judged_as_whole(large, self.recipe, _tiling_within(limit, cost, spacing))
+        tiling = _tiling_within(limit, cost, spacing, reach_of(recipe, large.layers is not None))
+        store = TileStore.within(folder, tiling, [key, __version__, list(self.outputs)])
         cores, needed = list(tiling.cores()), cost.of(tiling.largest)
         pending = [core for core in cores if not store.has(core)]
-        work = _TileWork(large, replace(request, recipe=recipe), store)
+        solve_tile = partial(replace(self, recipe=recipe)._solve_tile, large, store)
         # This process solves the first tile, and may not give that memory back.
-        workers = max(1, int(min(self.limit / needed - 1, len(cores)))) if self.alone else 1
-        with timed(seconds, "inference"), at_most_workers(workers):
-            for outcome in run_jobs(work, pending, scheduler=self.scheduler, description="tiles"):
+        with timed(seconds, "inference"), at_most_workers(int(min(limit / needed - 1, len(cores)))):
+            for outcome in run_jobs(solve_tile, pending, scheduler=scheduler, description="tiles"):
                 if outcome.error is not None:
                     raise InputError(f"{outcome.error} (in the tile at {_corner(outcome.item)})")
 
         tiles = [store.facts(core) for core in cores]
         names = {name for tile in tiles for name in tile["arrays"]} - {*OVERVIEW_ARRAYS}
-        facts = _merged([tile["facts"] for tile in tiles], tiling) | {"estimated_bytes": round(needed)}
-        facts["tiles"]["resumed"] = len(cores) - len(pending)
-        return Solution(
-            {name: store.pieced(name) for name in names},
-            large.classes,
-            np.sum([tile["counts"] for tile in tiles], axis=0).tolist(),
-            facts,
-            draw_overview(store, large.classes, recipe) if "panel" in request.outputs else None,
-            seconds,
-        )
+        arrays = {name: store.pieced(name) for name in names}
+        ground = replace(Ground.of(image, self.inputs.unary, arrays.pop("valid", None)), tiff=True)
+        files = array_files(arrays, large.classes, ground, self.min_confidence)
+        if "panel" in self.outputs:
+            files["panel.png"] = draw_overview(store, large.classes, recipe)
+        record = _merged([tile["record"] for tile in tiles], tiling)
+        record["tiles"]["resumed"] = len(cores) - len(pending)
+        losses = [Loss(**loss) for tile in tiles for loss in tile["lost"]]
+        return files, record | {
+            "classes": class_table(np.sum([tile["counts"] for tile in tiles], axis=0).tolist(), classes),
+            "changed": sum(tile["changed"] for tile in tiles) / math.prod(tiling.shape),
+            **loss_record(losses, large.scores((slice(0, 1),) * len(tiling.shape)), recipe),
+            "seconds": seconds,
+            "estimated_bytes": round(needed),
+        }
 
-
-@dataclass(frozen=True)
-class _TileWork:
-    large: LargeScene
-    request: Request
-    store: TileStore
-
-    def __call__(self, core: Window) -> None:
-        outer = self.store.tiling.with_margin(core)
-        scene = self.large.window(outer)
-        result = run(scene, self.request.recipe, **self.request.solving)
-        solution = self.request.solution(scene, result, within(core, outer))
-        arrays = {name: np.asarray(array) for name, array in solution.arrays.items()}
+    def _solve_tile(self, large: LargeScene, store: TileStore, core: Window) -> None:
+        outer = store.tiling.with_margin(core)
+        scene, inner = large.window(outer), within(core, outer)
+        result = run(scene, self.recipe, **self.solving)
+        classes = written_classes(scene.classes, self.min_confidence)
+        wanted = result_arrays(result, self.outputs, self.min_confidence)
+        arrays = {name: array[inner] for name, array in wanted.items()}
         if "labels" in arrays:
-            arrays["labels"] = arrays["labels"].astype(np.min_scalar_type(len(solution.counts)))
-        if "panel" in self.request.outputs:
-            arrays |= overview_part(scene, result, self.large.shape, core, outer)
-        self.store.put(core, arrays, {"facts": solution.facts, "counts": solution.counts})
+            arrays["labels"] = arrays["labels"].astype(np.min_scalar_type(len(classes)))
+        if scene.image.valid is not None:
+            arrays["valid"] = scene.image.valid[inner]
+        if "panel" in self.outputs:
+            arrays |= overview_part(scene, result, large.shape, core, outer)
+        facts = {
+            "record": result_record(scene, result, self.solving["tol"]),
+            "counts": class_counts(written_labels(result, self.min_confidence)[inner], classes),
+            "changed": int(np.count_nonzero(changed_pixels(scene, result.labels)[inner])),
+            "lost": [asdict(loss) for loss in find_losses(scene, result.labels) if _lies_in(loss, core)],
+        }
+        store.put(core, arrays, facts)
+
+
+def _tiling_within(
+    limit: float, cost: Cost, spacing: Sequence[float] | None = None, reach: float = 0
+) -> Tiling:
+    tiling = plan_tiling(cost.shape, spacing, reach, lambda shape: cost.of(shape) <= limit)
+    if tiling is None:
+        raise TooLargeError(f"not even a tile fits in the limit of {byte_size(limit)}; raise --max-memory")
+    return tiling
+
+
+def _lies_in(loss: Loss, core: Window) -> bool:
+    return all(part.start <= at < part.stop for at, part in zip(loss.at or (), core, strict=True))
 
 
 def _merged(tiles: Sequence[Record], tiling: Tiling) -> Record:
@@ -125,7 +140,7 @@ def _merged(tiles: Sequence[Record], tiling: Tiling) -> Record:
         "count": len(tiles),
         "size": tiling.sides,
         "margin": tiling.margins,
-        "certified": CERTIFIED if certified else "nothing",
+        "certified": _CERTIFIED if certified else "nothing",
         "largest_gap_a_pixel": max(tile["gap"] / math.prod(tile["shape"]) for tile in tiles)
         if certified
         else None,

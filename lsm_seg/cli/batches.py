@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -189,11 +190,21 @@ class Batch:
         source = Path(os.path.commonpath(self.images))
         return plan_summary(self.folder, name, files, source, self.images, force, self.inputs())
 
-    def run(self, work: Callable[[Any], Any], **where: Any) -> Iterator[tuple[Any, Any]]:
+    def set_aside(self, chosen: Callable[[Path], bool]) -> list[Path]:
+        """The `chosen` images, which `guard` and `run` then leave out."""
+        answers = self.survey(chosen)
+        aside = dict.fromkeys(compress(self._pending, answers))
+        self._pending = [image for image in self._pending if image not in aside]
+        return list(aside)
+
+    def run(
+        self, work: Callable[[Any], Any], images: Sequence[Path] | None = None, **where: Any
+    ) -> Iterator[tuple[Any, Any]]:
         """Each job with what `work` returns for it. A job is a Destination, or without a plan the image."""
         from lsm_seg._base.jobs import run_jobs
 
-        for outcome in run_jobs(work, [self.jobs.get(image, image) for image in self._pending], **where):
+        jobs = [self.jobs.get(image, image) for image in (self._pending if images is None else images)]
+        for outcome in run_jobs(work, jobs, **where):
             if outcome.error is None:
                 yield outcome.item, outcome.value
             else:

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -108,10 +110,13 @@ def command(
     alone = len(batch.images) == 1
     inference = Inference(model, recipe, inputs, memory_limit=max_memory, show_iterations=alone, **settings)
     batch.plan(inference.outputs, force, "json", inference.made)
+    large = batch.set_aside(inference.needs_tiles)
     batch.guard(inference.memory_needed, max_memory)
 
     skipped = written = 0
-    for job, record in batch.run(inference, scheduler=scheduler):
+    # A large image has the machine, or the cluster, to its tiles.
+    in_tiles = batch.run(replace(inference, tile_scheduler=scheduler), large, workers=1)
+    for job, record in chain(batch.run(inference, scheduler=scheduler), in_tiles):
         if record is None:
             skipped += 1
             continue
@@ -136,6 +141,10 @@ def _summary(job: "Destination", record: dict[str, Any], alone: bool) -> str:
     pixels = math.prod(record["shape"])
     seconds = f"{sum(record['seconds'].values()):.2f} s"
     gap = "no certificate" if record["gap"] is None else f"gap {record['gap'] / pixels:.1e} a pixel"
+    if tiles := record.get("tiles"):
+        if (worst := tiles["largest_gap_a_pixel"]) is not None:
+            gap = f"each certified by itself, largest gap {worst:.1e} a pixel"
+        gap = f"{tiles['count']} tiles, {gap}"
     # Scores from the stored pixels of an upside-down picture would fit its shape, so say it.
     image = f"{shown(job.image)}{' (turned upright by its EXIF tag)' * record['turned_upright']}"
     rules = ", ".join(record["rules"]) or "none"

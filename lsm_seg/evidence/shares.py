@@ -55,6 +55,11 @@ class Shares:
             else self._planes.reshape(self.count, -1).max(axis=1)
         )
 
+    def extremes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each class's lowest and highest probability in soft scores, or in this tile of them."""
+        rows = self._planes.reshape(self.count, -1)
+        return rows.min(axis=1), rows.max(axis=1)
+
     def plane(self, label: int) -> np.ndarray:
         return (self.labels == label).astype(np.float32) if self.hard else self._planes[label]
 

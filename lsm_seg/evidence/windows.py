@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -14,7 +14,7 @@ BLOCK = _LONGEST * CELL
 _CALL_COST = 40  # cells that could be worked in the time that starting on a window takes
 _PLANE_MARGIN = 8
 
-Box = tuple[slice, ...]
+Box = tuple[Any, ...]  # A slice for each axis, or the number of a plane.
 
 
 class Window(NamedTuple):
@@ -58,7 +58,7 @@ def cover(cells: np.ndarray, shape: tuple[int, ...], origin: tuple[int, ...] | N
     With the `origin` of `shape` in a large image, none crosses a grid of BLOCKs on that image, so that a tile
     gets the same windows as the whole.
     """
-    flat = cells if cells.ndim == 2 else cells.any(axis=0)
+    flat = cells if cells.ndim == 2 else np.asarray(cells.any(axis=0))
     edges = [
         [0, *(range(-origin[axis] // CELL % _LONGEST or _LONGEST, size, _LONGEST) if origin else ()), size]
         for axis, size in enumerate(flat.shape, -2)

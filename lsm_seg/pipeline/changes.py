@@ -1,6 +1,6 @@
 """What a result made of its input: how much changed, and which classes or objects have mostly gone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -57,21 +57,28 @@ def find_losses(scene: Scene, labels: np.ndarray) -> list[Loss]:
     before, after = given.ravel()[changed], labels.ravel()[changed]
 
     def of_class(label: int) -> list[Loss]:
-        return list(_losses_of(scene, label, changed[before == label], np.count_nonzero(after == label)))
+        return list(_losses_of(scene, label, changed[before == label], int(np.sum(after == label))))
 
     shrunk = np.flatnonzero(np.bincount(before) > _SPECK / 2).tolist()
-    losses = [loss for found in map_threads(of_class, shrunk) for loss in found]
-    return sorted(losses, key=lambda loss: loss.kept - loss.pixels)[:_MOST_KEPT]
+    return _largest(loss for found in map_threads(of_class, shrunk) for loss in found)
 
 
 def change_record(scene: Scene, recipe: Recipe, labels: np.ndarray) -> dict[str, Any]:
     """The part of a command's record that tells what became of the input."""
-    losses = find_losses(scene, labels)
+    changed = int(np.count_nonzero(changed_pixels(scene, labels))) / labels.size
+    return {"changed": changed} | loss_record(find_losses(scene, labels), scene.scores, recipe)
+
+
+def loss_record(losses: Sequence[Loss], scores: Scores, recipe: Recipe) -> dict[str, Any]:
+    losses = _largest(losses)
     return {
-        "changed": int(np.count_nonzero(changed_pixels(scene, labels))) / labels.size,
-        "lost": [asdict(loss) for loss in losses],
-        "loss_warning": describe_losses(losses, scene.scores, recipe) or None,
+        "lost": list(map(asdict, losses)),
+        "loss_warning": describe_losses(losses, scores, recipe) or None,
     }
+
+
+def _largest(losses: Iterable[Loss]) -> list[Loss]:
+    return sorted(losses, key=lambda loss: loss.kept - loss.pixels)[:_MOST_KEPT]
 
 
 def describe_losses(losses: Sequence[Loss], scores: Scores, recipe: Recipe) -> str:
@@ -105,7 +112,8 @@ def _losses_of(scene: Scene, label: int, gone: np.ndarray, gained: int) -> Itera
     """`gone` are the flat positions of the pixels that left the class."""
     name, mask = scene.classes.names[label], given_labels(scene) == label
     area, sizeable = int(np.count_nonzero(mask)), max(_SIZEABLE_PIXELS, _SIZEABLE_SHARE * mask.size)
-    shrank = 2 * (len(gone) - gained) > area
+    tile = scene.image.tile  # It holds only a part of each class.
+    shrank = 2 * (len(gone) - gained) > area and not tile
     if not shrank and 2 * len(gone) <= sizeable:
         return
     parts, areas = _objects(mask)
@@ -120,6 +128,7 @@ def _losses_of(scene: Scene, label: int, gone: np.ndarray, gained: int) -> Itera
         if _was_sure(scene.scores, label, pixels):
             places = np.array(np.unravel_index(pixels, mask.shape)).T
             middle = places[np.square(places - places.mean(axis=0)).sum(axis=1).argmin()]
+            middle += tile.origin if tile else 0
             yield Loss(name, int(areas[part]), int(areas[part] - lost[part]), tuple(middle.tolist()))
 
 

@@ -43,10 +43,10 @@ def judge_cut(image: Raster, sketch: Sketch, scores: Scores, corrector: Correcto
 
 def are_strokes(scores: Scores) -> bool:
     """Whether a mask leaves most pixels unmarked, and marks two classes or more."""
-    if scores.kind != "labels" or scores.grid != scores.shape:
+    if scores.kind != "labels" or scores.grid != scores.shape or scores.census:  # A tile cannot tell.
         return False
     marked = scores.values != VOID
-    return 0 < np.count_nonzero(marked) < _MOST_MARKED * marked.size and np.ptp(scores.values[marked]) > 0
+    return bool(0 < np.count_nonzero(marked) < _MOST_MARKED * marked.size and np.ptp(scores.values[marked]))
 
 
 def judge_strokes(image: Raster, scores: Scores, corrector: Corrector) -> Judgement:

@@ -29,7 +29,7 @@ def entropy_levels(entropy: np.ndarray, class_count: int) -> np.ndarray:
 
 def draw_panel(scene: Scene, recipe: Recipe, result: Result) -> Image.Image:
     """Shows the layer of fewest regions, and a volume's middle slice. What the model lacks is left out."""
-    shown, layers, classes = _shown_pixels(scene.shape), scene.layers(recipe), scene.classes
+    shown, layers, classes = shown_pixels(scene.shape), scene.layers(recipe), scene.classes
     photo, labels, given = as_rgb(scene.image.pixels[shown]), result.labels[shown], given_labels(scene)[shown]
     colours = np.array([*_telling_colours(classes), _UNMARKED], np.uint8)  # VOID takes the last.
     tiles = {"image": photo}
@@ -54,14 +54,14 @@ def draw_instance_panel(
     image: Raster, before: np.ndarray, after: np.ndarray, entropy: np.ndarray, classes: Classes
 ) -> Image.Image:
     """From maps of positions in `classes`, of which the first is the background."""
-    shown, colours = _shown_pixels(image.shape), np.array(classes.colours, np.uint8)
+    shown, colours = shown_pixels(image.shape), np.array(classes.colours, np.uint8)
     photo = as_rgb(image.pixels[shown])
     tiles = {"image": photo, "input": colours[before[shown]], "result": colours[after[shown]]}
     tiles["entropy"] = entropy_levels(entropy[shown], 2)
     return _lay_out(tiles, list(zip(classes.names, classes.colours, strict=True))[1:][:_MOST_LEGEND_ENTRIES])
 
 
-def _shown_pixels(shape: tuple[int, ...]) -> tuple:
+def shown_pixels(shape: tuple[int, ...]) -> tuple:
     """An index that picks the pixels of a tile, so that large images cost no more to draw."""
     scale = _TILE / max(shape[-2:])
     tile = tuple(max(1, round(size * scale)) for size in shape[-2:])
@@ -112,7 +112,7 @@ def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
         return ImageFont.load_default(14)
 
 
-def _lay_out(tiles: dict[str, np.ndarray], legend: list[tuple[str, tuple[int, ...]]]) -> Image.Image:
+def _lay_out(tiles: dict[str, np.ndarray], legend: Sequence[tuple[str, tuple[int, ...]]]) -> Image.Image:
     font = _font()
     height, width = tiles["image"].shape[:2]
     step = max(width, _LEAST_WIDTH) + _MARGIN

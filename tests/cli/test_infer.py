@@ -210,7 +210,7 @@ def test_under_a_memory_cap_a_large_image_is_refused_and_a_small_one_is_done():
     np.save("scores/1.npy", LOGITS[:10, :10])
     command = f"ulimit -v 3000000; {shlex.quote(sys.executable)} -m lsm_seg infer photos --unary scores"
     process = subprocess.run(
-        f"{command} --threads 1 --no-cache",
+        f"{command} --threads 1 --no-cache --outputs cutout",  # A cut-out is not made in tiles.
         shell=True,
         capture_output=True,
         text=True,
@@ -231,7 +231,7 @@ def test_size_is_judged_from_headers_and_the_advice_would_fit():
     def headers_only(height, width):
         write_header("huge.npy", (height, width, 3))
         write_header("huge_scores.npy", (21, height, width))
-        return run("infer huge.npy --unary huge_scores.npy --max-memory 4", status=1).output
+        return run("infer huge.npy --unary huge_scores.npy --max-memory 4 --outputs cutout", status=1).output
 
     refusal = headers_only(30000, 40000)
     assert "30000×40000 pixels with 21 classes" in refusal
@@ -260,4 +260,4 @@ def test_every_command_has_the_same_limits(command, monkeypatch):
 def test_an_images_channels_count_towards_its_memory():
     for channels, message in ((3, "cannot be read"), (200, "would fit")):
         write_header("bands.npy", (1200, 1600, channels))
-        assert message in run("infer bands.npy --unary scores/0.npy --max-memory 4", status=1).output
+        assert message in run("unary bands.npy --unary scores/0.npy --max-memory 4", status=1).output

@@ -17,7 +17,7 @@ from lsm_seg.arrays.image_rules import channel_axis_of, interpret_image
 from lsm_seg.arrays.layers import clean_layers
 from lsm_seg.arrays.raster import Raster, Tile
 from lsm_seg.arrays.score_options import ScoreOptions
-from lsm_seg.arrays.scores import Scores
+from lsm_seg.arrays.scores import Census, Scores
 from lsm_seg.arrays.windows import blocks, extent
 from lsm_seg.datasets.known_classes import in_known_colours
 from lsm_seg.evidence.tones import Tone
@@ -62,7 +62,7 @@ class LargeImage:
 
     def window(self, window: Window) -> Raster:
         raster = interpret_image(self.file.read(window), spacing=self.spacing, like=self.reading)
-        return replace(raster, place=None, tile=Tile(self.file.grid, tuple(part.start for part in window)))
+        return replace(raster, place=None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +72,7 @@ class LargeScene:
     Attributes:
         confidence: a mask's for each pixel, read like the probabilities of one class.
         tone: the contrast in which all tiles are judged.
+        census: of the scores, once they have been gone through.
     """
 
     image: LargeImage
@@ -79,6 +80,7 @@ class LargeScene:
     confidence: LargeScores | None = None
     layers: LargeFile | None = None
     tone: Tone | None = None
+    census: Census | None = None
 
     @classmethod
     def open(cls, path: Path, inputs: Inputs, folder: Path, room: float) -> "LargeScene":
@@ -109,7 +111,7 @@ class LargeScene:
         return self.given.classes if named else in_known_colours(self.given.classes)
 
     def scores(self, window: Window) -> Scores:
-        scores = replace(self.given.window(window), classes=self.classes)
+        scores = replace(self.given.window(window), classes=self.classes, census=self.census)
         if self.confidence is None:
             return scores
         stated = ScoreOptions(confidence=self.confidence.window(window).values[..., 1])
@@ -120,7 +122,8 @@ class LargeScene:
         if self.layers:
             with about(self.layers.path):
                 layers = clean_layers(self.layers.read(window).array, extent(window))
-        return Scene(with_gaps_of(scores, self.image.window(window)), scores, layers, tone=self.tone)
+        tile = Tile(self.shape, tuple(part.start for part in window), self.tone)
+        return Scene(with_gaps_of(scores, replace(self.image.window(window), tile=tile)), scores, layers)
 
 
 def _open_layers(path: Path, shape: Shape, copy: Path, room: float) -> LargeFile:
