@@ -90,11 +90,11 @@ def _ramps(pixels: np.ndarray, axis: int, low: float, high: float) -> tuple[int,
     line, runs = np.nonzero(starts)[0], lines[starts]
     counted = (line[:-2] == line[2:]) & (runs[1:-1] > low) & (runs[1:-1] < high)
     rises = runs[1:] > runs[:-1]
-    return np.count_nonzero(counted & (rises[1:] == rises[:-1])), np.count_nonzero(counted)
+    return int(np.count_nonzero(counted & (rises[1:] == rises[:-1]))), int(np.count_nonzero(counted))
 
 
 def _is_thin(chosen: np.ndarray, inside: np.ndarray) -> bool:
-    return np.count_nonzero(chosen & inside) < 0.3 * np.count_nonzero(chosen)
+    return bool(np.count_nonzero(chosen & inside) < 0.3 * np.count_nonzero(chosen))
 
 
 def _inside_areas(pixels: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -216,16 +216,16 @@ def _findings(titles: Sequence[Title], rough: Sequence[Patch | Box], instances: 
     ]
 
 
-def _finding(given: Patch | Box, piece: Piece, shape: Shape) -> Mapping[str, Any]:
+def _finding(given: Patch | Box, piece: Piece, shape: Shape) -> Record:
     before = given.patch if isinstance(given, Box) else given.mask.trimmed()
     window = around(before.window, piece.mask.trimmed().window)
     window = widened(window, 8 + max(part.stop - part.start for part in window) // 8, shape)
     # Of one that was kept, the page shows what the model made of it.
     after = piece.marginals.mask if piece.kept else piece.mask
     shares = piece.marginals.within(window).astype(np.float32)
-    labels = [each.within(window).view(np.uint8) for each in (before, after)]
+    old, new = (each.within(window).view(np.uint8) for each in (before, after))
     found = finding(
-        *labels, np.stack([1 - shares, shares], axis=-1), window, claimed=isinstance(given, Patch)
+        old, new, np.stack([1 - shares, shares], axis=-1), window, claimed=isinstance(given, Patch)
     )
     note = _KEPT if piece.kept else "cut out from its box" if isinstance(given, Box) else ""
     return {"pixels": piece.mask.area, "kept": piece.kept, "note": note, **found}

@@ -61,7 +61,7 @@ def name_outputs(
 
     choices = {image: choices_for(image) for image in images}
     claims = Counter(name for each in choices.values() for name in set().union(*map(_names, each)))
-    batch, taken, planned = set(map(str, images)), set(), {}
+    batch, taken, planned = set(map(str, images)), set[str](), {}
     for image, each in choices.items():
         records = [(choice, choice.earlier()) for choice in each]
         kept = (choice for choice, found in records if found and found.get("image") == str(image))

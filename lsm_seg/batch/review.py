@@ -34,17 +34,18 @@ def write_review(destination: Destination, names: Iterable[str], strays: Sequenc
         for found in record["review"]:
             row = Row(record["image"], **{key: value for key, value in found.items() if key in _ROW_KEYS})
             rows.append(replace(row, sketch=None))
-            push = heapq.heappush if len(worst) < _MOST_SHOWN else heapq.heappushpop
-            push(worst, (row.doubt, -len(rows), row, path))
+            heapq.heappush(worst, (found["doubt"], -len(rows), row, path))
+            if len(worst) > _MOST_SHOWN:
+                heapq.heappop(worst)
     worst.sort(reverse=True)
     pictures = _pictures([(row, path) for _, _, row, path in worst])
     short = _short_names({row.image for row in [*rows, *faulty] if row.image})
     rows, faulty = ([replace(row, image=short.get(row.image, "")) for row in each] for each in (rows, faulty))
-    rows.sort(key=lambda row: -row.doubt)
+    rows.sort(key=lambda row: -(row.doubt or 0))
     page = render_review(
         list(zip(rows, pictures, strict=False)), len(rows), faulty[:_MOST_SHOWN], len(faulty)
     )
-    lines = [
+    lines: list[Sequence[object]] = [
         *(
             [rank, *_cells(row), row.doubt, row.changed, row.uncertain, row.note]
             for rank, row in enumerate(rows, 1)

@@ -203,7 +203,9 @@ class Batch:
         """Each job with what `work` returns for it. A job is a Destination, or without a plan the image."""
         from lsm_seg._base.jobs import run_jobs
 
-        jobs = [self.jobs.get(image, image) for image in (self._pending if images is None else images)]
+        jobs: list[Any] = [
+            self.jobs.get(image, image) for image in (self._pending if images is None else images)
+        ]
         for outcome in run_jobs(work, jobs, **where):
             if outcome.error is None:
                 yield outcome.item, outcome.value

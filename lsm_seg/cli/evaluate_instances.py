@@ -23,7 +23,7 @@ def annotated_truth(truth: Path, images: Path) -> dict[Path, Path] | None:
     from lsm_seg.batch.annotation_sets import annotations_in
 
     found = annotations_in(truth, [images])
-    return found and found.files
+    return found.files if found else None
 
 
 def evaluated_instances(

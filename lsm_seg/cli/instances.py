@@ -1,6 +1,7 @@
 """`lsm-seg infer` for instances and annotation sets, and the review page that ends any batch."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -51,7 +52,7 @@ def inferred_instances(
 
     usual = click.get_current_context().get_parameter_source("outputs") == ParameterSource.DEFAULT
     inference = InstanceInference(
-        **vars(plain) | {"outputs": () if annotations and usual else plain.outputs},
+        **vars(replace(plain, outputs=() if annotations and usual else plain.outputs)),
         annotations=annotations.kind if annotations else None,
         exclusive=exclusive,
         usual_outputs=usual,

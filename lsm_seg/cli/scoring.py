@@ -141,7 +141,11 @@ def write_report(
         from lsm_seg.fitting.cross_validation import summarise_cv
 
         summary["cv"] = summarise_cv(bench, cv)
-    files = {"metrics.json": json_bytes(summary), **spreadsheets(summary), **(more_files or {})}
+    files: dict[str, Any] = {
+        "metrics.json": json_bytes(summary),
+        **spreadsheets(summary),
+        **(more_files or {}),
+    }
     click.echo(
         "\n\n".join(
             [tables.data_line(summary["data"]), *(table.text() for table in tables.main_tables(summary))]

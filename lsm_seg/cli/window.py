@@ -211,7 +211,7 @@ class Window:
             places = prompts.places[(prompts.labels > 0) == on_object] * self._scale
             marked[tuple(np.minimum(places, np.array(marked.shape) - 1).astype(int).T)] = 1
             alone = marked & (cv2.boxFilter(marked, -1, (3, 3), normalize=False) == 1)
-            drawn[(marked | cv2.dilate(alone, disc)) > 0] = colour
+            drawn[(marked > 0) | (cv2.dilate(alone, disc) > 0)] = colour
 
     def _on_shown(self, place: Any) -> tuple[int, int]:
         return int(place[1] * self._scale), int(place[0] * self._scale)

@@ -24,8 +24,8 @@ class Doubt(NamedTuple):
 def doubt_of(before: np.ndarray, after: np.ndarray, marginals: np.ndarray | None, background: int) -> Doubt:
     """From two maps of labels, and the marginals with the labels last. Unmarked pixels cannot be wrong."""
     marked = before != VOID
-    size = max(np.count_nonzero((marked & (before != background)) | (after != background)), 1)
-    changed = np.count_nonzero(marked & (before != after))
+    size = int(np.count_nonzero((marked & (before != background)) | (after != background))) or 1
+    changed = int(np.count_nonzero(marked & (before != after)))
     if marginals is None:
         return Doubt(changed / size, changed / size, 0.0)
     given, refined = (

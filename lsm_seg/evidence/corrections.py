@@ -54,13 +54,11 @@ class Corrections:
         with self._lock:
             if level == len(self._pictures):
                 self._pictures.append(shrunk(self._pictures[-1], 2))
-        if roughness > _COARSER_FROM and largest_scale(area or np.count_nonzero(logit > 0), whole) >= 2:
+        area = area or int(np.count_nonzero(logit > 0))
+        unsure: np.ndarray | bool = False
+        if roughness > _COARSER_FROM and largest_scale(area, whole) >= 2:
             # Doubt away from the outline needs no finer look than it has had.
-            logit, roughness, unsure = (
-                self._from_coarser(logit, roughness, level, area),
-                _LEFT_BY_COARSER,
-                False,
-            )
+            logit, roughness = self._from_coarser(logit, roughness, level, area), _LEFT_BY_COARSER
         else:
             unsure = cell_means((np.abs(logit) < _UNSURE_ODDS) * np.uint8(255)) > 255 * _UNSURE_SHARE
         picture, corrected = self._pictures[level], logit.copy()
@@ -79,12 +77,10 @@ class Corrections:
         )
         return corrected
 
-    def _from_coarser(
-        self, logit: np.ndarray, roughness: float, level: int, area: float | None
-    ) -> np.ndarray:
+    def _from_coarser(self, logit: np.ndarray, roughness: float, level: int, area: float) -> np.ndarray:
         size = logit.shape[::-1]
         small = shrunk_logit(logit, 2)
-        corrected = cv2.resize(self.of(small, roughness / 2, level + 1, area and area / 4), size)
+        corrected = cv2.resize(self.of(small, roughness / 2, level + 1, area / 4), size)
         # Parts that are too thin to survive the shrinking were never judged.
         unseen = np.zeros(logit.shape, bool)
         for side, small_side in ((logit > 0, small > 0), (logit <= 0, small <= 0)):

@@ -66,7 +66,7 @@ def roughness_around(
         depths = depth(logit > 0)
         wrong = corrector.wrong(shrunk(picture, scale), logit)
         seen = np.count_nonzero(wrong[depths < _FARTHEST_ERROR]) + _SPECK * specks(logit > 0)
-        return seen, np.count_nonzero(depths < 1) / 2
+        return float(seen), float(np.count_nonzero(depths < 1) / 2)
 
     def seen(scale: int) -> float:
         wrong, lengths = np.array(map_threads(partial(errors, scale), places)).T

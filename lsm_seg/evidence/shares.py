@@ -1,5 +1,6 @@
 """Scores as one plane for each class, which is how a correction reads them."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -11,10 +12,10 @@ from lsm_seg._base.threads import map_threads, spans
 from lsm_seg.arrays.image_reading import filled
 from lsm_seg.arrays.scores import Census, Scores
 from lsm_seg.arrays.void import VOID
-from lsm_seg.evidence.features import MOST_LOGIT, sigmoid
+from lsm_seg.evidence.features import MOST_LOGIT
 from lsm_seg.evidence.given import given_probabilities
 
-_LEAST_SHARE = float(sigmoid(np.float64(-MOST_LOGIT)))
+_LEAST_SHARE = 1 / (1 + math.exp(MOST_LOGIT))
 _MOST_SMOOTHING = 0.02
 _BLOCK_VALUES = 1 << 17
 

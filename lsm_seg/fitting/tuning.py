@@ -162,7 +162,7 @@ def tune(
             progress.update()
             if done == trials or late() or not searched:
                 break
-    history = [
+    history: list[dict[str, Any]] = [
         {"values": values_in(trial), "loss": trial.value if trial.state.name == "COMPLETE" else None}
         for trial in study.trials
     ]

@@ -54,7 +54,8 @@ def check_stated_size(height: Any, width: Any, shape: Shape) -> None:
 def marks_on(sheet: Sheet, shape: Shape) -> tuple[dict[int, Patch | Box], dict[int, str]]:
     """The annotations that can be refined, and the faults of the bad ones, by position."""
     sheet.check_size(shape)
-    marks, faults = {}, {}
+    marks: dict[int, Patch | Box] = {}
+    faults = {}
     for index in range(len(sheet.titles)):
         try:
             rough = sheet.rough(index, shape)

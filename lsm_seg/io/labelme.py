@@ -93,7 +93,7 @@ def _type(shape: dict[str, Any]) -> Any:
 def _fill(polygons: Sequence[Polygon], shape: Shape) -> Patch:
     """As labelme fills them: with their outlines."""
     window, corner = window_of(polygons, shape)
-    canvas = Image.new("1", extent(window)[::-1])
+    canvas = Image.new("1", list(extent(window)[::-1]))
     for points in polygons:
         ImageDraw.Draw(canvas).polygon((points - corner).ravel().tolist(), outline=1, fill=1)
     return Patch(window, np.asarray(canvas.convert("L")) > 0).trimmed()
@@ -106,7 +106,7 @@ def _drawn(entry: dict[str, Any], shape: Shape) -> Patch:
     if _type(entry) == "circle":
         square = points[0] + np.linalg.norm(points[1] - points[0]) * np.array([[-1], [1]])
         window, corner = window_of([square], shape)
-        canvas = Image.new("L", extent(window)[::-1])
+        canvas = Image.new("L", list(extent(window)[::-1]))
         ImageDraw.Draw(canvas).ellipse((square - corner).ravel().tolist(), outline=1, fill=1)
         return Patch(window, np.asarray(canvas) > 0).trimmed()
     try:

@@ -162,7 +162,7 @@ class InstanceRefiner:
             return labels
         shares = np.zeros((*extent(outer), count), np.float32)
         for each in group:
-            shares[(*within(each.rough.window, outer), each.label)] = each.rough.values
+            shares[..., each.label][within(each.rough.window, outer)] = each.rough.values
         seams = np.nonzero((labels > 0) & (shares.max(axis=-1) <= 0.5))
         shares[(*seams, labels[seams])] = 1
         shares[..., 0] = np.prod(1 - shares[..., 1:], axis=-1)

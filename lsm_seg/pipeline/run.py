@@ -51,7 +51,7 @@ def run(
     goal, names = Goal(recipe.epsilon, tol, max_iter, callback), _class_names(scene, recipe)
     screened = recipe.evidence != "given" and not terms
     lumping = _lumping(scene, recipe) if screened else None
-    evidence = evidence_for(scene, recipe, lumping and lumping.scores)
+    evidence = evidence_for(scene, recipe, lumping.scores if lumping else None)
     screened = screened and evidence.doubtful is not None
     own_names = lumping.scores.classes.names if lumping else names
     terms = build_terms(recipe, scene.image, scene.layers(recipe), evidence, own_names, screened) + terms

@@ -69,7 +69,7 @@ class Scene:
     def _whole_layers(self, recipe: Recipe) -> Sequence[np.ndarray]:
         if self.given_layers is not None:
             return self.given_layers
-        searches = tuple(recipe.searches(self.shape, self.image.spacing, self.image.tile))
+        searches: Any = tuple(recipe.searches(self.shape, self.image.spacing, self.image.tile))
         return self.derived(("layers", searches), lambda: find_layers(self.image, recipe, self.cache))
 
     def window(self, window: Window) -> "Scene":

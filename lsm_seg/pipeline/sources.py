@@ -104,7 +104,7 @@ class UnarySource:
     def stored_shape(self, image_path: Path) -> Shape | None:
         """The shape of an image's scores, from their file's header; None for a model's."""
         header = self.checked_header(image_path)
-        return header and score_shape(header)
+        return score_shape(header) if header else None
 
     def checked_header(self, image_path: Path) -> Header | None:
         if self.is_model:

@@ -67,11 +67,11 @@ def project_on_chain(
     # The share is written as differences of clipped flows, so rounding cannot take it out of the polytope.
     level = flow = exact_flow = 0.0
     for back in range(size):
-        place = size - one - back
-        level = smaller(larger(level, lows[place]), highs[place])
-        exact_flow += target[place] - level
-        next_flow = smaller(larger(exact_flow, -strengths[place]), strengths[place])
-        share[place] = next_flow - flow
+        at = size - one - back
+        level = smaller(larger(level, lows[at]), highs[at])
+        exact_flow += target[at] - level
+        next_flow = smaller(larger(exact_flow, -strengths[at]), strengths[at])
+        share[at] = next_flow - flow
         flow = next_flow
 
 

@@ -102,9 +102,9 @@ def greedy(block: np.ndarray, starts: np.ndarray, weights: np.ndarray, slack: fl
                     below = np.int32(below + (values[place] < level))
                     above = np.int32(above + (values[place] > level))
                 if 2 * below <= size:
-                    low, at_low, falling = np.float64(level), total, size - 2 * below
+                    low, at_low, falling = np.float64(level), total, int(size - 2 * below)
                 if 2 * above <= size:
-                    high, at_high, rising = np.float64(level), total, size - 2 * above
+                    high, at_high, rising = np.float64(level), total, int(size - 2 * above)
             extension += weight * larger(smaller(at_low, at_high), 0)
             limit, between = number(weight), number(weight * (rising - falling) / (falling + rising or 1))
             for place in range(size):

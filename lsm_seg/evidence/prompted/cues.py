@@ -35,7 +35,7 @@ class Witness:
         numbers = self.patches.numbers
         lines = numbers[0], numbers[-1], numbers[:, 0], numbers[:, -1]
         sides = np.array([np.bincount(line, minlength=len(self._mass)) > 0 for line in lines])
-        self.frame = sides.any(axis=0)
+        self.frame = np.asarray(sides.any(axis=0))
         # An object often touches one or two sides of the picture, and seldom three.
         ranked = np.sort([self._reach(side)[:6] for side in sides], axis=0)
         self._lasting: Cues = [*ranked[0], *ranked[2], *ranked[3, 3:], self.patches.texture[:, 2]]

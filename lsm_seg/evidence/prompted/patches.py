@@ -76,7 +76,7 @@ def _working_tones(picture: np.ndarray) -> np.ndarray:
     rows = int(np.clip(round((COUNT * height / width) ** 0.5), 8, COUNT // 8))
     small = cv2.resize(picture, (round(COUNT / rows) * STEP, rows * STEP), interpolation=cv2.INTER_AREA)
     # Dark parts hold more differences than L*a*b* grants them, and hue tells things apart better than shade.
-    red, green, blue = cv2.split(((np.arange(256, dtype=np.float32) / 255) ** 0.75).take(small))
+    red, green, blue = cv2.split(cv2.LUT(small, (np.arange(256, dtype=np.float32) / 255) ** 0.75))
     return cv2.merge(
         [30 * red + 55 * green + 15 * blue, 150 * (red - green), 60 * (red + green) - 120 * blue]
     )
@@ -85,7 +85,7 @@ def _working_tones(picture: np.ndarray) -> np.ndarray:
 def _cluster(tones: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """SLIC (Achanta et al. 2012): each pixel's patch, and each patch's mean place and colour."""
     rows, columns = tones.shape[0] // STEP, tones.shape[1] // STEP
-    places = np.stack(np.indices((rows, columns), np.float32), axis=-1) * STEP + (STEP - 1) / 2
+    places = np.dstack(list(np.indices((rows, columns), np.float32))) * STEP + (STEP - 1) / 2
     means = np.dstack([places, tones[STEP // 2 :: STEP, STEP // 2 :: STEP]]).reshape(-1, 5)
     smooth, numbers = cv2.GaussianBlur(tones, (3, 3), 0.6), np.empty(tones.shape[:2], np.int32)
     for stride in (2, 2, 2, 1):

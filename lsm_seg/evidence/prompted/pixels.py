@@ -31,7 +31,7 @@ def on_pixels(sketch: Sketch, labels: list[int], corrector: Corrector) -> Judgem
 
     shares, on_outline = np.zeros((len(labels), *shape), np.float32), np.zeros(shape, bool)
     if 0 in labels:
-        shares[:] = sigmoid(np.float32(UNSEEN))
+        shares[:] = 1 / (1 + np.exp(-UNSEEN))
         shares[labels.index(0)] = 1 - shares[0, 0, 0] * (len(labels) - 1)
     seen = shares[:, view[0], view[1]]
     for position in range(len(labels) == 2, len(labels)):
@@ -76,7 +76,7 @@ def _pressed(sketch: Sketch, labels: list[int]) -> np.ndarray:
         (~marked).view(np.uint8), cv2.DIST_L2, 3, labelType=cv2.DIST_LABEL_PIXEL
     )
     near = distance < 2 * _MARK_REACH
-    mark, tones = nearest[near] - 1, cv2.blur(patches.tones, (3, 3))
+    mark, tones = nearest[near].astype(int) - 1, np.asarray(cv2.blur(patches.tones, (3, 3)), np.float32)
     unlike = ((tones[near] - tones[marked][mark]) ** 2).sum(axis=1) / _MARK_COLOUR**2
     weight = np.exp(-((distance[near] / _MARK_REACH) ** 2) - unlike)
     claimed = np.where(np.arange(len(labels))[:, None] == marks[marked][mark], 0, -_MARK_LOGIT)
@@ -93,7 +93,7 @@ def corrected_only(mask: Judgement, cut: Judgement, prompts: Prompts, labels: li
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * int(cut.roughness + 1) + 1,) * 2)
     # Slivers along the outline would join every difference to every other.
     differs = cv2.morphologyEx((before != likeliest(cut.shares)).view(np.uint8), cv2.MORPH_OPEN, disc)
-    _, parts = cv2.connectedComponents(differs | cv2.dilate(disobeyed, disc))
+    _, parts = cv2.connectedComponents(cv2.max(differs, cv2.dilate(disobeyed, disc)))
     changed = (
         cv2.dilate(np.isin(parts, np.unique(parts[disobeyed > 0])).view(np.uint8), disc, iterations=3) > 0
     )

@@ -89,7 +89,7 @@ def _drawn_object(pictures: Sequence[Labelled], random: np.random.Generator) -> 
     """A picture and an object in it: as labelled, or laid on another picture, smaller and less plain."""
     while True:
         picture, regions = (
-            pictures[random.integers(len(pictures))] if random.random() > 0.06 else _shapes(random)
+            pictures[int(random.integers(len(pictures)))] if random.random() > 0.06 else _shapes(random)
         )
         if regions.max() > 1:
             sizes = np.sqrt(np.bincount(regions.ravel()))
@@ -97,7 +97,9 @@ def _drawn_object(pictures: Sequence[Labelled], random: np.random.Generator) -> 
         else:
             truth = regions == 1
             if random.random() < 0.2:
-                picture, truth = _pasted(picture, truth, pictures[random.integers(len(pictures))][0], random)
+                picture, truth = _pasted(
+                    picture, truth, pictures[int(random.integers(len(pictures)))][0], random
+                )
         if random.random() < 0.5:
             cut = (random.random(4) ** 2 * 0.3 * np.tile(truth.shape, 2)).astype(int)
             picture, truth = (each[cut[0] : -cut[2] - 1, cut[1] : -cut[3] - 1] for each in (picture, truth))
@@ -173,7 +175,7 @@ class _Lesson:
             counts = random.choice([0, 1, 2, 2, 3, 3, 4, 6]), random.choice([1, 1, 1, 2, 2, 3, 5])
             self._correct(user.strokes(self._truth, counts, random), None, random.random() < 0.3)
 
-    def _correct(self, marks: np.ndarray, box: np.ndarray | None, clicks: int) -> None:
+    def _correct(self, marks: np.ndarray, box: np.ndarray | None, clicks: int | np.integer) -> None:
         random, truth, logit = self._random, self._truth, None
         for _ in range(clicks + 1):
             outside, inside = (
@@ -185,7 +187,7 @@ class _Lesson:
                 return
             way = random.random()
             if way < 0.7:
-                place = user.correcting_click(truth, found, ~marks.any(axis=0))
+                place = user.correcting_click(truth, found, ~marks.max(axis=0))
             else:
                 place = user.drawn_place(
                     (found != truth) if way < 0.85 else _doubt(logit)[self._numbers], random

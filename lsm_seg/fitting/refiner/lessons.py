@@ -62,7 +62,8 @@ class Lessons:
         if not self._pictures or random.random() < _GENERATED_SHARE:
             source, zoom = self._scene(int(random.integers(_SCENES))), log_uniform(random, 0.8, 1.4)
         else:
-            source, zoom = self._pictures[random.integers(len(self._pictures))], log_uniform(random, 0.6, 1.7)
+            source = self._pictures[int(random.integers(len(self._pictures)))]
+            zoom = log_uniform(random, 0.6, 1.7)
         picture, truth, known, logit = _crop(random, source, zoom)
         untold = random.random() < _UNTOLD_SHARE
         if logit is None:

@@ -61,17 +61,17 @@ def _texture(random: Random, photographs: Sequence[np.ndarray]) -> np.ndarray:
     if random.random() < 0.3:
         grain = smooth_noise(random, SIDE, log_uniform(random, 1.5, 20)) * log_uniform(random, 0.5, 25)
         return colour + (grain + smooth_noise(random, SIDE, 90) * log_uniform(random, 1, 25))[..., None]
-    photograph = photographs[random.integers(len(photographs))]
+    photograph = photographs[int(random.integers(len(photographs)))]
     centre = random.uniform(0.2, 0.8, 2) * photograph.shape[1::-1]
     turn = cv2.getRotationMatrix2D(tuple(centre), random.uniform(0, 360), log_uniform(random, 0.7, 2.5))
     turn[:, 2] += SIDE / 2 - centre
     patch = cv2.warpAffine(photograph, turn, (SIDE, SIDE), borderMode=cv2.BORDER_REFLECT).astype(np.float32)
     if random.random() < 0.4:
         return patch
-    return colour + (patch - np.float32(cv2.mean(patch)[:3])) * log_uniform(random, 0.15, 1.1)
+    return colour + (patch - np.array(cv2.mean(patch)[:3], np.float32)) * log_uniform(random, 0.15, 1.1)
 
 
-def _walk(random: Random, start: np.ndarray, heading: float, steps: int, bend: float) -> np.ndarray:
+def _walk(random: Random, start: np.ndarray, heading: float, steps: np.integer, bend: float) -> np.ndarray:
     headings = heading + np.cumsum(random.normal(0, bend, steps))
     return np.vstack([start, start + np.cumsum(10 * np.c_[np.cos(headings), np.sin(headings)], axis=0)])
 

@@ -32,7 +32,7 @@ def judged_as_whole(large: LargeScene, recipe: Recipe, tiling: Tiling) -> tuple[
     def view(box: Box) -> tuple[np.ndarray, Shares, Box]:
         *plane, rows, columns = box
         window = completed((*(slice(at, at + 1) for at in plane), rows, columns), large.shape)
-        own = (*(0 for _ in plane), slice(None), slice(None))
+        own: Box = (*(0 for _ in plane), slice(None), slice(None))
         return tone(large.image.window(window).pixels)[own], Shares(large.scores(window)), own
 
     places = [_place(large, lengths, rank) for rank in spread_ranks(int(lengths.sum()))]
