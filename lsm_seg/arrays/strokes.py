@@ -14,6 +14,7 @@ from lsm_seg.arrays.void import VOID, WHITE
 _PAINTED, _OWN_COLOUR = 48, 40  # differences in a channel: from the photograph, and within one paint
 _OWN_COLOUR_IN_JPEG = 96  # which mixes a thin stroke's hue with its ground's
 _MOST_PAINTS = 16
+_LEAST_STROKE = 6  # pixels
 _MOST_STROKES = 0.2  # of a picture
 
 
@@ -133,6 +134,10 @@ def _by_paint(colours: np.ndarray, painted: np.ndarray, lossy: bool = False) -> 
         paints.append(np.median(sample[cells == np.bincount(cells).argmax()], axis=0))
         own = np.zeros_like(rest)
         own[rest] = np.abs(signed[rest] - paints[-1]).max(axis=-1) <= tolerance
+        if lossy:  # Ringing beside one stroke can have another's colour, but only in specks.
+            _, parts = cv2.connectedComponents(own.view(np.uint8))
+            specks = own & (np.bincount(parts.ravel()) < _LEAST_STROKE)[np.asarray(parts, np.intp)]
+            own, rest = own & ~specks, rest & ~specks
         marks[own] = len(paints) - 1
         rest &= cv2.dilate(own.view(np.uint8), square, iterations=3) == 0
     return np.array([*_classes_of(paints, marks), VOID], np.int32)[marks]

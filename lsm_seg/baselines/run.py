@@ -32,7 +32,7 @@ def run_baseline(
     bp and mean-field stop when nothing changes by `tol`; robust-pn when no expansion lowers the energy.
     """
     given = recipe.with_given_layers(len(layers))
-    check_baseline(given)
+    check_baseline(given if layers else recipe)
     shape, spacing = image.shape, image.spacing
     if recipe.method == "dense-crf":
         frame = Frame.of(shape, spacing, recipe.reference_size, image.tile)

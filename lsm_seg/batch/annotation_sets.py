@@ -70,8 +70,6 @@ def annotations_in(source: Path, paths: Sequence[Path]) -> AnnotationSet | None:
 
 def _in_folder(folder: Path, images: Sequence[Path]) -> AnnotationSet | None:
     """Masks win over annotations beside them. An image without a file has no objects, as YOLO has it."""
-    if not any(path.suffix.lower() in _KINDS or path.is_dir() for path in folder.iterdir()):
-        return None
     files = {}
     for image in images:
         with suppress(InputError):

@@ -24,7 +24,7 @@ class Held:
         """It has derived only what the last such recipe needed, so it does not grow as a search goes on."""
         if recipe.evidence == "given":
             return replace(self.scene)
-        settings = recipe.evidence, recipe.network, recipe.roughness, recipe.floor, recipe.layers
+        settings = recipe.evidence, recipe.network, recipe.roughness, recipe.floor, recipe.charges
         if settings != self._settings:
             self.scene, self._settings = replace(self.scene), settings
         return self.scene

@@ -17,7 +17,6 @@ from lsm_seg.arrays.raster import as_rgb
 from lsm_seg.arrays.resampling import nearest_cells
 from lsm_seg.core.solvers.result import Result
 from lsm_seg.evaluation.doubt import doubt_of
-from lsm_seg.report.page import render_template
 
 _SIDE = 280
 _TINT = 0.22
@@ -100,6 +99,8 @@ def render_review(
     shown: Sequence[tuple[Row, list[str]]], count: int, faulty: Sequence[Row], faults: int
 ) -> str:
     """`shown` are the first of `count` rows, with their pictures; `faulty` are the first of `faults`."""
+    from lsm_seg.report.page import render_template  # A single image needs no page.
+
     return render_template(
         Path(__file__).with_suffix(".html"), shown=shown, count=count, faulty=faulty, faults=faults
     )

@@ -19,7 +19,8 @@ OUT = Path("out")
 
 
 def results(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.suffix != ".json"}
+    written = [path for path in Path(folder).iterdir() if path.suffix not in (".json", ".lsm")]
+    return {path.name: path.read_bytes() for path in written}
 
 
 def test_a_bad_file_stops_nothing_and_the_same_command_finishes(workspace):

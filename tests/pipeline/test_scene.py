@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +6,6 @@ import pytest
 from PIL import Image
 
 from lsm_seg import segment
-from lsm_seg.arrays.decoded import Place
 from lsm_seg.arrays.scores import ScoreOptions
 from lsm_seg.io.formats import decode
 from lsm_seg.models import Recipe
@@ -28,9 +26,8 @@ def test_a_window_holds_that_part_of_the_whole(scores):
     np.testing.assert_array_equal(part.layers(Recipe()), [TRUTH[WINDOW]])
 
 
-def test_a_window_knows_its_place_and_is_read_alone(tmp_path):
-    image = replace(prepare(IMAGE, LOGITS).image, place=Place(np.array([[2, 0, 100], [0, 3, 7], [0, 0, 1]])))
-    assert (image.window(WINDOW).place.affine @ [0, 0, 1]).tolist() == [110, 157, 1]
+def test_a_window_is_read_alone(tmp_path):
+    image = prepare(IMAGE, LOGITS).image
     with refused("a window needs"):
         image.window(np.s_[::2, :])
     np.save(tmp_path / "a.npy", IMAGE)

@@ -215,7 +215,7 @@ def test_validating_on_every_image_is_refused(refusal):
 
 
 def test_an_output_that_is_another_file_or_cannot_be_written_is_refused(refusal):
-    assert "not a unary model" in refusal("-o classes.csv")
+    assert "not in lsm-seg's records" in refusal("-o classes.csv")
     assert Path("classes.csv").read_text() == CLASS_FILE
     assert "cannot write into classes.csv" in refusal("-o classes.csv/mine.npz")
 

@@ -72,7 +72,7 @@ class Sketch:
     def refitted(self) -> "Sketch":
         objects = within(self.view, self.prompts.places[self.prompts.labels != 0] + 0.5)
         sketch = self._widest() if len(self._judged) > 1 or ((objects < 0) | (objects > 1)).any() else self
-        judge = load_judges().patch
+        judge = load_judges().patch.__call__
         logits = {
             label: refitted(sketch.witness, judge, sketch._seeds(label), sketch.logits.get(label))
             for label in self._judged

@@ -64,7 +64,7 @@ def _texture(random: Random, photographs: Sequence[np.ndarray]) -> np.ndarray:
     photograph = photographs[int(random.integers(len(photographs)))]
     centre = random.uniform(0.2, 0.8, 2) * photograph.shape[1::-1]
     turn = cv2.getRotationMatrix2D(tuple(centre), random.uniform(0, 360), log_uniform(random, 0.7, 2.5))
-    turn[:, 2] += SIDE / 2 - centre
+    turn[:, 2] = turn[:, 2] + SIDE / 2 - centre
     patch = cv2.warpAffine(photograph, turn, (SIDE, SIDE), borderMode=cv2.BORDER_REFLECT).astype(np.float32)
     if random.random() < 0.4:
         return patch

@@ -18,7 +18,7 @@ from lsm_seg.fitting.refiner.architecture import first_weights, forward, weights
 from lsm_seg.fitting.refiner.learner import Learner, potts_logits  # noqa: E402
 from lsm_seg.fitting.refiner.lessons import Lessons  # noqa: E402
 
-TRAIN = "train refiner --images photos --truth masks --steps 2"
+TRAIN = "train refiner --images photos --truth masks --steps 2 --threads 1"
 
 
 @pytest.fixture(autouse=True)
@@ -26,6 +26,7 @@ def workspace(tmp_path, monkeypatch):
     save_scenes(tmp_path, 2)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(training, "_BATCH", 2)
+    torch.set_num_threads(1)  # Its threads spin while they wait for a core that another test has.
 
 
 def test_onnxruntime_gives_what_torch_does():
