@@ -31,7 +31,7 @@ class Corrector(Protocol):
     def correct(self, picture: np.ndarray, logit: np.ndarray, roughness: float) -> Correction: ...
 
     def wrong(self, picture: np.ndarray, logit: np.ndarray) -> np.ndarray:
-        """The pixels of a picture that seem to be on the wrong side, with the roughness unknown."""
+        """How far each pixel of a picture counts as being on the wrong side, with the roughness unknown."""
 
 
 class Corrections:

@@ -8,12 +8,14 @@ import numpy as np
 from lsm_seg.evidence.colours import CELL, colour_bins, colour_evidence
 from lsm_seg.evidence.corrections import FULL_AFFINITY, Correction
 from lsm_seg.evidence.features import sigmoid
-from lsm_seg.evidence.outlines import SURE, outline, specks, trusted_logit
+from lsm_seg.evidence.outlines import SURE, depth, outline, specks, trusted_logit
 
 _COLOUR_WEIGHT = 0.6
 _SPECKLED = 0.02  # lone pixels for each pixel of the outline
 _SPECK_ODDS = 2.0
 _SURE_COLOUR = 1.0  # log-odds
+_NEAR = 8  # pixels
+_ERRORS_A_CONTRARY_PIXEL = 1.5
 
 
 class GuidedCorrector:
@@ -33,9 +35,13 @@ class GuidedCorrector:
         return Correction(trusted + say * self._colour_odds(picture, logit), _affinities(picture))
 
     def wrong(self, picture: np.ndarray, logit: np.ndarray) -> np.ndarray:
-        """Only patches of contrary colour count: single pixels are noise."""
-        odds = cv2.blur(self._colour_odds(picture, logit), (3, 3))
-        return np.where(logit > 0, -odds, odds) > _SURE_COLOUR
+        """Patches of contrary colour, beyond those that an object has anyway, far from its outline."""
+        odds, depths = cv2.blur(self._colour_odds(picture, logit), (3, 3)), depth(logit > 0)
+        contrary = np.where(logit > 0, -odds, odds) > _SURE_COLOUR
+        anyway = contrary[(depths >= _NEAR) & (depths < 2 * _NEAR)]
+        # Beside even an exact outline, colours are blends.
+        counted = _ERRORS_A_CONTRARY_PIXEL * np.where(depths < 1, 0.4, depths < _NEAR)
+        return (contrary - anyway.sum() / max(anyway.size, 1)) * counted
 
     def _colour_odds(self, picture: np.ndarray, logit: np.ndarray) -> np.ndarray:
         rows = np.ascontiguousarray(picture).reshape(-1, *picture.shape[-2:])

@@ -7,6 +7,7 @@ import numpy as np
 
 from lsm_seg._base.threads import map_threads
 from lsm_seg.evidence.corrections import Corrector
+from lsm_seg.evidence.noise import outline_of_noise
 from lsm_seg.evidence.outlines import depth, outline, specks
 from lsm_seg.evidence.scales import largest_scale, shrunk, shrunk_logit
 from lsm_seg.evidence.shares import Shares
@@ -15,6 +16,7 @@ from lsm_seg.evidence.windows import Box
 _SIDE, _CROPS = 64, 8
 _FARTHEST_ERROR = 16  # An error further from the outline is a wrong object, not a rough one.
 _SPECK = 6  # A lone pixel adds more to the outline than to the errors, yet is the surest sign of them.
+_NOISE = 3.0  # likewise, for each pixel around a blot of noise
 _SEEN_AT_ALL, _SEEN_WELL = 0.7, 2.5  # pixels
 _LARGE_OBJECT = 6  # times that it could shrink
 _ERRORS_A_SEEN_ONE, _ERRORS_A_SEEN_ONE_IN_SCORES = 1.6, 1.2
@@ -65,12 +67,14 @@ def roughness_around(
         logit = shrunk_logit(shares.logit(int(meeting[sizes[meeting].argmin()]), box), scale)
         depths = depth(logit > 0)
         wrong = corrector.wrong(shrunk(picture, scale), logit)
-        seen = np.count_nonzero(wrong[depths < _FARTHEST_ERROR]) + _SPECK * specks(logit > 0)
+        seen = wrong[depths < _FARTHEST_ERROR].sum() + _SPECK * specks(logit > 0)
+        if not hard and scale == 1:
+            seen += _NOISE * outline_of_noise(picture, logit > 0)
         return float(seen), float(np.count_nonzero(depths < 1) / 2)
 
     def seen(scale: int) -> float:
         wrong, lengths = np.array(map_threads(partial(errors, scale), places)).T
-        return float(wrong.sum() / max(lengths.sum(), 1))
+        return max(float(wrong.sum() / max(lengths.sum(), 1)), 0)
 
     scale, found = 1, seen(1)
     # Large errors look smaller than they are, so a large object is looked at from further away too.
