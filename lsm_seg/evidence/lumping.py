@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from lsm_seg._base.threads import map_threads, spans
 from lsm_seg.arrays.classes import Classes
 from lsm_seg.arrays.resampling import nearest_cells
 from lsm_seg.arrays.scores import Scores
@@ -15,36 +16,41 @@ from lsm_seg.evidence.given import given_probabilities
 
 _LIKELY = (0.1, 0.03, 0.01)  # tried in turn, until the lump is small everywhere
 _LARGEST_LUMP = 0.4
+_BLOCK_ROWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
 class Lumping:
     """Attributes:
     scores: of the kept classes, and then of the lump.
-    shares: (*grid, L), in proportion to which the lump divides among its classes.
+    rare: the classes in the lump.
+    shares: (*grid, rare), in proportion to which the lump divides among them.
     floor: the least probability of the lump.
     """
 
     scores: Scores
     kept: np.ndarray
+    rare: np.ndarray
     shares: np.ndarray
     floor: float
 
     def within(self, shares: np.ndarray) -> np.ndarray:
-        """How the lump divides, for any rows of `shares`. The kept classes get 0."""
-        parts = np.maximum(shares, self.floor / (shares.shape[-1] - len(self.kept)))
-        parts[..., self.kept] = 0
+        """How the lump divides, for any rows of `shares`."""
+        parts = np.maximum(shares, self.floor / len(self.rare))
         parts /= np.einsum("...l->...", parts)[..., None]
         return parts
 
     def divided(self, marginals: np.ndarray) -> np.ndarray:
         """Every class's marginals."""
         shape, grid, within = marginals.shape[:-1], self.shares.shape[:-1], self.within(self.shares)
-        divided = within if grid == shape else within[nearest_cells(grid, shape)]
-        divided *= marginals[..., -1:]
-        for position, label in enumerate(self.kept):
-            divided[..., label] = marginals[..., position]
-        return divided
+        within = within if grid == shape else within[nearest_cells(grid, shape)]
+        within *= marginals[..., -1:]
+        both = np.concatenate([marginals[..., :-1], within], axis=-1)
+        order = np.argsort(np.concatenate([self.kept, self.rare]))
+        rows = both.reshape(-1, len(order))
+        for span in spans(len(rows), _BLOCK_ROWS):
+            rows[span] = rows[span].take(order, axis=1)
+        return both
 
     def classes_of(self, labels: np.ndarray) -> tuple[np.ndarray, float]:
         """Where the lump won, its likeliest class does; and what those choices add to the energy."""
@@ -55,7 +61,7 @@ class Lumping:
         rows = self.within(
             self.shares[tuple(np.broadcast_to(along, labels.shape)[lumped] for along in cells)]
         )
-        classes[lumped] = rows.argmax(axis=1)
+        classes[lumped] = self.rare[rows.argmax(axis=1)]
         return classes, -float(np.log(rows.max(axis=1), dtype=np.float64).sum())
 
 
@@ -79,10 +85,11 @@ def _of_mask(scores: Scores) -> Lumping | None:
         return None
     kept = np.flatnonzero(~absent)
     positions = np.append(np.cumsum(~absent) - 1, VOID).astype(scores.values.dtype)
-    within = (absent / absent.sum()).astype(np.float32).reshape(*[1] * len(scores.shape), -1)
+    within = np.ones((*[1] * len(scores.shape), absent.sum()), np.float32)
     return Lumping(
         replace(scores, values=positions[scores.values], classes=Classes.numbered(len(kept) + 1)),
         kept,
+        np.flatnonzero(absent),
         within,
         0,
     )
@@ -108,12 +115,19 @@ def _of_scores(scores: Scores, floor: float) -> Lumping | None:
             break
     else:
         return None
-    kept = np.flatnonzero(~rare)
-    values = np.column_stack([rows[:, kept], lump]).reshape(*scores.grid, -1)
+    kept, others = np.flatnonzero(~rare), np.flatnonzero(rare)
+    values, within = (np.empty((len(rows), width), np.float32) for width in (len(kept) + 1, len(others)))
+
+    def split(span: slice) -> None:
+        values[span, :-1], values[span, -1] = rows[span].take(kept, axis=1), lump[span]
+        rows[span].take(others, axis=1, out=within[span], mode="clip")
+
+    map_threads(split, spans(len(rows), _BLOCK_ROWS))
+    values = values.reshape(*scores.grid, -1)
     # Logits are interpolated as logits.
     kind = "probability" if scores.kind == "probability" or scores.grid == scores.shape else "logit"
     values = values if kind == "probability" else np.log(values)
     lumped = replace(
         scores, values=values, kind=kind, classes=Classes.numbered(len(kept) + 1), from_mask=False
     )
-    return Lumping(lumped, kept, shares, floor)
+    return Lumping(lumped, kept, others, within.reshape(*scores.grid, -1), floor)

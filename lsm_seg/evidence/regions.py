@@ -16,7 +16,8 @@ _SAMPLES = 8000
 _WIDER = 2  # times, so that a sample still fills the boxes
 _LEAST_STRENGTH = 0.1
 _SURE = 0.75  # of the highest probability
-_TOLERATED_DISSENT = 0.085
+_TOLERATED_DISSENT, _TOLERATED_CLASSES = 0.085, 6.5
+_PRESENT = 0.005  # of the pixels
 
 
 class DoubtRegions:
@@ -54,7 +55,9 @@ class DoubtRegions:
         votes = np.zeros((boxes.max() + 1, len(shares)))
         np.add.at(votes, (boxes, shares.argmax(axis=0)), sureness)
         dissent = 1 - votes.max(axis=1).sum() / votes.sum()
-        return float(1 / (1 + (dissent / _TOLERATED_DISSENT) ** 8))
+        # Among many classes, some that are too small to be sure of share their colours with others.
+        classes = np.count_nonzero(np.bincount(shares.argmax(axis=0)) > _PRESENT * len(pixels))
+        return float(1 / (1 + (dissent / _TOLERATED_DISSENT) ** 8 + (classes / _TOLERATED_CLASSES) ** 8))
 
     def layers(self, pixels: np.ndarray, count: int) -> list[np.ndarray]:
         """For each of `count` shifted grids of boxes, the region of each of `pixels`, or -1."""

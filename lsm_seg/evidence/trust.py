@@ -15,7 +15,6 @@ _WIDER_SEARCH = 1.3
 _FULL_WEIGHT_FROM = 1.5  # pixels
 # Where several classes meet, their borders follow the image's edges less than an object's outline does.
 _WEIGHT_OF_TWO, _WEIGHT_OF_SEVERAL = 0.9, 0.45
-_LEAST_EDGES = 0.1
 _KEPT_OF_SCORES = 0.2
 _GROSS_ERRORS_OF_MASKS, _GROSS_ERRORS_OF_SCORES = 0.001, 0.003
 
@@ -41,11 +40,10 @@ class Trust:
     @classmethod
     def of(cls, roughness: float, hard: bool, classes: int) -> "Trust":
         need = min(roughness / _FULL_WEIGHT_FROM, 1)
-        edges = max(need, _LEAST_EDGES)
         if hard:
             # A wide search that must overcome a lead gains as much as a narrow one, and spares exact masks.
             lead = _EXACT_ODDS * max(1 - roughness / _ROUGH_FROM, 0) * (1 if classes <= 2 else 1.5)
-            return cls(_WIDER_SEARCH * roughness, 1, lead, 0, _GROSS_ERRORS_OF_MASKS, edges)
+            return cls(_WIDER_SEARCH * roughness, 1, lead, 0, _GROSS_ERRORS_OF_MASKS, need)
         weight = (_WEIGHT_OF_TWO if classes <= 2 else _WEIGHT_OF_SEVERAL) * need
         return cls(
             roughness * (_WIDER_SEARCH if classes <= 2 else 1),
@@ -53,7 +51,7 @@ class Trust:
             0,
             _KEPT_OF_SCORES,
             _GROSS_ERRORS_OF_SCORES,
-            edges,
+            need,
         )
 
     def weighed(self, given: np.ndarray, corrected: np.ndarray) -> np.ndarray:

@@ -60,10 +60,10 @@ def build_terms(
         everywhere = image.without_gaps(np.zeros(image.shape, np.int32))
         terms.append(Cardinality.of_layer(everywhere, touched, label_weights=costs))
     affinities, gamma = image.cut_at_gaps(evidence.affinities), recipe.gamma * evidence.edge_strength
-    if recipe.gamma > 0 and doubtful is None:
+    if gamma > 0 and doubtful is None:
         weights = potts_weights(affinities, gamma, frame)
         terms.append(Potts.on_grid(weights, *_tree_metric(recipe.tree, names)))
-    elif recipe.gamma > 0 and doubtful is not None and len(doubtful):
+    elif gamma > 0 and doubtful is not None and len(doubtful):
         runs = [runs_among(doubtful, image.shape, along, axis) for axis, along in enumerate(affinities)]
         members = [order if screened else doubtful[order] for order, _ in runs]
         weights = potts_weights([along for _, along in runs], gamma, frame)

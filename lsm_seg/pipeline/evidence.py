@@ -20,7 +20,8 @@ from lsm_seg.pipeline.scene import Scene
 from lsm_seg.superpixels.searches import Frame
 
 _SETTLED = 0.95  # A pixel this sure of its class is left out of the terms.
-_LEAST_WEIGHT = 0.05  # Weaker regions are not worth their time.
+_LEAST_WEIGHT = 0.05  # Weaker regions or edges are not worth their time.
+_LEAST_EDGES = 0.1  # of γ
 
 
 def evidence_for(scene: Scene, recipe: Recipe, scores: Scores | None = None) -> Evidence:
@@ -44,15 +45,16 @@ def evidence_for(scene: Scene, recipe: Recipe, scores: Scores | None = None) -> 
     if judged.forbidden is not None:
         chosen["evidence"] = "prompts"
     chosen["doubtful_pixels"] = len(doubtful)
-    chosen["edge_strength"] = round(judged.edge_strength, 2)
+    # Where regions are strong, edges add nothing to them.
+    edges = max(judged.edge_strength * (1 - max((each for each, _ in regions), default=0)), _LEAST_EDGES)
+    edges = edges if recipe.gamma * edges > _LEAST_WEIGHT or edges == 1 else 0
+    chosen["edge_strength"] = round(edges, 2)
     if regions:
         chosen["region_strength"] = round(regions[0][0], 2)
     energy = _energy(judged, scene.scores, recipe)
     if (valid := scene.image.valid) is not None and judged.forbidden is None:  # In a gap, nothing was judged.
         energy[~valid] = given_energy(scores or scene.scores, recipe.floor, recipe.temperature)[~valid]
-    return Evidence(
-        energy, affinities, None if everywhere else doubtful, judged.edge_strength, regions, chosen
-    )
+    return Evidence(energy, affinities, None if everywhere else doubtful, edges, regions, chosen)
 
 
 def _doubtful(judged: Judgement, valid: np.ndarray | None) -> np.ndarray:
