@@ -13,6 +13,7 @@ from lsm_seg._base.cache import RESULTS_VERSION, content_key
 from lsm_seg.arrays.instances import independence_warning
 from lsm_seg.arrays.strokes import strokes_hint
 from lsm_seg.batch.destination import Content, Destination
+from lsm_seg.batch.findings import mask_finding
 from lsm_seg.batch.ground import Ground
 from lsm_seg.batch.inputs import paired_inputs
 from lsm_seg.batch.memory import TooLargeError, Work
@@ -30,7 +31,6 @@ from lsm_seg.pipeline.recipes import recipe_key
 from lsm_seg.pipeline.run import run
 from lsm_seg.pipeline.scene import Scene
 from lsm_seg.report.panel import draw_panel
-from lsm_seg.report.review import mask_finding
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class Inference:
             "scores_warning": independence_warning(scene.scores),
             "seconds": seconds,
             "estimated_bytes": round(estimate),
-            "review": [mask_finding(given_labels(scene), result)],
+            "review": [mask_finding(scene.image, self.recipe, given_labels(scene), result)],
         }
 
     def _in_tiles(self, job: Destination, key: str, cleanup: ExitStack) -> tuple[dict[str, Content], Record]:

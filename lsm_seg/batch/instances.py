@@ -14,12 +14,12 @@ from lsm_seg import __version__
 from lsm_seg._base.cache import RESULTS_VERSION, content_key
 from lsm_seg._base.errors import InputError
 from lsm_seg.arrays.classes import Classes
-from lsm_seg.arrays.decoded import Shape
 from lsm_seg.arrays.instances import RoughMasks
 from lsm_seg.arrays.patches import Box, Patch, around, widened
 from lsm_seg.arrays.raster import Raster
 from lsm_seg.batch.annotation_sets import read_sheet
 from lsm_seg.batch.destination import Content, Destination
+from lsm_seg.batch.findings import finding
 from lsm_seg.batch.ground import Ground
 from lsm_seg.batch.inference import Inference
 from lsm_seg.batch.memory import Work
@@ -32,7 +32,6 @@ from lsm_seg.pipeline.instance_results import Instances, Piece, painted
 from lsm_seg.pipeline.instances import InstanceRefiner
 from lsm_seg.pipeline.prepare import given_layers, prepare_image, timed
 from lsm_seg.report.panel import draw_instance_panel
-from lsm_seg.report.review import finding
 
 _JOINT_CLASSES = 8  # About what a crowd of neighbours needs.
 _MOST_USUAL_MARGINALS = 1 << 26
@@ -129,7 +128,7 @@ class InstanceInference(Inference):
         names = zip(instances.ids, rough.classes.names[1:], strict=True)
         titles = [Title(f"instance {number}", name * (name != str(number))) for number, name in names]
         ground = Ground.of(job.image, self.inputs.unary, refiner.image.valid)
-        told = {"scores": rough.description, "review": _findings(titles, rough.patches, instances)}
+        told = {"scores": rough.description, "review": _findings(refiner, titles, rough.patches, instances)}
         return instances, self._files(refiner.image, rough, instances, ground), told
 
     def _annotated(
@@ -144,7 +143,7 @@ class InstanceInference(Inference):
         revised = sheet.revised(
             {index: piece.mask for index, piece in refined.items() if index not in faults}, shape
         )
-        findings = _findings([titles[index] for index in marks], list(marks.values()), instances)
+        findings = _findings(refiner, [titles[index] for index in marks], list(marks.values()), instances)
         told: Record = {
             "scores": f"{len(marks)} of {len(titles)} annotations",
             "review": [found for index, found in zip(marks, findings, strict=True) if index not in faults],
@@ -209,23 +208,31 @@ def _id_files(instances: Instances, classes: Classes, ground: Ground) -> dict[st
     return files
 
 
-def _findings(titles: Sequence[Title], rough: Sequence[Patch | Box], instances: Instances) -> list[Record]:
+def _findings(
+    refiner: InstanceRefiner, titles: Sequence[Title], rough: Sequence[Patch | Box], instances: Instances
+) -> list[Record]:
     return [
-        title._asdict() | _finding(given, piece, instances.shape)
+        title._asdict() | _finding(refiner, given, piece)
         for title, given, piece in zip(titles, rough, instances.pieces, strict=True)
     ]
 
 
-def _finding(given: Patch | Box, piece: Piece, shape: Shape) -> Record:
+def _finding(refiner: InstanceRefiner, given: Patch | Box, piece: Piece) -> Record:
     before = given.patch if isinstance(given, Box) else given.mask.trimmed()
     window = around(before.window, piece.mask.trimmed().window)
-    window = widened(window, 8 + max(part.stop - part.start for part in window) // 8, shape)
+    window = widened(window, 8 + max(part.stop - part.start for part in window) // 8, refiner.image.shape)
     # Of one that was kept, the page shows what the model made of it.
     after = piece.marginals.mask if piece.kept else piece.mask
     shares = piece.marginals.within(window).astype(np.float32)
     old, new = (each.within(window).view(np.uint8) for each in (before, after))
     found = finding(
-        old, new, np.stack([1 - shares, shares], axis=-1), window, claimed=isinstance(given, Patch)
+        refiner.image,
+        refiner.recipe,
+        old,
+        new,
+        np.stack([1 - shares, shares], axis=-1),
+        window,
+        claimed=isinstance(given, Patch),
     )
     note = _KEPT if piece.kept else "cut out from its box" if isinstance(given, Box) else ""
     return {"pixels": piece.mask.area, "kept": piece.kept, "note": note, **found}

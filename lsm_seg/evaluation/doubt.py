@@ -11,7 +11,7 @@ class Doubt(NamedTuple):
     """Shares of the object: the pixels that are not background, before or after.
 
     Attributes:
-        doubt: the share that the marginals expect the given labels to have wrong.
+        doubt: the share that the marginals expect the given labels to have wrong, and any gross faults.
         changed: the share whose label changed. For one object it is 1 − IoU.
         uncertain: the share that the marginals expect the refined labels to have wrong.
     """

@@ -13,9 +13,9 @@ from lsm_seg.evidence.outlines import SURE, depth, outline, specks, trusted_logi
 _COLOUR_WEIGHT = 0.6
 _SPECKLED = 0.02  # lone pixels for each pixel of the outline
 _SPECK_ODDS = 2.0
-_SURE_COLOUR = 1.0  # log-odds
+_SURE_COLOUR, _PURE_COLOUR = 1.0, 3.0  # log-odds
 _NEAR = 8  # pixels
-_ERRORS_A_CONTRARY_PIXEL = 1.5
+_ERRORS_A_CONTRARY_PIXEL = 1.3
 
 
 class GuidedCorrector:
@@ -36,11 +36,13 @@ class GuidedCorrector:
 
     def wrong(self, picture: np.ndarray, logit: np.ndarray) -> np.ndarray:
         """Patches of contrary colour, beyond those that an object has anyway, far from its outline."""
-        odds, depths = cv2.blur(self._colour_odds(picture, logit), (3, 3)), depth(logit > 0)
-        contrary = np.where(logit > 0, -odds, odds) > _SURE_COLOUR
+        odds, depths = cv2.medianBlur(self._colour_odds(picture, logit), 3), depth(logit > 0)
+        against = np.where(logit > 0, -odds, odds)
+        contrary = against > _SURE_COLOUR
         anyway = contrary[(depths >= _NEAR) & (depths < 2 * _NEAR)]
         # Beside even an exact outline, colours are blends.
-        counted = _ERRORS_A_CONTRARY_PIXEL * np.where(depths < 1, 0.4, depths < _NEAR)
+        blended = (depths < 1) & (against < _PURE_COLOUR)
+        counted = _ERRORS_A_CONTRARY_PIXEL * np.where(blended, 0.2, depths < _NEAR)
         return (contrary - anyway.sum() / max(anyway.size, 1)) * counted
 
     def _colour_odds(self, picture: np.ndarray, logit: np.ndarray) -> np.ndarray:

@@ -12,11 +12,8 @@ from PIL import Image
 
 from lsm_seg.arrays.classes import distinct_colours
 from lsm_seg.arrays.decoded import Window
-from lsm_seg.arrays.patches import whole
 from lsm_seg.arrays.raster import as_rgb
 from lsm_seg.arrays.resampling import nearest_cells
-from lsm_seg.core.solvers.result import Result
-from lsm_seg.evaluation.doubt import doubt_of
 
 _SIDE = 280
 _TINT = 0.22
@@ -37,20 +34,8 @@ class Row:
     sketch: dict[str, Any] | None = None
 
 
-def finding(
-    before: np.ndarray,
-    after: np.ndarray,
-    marginals: np.ndarray | None,
-    window: Window,
-    background: int = 0,
-    claimed: bool = True,
-) -> dict[str, Any]:
-    """What a record keeps for its Row, from the labels in a window. Small copies of them are its sketch.
-
-    Unless `before` is `claimed` to be right, as a box is not, only the result's uncertainty counts.
-    """
-    doubt = doubt_of(before if claimed else after, after, marginals, background)
-    figures = {name: round(value, 4) for name, value in doubt._asdict().items()}
+def sketch_of(before: np.ndarray, after: np.ndarray, window: Window, background: int) -> dict[str, Any]:
+    """Small copies of the labels in a window, for a record. Of a volume, its most changed plane."""
     corners = [[part.start, part.stop] for part in window]
     if before.ndim == 3:
         plane = int(((before != after).sum(axis=(1, 2)) + (after != background).mean(axis=(1, 2))).argmax())
@@ -66,13 +51,7 @@ def finding(
         for labels in (before[cells], after[cells])
     ]
     labels = _encoded(Image.fromarray(np.hstack(drawn).astype(np.uint8)), "PNG")
-    return figures | {"sketch": {"window": corners, "labels": labels}}
-
-
-def mask_finding(before: np.ndarray, result: Result) -> dict[str, Any]:
-    """Of a whole image, whose commonest class is taken for its background."""
-    background = int(np.bincount(result.labels.ravel()[::7]).argmax())
-    return finding(before, result.labels, result.marginals, whole(before.shape), background)
+    return {"window": corners, "labels": labels}
 
 
 def draw_sketch(pixels: np.ndarray, sketch: dict[str, Any]) -> list[str]:

@@ -77,7 +77,7 @@ def test_the_input_s_labels_are_those_of_no_model(monkeypatch, kind, grid, class
 
 @pytest.mark.parametrize(
     ("model", "settings", "remedy"),
-    [("refine", {}, {"model": "auto"}), ("guided", {"gamma": 50}, {"confidence": 0.99})],
+    [("refine", {}, {"model": "auto"}), ("guided", {"gamma": 500, "confidence": 0.7}, {"confidence": 0.99})],
 )
 def test_segment_warns_and_its_remedy_works(model, settings, remedy):
     ((name, value),) = remedy.items()
