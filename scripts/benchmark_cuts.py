@@ -11,6 +11,7 @@ import click
 import cv2
 import numpy as np
 from PIL import Image
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from lsm_seg import Cutter, cut_out
@@ -176,7 +177,7 @@ SET_TABLES = {
 @click.option("--limit", type=click.IntRange(min=1), help="At most this many images of a set, evenly spread.")
 def benchmark(data, part, tables, sets, limit):
     cv2.setNumThreads(1)
-    with use_threads(1):
+    with use_threads(1), threadpool_limits(1):
         prompted(next(samples(data / "grabcut" / part)), ours, "box")  # Kernels and weights are loaded once.
         for name in tables or ("prompts", *SET_TABLES):
             if name == "prompts":

@@ -12,11 +12,14 @@ import pytest
 import lsm_seg
 from lsm_seg._base.cache import CACHE_FORMAT
 from lsm_seg.batch.records import RECORD_FORMAT
+from lsm_seg.batch.tile_store import TILES_FORMAT
 from lsm_seg.cli.main import SUBCOMMANDS, main
 from lsm_seg.evaluation.ledger import LEDGER_FORMAT
 from lsm_seg.evaluation.summary import SUMMARY_FORMAT
 from lsm_seg.evaluation.tradeoff import TRADEOFF_FORMAT
+from lsm_seg.evidence import network
 from lsm_seg.fitting.grid import _GridFile
+from lsm_seg.fitting.refiner import CHECKPOINT_VERSION
 from lsm_seg.models import Recipe
 from lsm_seg.models.label_tree import LabelTree
 from lsm_seg.unaries.model_file import FORMAT_VERSION
@@ -68,6 +71,9 @@ def test_format_versions():
         "Trade-off": TRADEOFF_FORMAT,
         "Progress": LEDGER_FORMAT,
         "Stage cache": CACHE_FORMAT,
+        "Network": int(network.FORMAT_VERSION),
+        "Checkpoint": CHECKPOINT_VERSION,
+        "Tiles": TILES_FORMAT,
     }
 
 

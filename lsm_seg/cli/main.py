@@ -21,13 +21,13 @@ _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 # Each is the `command` of the module of that name in this folder.
 SUBCOMMANDS = {
-    "demo": "Segment a bundled photograph, to see what the outputs look like.",
-    "infer": "Segment images: labels, probabilities and a certificate.",
+    "demo": "Sharpen a rough mask of a bundled photograph.",
+    "infer": "Refine masks or scores: labels, probabilities and a certificate.",
     "cut": "Cut an object out from a box, clicks or scribbles, or in a window.",
     "unary": "Write the per-pixel class probabilities that inference starts from.",
     "superpixels": "Write the layers of regions that a model uses.",
     "models": "List the preset models, or print one as YAML to edit.",
-    "train": "Fit a unary model to labelled images.",
+    "train": "Fit the refiner or a unary model to labelled images.",
     "tune": "Fit a model's parameters to labelled images.",
     "data": "Set up and check the MSRC-21 data.",
     "evaluate": "Score models against ground truth and write a report.",

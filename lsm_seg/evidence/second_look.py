@@ -15,9 +15,7 @@ from lsm_seg.evidence.tones import toned
 _SIDE, _MARGIN, _LONGEST = 64, 20, 320  # pixels of the small copy: √area, around it, and along it
 _SEARCH = 4.0
 _MOST_OBJECTS = 3
-_SHARE_A_PIXEL = (
-    0.25  # of the object, for an outline that is off by one of those pixels
-)
+_SHARE_A_PIXEL = 0.25  # of the object, for an outline that is off by one of those pixels
 
 
 def misplaced(

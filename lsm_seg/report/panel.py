@@ -19,6 +19,7 @@ from lsm_seg.pipeline.scene import Scene
 
 _TILE, _LEAST_WIDTH, _MARGIN, _LINE, _SWATCH = 320, 160, 10, 24, 14
 _MOST_LEGEND_ENTRIES = 30
+_TINT = 0.55
 _UNMARKED, _CHANGED = (215, 215, 215), (230, 0, 90)
 
 
@@ -37,7 +38,7 @@ def draw_panel(scene: Scene, recipe: Recipe, result: Result) -> Image.Image:
         coarsest = min((layer[shown] for layer in layers), key=lambda regions: len(np.unique(regions)))
         title = "superpixels" if len(layers) == 1 else f"superpixels, 1 of {len(layers)}"
         tiles[title] = _regions(photo, coarsest)
-    tiles["input"], tiles["result"] = colours.take(given, axis=0), colours.take(labels, axis=0)
+    tiles["input"], tiles["result"] = (_tinted(photo, colours.take(each, axis=0)) for each in (given, labels))
     if not scene.sketch:  # A cut-out has prompts, not labels to change.
         changed = changed_pixels(scene, result.labels)
         title = f"changed, {np.count_nonzero(changed) / changed.size:.2%}"
@@ -56,7 +57,10 @@ def draw_instance_panel(
     """From maps of positions in `classes`, of which the first is the background."""
     shown, colours = shown_pixels(image.shape), np.array(classes.colours, np.uint8)
     photo = as_rgb(image.pixels[shown])
-    tiles = {"image": photo, "input": colours[before[shown]], "result": colours[after[shown]]}
+    tiles = {
+        "image": photo,
+    }
+    tiles["input"], tiles["result"] = (_tinted(photo, colours[each[shown]]) for each in (before, after))
     tiles["entropy"] = entropy_levels(entropy[shown], 2)
     return _lay_out(tiles, list(zip(classes.names, classes.colours, strict=True))[1:][:_MOST_LEGEND_ENTRIES])
 
@@ -72,6 +76,11 @@ def _telling_colours(classes: Classes) -> Sequence[tuple[int, int, int]]:
     """The classes' own colours, unless they are the grey levels of a label map."""
     grey = all(len(set(colour)) == 1 for colour in classes.colours)
     return distinct_colours(len(classes)) if grey else classes.colours
+
+
+def _tinted(photo: np.ndarray, colours: np.ndarray) -> np.ndarray:
+    """The photo shows through in grey, so that an outline can be judged against it."""
+    return np.rint(_TINT * colours + (1 - _TINT) * photo.mean(axis=-1, keepdims=True)).astype(np.uint8)
 
 
 def _highlighted(photo: np.ndarray, changed: np.ndarray) -> np.ndarray:

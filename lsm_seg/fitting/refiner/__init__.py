@@ -1,1 +1,3 @@
 """Training the small network."""
+
+CHECKPOINT_VERSION = 1

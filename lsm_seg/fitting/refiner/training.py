@@ -15,6 +15,7 @@ from lsm_seg._base.atomic import atomic_write
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.threads import map_threads, thread_count
 from lsm_seg.evidence.network import FORMAT_VERSION, VERSION_KEY, load_network
+from lsm_seg.fitting.refiner import CHECKPOINT_VERSION
 from lsm_seg.fitting.refiner.architecture import as_onnx, first_weights, weights_in
 from lsm_seg.fitting.refiner.learner import Learner
 from lsm_seg.fitting.refiner.lessons import Labelled, Lessons
@@ -23,7 +24,7 @@ from lsm_seg.io.reading import reading
 _BATCH = 8
 _FINE_TUNING_RATE = 0.3
 _SECONDS_BETWEEN_SAVES = 30
-_HEADER, _CHECKPOINT_VERSION = "lsm_seg_refiner_checkpoint", 1
+_HEADER = "lsm_seg_refiner_checkpoint"
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ def train_network(
     start = load_network(course.start).digest if course.start else None
     weights = weights_in(course.start.read_bytes()) if course.start else first_weights(course.seed)
     learner = Learner(weights, device, _FINE_TUNING_RATE if start else 1)
-    run = {"version": _CHECKPOINT_VERSION, "seed": course.seed, "start": start, "data": _digest(pictures)}
+    run = {"version": CHECKPOINT_VERSION, "seed": course.seed, "start": start, "data": _digest(pictures)}
     done = _resume(checkpoint, run, learner) if checkpoint.exists() else 0
 
     lessons, saved = Lessons(pictures, course.seed), time.monotonic()

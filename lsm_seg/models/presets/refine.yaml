@@ -1,4 +1,4 @@
-# For a network's scores or a rough mask: four bilateral layers and one of mean shift.
+# For scores of large objects, as in MSRC-21: four bilateral layers and one of mean shift.
 version: 1
 reference_size: 261
 temperature: 1.17
