@@ -15,7 +15,7 @@ from PIL import Image
 SETS = ("ecssd", "bsds", "camvid")
 PROBED = ("ecssd", "camvid")
 TRAINED_ON = "generated scenes, and the train parts of ECSSD, BSDS500 and CamVid"
-STEPS = 24_500
+STEPS = 36_000
 PATCH = 14
 
 

@@ -67,6 +67,9 @@ def least_class_count(stored: Shape, shape: Shape, options: ScoreOptions) -> int
 
 
 def _decide(planes: Planes, header: Header, options: ScoreOptions) -> ScoreReading:
+    # A map's sheet may lie wholly outside its data, but then the file declares a no-data value.
+    if header.no_data is None and planes.missing is not None and planes.missing.all():
+        raise InputError("the scores are NaN or masked at every pixel")
     if options.background_threshold is not None:
         if header.picture and planes.channels > 1 and not planes.is_grey:
             raise InputError("a heat map in colours cannot be read back; save the activations as an array")
