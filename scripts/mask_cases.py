@@ -90,7 +90,7 @@ def guided_filter_method(setting):
         guide = cv2.ximgproc.createGuidedFilter(scene.image.pixels, radius, regulariser * 255**2)
         given = cv2.split(given_probabilities(scene.scores))[1:]
         # A small regulariser can leave it without an answer on a plain ground.
-        others = [np.where(np.isfinite(found := guide.filter(plane)), found, plane) for plane in given]
+        others = [np.where(abs(found := guide.filter(plane)) < 10, found, plane) for plane in given]
         planes = np.maximum([1 - sum(others), *others], 1e-4)
         return Result(planes.argmax(axis=0), np.dstack(planes / planes.sum(axis=0)))
 
