@@ -59,13 +59,15 @@ def judge(image: Raster, scores: Scores, corrector: Corrector, roughness: float 
     corrections = Corrections(corrector, picture, image.tile)
     shares, several = _corrected(given, likely, trust, corrections), len(likely) > 2 and not given.hard
     sheltered = keep_objects(given, shares, shelter=several)
-    gross = trust.gross if len(likely) > 1 else 0
+    # A gross error gives a pixel any class by its width, so a small object does not cloud a large picture.
+    widths = np.sqrt(given.census.areas if given.census else given.areas)
+    by_chance = (trust.gross * widths / max(widths.sum(), 1)).tolist()
     for label, plane in enumerate(shares):
-        plane *= 1 - trust.kept - gross
+        plane *= 1 - trust.kept - sum(by_chance)
         if trust.kept:
             plane += trust.kept * given.plane(label)
-        if label in likely:
-            plane += gross / len(likely)
+        if by_chance[label]:
+            plane += by_chance[label]
     if scores.from_mask and scores.confidence_given:
         for label, plane in enumerate(shares):
             np.copyto(

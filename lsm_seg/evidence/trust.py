@@ -12,11 +12,12 @@ from lsm_seg.evidence.features import MOST_LOGIT
 
 _EXACT_ODDS, _ROUGH_FROM = 2.4, 2.5  # log-odds for a mask that seems exact; pixels at which none are left
 _WIDER_SEARCH = 1.3
-_FULL_WEIGHT_FROM = 1.5  # pixels
+_FULL_WEIGHT_FROM, _SEVERAL_FULL_FROM = 1.5, 3.0  # pixels
 # Where several classes meet, their borders follow the image's edges less than an object's outline does.
 _WEIGHT_OF_TWO, _WEIGHT_OF_SEVERAL = 0.9, 0.45
-_KEPT_OF_SCORES = 0.2
-_GROSS_ERRORS_OF_MASKS, _GROSS_ERRORS_OF_SCORES = 0.001, 0.003
+_KEPT_OF_SCORES = 0.25
+# Rough scores of one object often miss a whole part of it, and give that no doubt.
+_GROSS_ERRORS, _GROSS_ERRORS_IF_ROUGH, _GROSS_ERRORS_OF_SEVERAL = 0.002, 0.018, 0.003
 
 
 @dataclass(frozen=True)
@@ -43,16 +44,12 @@ class Trust:
         if hard:
             # A wide search that must overcome a lead gains as much as a narrow one, and spares exact masks.
             lead = _EXACT_ODDS * max(1 - roughness / _ROUGH_FROM, 0) * (1 if classes <= 2 else 1.5)
-            return cls(_WIDER_SEARCH * roughness, 1, lead, 0, _GROSS_ERRORS_OF_MASKS, need)
-        weight = (_WEIGHT_OF_TWO if classes <= 2 else _WEIGHT_OF_SEVERAL) * need
-        return cls(
-            roughness * (_WIDER_SEARCH if classes <= 2 else 1),
-            weight,
-            0,
-            _KEPT_OF_SCORES,
-            _GROSS_ERRORS_OF_SCORES,
-            need,
-        )
+            return cls(_WIDER_SEARCH * roughness, 1, lead, 0, _GROSS_ERRORS, need)
+        if classes > 2:
+            weight = _WEIGHT_OF_SEVERAL * min(roughness / _SEVERAL_FULL_FROM, 1)
+            return cls(roughness, weight, 0, _KEPT_OF_SCORES, _GROSS_ERRORS_OF_SEVERAL, need)
+        gross = _GROSS_ERRORS + _GROSS_ERRORS_IF_ROUGH * need
+        return cls(_WIDER_SEARCH * roughness, _WEIGHT_OF_TWO * need, 0, _KEPT_OF_SCORES, gross, need)
 
     def weighed(self, given: np.ndarray, corrected: np.ndarray) -> np.ndarray:
         """Both log-odds as one, in `corrected`."""
