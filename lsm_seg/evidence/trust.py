@@ -10,14 +10,15 @@ import numpy as np
 
 from lsm_seg.evidence.features import MOST_LOGIT
 
-_EXACT_ODDS, _ROUGH_FROM = 2.4, 2.5  # log-odds for a mask that seems exact; pixels at which none are left
+_EXACT_ODDS, _ROUGH_FROM = 2.6, 3.0  # log-odds for a mask that seems exact; pixels at which none are left
 _WIDER_SEARCH = 1.3
 _FULL_WEIGHT_FROM, _SEVERAL_FULL_FROM = 1.5, 3.0  # pixels
 # Where several classes meet, their borders follow the image's edges less than an object's outline does.
 _WEIGHT_OF_TWO, _WEIGHT_OF_SEVERAL = 0.9, 0.45
 _KEPT_OF_SCORES = 0.25
+_SUREST_OF_TWO = 3.0  # log-odds
 # Rough scores of one object often miss a whole part of it, and give that no doubt.
-_GROSS_ERRORS, _GROSS_ERRORS_IF_ROUGH, _GROSS_ERRORS_OF_SEVERAL = 0.002, 0.018, 0.003
+_GROSS_ERRORS, _GROSS_ERRORS_IF_ROUGH, _GROSS_ERRORS_OF_SEVERAL = 0.002, 0.015, 0.003
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Trust:
     kept: the input's part in the probabilities.
     gross: the probability of an error that nothing here can see.
     edges: the part of γ that applies.
+    surest: the log-odds beyond which no correction makes a pixel surer than it was.
     """
 
     search: float
@@ -37,6 +39,7 @@ class Trust:
     kept: float
     gross: float
     edges: float
+    surest: float | None = None
 
     @classmethod
     def of(cls, roughness: float, hard: bool, classes: int) -> "Trust":
@@ -49,10 +52,14 @@ class Trust:
             weight = _WEIGHT_OF_SEVERAL * min(roughness / _SEVERAL_FULL_FROM, 1)
             return cls(roughness, weight, 0, _KEPT_OF_SCORES, _GROSS_ERRORS_OF_SEVERAL, need)
         gross = _GROSS_ERRORS + _GROSS_ERRORS_IF_ROUGH * need
-        return cls(_WIDER_SEARCH * roughness, _WEIGHT_OF_TWO * need, 0, _KEPT_OF_SCORES, gross, need)
+        return cls(
+            _WIDER_SEARCH * roughness, _WEIGHT_OF_TWO * need, 0, _KEPT_OF_SCORES, gross, need, _SUREST_OF_TWO
+        )
 
     def weighed(self, given: np.ndarray, corrected: np.ndarray) -> np.ndarray:
         """Both log-odds as one, in `corrected`."""
         corrected *= np.float32(self.weight)
         corrected += np.float32(1 - self.weight + self.lead / MOST_LOGIT) * given
+        if self.surest:
+            np.clip(corrected, np.minimum(given, -self.surest), np.maximum(given, self.surest), out=corrected)
         return corrected
