@@ -9,8 +9,8 @@ from lsm_seg.cli import batches, infer, options
 _CREDIT = "Photograph: the astronaut Eileen Collins, by NASA, in the public domain, from scikit-image."
 # The corners of a hasty polygon around her, as x and y in turn.
 _POLYGON = (
-    *(28, 511, 16, 400, 50, 262, 108, 212, 128, 160, 178, 142, 150, 70, 196, 22, 268, 16, 306, 88, 262, 168),
-    *(306, 232, 350, 268, 360, 350, 300, 392, 272, 460, 282, 511),
+    *(36, 511, 10, 400, 58, 268, 100, 206, 126, 150, 172, 140, 140, 84, 184, 10, 274, 8, 312, 92, 270, 166),
+    *(318, 226, 358, 262, 370, 350, 296, 384, 268, 460, 290, 511),
 )
 
 

@@ -150,8 +150,8 @@ def test_only_a_model_of_msrc_carries_its_restriction(msrc):
     assert "non-commercial" not in load_unary_model("mine.npz").notice
     Path("train.txt").write_text("1_1_s\n2_1_s")
     Path("held.txt").write_text("3_1_s")
-    run("train", "--data", msrc, "--split", "train.txt", "--validation", "held.txt", "-o", "mine.npz")
-    assert "non-commercial" in load_unary_model("mine.npz").notice
+    run("train", "--data", msrc, "--split", "train.txt", "--validation", "held.txt", "-o", "msrc.npz")
+    assert "non-commercial" in load_unary_model("msrc.npz").notice
 
 
 def test_a_missing_label_map_is_refused(refusal):
