@@ -26,7 +26,13 @@ class Correction(NamedTuple):
 
 
 class Corrector(Protocol):
-    """What reads a window of a uint8 RGB picture, or of a volume. It is the same for every class."""
+    """What reads a window of a uint8 RGB picture, or of a volume. It is the same for every class.
+
+    Attributes:
+        far_sighted: whether it can tell large errors in scores from what merely looks like them.
+    """
+
+    far_sighted: bool
 
     def correct(self, picture: np.ndarray, logit: np.ndarray, roughness: float) -> Correction: ...
 

@@ -21,6 +21,8 @@ _ERRORS_A_CONTRARY_PIXEL = 1.3
 class GuidedCorrector:
     """`spacing` is the step along each axis, the shortest being 1."""
 
+    far_sighted = False
+
     def __init__(self, spacing: Sequence[float]) -> None:
         self._spacing = spacing
 

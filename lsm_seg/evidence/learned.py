@@ -11,6 +11,8 @@ _FAR_LEAD = 6.0  # log-odds
 
 
 class LearnedCorrector:
+    far_sighted = True
+
     def __init__(self, network: Network) -> None:
         self._network = network
 

@@ -18,7 +18,7 @@ _FARTHEST_ERROR = 16  # An error further from the outline is a wrong object, not
 _SPECK = 6  # A lone pixel adds more to the outline than to the errors, yet is the surest sign of them.
 _NOISE = 3.0  # likewise, for each pixel around a blot of noise
 _SEEN_AT_ALL, _SEEN_WELL = 0.7, 2.5  # pixels
-_BELIEVED, _BELIEVED_BEYOND = 3.0, 0.3  # pixels of a mask's roughness, and the share of the rest
+_BELIEVED, _BELIEVED_BEYOND = 3.0, 0.3  # pixels of roughness, and the share of the rest
 _LARGE_OBJECT = 6  # times that it could shrink
 _ERRORS_A_SEEN_ONE, _ERRORS_A_SEEN_ONE_IN_SCORES = 1.6, 1.2
 
@@ -83,8 +83,8 @@ def roughness_around(
         if (coarser := seen(2 * scale)) < _SEEN_AT_ALL:
             break
         scale, found = 2 * scale, coarser
-    if not hard:
-        return found * scale * _ERRORS_A_SEEN_ONE_IN_SCORES
-    # Far from a mask's outline, shadows and like colours pass for errors, and too wide a search follows them.
-    roughness = found * scale * _ERRORS_A_SEEN_ONE
+    roughness = found * scale * (_ERRORS_A_SEEN_ONE if hard else _ERRORS_A_SEEN_ONE_IN_SCORES)
+    if corrector.far_sighted and not hard:
+        return roughness
+    # Far from the outline, shadows and like colours pass for errors, and too wide a search follows them.
     return min(roughness, _BELIEVED + _BELIEVED_BEYOND * (roughness - _BELIEVED))
