@@ -7,6 +7,7 @@ import csv
 import json
 import time
 from contextlib import redirect_stdout
+from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -26,7 +27,7 @@ VOID = 255
 
 
 def infer(images, unary, output):
-    with redirect_stdout(None):
+    with redirect_stdout(StringIO()):
         main(
             ["infer", str(images), f"--unary={unary}", "--outputs=labels", f"-o{output}"],
             standalone_mode=False,
@@ -60,7 +61,7 @@ def as_coco(images, masks, path):
 
 
 def coco_masks(path):
-    with redirect_stdout(None):
+    with redirect_stdout(StringIO()):
         coco = COCO(path)
     return [coco.annToMask(annotation) > 0 for annotation in coco.dataset["annotations"]]
 
