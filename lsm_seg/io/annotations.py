@@ -42,7 +42,7 @@ def check_stated_size(height: Any, width: Any, shape: Shape) -> None:
     """Tools that do not know the size leave it out or write 0."""
     try:
         stated = int(height), int(width)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         return
     if min(stated) > 0 and stated != shape:
         hint = "; they may ignore its EXIF rotation" * (stated[::-1] == shape)

@@ -113,6 +113,14 @@ def test_an_image_of_another_size_fails_and_keeps_its_annotations(coco):
     assert refined[1] == coco["annotations"][1] and refined[0] != coco["annotations"][0]
 
 
+@pytest.mark.parametrize("height", [0, None, float("inf")])
+def test_a_size_that_is_not_stated_is_the_images_own(coco, height):
+    coco["images"][1]["height"] = height
+    Path("set.json").write_text(json.dumps(coco))
+    run("infer images --unary set.json -o out")
+    assert read("out/set.refined.json")["annotations"][1] != coco["annotations"][1]
+
+
 def test_a_cluster_gives_the_local_result(coco):
     distributed = pytest.importorskip("distributed")
     run("infer images --unary set.json -o out")
