@@ -60,10 +60,11 @@ def judge(image: Raster, scores: Scores, corrector: Corrector, roughness: float 
     shares, several = _corrected(given, likely, trust, corrections), len(likely) > 2 and not given.hard
     sheltered = keep_objects(given, shares, shelter=several)
     # A gross error gives a pixel any class by its width, so a small object does not cloud a large picture.
-    widths = np.sqrt(given.census.areas if given.census else given.areas)
+    widths = np.sqrt(given.whole_areas)
     by_chance = (trust.gross * widths / max(widths.sum(), 1)).tolist()
+    corrected_part = 1 - trust.kept - sum(by_chance)
     for label, plane in enumerate(shares):
-        plane *= 1 - trust.kept - sum(by_chance)
+        plane *= corrected_part
         if trust.kept:
             plane += trust.kept * given.plane(label)
         if by_chance[label]:
@@ -87,7 +88,7 @@ def judge(image: Raster, scores: Scores, corrector: Corrector, roughness: float 
 def _corrected(given: Shares, likely: list[int], trust: Trust, corrections: Corrections) -> np.ndarray:
     """(L, *shape) probabilities. The largest class is what the others leave, which spares a correction."""
     shares = np.empty((given.count, *given.labels.shape), np.float32)
-    areas = given.census.areas if given.census else given.areas
+    areas = given.whole_areas
     by_area = sorted(likely, key=lambda label: -areas[label])
     of_two = len(likely) == 2 and (given.count == 2 or given.hard)
     implied = likely[0] if of_two else by_area[0] if len(likely) > 1 else None

@@ -20,7 +20,7 @@ def keep_objects(given: Shares, shares: np.ndarray, shelter: bool) -> np.ndarray
     changed = likeliest(shares) != given.labels
     losses = np.bincount(given.labels[changed], minlength=given.count)
     sheltered = np.zeros(changed.shape, bool) if shelter else None
-    everywhere = given.census.areas if given.census else given.areas
+    everywhere = given.whole_areas
     at_risk = losses > (1 - _LEAST_KEPT) * _CHIEF * everywhere
     for label in np.flatnonzero(given.areas * (at_risk | shelter)).tolist():
         inside = given.labels == label

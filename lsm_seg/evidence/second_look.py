@@ -46,7 +46,7 @@ def _patches_and_length(
     mask = np.zeros(pixels.shape[:2], np.uint8)
     down, across = (at - part.start for at, part in zip(starts, around, strict=True))
     mask[down : down + height, across : across + width] = inside[top : top + height, left : left + width]
-    size = np.maximum(np.rint(np.divide(mask.shape[::-1], scale)), 1).astype(int).tolist()
+    size = [max(round(side / scale), 1) for side in pixels.shape[1::-1]]
     picture = cv2.resize(toned(pixels, mask, None, not image.windowed), size, interpolation=cv2.INTER_AREA)
     small = cv2.resize(mask * np.uint8(255), size, interpolation=cv2.INTER_AREA) > 127
     logit = np.where(small, np.float32(MOST_LOGIT), np.float32(-MOST_LOGIT))

@@ -45,6 +45,11 @@ class Shares:
     def areas(self) -> np.ndarray:
         return np.array([np.count_nonzero(self.labels == label) for label in range(self.count)])
 
+    @property
+    def whole_areas(self) -> np.ndarray:
+        """The classes' areas in the whole image, of which these may be a tile."""
+        return self.census.areas if self.census else self.areas
+
     @cached_property
     def peaks(self) -> np.ndarray:
         """The highest probability that each class has anywhere."""

@@ -26,19 +26,19 @@ class Trust:
     """Attributes:
     search: the roughness that the corrector is told of.
     weight: the correction's part in the log-odds.
-    lead: log-odds in favour of a hard mask's own label.
-    kept: the input's part in the probabilities.
     gross: the probability of an error that nothing here can see.
     edges: the part of γ that applies.
+    lead: log-odds in favour of a hard mask's own label.
+    kept: the input's part in the probabilities.
     surest: the log-odds beyond which no correction makes a pixel surer than it was.
     """
 
     search: float
     weight: float
-    lead: float
-    kept: float
     gross: float
     edges: float
+    lead: float = 0
+    kept: float = 0
     surest: float | None = None
 
     @classmethod
@@ -47,13 +47,17 @@ class Trust:
         if hard:
             # A wide search that must overcome a lead gains as much as a narrow one, and spares exact masks.
             lead = _EXACT_ODDS * max(1 - roughness / _ROUGH_FROM, 0) * (1 if classes <= 2 else 1.5)
-            return cls(_WIDER_SEARCH * roughness, 1, lead, 0, _GROSS_ERRORS, need)
+            return cls(_WIDER_SEARCH * roughness, weight=1, gross=_GROSS_ERRORS, edges=need, lead=lead)
         if classes > 2:
             weight = _WEIGHT_OF_SEVERAL * min(roughness / _SEVERAL_FULL_FROM, 1)
-            return cls(roughness, weight, 0, _KEPT_OF_SCORES, _GROSS_ERRORS_OF_SEVERAL, need)
-        gross = _GROSS_ERRORS + _GROSS_ERRORS_IF_ROUGH * need
+            return cls(roughness, weight, gross=_GROSS_ERRORS_OF_SEVERAL, edges=need, kept=_KEPT_OF_SCORES)
         return cls(
-            _WIDER_SEARCH * roughness, _WEIGHT_OF_TWO * need, 0, _KEPT_OF_SCORES, gross, need, _SUREST_OF_TWO
+            _WIDER_SEARCH * roughness,
+            weight=_WEIGHT_OF_TWO * need,
+            gross=_GROSS_ERRORS + _GROSS_ERRORS_IF_ROUGH * need,
+            edges=need,
+            kept=_KEPT_OF_SCORES,
+            surest=_SUREST_OF_TWO,
         )
 
     def weighed(self, given: np.ndarray, corrected: np.ndarray) -> np.ndarray:

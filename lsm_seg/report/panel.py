@@ -57,9 +57,7 @@ def draw_instance_panel(
     """From maps of positions in `classes`, of which the first is the background."""
     shown, colours = shown_pixels(image.shape), np.array(classes.colours, np.uint8)
     photo = as_rgb(image.pixels[shown])
-    tiles = {
-        "image": photo,
-    }
+    tiles = {"image": photo}
     tiles["input"], tiles["result"] = (_tinted(photo, colours[each[shown]]) for each in (before, after))
     tiles["entropy"] = entropy_levels(entropy[shown], 2)
     return _lay_out(tiles, list(zip(classes.names, classes.colours, strict=True))[1:][:_MOST_LEGEND_ENTRIES])
