@@ -6,19 +6,16 @@
 It needs the dense-crf and robust-pn extras. The YAML and CSV files that users type are kept as they are.
 """
 
-import json
 import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from cases import COMMANDS, FILES, FOLDER_MARK, HERE, QUESTIONS, answer, flags, run, signature
+from cases import COMMANDS, FILES, FOLDER_MARK, HERE, QUESTIONS, answer, run
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
-import lsm_seg
-from lsm_seg.cli.main import SUBCOMMANDS
 from lsm_seg.unaries.texton import training
 
 COLOURS = np.array([[90, 140, 230], [40, 160, 50], [210, 40, 30], [200, 170, 60]])
@@ -87,25 +84,9 @@ def write_answers():
     np.savez_compressed(HERE / "answers.npz", **arrays)
 
 
-def write_interface():
-    errors = {"InputError", "ConvergenceWarning"}
-    interface = {
-        "python": {name: signature(name) for name in lsm_seg.__all__ if name not in errors},
-        "commands": {command: flags(command) for command in SUBCOMMANDS},
-    }
-    sections = (
-        f' "{title}": {{\n'
-        + ",\n".join(f'  "{name}": {json.dumps(row)}' for name, row in rows.items())
-        + "\n }"
-        for title, rows in interface.items()
-    )
-    (HERE / "interface.json").write_text("{\n" + ",\n".join(sections) + "\n}\n", "utf-8")
-
-
 if __name__ == "__main__":
     os.chdir(FILES)
     write_inputs()
     write_unary_model()
     write_stored_work()
     write_answers()
-    write_interface()

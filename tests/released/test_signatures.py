@@ -1,4 +1,4 @@
-"""Every name, parameter and flag of release 0.1.0 remains. More may be added."""
+"""Every name, parameter and flag of commit 57642b0 remains. More may be added."""
 
 import json
 
