@@ -21,12 +21,12 @@ if TYPE_CHECKING:
     from lsm_seg.core.terms.custom import Custom
     from lsm_seg.core.terms.cut import Potts
     from lsm_seg.core.terms.submodularity import check_submodular
-    from lsm_seg.pipeline.batches import segment_batch
-    from lsm_seg.pipeline.cutter import Cutter, cut_out
-    from lsm_seg.pipeline.instance_results import Instances
-    from lsm_seg.pipeline.instance_segmentation import segment_instances
-    from lsm_seg.pipeline.regions import mean_shift
-    from lsm_seg.pipeline.segmentation import segment
+    from lsm_seg.engine.batches import segment_batch
+    from lsm_seg.engine.cutter import Cutter, cut_out
+    from lsm_seg.engine.instance_results import Instances
+    from lsm_seg.engine.instance_segmentation import segment_instances
+    from lsm_seg.engine.regions import mean_shift
+    from lsm_seg.engine.segmentation import segment
     from lsm_seg.unaries import load_unary_model
 
 _MODULES = {
@@ -34,21 +34,21 @@ _MODULES = {
     "ConvergenceWarning": "_base.errors",
     "Coverage": "core.terms.coverage",
     "Custom": "core.terms.custom",
-    "Cutter": "pipeline.cutter",
+    "Cutter": "engine.cutter",
     "InputError": "_base.errors",
-    "Instances": "pipeline.instance_results",
+    "Instances": "engine.instance_results",
     "LossWarning": "_base.errors",
     "Potts": "core.terms.cut",
     "Power": "core.terms.concave",
     "Progress": "core.solvers.progress",
     "Result": "core.solvers.result",
     "check_submodular": "core.terms.submodularity",
-    "cut_out": "pipeline.cutter",
+    "cut_out": "engine.cutter",
     "load_unary_model": "unaries",
-    "mean_shift": "pipeline.regions",
-    "segment": "pipeline.segmentation",
-    "segment_batch": "pipeline.batches",
-    "segment_instances": "pipeline.instance_segmentation",
+    "mean_shift": "engine.regions",
+    "segment": "engine.segmentation",
+    "segment_batch": "engine.batches",
+    "segment_instances": "engine.instance_segmentation",
     "solve": "core.solve",
 }
 __all__ = [

@@ -21,7 +21,7 @@ from scipy import ndimage
 
 import lsm_seg
 from lsm_seg.cli.main import main
-from lsm_seg.report.tables import Table
+from lsm_seg.evaluation.report.tables import Table
 
 VOID = 255
 

@@ -12,12 +12,12 @@ from scipy.ndimage import gaussian_filter
 from scipy.special import softmax
 
 from lsm_seg._base.cache import StageCache
-from lsm_seg.datasets.labelled import select_images
-from lsm_seg.datasets.msrc import data_folder
-from lsm_seg.evidence.given import given_probabilities
-from lsm_seg.io.load import read_image
-from lsm_seg.pipeline.prepare import prepare
-from lsm_seg.pipeline.sources import UnarySource
+from lsm_seg.data.energies import given_probabilities
+from lsm_seg.engine.prepare import prepare
+from lsm_seg.engine.sources import UnarySource
+from lsm_seg.evaluation.datasets.labelled import select_images
+from lsm_seg.evaluation.datasets.msrc import data_folder
+from lsm_seg.formats.load import read_image
 
 SOURCES = ("TextonBoost", "noisy", "texton", "dinov2")
 VALIDATION_IMAGES = 6

@@ -16,15 +16,15 @@ from tqdm import tqdm
 
 from lsm_seg import Cutter, cut_out
 from lsm_seg._base.threads import use_threads
-from lsm_seg.fitting.prompted.user import box_around, correcting_click, drawn_place
-from lsm_seg.report.tables import Table
+from lsm_seg.evaluation.report.tables import Table
+from lsm_seg.training.prompted.user import box_around, correcting_click, drawn_place
 
 PROMPTS = ("more-scribbles", "few-scribbles", "box")
 UNMARKED, BOX_MARGIN, ITERATIONS = 255, 5, 5
 GOOD, MOST_CLICKS, QUESTIONS = 0.9, 20, 5
 
 
-class Sample(NamedTuple):
+class LabelledImage(NamedTuple):
     path: Path
     image: np.ndarray
     truth: np.ndarray
@@ -44,7 +44,7 @@ def samples(folder, limit=None):
     paths = sorted((folder / "images").iterdir())
     for path in tqdm(paths[:: -(-len(paths) // (limit or len(paths)))], leave=False, disable=None):
         truth = np.asarray(Image.open(folder / "truth" / f"{path.stem}.png"))
-        yield Sample(path, np.asarray(Image.open(path).convert("RGB")), truth == 1, truth != UNMARKED)
+        yield LabelledImage(path, np.asarray(Image.open(path).convert("RGB")), truth == 1, truth != UNMARKED)
 
 
 def ours(image, **prompt):

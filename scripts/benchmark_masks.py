@@ -17,7 +17,7 @@ from tempering import best_temperature, tempered_kl
 from tqdm import tqdm
 
 from lsm_seg.evaluation.metrics import Pool
-from lsm_seg.io.writing import json_bytes, write_text
+from lsm_seg.formats.writing import json_bytes, write_text
 
 ROWS = f"{INPUT},guided-filter,dense-crf,{TUNED},refine,guided,auto"
 SETTINGS = Path(__file__).parents[1] / "configs" / "benchmark-masks.yaml"

@@ -20,17 +20,17 @@ from lsm_seg._base.cache import StageCache
 from lsm_seg._base.jobs import run_jobs
 from lsm_seg.cli import options
 from lsm_seg.cli.main import main
-from lsm_seg.datasets.labelled import select_images
-from lsm_seg.datasets.msrc import data_folder
+from lsm_seg.engine.inputs import Inputs
+from lsm_seg.engine.sources import UnarySource
+from lsm_seg.evaluation.accumulator import CALIBRATION_BINS
 from lsm_seg.evaluation.bench import Bench
+from lsm_seg.evaluation.datasets.labelled import select_images
+from lsm_seg.evaluation.datasets.msrc import data_folder
 from lsm_seg.evaluation.objective import bootstrap_interval
-from lsm_seg.evaluation.tally import CALIBRATION_BINS
+from lsm_seg.evaluation.report.tables import ABSENT, Table
 from lsm_seg.evaluation.trimap import trimap_rings
-from lsm_seg.io.writing import write_text
-from lsm_seg.pipeline.inputs import Inputs
-from lsm_seg.pipeline.recipes import load_recipe, recipe_key
-from lsm_seg.pipeline.sources import UnarySource
-from lsm_seg.report.tables import ABSENT, Table
+from lsm_seg.formats.writing import write_text
+from lsm_seg.models.loading import load_model, model_key
 
 BAND = 5
 SCORES, CRF = "scores alone", "dense CRF"
@@ -75,33 +75,33 @@ def figures(sums):
     }
 
 
-def measure_image(procedure, recipes, measure, settings, kept, sample):
+def measure_image(procedure, configs, measure, settings, kept, sample):
     scene, truth = procedure.read(sample)
 
     def compute(name):
-        ((result, _),) = procedure.solve(scene, [recipes[name]])
+        ((result, _),) = procedure.solve(scene, [configs[name]])
         return measure(result, truth, *settings.get(name, ()))
 
     key = [scene.image.pixels, truth, procedure.inputs.unary.identity(sample.image)]
     return [
         kept.fetch(
             measure.__name__,
-            [key, recipe_key(recipe), settings.get(name)],
+            [key, model_key(config), settings.get(name)],
             partial(compute, name),
         )
-        for name, recipe in recipes.items()
+        for name, config in configs.items()
     ]
 
 
-def measure_all(bench, recipes, output, measure, settings=None):
+def measure_all(bench, configs, output, measure, settings=None):
     """For each method, an array with `measure`'s answer for each image."""
     work = partial(
-        measure_image, bench.procedure, recipes, measure, settings or {}, StageCache(output / "sums")
+        measure_image, bench.procedure, configs, measure, settings or {}, StageCache(output / "sums")
     )
     outcomes = sorted(run_jobs(work, bench.samples), key=lambda outcome: outcome.item.name)
     if errors := [*bench.failures.values(), *(outcome.error for outcome in outcomes if outcome.error)]:
         raise click.ClickException(errors[0])
-    return dict(zip(recipes, np.stack([outcome.value for outcome in outcomes], axis=1), strict=True))
+    return dict(zip(configs, np.stack([outcome.value for outcome in outcomes], axis=1), strict=True))
 
 
 def median_seconds(bench, models):
@@ -152,8 +152,8 @@ def textonboost_table(data, folder, models, output):
     write_text(split, "\n".join(path.stem for path in folder.glob("*.*unary")))
     dataset = select_images(data, truth="refined", split=str(split))
     bench = Bench(dataset, Inputs(UnarySource.of(folder), StageCache.at()), output)
-    recipes = {name: load_recipe(model) for name, model in models.items()}
-    sums = measure_all(bench, recipes, output, pixel_sums, dict.fromkeys(recipes, (1,)))
+    configs = {name: load_model(model) for name, model in models.items()}
+    sums = measure_all(bench, configs, output, pixel_sums, dict.fromkeys(configs, (1,)))
     headings = ["Accuracy %", "Band accuracy %", "KL", "Band KL"]
     rows = []
     for index, sample in enumerate(bench.samples):
@@ -205,7 +205,7 @@ def compare(data, unaries, ours, trials, tuning_limit, split, limit, textonboost
     for unary in unaries:
         crf = {CRF: tuned_dense_crf(data, unary, trials, tuning_limit or limit, output)} if trials else {}
         models = {SCORES: "unary", **crf, **ours}
-        recipes = {name: load_recipe(model) for name, model in models.items()}
+        configs = {name: load_model(model) for name, model in models.items()}
         validation, test = (
             Bench(
                 select_images(data, truth="refined", split=each, limit=limit),
@@ -214,9 +214,9 @@ def compare(data, unaries, ours, trials, tuning_limit, split, limit, textonboost
             )
             for each in ("validation", split)
         )
-        losses = measure_all(validation, recipes, output, losses_by_temperature)
+        losses = measure_all(validation, configs, output, losses_by_temperature)
         temperatures = {name: (best_temperature(each),) for name, each in losses.items()}
-        sums = measure_all(test, recipes, output, pixel_sums, temperatures)
+        sums = measure_all(test, configs, output, pixel_sums, temperatures)
         pooled = {name: figures(each.sum(axis=0)) for name, each in sums.items()}
         seconds = median_seconds(test, models)
 

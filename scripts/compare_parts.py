@@ -16,14 +16,14 @@ from benchmark_cases import SOURCES, data_option, load_cases
 
 import lsm_seg
 from lsm_seg._base.threads import use_threads
-from lsm_seg.datasets.labelled import select_images
-from lsm_seg.datasets.msrc import MSRC_CLASSES
-from lsm_seg.fitting.grid import read_grids
-from lsm_seg.io.load import read_image
-from lsm_seg.pipeline.recipes import load_recipe
-from lsm_seg.report.tables import Table
+from lsm_seg.data.known_classes import MSRC_CLASSES
+from lsm_seg.evaluation.datasets.labelled import select_images
+from lsm_seg.evaluation.grid import read_grids
+from lsm_seg.evaluation.report.tables import Table
+from lsm_seg.formats.load import read_image
+from lsm_seg.models.loading import load_model
 
-THESIS_LAYERS = [(layer.spatial, layer.colour, layer.min_size) for layer in load_recipe("3-layer").layers]
+THESIS_LAYERS = [(layer.spatial, layer.colour, layer.min_size) for layer in load_model("3-layer").layers]
 GIVEN_LAYERS = {"3-layer": slice(None), "2-layer": slice(None, None, 2), "2-layer-pair": slice(None, None, 2)}
 
 

@@ -11,21 +11,21 @@ import numpy as np
 from benchmark_cases import SOURCES, data_option, load_cases
 from matplotlib.figure import Figure
 
+from lsm_seg.engine.prepare import prepare
+from lsm_seg.engine.run import run
 from lsm_seg.models import preset_names
-from lsm_seg.pipeline.prepare import prepare
-from lsm_seg.pipeline.recipes import load_recipe
-from lsm_seg.pipeline.run import run
+from lsm_seg.models.loading import load_model
 
 ITERATIONS = {"soft-move": 60, "frank-wolfe": 150, "frank-wolfe-line-search": 100}
 TOL = 2e-4
 
 
-def course(scene, recipe, solver, max_iter):
+def config(scene, config, solver, max_iter):
     """The seconds and the upper bound after each iteration, and the last lower bound."""
     points, start = [], time.perf_counter()
     result = run(
         scene,
-        recipe,
+        config,
         solver=solver,
         tol=TOL,
         max_iter=max_iter,
@@ -43,21 +43,21 @@ def course(scene, recipe, solver, max_iter):
 def compare(data, scores, output):
     case = load_cases(data, scores)[0]
     scene = prepare(case.image, case.probabilities)
-    recipes = {name: load_recipe(name) for name in preset_names() if name != "unary"}
-    recipes = {name: recipe for name, recipe in recipes.items() if recipe.method == "submodular"}
+    configs = {name: load_model(name) for name in preset_names() if name != "unary"}
+    configs = {name: config for name, config in configs.items() if config.method == "submodular"}
     figure = Figure((12, 6), layout="constrained")
-    panels = figure.subplots(2, len(recipes) // 2 + 1, sharex=True, sharey=True).ravel()
-    for axes, (name, recipe) in zip(panels, recipes.items(), strict=False):
+    panels = figure.subplots(2, len(configs) // 2 + 1, sharex=True, sharey=True).ravel()
+    for axes, (name, config) in zip(panels, configs.items(), strict=False):
         for solver in ITERATIONS:
-            course(scene, recipe, solver, 3)  # Compiles the kernels, and finds the layers.
-        runs = {solver: course(scene, recipe, solver, most) for solver, most in ITERATIONS.items()}
+            config(scene, config, solver, 3)  # Compiles the kernels, and finds the layers.
+        runs = {solver: config(scene, config, solver, most) for solver, most in ITERATIONS.items()}
         lower = max(each[2] for each in runs.values())
         for solver, (times, uppers, _) in runs.items():
             marker = "o" if solver == "soft-move" else ""
             axes.loglog(times, (uppers - lower) / case.image[..., 0].size, marker=marker, ms=3, label=solver)
         axes.axhline(1e-3, color="grey", linestyle=":", label="the default tolerance")
         axes.set_title(name)
-    for axes in panels[len(recipes) :]:
+    for axes in panels[len(configs) :]:
         axes.set_axis_off()
     panels[-1].legend(*panels[0].get_legend_handles_labels(), loc="center", frameon=False)
     figure.supxlabel("Seconds")

@@ -17,16 +17,16 @@ from tempering import losses_by_temperature
 from lsm_seg._base.atomic import atomic_write
 from lsm_seg._base.cache import content_key
 from lsm_seg._base.threads import use_threads
-from lsm_seg.arrays.classes import Classes
-from lsm_seg.arrays.scores import ScoreOptions
 from lsm_seg.core.solvers.result import Result
-from lsm_seg.datasets.labelled import select_images
-from lsm_seg.evaluation.tally import Scorer, Tally
-from lsm_seg.evidence.given import given_probabilities
-from lsm_seg.pipeline.inputs import Inputs
-from lsm_seg.pipeline.recipes import load_recipe, recipe_key
-from lsm_seg.pipeline.run import run
-from lsm_seg.pipeline.sources import UnarySource
+from lsm_seg.data.classes import Classes
+from lsm_seg.data.energies import given_probabilities
+from lsm_seg.data.scores import ScoreOptions
+from lsm_seg.engine.inputs import Inputs
+from lsm_seg.engine.run import run
+from lsm_seg.engine.sources import UnarySource
+from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums
+from lsm_seg.evaluation.datasets.labelled import select_images
+from lsm_seg.models.loading import load_model, model_key
 
 BAND = 5
 _MARGIN = 48  # of a crop
@@ -67,10 +67,10 @@ class Method:
 
 
 def model_method(family, model, peer=False):
-    recipe = load_recipe(model)
+    config = load_model(model)
     # The given keys alone, so that a peer's costly results outlast a new setting of ours.
-    identity = recipe.settings() if peer else recipe_key(recipe)
-    return Method(family, identity, partial(run, model=recipe), peer)
+    identity = config.settings() if peer else model_key(config)
+    return Method(family, identity, partial(run, model=config), peer)
 
 
 def dense_crf_method(setting):
@@ -98,7 +98,7 @@ def guided_filter_method(setting):
 
 
 class Measured(NamedTuple):
-    tally: Tally
+    tally: MetricSums
     losses: np.ndarray  # by temperature
 
 
@@ -143,7 +143,7 @@ class Case:
                 np.savez(file, losses=losses, **tally.arrays())
         with np.load(path) as file:
             arrays = dict(file)
-        return Measured(losses=arrays.pop("losses"), tally=Tally.of(arrays))
+        return Measured(losses=arrays.pop("losses"), tally=MetricSums.of(arrays))
 
     def _inputs(self, sample, peer):
         part, count = sample.image.parents[1], SETS[self.set].classes
@@ -177,7 +177,7 @@ def _samples(part):
 @lru_cache(maxsize=2)
 def _read(inputs, sample, image_set):
     scene, truth = inputs.scene(sample.image), sample.read_truth(Classes.numbered(image_set.classes))
-    return scene, truth, Scorer(truth, [BAND], image_set.classes, scene.scores.best_labels())
+    return scene, truth, MetricAccumulator(truth, [BAND], image_set.classes, scene.scores.best_labels())
 
 
 @cache
@@ -194,7 +194,7 @@ def _read_crop(inputs, sample, image_set):
         start = max(low, min(middle - image_set.crop // 2, high - image_set.crop))
         window.append(slice(int(start), int(min(start + image_set.crop, high))))
     truth = truth[tuple(window)]
-    return scene.window(tuple(window)), truth, Scorer(truth, [BAND], image_set.classes)
+    return scene.window(tuple(window)), truth, MetricAccumulator(truth, [BAND], image_set.classes)
 
 
 def _write_exact(sample, class_count, path):

@@ -3,7 +3,7 @@
 import numpy as np
 from mask_cases import EXACT, HARD_KINDS
 
-from lsm_seg.report.tables import ABSENT, Table
+from lsm_seg.evaluation.report.tables import ABSENT, Table
 
 INPUT, TUNED = "input", "tuned-crf"
 _PEERS = {

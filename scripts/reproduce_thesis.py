@@ -17,9 +17,9 @@ import yaml
 
 from lsm_seg.evaluation.metrics import METRICS
 from lsm_seg.evaluation.objective import bootstrap_interval
-from lsm_seg.io.writing import write_text
+from lsm_seg.evaluation.report.tables import ABSENT, HEADINGS, Table, figure
+from lsm_seg.formats.writing import write_text
 from lsm_seg.models import preset_text
-from lsm_seg.report.tables import ABSENT, HEADINGS, Table, figure
 
 CONFIGS = Path(__file__).resolve().parents[1] / "configs"
 WIDTHS = ("0", "5", "10", "20")

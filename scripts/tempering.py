@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from lsm_seg.evaluation.tally import KL_FLOOR
+from lsm_seg.evaluation.accumulator import KL_FLOOR
 
 TEMPERATURES = np.geomspace(1 / 16, 64, 21)
 _SAMPLE = 4000

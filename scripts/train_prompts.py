@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from lsm_seg.fitting.prompted.training import train_border, train_judges
+from lsm_seg.training.prompted.training import train_border, train_judges
 
 
 def read_part(folder: Path) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -53,7 +53,7 @@ def probe_scores(pairs: list[tuple[np.ndarray, np.ndarray]]) -> list[np.ndarray]
 
 
 def labelled_pictures(masks: Path, work: Path) -> list:
-    from lsm_seg.fitting.refiner.lessons import Labelled
+    from lsm_seg.training.boundary.samples import Labelled
 
     pictures = []
     for name in SETS:
@@ -76,12 +76,12 @@ def main() -> None:
     arguments.work.mkdir(parents=True, exist_ok=True)
     pictures = [] if arguments.generated_only else labelled_pictures(arguments.masks, arguments.work)
 
-    from lsm_seg.fitting.refiner.training import Course, train_network
+    from lsm_seg.training.boundary.training import TrainConfig, train_network
 
-    course = Course(
+    config = TrainConfig(
         arguments.steps, trained_on="generated scenes" if arguments.generated_only else TRAINED_ON
     )
-    content = train_network(pictures, course, arguments.work / "refiner.checkpoint.npz", print)
+    content = train_network(pictures, config, arguments.work / "refiner.checkpoint.npz", print)
     (arguments.work / "refiner.onnx").write_bytes(content)
 
 

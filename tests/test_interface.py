@@ -11,17 +11,17 @@ import pytest
 
 import lsm_seg
 from lsm_seg._base.cache import CACHE_FORMAT
-from lsm_seg.batch.records import RECORD_FORMAT
-from lsm_seg.batch.tile_store import TILES_FORMAT
 from lsm_seg.cli.main import SUBCOMMANDS, main
-from lsm_seg.evaluation.ledger import LEDGER_FORMAT
+from lsm_seg.evaluation.grid import _GridFile
+from lsm_seg.evaluation.result_store import STORE_FORMAT
 from lsm_seg.evaluation.summary import SUMMARY_FORMAT
 from lsm_seg.evaluation.tradeoff import TRADEOFF_FORMAT
-from lsm_seg.evidence import network
-from lsm_seg.fitting.grid import _GridFile
-from lsm_seg.fitting.refiner import CHECKPOINT_VERSION
-from lsm_seg.models import Recipe
+from lsm_seg.models import ModelConfig
 from lsm_seg.models.label_tree import LabelTree
+from lsm_seg.refiner import network
+from lsm_seg.runner.records import RECORD_FORMAT
+from lsm_seg.runner.tile_store import TILES_FORMAT
+from lsm_seg.training.boundary import CHECKPOINT_VERSION
 from lsm_seg.unaries.model_file import FORMAT_VERSION
 from tests.scenes import run, save_scenes
 
@@ -63,13 +63,13 @@ def test_options(name):
 def test_format_versions():
     assert {name: int(version) for name, version in table("Stored formats").items()} == {
         "Record": RECORD_FORMAT,
-        "Model": Recipe.model_fields["version"].default,
+        "Model": ModelConfig.model_fields["version"].default,
         "Label tree": LabelTree.model_fields["version"].default,
         "Grid": _GridFile.model_fields["version"].default,
         "Unary model": FORMAT_VERSION,
         "Metrics": SUMMARY_FORMAT,
         "Trade-off": TRADEOFF_FORMAT,
-        "Progress": LEDGER_FORMAT,
+        "Progress": STORE_FORMAT,
         "Stage cache": CACHE_FORMAT,
         "Network": int(network.FORMAT_VERSION),
         "Checkpoint": CHECKPOINT_VERSION,

@@ -15,11 +15,11 @@ from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import one_line
 
 if TYPE_CHECKING:
-    from lsm_seg.batch.destination import Destination
-    from lsm_seg.batch.memory import Work
-    from lsm_seg.batch.plan import Recogniser
-    from lsm_seg.pipeline.inputs import Inputs
-    from lsm_seg.pipeline.sources import UnarySource
+    from lsm_seg.engine.inputs import Inputs
+    from lsm_seg.engine.sources import UnarySource
+    from lsm_seg.runner.destination import Destination
+    from lsm_seg.runner.memory import Work
+    from lsm_seg.runner.plan import Recogniser
 
 images_argument = click.argument(
     "images", metavar="IMAGE...", nargs=-1, required=True, type=click.Path(path_type=Path)
@@ -33,7 +33,7 @@ force_option = click.option(
 
 def _memory_limit(context: click.Context, _option: click.Parameter, gigabytes: float | None) -> float | None:
     if gigabytes is None and not context.resilient_parsing:
-        from lsm_seg.batch.memory import default_limit
+        from lsm_seg.runner.memory import default_limit
 
         return default_limit()
     if gigabytes is not None and not gigabytes > 0:
@@ -99,7 +99,7 @@ def plan_summary(
     repeatable: bool = False,
 ) -> "Destination":
     """Plan the `files` that are written once for all `images`. Another `source` is another input."""
-    from lsm_seg.batch.plan import check_plan, name_summary, prepare_folder
+    from lsm_seg.runner.plan import check_plan, name_summary, prepare_folder
 
     destination = name_summary(prepare_folder(output), name, files, source, images, force)
     check_plan([destination], [*images, *inputs, *named_files()], repeatable=repeatable)
@@ -110,9 +110,9 @@ class Batch:
     """The images of one command. One that fails is reported and dropped, and the others go on."""
 
     def __init__(self, paths: Sequence[Path], output: Path, unary: "UnarySource | None" = None) -> None:
-        from lsm_seg.batch.inputs import find_images
-        from lsm_seg.batch.plan import prepare_folder
-        from lsm_seg.datasets.pairing import without_masks
+        from lsm_seg.engine.pairing import without_masks
+        from lsm_seg.runner.inputs import find_images
+        from lsm_seg.runner.plan import prepare_folder
 
         self.images = self._found = find_images(paths)
         if unary and unary.is_folder:
@@ -177,8 +177,8 @@ class Batch:
         made_from: "Recogniser | None" = None,
     ) -> None:
         """Name each image's files of these KINDS and its `record`, or stop because a file would be lost."""
-        from lsm_seg.batch.outputs import KINDS
-        from lsm_seg.batch.plan import check_plan, name_outputs
+        from lsm_seg.runner.outputs import KINDS
+        from lsm_seg.runner.plan import check_plan, name_outputs
 
         endings = {kind: KINDS[kind] for kind in kinds}
         self.jobs = name_outputs(self._beside, self.folder, endings, record, force, made_from)

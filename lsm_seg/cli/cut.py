@@ -13,8 +13,8 @@ from lsm_seg.cli import options
 from lsm_seg.cli.batches import Batch, force_option, say, shown
 
 if TYPE_CHECKING:
-    from lsm_seg.batch.destination import Destination
-    from lsm_seg.pipeline.cutting import Cutting
+    from lsm_seg.engine.cutting import Cutting
+    from lsm_seg.runner.destination import Destination
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -74,10 +74,10 @@ def command(
       lsm-seg cut photo.jpg --click 170,200 --click 180,90 --not 60,300
       lsm-seg cut photo.jpg --scribbles strokes.png -o out
     """
-    from lsm_seg.batch.cuts import OUTPUTS
-    from lsm_seg.pipeline.cutting import Cutting
-    from lsm_seg.pipeline.prepare import prepare_image, timed
-    from lsm_seg.pipeline.prompt_sources import turns_of
+    from lsm_seg.engine.cutting import Cutting
+    from lsm_seg.engine.prepare import prepare_image, timed
+    from lsm_seg.engine.prompt_sources import turns_of
+    from lsm_seg.runner.cuts import OUTPUTS
 
     seconds: dict[str, float] = {}
     with timed(seconds, "image"):
@@ -106,7 +106,7 @@ def _planned(image: Path, output: Path, kinds: Sequence[str], force: bool) -> "D
 
 
 def _save(job: "Destination", cutting: "Cutting", seconds: dict[str, float]) -> None:
-    from lsm_seg.batch.cuts import write_cut
+    from lsm_seg.runner.cuts import write_cut
 
     record = write_cut(job, cutting, seconds)
     pixels = record["shape"][0] * record["shape"][1]
@@ -118,8 +118,8 @@ def _save(job: "Destination", cutting: "Cutting", seconds: dict[str, float]) -> 
 
 def _edit(figure: Any, cutting: "Cutting", job: "Destination") -> None:
     """The window goes on from the picture's earlier result, and saves as it closes."""
-    from lsm_seg.cli.window import Window
-    from lsm_seg.pipeline.prompt_sources import turns_of
+    from lsm_seg.cli.window import CutWindow
+    from lsm_seg.engine.prompt_sources import turns_of
 
     def save() -> str:
         try:
@@ -132,7 +132,7 @@ def _edit(figure: Any, cutting: "Cutting", job: "Destination") -> None:
     if "cutout" in (job.earlier() or {}).get("outputs", ()) and earlier.is_file():
         cutting.add(turns_of(cutting.image, [], mask=earlier))
         say(f"Going on from {shown(earlier)}; undo starts afresh")
-    Window(figure, cutting, job.image.name, save).show()
+    CutWindow(figure, cutting, job.image.name, save).show()
 
 
 def _rescue(cutting: "Cutting", job: "Destination", error: Exception) -> str:

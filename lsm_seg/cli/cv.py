@@ -8,8 +8,8 @@ import click
 from lsm_seg.cli import batches, options, scoring
 
 if TYPE_CHECKING:
-    from lsm_seg.datasets.labelled import Dataset
-    from lsm_seg.pipeline.inputs import Inputs
+    from lsm_seg.engine.inputs import Inputs
+    from lsm_seg.evaluation.datasets.labelled import Dataset
 
 
 @click.command()
@@ -62,11 +62,11 @@ def command(
       lsm-seg cv --limit 93
       lsm-seg cv --grid configs/grid-wide.yaml --unary dinov2 --split validation --select kl
     """
-    from lsm_seg.batch.memory import Work
     from lsm_seg.evaluation.bench import Bench
+    from lsm_seg.evaluation.cross_validation import cross_validate
+    from lsm_seg.evaluation.grid import THESIS_GRID, read_grids
     from lsm_seg.evaluation.objective import Objective
-    from lsm_seg.fitting.cross_validation import cross_validate
-    from lsm_seg.fitting.grid import THESIS_GRID, read_grids
+    from lsm_seg.runner.memory import Work
 
     searches, objective = read_grids(grids or [THESIS_GRID]), Objective.parse(select)
     widths = widths if objective.width is None else [*widths, objective.width]
@@ -77,7 +77,7 @@ def command(
     destination = scoring.plan_files(output, "report", files, dataset, [inputs], force)
     bench = Bench(dataset, inputs, output, widths=widths, solving=solving, scheduler=scheduler)
     cv = cross_validate(bench, searches, folds, objective)
-    winners = {name: selection.recipe(selection.winner) for name, selection in cv.selections.items()}
+    winners = {name: selection.config(selection.winner) for name, selection in cv.selections.items()}
     origin = {name: f"Chosen by lsm-seg cv for {each.objective}" for name, each in cv.selections.items()}
     models = {path: scoring.model_text(winners[name], origin[name], [bench]) for name, path in paths.items()}
     held_out = {name: selection.held_out for name, selection in cv.selections.items()}

@@ -10,8 +10,8 @@ from lsm_seg.cli.evaluate_instances import annotated_truth, evaluated_instances
 from lsm_seg.cli.instances import exclusive_option
 
 if TYPE_CHECKING:
-    from lsm_seg.datasets.labelled import Dataset
-    from lsm_seg.pipeline.inputs import Inputs
+    from lsm_seg.engine.inputs import Inputs
+    from lsm_seg.evaluation.datasets.labelled import Dataset
 
 # The rows of the thesis's Table 6.3.
 THESIS_MODELS = (
@@ -70,37 +70,37 @@ def command(
       lsm-seg evaluate --images photos/ --truth masks/ --unary scores/ --model unary,my-model.yaml
       lsm-seg evaluate --images photos/ --truth truth.json --unary rough.json
     """
-    from lsm_seg.baselines.settings import MissingExtraError, check_baseline
-    from lsm_seg.batch.memory import Work
     from lsm_seg.evaluation.bench import Bench
     from lsm_seg.models import DEFAULT_MODEL, preset_names
-    from lsm_seg.pipeline.recipes import load_recipe
+    from lsm_seg.models.baselines.settings import MissingExtraError, check_baseline
+    from lsm_seg.models.loading import load_model
+    from lsm_seg.runner.memory import Work
 
     given = [name.strip() for listed in models for name in listed.split(",") if name.strip()]
     names = [each for name in given for each in (THESIS_MODELS if name == "thesis" else [name])]
     names = list(dict.fromkeys(names or ["unary", "3-layer", DEFAULT_MODEL]))
     stems = [name if name in preset_names() else Path(name).stem for name in names]
-    recipes = {}
+    configs = {}
     for name, stem in zip(names, stems, strict=True):
         # The scores alone stay as they are, to compare with.
-        recipe = load_recipe(name).override({} if name == "unary" and len(names) > 1 else overrides)
+        config = load_model(name).override({} if name == "unary" and len(names) > 1 else overrides)
         try:
-            check_baseline(recipe)
-            recipes[stem if stems.count(stem) == 1 else name] = recipe
+            check_baseline(config)
+            configs[stem if stems.count(stem) == 1 else name] = config
         except MissingExtraError as error:
             if name in given:
                 raise
             click.echo(f"Leaving out a row: {error}", err=True)
     if evaluated_instances(
-        dataset, inputs, recipes, solving, exclusive, output, force, max_memory, scheduler
+        dataset, inputs, configs, solving, exclusive, output, force, max_memory, scheduler
     ):
         return
     batches.announce_unary(inputs.unary, len(dataset.samples))
-    scoring.guard_memory(dataset, [Work(inputs, list(recipes.values()), solving)], max_memory)
+    scoring.guard_memory(dataset, [Work(inputs, list(configs.values()), solving)], max_memory)
     destination = scoring.plan_files(output, "report", scoring.REPORT_FILES, dataset, [inputs], force)
     bench = Bench(dataset, inputs, output, widths=widths, solving=solving, scheduler=scheduler)
-    bench.run(recipes.values())
+    bench.run(configs.values())
     scoring.write_report(
-        bench, recipes, {name: bench.tallies(recipe) for name, recipe in recipes.items()}, destination
+        bench, configs, {name: bench.tallies(config) for name, config in configs.items()}, destination
     )
     scoring.refuse_to_end_well(bench.failures)

@@ -13,14 +13,14 @@ from lsm_seg.cli import scoring
 from lsm_seg.cli.batches import announce_unary, plan_summary, share_memory, shown
 
 if TYPE_CHECKING:
-    from lsm_seg.datasets.labelled import Dataset
-    from lsm_seg.models import Recipe
-    from lsm_seg.pipeline.inputs import Inputs
+    from lsm_seg.engine.inputs import Inputs
+    from lsm_seg.evaluation.datasets.labelled import Dataset
+    from lsm_seg.models import ModelConfig
 
 
 def annotated_truth(truth: Path, images: Path) -> dict[Path, Path] | None:
     """Each image's file of annotations, if the truth is annotations."""
-    from lsm_seg.batch.annotation_sets import annotations_in
+    from lsm_seg.runner.annotation_sets import annotations_in
 
     found = annotations_in(truth, [images])
     return found.files if found else None
@@ -29,7 +29,7 @@ def annotated_truth(truth: Path, images: Path) -> dict[Path, Path] | None:
 def evaluated_instances(
     dataset: "Dataset",
     inputs: "Inputs",
-    recipes: Mapping[str, "Recipe"],
+    configs: Mapping[str, "ModelConfig"],
     solving: Mapping[str, Any],
     exclusive: bool,
     output: Path,
@@ -38,8 +38,8 @@ def evaluated_instances(
     scheduler: str | None,
 ) -> bool:
     """Do all of the command if its inputs are instances or annotations, and say whether they are."""
-    from lsm_seg.arrays.score_options import SEPARATE_KINDS
-    from lsm_seg.batch.annotation_sets import SUFFIXES, annotations_in, find_annotations
+    from lsm_seg.data.score_options import SEPARATE_KINDS
+    from lsm_seg.runner.annotation_sets import SUFFIXES, annotations_in, find_annotations
 
     kind, folders = inputs.unary.options.kind, [dataset.samples[0].image.parent]
     rough = None if dataset.is_msrc else find_annotations(inputs.unary, folders)
@@ -51,10 +51,10 @@ def evaluated_instances(
         return False
     if dataset.is_msrc or inputs.unary.is_model:
         raise InputError(f"--unary-kind {kind} needs your own --images, --truth and --unary")
-    from lsm_seg.batch.instance_scoring import InstanceScoring
-    from lsm_seg.batch.instances import memory_for_instances
-    from lsm_seg.batch.memory import Work
-    from lsm_seg.report import instance_scores as report
+    from lsm_seg.evaluation.instance_scoring import InstanceScoring
+    from lsm_seg.evaluation.report import instance_scores as report
+    from lsm_seg.runner.instances import memory_for_instances
+    from lsm_seg.runner.memory import Work
 
     if not rough:
         announce_unary(inputs.unary, len(dataset.samples))
@@ -64,7 +64,7 @@ def evaluated_instances(
             volume = False if rough else inputs.unary.is_volume(image, inputs.spacing)
             needs.append(
                 memory_for_instances(
-                    Work(inputs, list(recipes.values()), solving), image, math.inf, exclusive, volume
+                    Work(inputs, list(configs.values()), solving), image, math.inf, exclusive, volume
                 )
             )
     share_memory(needs, max_memory)
@@ -72,10 +72,10 @@ def evaluated_instances(
     destination = plan_summary(output, "report", report.FILES, folders[0], images, force, read)
     truth = annotations_in(Path(dataset.truth), folders) if is_annotated else None
     matches, failures = InstanceScoring(inputs, solving, exclusive).of_dataset(
-        dataset, recipes, (rough, truth), output, scheduler
+        dataset, configs, (rough, truth), output, scheduler
     )
     words = f"{rough.kind} annotations" if rough else kind
-    summary = report.summarise(dataset, inputs.unary.name, words, recipes, matches, failures)
+    summary = report.summarise(dataset, inputs.unary.name, words, configs, matches, failures)
     summary |= {"solving": solving, "exclusive": exclusive}
     click.echo(report.as_text(summary))
     destination.write(report.files(summary))

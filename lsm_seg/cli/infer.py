@@ -15,8 +15,8 @@ from lsm_seg.cli.batches import Batch, images_argument, memory_option, say, show
 from lsm_seg.cli.instances import exclusive_option, inferred_instances, review
 
 if TYPE_CHECKING:
-    from lsm_seg.batch.destination import Destination
-    from lsm_seg.pipeline.inputs import Inputs
+    from lsm_seg.engine.inputs import Inputs
+    from lsm_seg.runner.destination import Destination
 
 USUAL_OUTPUTS = ("labels", "marginals", "entropy", "panel")
 OUTPUTS = (*USUAL_OUTPUTS, "cutout")
@@ -88,16 +88,16 @@ def command(
       lsm-seg infer photos --unary instances.json -o out
       lsm-seg infer cells.png --unary ids.png --unary-kind instances --exclusive
     """
-    from lsm_seg.baselines.settings import check_baseline
-    from lsm_seg.batch.inference import Inference
     from lsm_seg.models import DEFAULT_MODEL
-    from lsm_seg.pipeline.recipes import load_recipe
+    from lsm_seg.models.baselines.settings import check_baseline
+    from lsm_seg.models.loading import load_model
+    from lsm_seg.runner.inference import Inference
 
     model = model or DEFAULT_MODEL
-    recipe = load_recipe(model).override(overrides)
-    check_baseline(recipe)
+    config = load_model(model).override(overrides)
+    check_baseline(config)
     if inferred_instances(
-        Inference(model, recipe, inputs, memory_limit=max_memory, **settings),
+        Inference(model, config, inputs, memory_limit=max_memory, **settings),
         images,
         output,
         force,
@@ -108,7 +108,7 @@ def command(
         return
     batch = Batch.of(images, output, inputs)
     alone = len(batch.images) == 1
-    inference = Inference(model, recipe, inputs, memory_limit=max_memory, show_iterations=alone, **settings)
+    inference = Inference(model, config, inputs, memory_limit=max_memory, show_iterations=alone, **settings)
     batch.plan(inference.outputs, force, "json", inference.made)
     large = batch.set_aside(inference.needs_tiles)
     batch.guard(inference.memory_needed, max_memory)

@@ -13,11 +13,11 @@ from lsm_seg._base.messages import one_line
 from lsm_seg.cli.batches import Batch, plan_summary, say, shown
 
 if TYPE_CHECKING:
-    from lsm_seg.batch.annotation_sets import AnnotationSet
-    from lsm_seg.batch.destination import Destination
-    from lsm_seg.batch.inference import Inference
-    from lsm_seg.batch.instances import InstanceInference
-    from lsm_seg.report.review import Row
+    from lsm_seg.runner.annotation_sets import AnnotationSet
+    from lsm_seg.runner.destination import Destination
+    from lsm_seg.runner.inference import Inference
+    from lsm_seg.runner.instances import InstanceInference
+    from lsm_seg.runner.review_page import Row
 
 _MOST_WARNINGS = 5  # An image. The review lists them all.
 
@@ -36,8 +36,8 @@ def inferred_instances(
     scheduler: str | None,
 ) -> bool:
     """Do all of the command if its inputs are instances or annotations, and say whether they are."""
-    from lsm_seg.arrays.score_options import SEPARATE_KINDS
-    from lsm_seg.batch.annotation_sets import find_annotations
+    from lsm_seg.data.score_options import SEPARATE_KINDS
+    from lsm_seg.runner.annotation_sets import find_annotations
 
     annotations, kind = find_annotations(plain.inputs.unary, images), plain.inputs.unary.options.kind
     if rle and not (annotations and annotations.coco):
@@ -48,7 +48,7 @@ def inferred_instances(
         return False
     if plain.min_confidence is not None or "cutout" in plain.outputs:
         raise InputError("--min-confidence and the output cutout are not for instances or annotations")
-    from lsm_seg.batch.instances import InstanceInference
+    from lsm_seg.runner.instances import InstanceInference
 
     usual = click.get_current_context().get_parameter_source("outputs") == ParameterSource.DEFAULT
     inference = InstanceInference(
@@ -72,8 +72,8 @@ def _infer(
 ) -> None:
     import json
 
-    from lsm_seg.batch.instances import CocoJob
-    from lsm_seg.report.review import Row
+    from lsm_seg.runner.instances import CocoJob
+    from lsm_seg.runner.review_page import Row
 
     coco = annotations.coco if annotations else None
     batch = _planned_batch(inference, annotations, images, output, force)
@@ -113,7 +113,7 @@ def _infer(
 
 def review(batch: Batch, force: bool, strays: Sequence["Row"] = ()) -> None:
     """The page is a by-product, so a file of the user's in its place costs only a warning."""
-    from lsm_seg.batch.review import REVIEW_FILES, write_review
+    from lsm_seg.runner.review import REVIEW_FILES, write_review
 
     page, failed = batch.folder / REVIEW_FILES[0], set(batch.failed)
     done = [job.record_path for image, job in batch.jobs.items() if image not in failed]

@@ -79,7 +79,7 @@ spacing_option = click.option(
 
 
 def _window(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[float, ...] | None:
-    from lsm_seg.arrays.image_rules import checked_window
+    from lsm_seg.data.interpret.image_rules import checked_window
 
     try:
         return None if text is None else checked_window([float(part) for part in text.split(",")])
@@ -143,7 +143,7 @@ cache_options = bundle(
     member("--no-cache", is_flag=True, help="Neither read nor write the cache."),
 )
 
-# Passes `overrides`, for Recipe.override.
+# Passes `overrides`, for ModelConfig.override.
 override_options = bundle(
     "overrides",
     lambda **values: {name: value for name, value in values.items() if value is not None},
@@ -180,10 +180,10 @@ solver_options = bundle(
 def _unary_source(
     unary: str | None, unary_kind: str, unary_key: str | None, backbone: str | None, **reading: Any
 ) -> Any:
-    from lsm_seg.arrays.classes import parse_code
-    from lsm_seg.arrays.scores import ScoreOptions
-    from lsm_seg.datasets.known_classes import given_classes
-    from lsm_seg.pipeline.sources import UnarySource
+    from lsm_seg.data.classes import parse_code
+    from lsm_seg.data.scores import ScoreOptions
+    from lsm_seg.engine.sources import UnarySource
+    from lsm_seg.formats.class_files import given_classes
 
     reading["classes"] = given_classes(reading["classes"] or None)
     reading["unknown"] = tuple(map(parse_code, reading["unknown"]))
@@ -260,7 +260,7 @@ several_unary_options = bundle("unary", _unary_sources, member("--unary", multip
 
 
 def _inputs(unary: Any, cache: Any, superpixels: Path | None, **reading: Any) -> Any:
-    from lsm_seg.pipeline.inputs import Inputs
+    from lsm_seg.engine.inputs import Inputs
 
     if isinstance(unary, tuple):
         return tuple(_inputs(each, cache, superpixels, **reading) for each in unary)

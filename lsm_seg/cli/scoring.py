@@ -13,14 +13,14 @@ from lsm_seg.cli.batches import plan_summary, share_memory, shown
 from lsm_seg.cli.options import FOLDER, Decorator, bundle, member
 
 if TYPE_CHECKING:
-    from lsm_seg.batch.destination import Destination
-    from lsm_seg.batch.memory import Work
-    from lsm_seg.datasets.labelled import Dataset
+    from lsm_seg.engine.inputs import Inputs
+    from lsm_seg.evaluation.accumulator import MetricSums
     from lsm_seg.evaluation.bench import Bench
-    from lsm_seg.evaluation.tally import Tally
-    from lsm_seg.fitting.cross_validation import CrossValidation
-    from lsm_seg.models import Recipe
-    from lsm_seg.pipeline.inputs import Inputs
+    from lsm_seg.evaluation.cross_validation import CrossValidation
+    from lsm_seg.evaluation.datasets.labelled import Dataset
+    from lsm_seg.models import ModelConfig
+    from lsm_seg.runner.destination import Destination
+    from lsm_seg.runner.memory import Work
 
 REPORT_FILES = ("report.html", "metrics.json", "metrics.csv", "classes.csv", "images.csv")
 
@@ -33,8 +33,8 @@ def dataset_options(usual_split: str, **fixed: Any) -> Decorator:
     """Passes `dataset`, a Dataset. `fixed` are further keywords of `select_images`."""
 
     def select(ignore: Sequence[str], **choices: Any) -> Any:
-        from lsm_seg.arrays.classes import parse_code
-        from lsm_seg.datasets.labelled import select_images
+        from lsm_seg.data.classes import parse_code
+        from lsm_seg.evaluation.datasets.labelled import select_images
 
         return select_images(
             ignore=tuple(map(parse_code, ignore)), usual_split=usual_split, **fixed, **choices
@@ -105,7 +105,7 @@ def plan_files(
 
 def guard_memory(dataset: "Dataset", works: Iterable["Work"], limit: float) -> float:
     """The most that an image needs. Stop if it is too much: a score without it would be of other data."""
-    from lsm_seg.batch.memory import TooLargeError
+    from lsm_seg.runner.memory import TooLargeError
 
     needs = []
     for work, sample in product(works, dataset.samples):
@@ -121,24 +121,24 @@ def guard_memory(dataset: "Dataset", works: Iterable["Work"], limit: float) -> f
 
 def write_report(
     bench: "Bench",
-    recipes: Mapping[str, "Recipe"],
-    tallies: Mapping[str, Sequence["Tally"]],
+    configs: Mapping[str, "ModelConfig"],
+    tallies: Mapping[str, Sequence["MetricSums"]],
     destination: "Destination",
     cv: "CrossValidation | None" = None,
     more_files: Mapping[str, str] | None = None,
 ) -> None:
+    from lsm_seg.evaluation.report import tables
+    from lsm_seg.evaluation.report.charts import draw_charts
+    from lsm_seg.evaluation.report.gallery import draw_gallery
+    from lsm_seg.evaluation.report.page import render_page
+    from lsm_seg.evaluation.report.spreadsheets import spreadsheets
     from lsm_seg.evaluation.summary import band_pools, summarise
-    from lsm_seg.io.writing import json_bytes
-    from lsm_seg.report import tables
-    from lsm_seg.report.charts import draw_charts
-    from lsm_seg.report.gallery import draw_gallery
-    from lsm_seg.report.page import render_page
-    from lsm_seg.report.spreadsheets import spreadsheets
+    from lsm_seg.formats.writing import json_bytes
 
     pools = {model: band_pools(each, bench.widths) for model, each in tallies.items()}
-    summary = summarise(bench, recipes, pools)
+    summary = summarise(bench, configs, pools)
     if cv:
-        from lsm_seg.fitting.cross_validation import summarise_cv
+        from lsm_seg.evaluation.cross_validation import summarise_cv
 
         summary["cv"] = summarise_cv(bench, cv)
     files: dict[str, Any] = {
@@ -155,7 +155,7 @@ def write_report(
     for note in tables.notes(summary):
         click.echo(note, err=note in tables.data_warnings(summary["data"]))
     gallery = draw_gallery(
-        bench, summary, lambda model, index: cv.recipe_for(model, index) if cv else recipes[model]
+        bench, summary, lambda model, index: cv.config_for(model, index) if cv else configs[model]
     )
     destination.write(
         {**files, "report.html": render_page(summary, draw_charts(pools), gallery, bench.classes)}
@@ -164,14 +164,14 @@ def write_report(
     click.echo(f"Wrote {page}, with metrics.json and three CSV files beside it.")
 
 
-def model_text(recipe: "Recipe", origin: str, benches: Sequence["Bench"]) -> str:
+def model_text(config: "ModelConfig", origin: str, benches: Sequence["Bench"]) -> str:
     """A model file whose comments say how and on what it was chosen."""
+    from lsm_seg.evaluation.report.tables import data_line
     from lsm_seg.evaluation.summary import describe_data
-    from lsm_seg.models import dump_recipe
-    from lsm_seg.report.tables import data_line
+    from lsm_seg.models import dump_model
 
     comments = "\n".join([f"{origin}.", *(data_line(describe_data(bench)) for bench in benches)])
-    return "".join(f"# {line}\n" for line in comments.splitlines()) + dump_recipe(recipe)
+    return "".join(f"# {line}\n" for line in comments.splitlines()) + dump_model(config)
 
 
 def refuse_to_end_well(failures: Collection[str]) -> None:

@@ -33,14 +33,14 @@ def command(
     Example:
       lsm-seg superpixels photo.png -o out
     """
-    from lsm_seg.batch.memory import Work
-    from lsm_seg.batch.single_stages import write_layers
-    from lsm_seg.pipeline.recipes import load_recipe
+    from lsm_seg.models.loading import load_model
+    from lsm_seg.runner.memory import Work
+    from lsm_seg.runner.single_stages import write_layers
 
-    recipe = load_recipe(model or "refine")
-    if not recipe.layers:
+    config = load_model(model or "refine")
+    if not config.layers:
         raise InputError(f"the model {model} has no layers")
-    work = Work(layers=len(recipe.charges), spacing=settings["spacing"])
+    work = Work(layers=len(config.charges), spacing=settings["spacing"])
     Batch(images, output).write_each(
-        partial(write_layers, recipe=recipe, **settings), "superpixels", force, work, max_memory
+        partial(write_layers, config=config, **settings), "superpixels", force, work, max_memory
     )

@@ -13,7 +13,7 @@ from lsm_seg.cli import options
 from lsm_seg.cli.batches import Batch, force_option, images_argument, memory_option, say
 
 if TYPE_CHECKING:
-    from lsm_seg.pipeline.inputs import Inputs
+    from lsm_seg.engine.inputs import Inputs
 
 
 def _numbers(_context: click.Context, _option: click.Parameter, text: str) -> list[float]:
@@ -81,21 +81,21 @@ def command(
       lsm-seg tradeoff photos/ --unary scores/
       lsm-seg tradeoff photo.png --epsilons 0.1,1,10 --max-iter 50
     """
-    from lsm_seg.batch.memory import Work
+    from lsm_seg.evaluation.report.tradeoff import draw_tradeoff
     from lsm_seg.evaluation.tradeoff import Tradeoff
-    from lsm_seg.io.writing import json_bytes
-    from lsm_seg.pipeline.recipes import load_recipe
-    from lsm_seg.report.tradeoff import draw_tradeoff
+    from lsm_seg.formats.writing import json_bytes
+    from lsm_seg.models.loading import load_model
+    from lsm_seg.runner.memory import Work
 
-    recipe = load_recipe(model)
-    if recipe.method != "submodular":
+    config = load_model(model)
+    if config.method != "submodular":
         raise InputError(f"{model} is a baseline, which has no ε; choose a log-supermodular model")
     batch = Batch.of(images, output, inputs)
     destination = batch.plan_summary("tradeoff", ["tradeoff.png", "tradeoff.json"], force)
-    needs = Work(inputs, [recipe], {"solver": "frank-wolfe", "tol": 0}).needs
+    needs = Work(inputs, [config], {"solver": "frank-wolfe", "tol": 0}).needs
     batch.guard(partial(needs, limit=max_memory), max_memory)
-    work = partial(_follow_image, inputs=inputs, recipe=recipe, epsilons=epsilons, iterations=max_iter)
-    courses = dict(sorted((str(image), course) for image, course in batch.run(work)))
+    work = partial(_follow_image, inputs=inputs, config=config, epsilons=epsilons, iterations=max_iter)
+    courses = dict(sorted((str(image), config) for image, config in batch.run(work)))
     if courses:
         tradeoff = Tradeoff.of(epsilons, list(courses.values()))
         summary = tradeoff.summary(gaps) | {"model": model, "images": [*courses]}

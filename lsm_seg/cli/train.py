@@ -15,8 +15,8 @@ from lsm_seg.cli.scoring import data_option, guard_memory, plan_files
 from lsm_seg.cli.train_refiner import DEFAULT_OUTPUT, DEFAULT_STEPS, train_refiner
 
 if TYPE_CHECKING:
-    from lsm_seg.arrays.classes import Classes
-    from lsm_seg.datasets.labelled import Sample
+    from lsm_seg.data.classes import Classes
+    from lsm_seg.evaluation.datasets.labelled import LabelledImage
 
 _ONLY_FOR_REFINER, _NOT_FOR_REFINER = ("unary", "start", "steps"), ("validation", "size")
 
@@ -120,21 +120,21 @@ def command(
       lsm-seg train refiner --images photos/ --truth masks/ --unary rough/ -o mine.yaml
       lsm-seg infer new.jpg --unary new-rough.png --model mine.yaml
     """
-    from lsm_seg.arrays.classes import parse_code
-    from lsm_seg.batch.inputs import find_images
-    from lsm_seg.batch.memory import Work
-    from lsm_seg.datasets.known_classes import given_classes
-    from lsm_seg.datasets.labelled import select_images
-    from lsm_seg.datasets.msrc import MSRC_CLASSES, MSRC_LICENCE
-    from lsm_seg.unaries.model_file import save_unary_model
-    from lsm_seg.unaries.training import train_unary_model
-    from lsm_seg.unaries.training_set import (
+    from lsm_seg.data.classes import parse_code
+    from lsm_seg.data.known_classes import MSRC_CLASSES, MSRC_LICENCE
+    from lsm_seg.evaluation.datasets.labelled import select_images
+    from lsm_seg.formats.class_files import given_classes
+    from lsm_seg.runner.inputs import find_images
+    from lsm_seg.runner.memory import Work
+    from lsm_seg.training.unaries.training import train_unary_model
+    from lsm_seg.training.unaries.training_set import (
         absent_classes,
         check_complete,
         find_classes,
         hold_out,
         read_examples,
     )
+    from lsm_seg.unaries.model_file import save_unary_model
 
     if backbone and kind != "dinov2":
         raise InputError("--backbone is for dinov2: run `lsm-seg train dinov2`")
@@ -146,7 +146,7 @@ def command(
         raise click.UsageError("Missing option '-o' / '--output'.")
     dataset = select_images(data, images, truth, split, void, usual_split="train")
 
-    def classes_of(samples: "Sequence[Sample]") -> "Classes":
+    def classes_of(samples: "Sequence[LabelledImage]") -> "Classes":
         check_complete(samples, find_images([images] if images and not split else []))
         if class_file or not images:
             return given_classes(class_file or None) or MSRC_CLASSES

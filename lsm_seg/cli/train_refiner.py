@@ -11,8 +11,8 @@ from lsm_seg.cli.batches import shown
 from lsm_seg.cli.scoring import guard_memory, plan_files
 
 if TYPE_CHECKING:
-    from lsm_seg.arrays.classes import Classes
-    from lsm_seg.datasets.labelled import Dataset
+    from lsm_seg.data.classes import Classes
+    from lsm_seg.evaluation.datasets.labelled import Dataset
 
 DEFAULT_OUTPUT = Path("out/refiner.yaml")
 DEFAULT_STEPS = 1500
@@ -34,14 +34,14 @@ def train_refiner(
         raise InputError('training the refiner needs the torch extra: pip install ".[torch]"')
     from tqdm import tqdm
 
-    from lsm_seg.batch.memory import Work
-    from lsm_seg.evidence.network import SHIPPED, load_network
-    from lsm_seg.fitting.refiner.pictures import read_pictures
-    from lsm_seg.fitting.refiner.training import Course, train_network
-    from lsm_seg.models.files import dump_recipe
-    from lsm_seg.pipeline.inputs import Inputs
-    from lsm_seg.pipeline.recipes import load_recipe
-    from lsm_seg.pipeline.sources import UnarySource
+    from lsm_seg.engine.inputs import Inputs
+    from lsm_seg.engine.sources import UnarySource
+    from lsm_seg.models.files import dump_model
+    from lsm_seg.models.loading import load_model
+    from lsm_seg.refiner.network import SHIPPED, load_network
+    from lsm_seg.runner.memory import Work
+    from lsm_seg.training.boundary.training import TrainConfig, train_network
+    from lsm_seg.training.labelled_images import read_pictures
 
     if output.suffix not in _SUFFIXES:
         output /= DEFAULT_OUTPUT.name
@@ -59,7 +59,7 @@ def train_refiner(
     pictures = read_pictures(dataset, classes, inputs)
 
     own = f"{len(pictures)} images of your own"
-    course = Course(
+    config = TrainConfig(
         steps, seed, first, f"{inherited}; then {own}" if inherited else f"generated scenes and {own}"
     )
     checkpoint = network.with_suffix(".checkpoint.npz")
@@ -75,9 +75,9 @@ def train_refiner(
             if bar.disable and (step % 100 == 0 or step == steps):
                 click.echo(f"step {step} of {steps}: loss {sum(losses[-100:]) / len(losses[-100:]):.3f}")
 
-        content = train_network(pictures, course, checkpoint, report)
-    recipe = load_recipe("auto").override({"network": network.name})
-    destination.write({network.name: content, model.name: dump_recipe(recipe)})
+        content = train_network(pictures, config, checkpoint, report)
+    tuned = load_model("auto").override({"network": network.name})
+    destination.write({network.name: content, model.name: dump_model(tuned)})
     checkpoint.unlink(missing_ok=True)
     click.echo(f"Wrote {shown(network)} and {shown(model)}. Use them with --model {shown(model)}")
     click.echo(f"Check the gain on other images: lsm-seg evaluate --model auto --model {shown(model)} ...")

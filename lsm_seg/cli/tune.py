@@ -9,8 +9,8 @@ import click
 from lsm_seg.cli import batches, options, scoring
 
 if TYPE_CHECKING:
-    from lsm_seg.datasets.labelled import Dataset
-    from lsm_seg.pipeline.inputs import Inputs
+    from lsm_seg.engine.inputs import Inputs
+    from lsm_seg.evaluation.datasets.labelled import Dataset
 
 _USUAL_TRIALS, _USUAL_SECONDS = 60, 240
 _KEPT_SHARE = 0.5  # of the memory that solving leaves
@@ -87,19 +87,19 @@ def command(
     """
     began = time.monotonic()
     from lsm_seg._base.threads import thread_count
-    from lsm_seg.batch.memory import Work
+    from lsm_seg.evaluation import tuning
     from lsm_seg.evaluation.bench import Bench
     from lsm_seg.evaluation.objective import Objective
-    from lsm_seg.fitting import tuning
-    from lsm_seg.io.writing import json_bytes
+    from lsm_seg.evaluation.report.gains import KEPT_WORDS, tuning_text
+    from lsm_seg.evaluation.report.tables import data_line, data_warnings
+    from lsm_seg.formats.writing import json_bytes
     from lsm_seg.models import DEFAULT_MODEL
-    from lsm_seg.pipeline.recipes import load_recipe
-    from lsm_seg.report.gains import KEPT_WORDS, tuning_text
-    from lsm_seg.report.tables import data_line, data_warnings
+    from lsm_seg.models.loading import load_model
+    from lsm_seg.runner.memory import Work
 
     if trials is None and seconds is None:
         trials, seconds = _USUAL_TRIALS, _USUAL_SECONDS
-    start = load_recipe(model or DEFAULT_MODEL)
+    start = load_model(model or DEFAULT_MODEL)
     objectives = [Objective.parse(goal) for goal in goals] or tuning.usual_objectives(start)
     ranges = tuning.search_ranges(start, objectives, fix, limits)
     widths = [objective.width for objective in objectives if objective.width is not None]
@@ -121,7 +121,7 @@ def command(
     deadline = None if seconds is None else began + seconds
     found = tuning.tune(benches, start, ranges, objectives, holdout=holdout, trials=trials, deadline=deadline)
     origin = f"Tuned by lsm-seg tune for {' and '.join(map(str, objectives))} in {len(found.trials)} trials"
-    tuned = scoring.model_text(found.recipe, origin + KEPT_WORDS[found.kept], benches)
+    tuned = scoring.model_text(found.config, origin + KEPT_WORDS[found.kept], benches)
     summary = tuning.summarise_tuning(benches, start, found, objectives)
     destination.write({"tuned.yaml": tuned, "tuning.json": json_bytes(summary)})
     click.echo("\n".join([*map(data_line, summary["data"]), "", tuning_text(summary), ""]))

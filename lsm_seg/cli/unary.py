@@ -11,7 +11,7 @@ from lsm_seg.cli import options
 from lsm_seg.cli.batches import Batch, force_option, images_argument, memory_option
 
 if TYPE_CHECKING:
-    from lsm_seg.pipeline.sources import UnarySource
+    from lsm_seg.engine.sources import UnarySource
 
 
 @click.command()
@@ -41,9 +41,9 @@ def command(
       lsm-seg unary photos -o out
       lsm-seg unary photo.png --unary logits.npy
     """
-    from lsm_seg.batch.memory import Work
-    from lsm_seg.batch.single_stages import write_unary
-    from lsm_seg.pipeline.inputs import Inputs
+    from lsm_seg.engine.inputs import Inputs
+    from lsm_seg.runner.memory import Work
+    from lsm_seg.runner.single_stages import write_unary
 
     inputs = Inputs(unary, **settings)
     batch = Batch.of(images, output, inputs)

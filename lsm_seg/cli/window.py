@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.arrays.prompts import Prompts, checked_box
-from lsm_seg.arrays.void import VOID
-from lsm_seg.pipeline.cutting import Cutting
+from lsm_seg.data.prompts import Prompts, checked_box
+from lsm_seg.data.void import VOID
+from lsm_seg.engine.cutting import Cutting
 
 KEYS = (
     "click: object      right-click: background      drag: box      "
@@ -44,7 +44,7 @@ def new_figure() -> Any:
     return figure
 
 
-class Window:
+class CutWindow:
     """`save` writes the cut, and returns what to tell of it."""
 
     def __init__(self, figure: Any, cutting: Cutting, title: str, save: Callable[[], str]) -> None:
@@ -142,7 +142,7 @@ class Window:
             )
         canvas = np.zeros(self._shape, np.uint8)
         cv2.polylines(canvas, [path], False, (1,), max(round(self._brush), 1))
-        stroke = Prompts.of_strokes(np.where(canvas, label, VOID))
+        stroke = Prompts.of_scribbles(np.where(canvas, label, VOID))
         # A brush may graze an earlier stroke or the box, and the earlier prompt then stands.
         free = ~self._cutting.prompts.clashes(stroke)
         return Prompts(self._shape, stroke.places[free], stroke.labels[free]) if free.any() else stroke

@@ -14,21 +14,21 @@ from lsm_seg._base.errors import InputError
 from lsm_seg._base.jobs import Outcome, run_jobs
 from lsm_seg._base.messages import dimensions, one_line
 from lsm_seg._base.threads import map_threads, spans, thread_count, use_threads
-from lsm_seg.arrays.classes import Classes
-from lsm_seg.arrays.masks import BINARY_CLASSES
-from lsm_seg.baselines.settings import check_baseline
 from lsm_seg.core.solvers.result import Result
-from lsm_seg.datasets.labelled import Dataset, Sample
+from lsm_seg.data.classes import Classes
+from lsm_seg.data.masks import BINARY_CLASSES
+from lsm_seg.engine.inputs import Inputs
+from lsm_seg.engine.run import run
+from lsm_seg.engine.scene import Scene
+from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums
+from lsm_seg.evaluation.datasets.labelled import Dataset, LabelledImage
 from lsm_seg.evaluation.kept import Held, KeptScenes
-from lsm_seg.evaluation.ledger import LEDGER_FORMAT, Ledger, pack
-from lsm_seg.evaluation.tally import Scorer, Tally
-from lsm_seg.models import Recipe
-from lsm_seg.pipeline.inputs import Inputs
-from lsm_seg.pipeline.recipes import recipe_key
-from lsm_seg.pipeline.run import run
-from lsm_seg.pipeline.scene import Scene
+from lsm_seg.evaluation.result_store import STORE_FORMAT, ResultStore, pack
+from lsm_seg.models import ModelConfig
+from lsm_seg.models.baselines.settings import check_baseline
+from lsm_seg.models.loading import model_key
 
-Job = tuple[Sample, dict[str, Recipe]]  # An image, and the recipes that it lacks, by their keys.
+Job = tuple[LabelledImage, dict[str, ModelConfig]]  # An image, and the recipes that it lacks, by their keys.
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Procedure:
     solving: dict[str, Any]
     ranked: bool
 
-    def read(self, sample: Sample) -> tuple[Scene, np.ndarray]:
+    def read(self, sample: LabelledImage) -> tuple[Scene, np.ndarray]:
         """The scene and its truth."""
         truth, scene = sample.read_truth(self.classes), self.inputs.scene(sample.image, sample.is_volume)
         if truth.shape != scene.shape:
@@ -55,18 +55,18 @@ class Procedure:
             raise InputError("its scores have other classes than the first image's; name them with --classes")
         return replace(scene, scores=replace(scene.scores, classes=self.classes)), truth
 
-    def solve(self, scene: Scene, recipes: Iterable[Recipe]) -> Iterator[tuple[Result, float]]:
+    def solve(self, scene: Scene, configs: Iterable[ModelConfig]) -> Iterator[tuple[Result, float]]:
         """Each recipe's result, and the processor seconds that inference took on one thread."""
         # A plain model without layers is there to compare with, so given layers do not change it.
         bare = scene if scene.given_layers is None else replace(scene, given_layers=None)
-        for recipe in recipes:
-            own = scene if recipe.layers or recipe.evidence != "given" else bare
-            own.layers(recipe)  # Models share these two, so the first is not charged for them.
-            if recipe.evidence == "given":
-                own.energy(recipe)
+        for config in configs:
+            own = scene if config.layers or config.evidence != "given" else bare
+            own.layers(config)  # Models share these two, so the first is not charged for them.
+            if config.evidence == "given":
+                own.energy(config)
             with use_threads(1):
                 start = time.thread_time()
-                result = run(own, recipe, **self.solving)
+                result = run(own, config, **self.solving)
                 seconds = time.thread_time() - start
             yield result, seconds
 
@@ -74,14 +74,16 @@ class Procedure:
         held = self.hold(job[0])
         return self.tally(held.scene, held.scorer, job[1])
 
-    def hold(self, sample: Sample) -> Held:
+    def hold(self, sample: LabelledImage) -> Held:
         scene, truth = self.read(sample)
         given = scene.scores.best_labels() if self.ranked else None
-        return Held(scene, Scorer(truth, self.widths, len(self.classes), given))
+        return Held(scene, MetricAccumulator(truth, self.widths, len(self.classes), given))
 
-    def tally(self, scene: Scene, scorer: Scorer, recipes: dict[str, Recipe]) -> dict[str, bytes]:
+    def tally(
+        self, scene: Scene, scorer: MetricAccumulator, configs: dict[str, ModelConfig]
+    ) -> dict[str, bytes]:
         packed = {}
-        for key, (result, seconds) in zip(recipes, self.solve(scene, recipes.values()), strict=True):
+        for key, (result, seconds) in zip(configs, self.solve(scene, configs.values()), strict=True):
             tally = scorer.tally(result.labels, result.marginals, ranked=self.ranked)
             packed[key] = pack(replace(tally, seconds=seconds, stopped_short=result.converged is False))
         return packed
@@ -126,11 +128,11 @@ class Bench:
         assert scored is not None
         self.classes = dataset.classes_for(scored)
         self.procedure = Procedure(inputs, self.classes, scored.names, self.widths, solving or {}, ranked)
-        self._terms = [LEDGER_FORMAT, RESULTS_VERSION, vars(self.classes), self.widths, solving, ranked]
-        self._ledger = Ledger(folder / "progress.sqlite")
+        self._terms = [STORE_FORMAT, RESULTS_VERSION, vars(self.classes), self.widths, solving, ranked]
+        self._ledger = ResultStore(folder / "progress.sqlite")
 
     @property
-    def samples(self) -> list[Sample]:
+    def samples(self) -> list[LabelledImage]:
         return [sample for sample in self.dataset.samples if sample.name not in self.failures]
 
     @property
@@ -138,15 +140,15 @@ class Bench:
         trained_on = set(self.unary.model.trained_on if self.unary.model else ())
         return [sample.name for sample in self.samples if sample.name in trained_on]
 
-    def run(self, recipes: Iterable[Recipe], samples: Sequence[Sample] | None = None) -> None:
+    def run(self, configs: Iterable[ModelConfig], samples: Sequence[LabelledImage] | None = None) -> None:
         """Solve whatever the ledger lacks, on `samples` or on all."""
-        wanted = {self._key(recipe): recipe for recipe in recipes}
-        for recipe in wanted.values():
-            check_baseline(recipe)
+        wanted = {self._key(config): config for config in configs}
+        for config in wanted.values():
+            check_baseline(config)
         jobs = []
         for sample in self.samples if samples is None else samples:
             done = self._ledger.models_done(self._keys[sample.name])
-            if missing := {key: recipe for key, recipe in wanted.items() if key not in done}:
+            if missing := {key: config for key, config in wanted.items() if key not in done}:
                 jobs.append((sample, missing))
         for outcome in self._outcomes(jobs):
             name = outcome.item[0].name
@@ -156,10 +158,12 @@ class Bench:
                 self.failures[name] = outcome.error
         self._require_images()
 
-    def tallies(self, recipe: Recipe, samples: Sequence[Sample] | None = None) -> list[Tally]:
+    def tallies(
+        self, config: ModelConfig, samples: Sequence[LabelledImage] | None = None
+    ) -> list[MetricSums]:
         """What `run` found for a recipe, one for each of `samples` or of `self.samples`."""
         images = [self._keys[sample.name] for sample in (self.samples if samples is None else samples)]
-        return self._ledger.tallies(images, self._key(recipe))
+        return self._ledger.tallies(images, self._key(config))
 
     def _outcomes(self, jobs: Sequence[Job]) -> Iterator[Outcome[Job]]:
         if self._kept is None:
@@ -172,20 +176,20 @@ class Bench:
 
     def _on_kept(self, job: Job) -> Outcome[Job]:
         assert self._kept
-        sample, recipes = job
+        sample, configs = job
         packed: dict[str, bytes] = {}
         try:
             held = self._kept.get(sample.name) or self._kept.offer(sample.name, self.procedure.hold(sample))
-            for key, recipe in recipes.items():
-                packed |= self.procedure.tally(held.scene_for(recipe), held.scorer, {key: recipe})
+            for key, config in configs.items():
+                packed |= self.procedure.tally(held.scene_for(config), held.scorer, {key: config})
         except Exception as error:
             return Outcome(job, None, one_line(error))
         return Outcome(job, packed, None)
 
-    def _key(self, recipe: Recipe) -> str:
+    def _key(self, config: ModelConfig) -> str:
         # Only judged evidence tells a stated confidence from the usual one.
-        stated = recipe.evidence != "given" and self.unary.options.confidence is not None
-        return content_key(self._terms, recipe_key(recipe), *["confidence stated"] * stated)
+        stated = config.evidence != "given" and self.unary.options.confidence is not None
+        return content_key(self._terms, model_key(config), *["confidence stated"] * stated)
 
     def _require_images(self) -> None:
         if not self.samples:

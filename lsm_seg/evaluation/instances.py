@@ -8,8 +8,8 @@ import numpy as np
 from scipy.ndimage import minimum_filter
 from scipy.optimize import linear_sum_assignment
 
-from lsm_seg.arrays.decoded import Shape
-from lsm_seg.arrays.patches import Patch, meeting
+from lsm_seg.data.cropped_masks import CroppedMask, meeting
+from lsm_seg.data.decoded import Shape
 
 _RIM_SHARE = 0.02  # of the image's diagonal
 _THRESHOLDS = np.arange(10, 20) / 20
@@ -25,7 +25,9 @@ class Matches(NamedTuple):
     stopped_short: bool = False
 
 
-def matched(masks: Sequence[Patch], truth: Sequence[Patch], shape: Shape, in_order: bool = False) -> Matches:
+def matched(
+    masks: Sequence[CroppedMask], truth: Sequence[CroppedMask], shape: Shape, in_order: bool = False
+) -> Matches:
     """Pair them one to one for the greatest sum of IoUs, unless they are `in_order` already."""
     ious = np.zeros((len(truth), len(masks)))
     for row, columns in enumerate(meeting([each.window for each in truth], [each.window for each in masks])):
@@ -60,6 +62,6 @@ def instance_figures(images: Sequence[Matches]) -> dict[str, float | None]:
     }
 
 
-def _rim(patch: Patch, width: int) -> Patch:
+def _rim(patch: CroppedMask, width: int) -> CroppedMask:
     mask = patch.mask.values
-    return Patch(patch.window, mask & ~minimum_filter(mask, 2 * width + 1, mode="constant"))
+    return CroppedMask(patch.window, mask & ~minimum_filter(mask, 2 * width + 1, mode="constant"))

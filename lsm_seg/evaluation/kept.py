@@ -4,9 +4,9 @@ import math
 import threading
 from dataclasses import dataclass, replace
 
-from lsm_seg.evaluation.tally import Scorer
-from lsm_seg.models import Recipe
-from lsm_seg.pipeline.scene import Scene
+from lsm_seg.engine.scene import Scene
+from lsm_seg.evaluation.accumulator import MetricAccumulator
+from lsm_seg.models import ModelConfig
 
 # For the scores, the evidence and its affinities, the image and the scorer's indices.
 _BYTES_A_CLASS, _BYTES_A_PIXEL = 12, 48
@@ -17,14 +17,14 @@ class Held:
     """One image, ready to be solved and tallied."""
 
     scene: Scene
-    scorer: Scorer
+    scorer: MetricAccumulator
     _settings: tuple = ()
 
-    def scene_for(self, recipe: Recipe) -> Scene:
+    def scene_for(self, config: ModelConfig) -> Scene:
         """It has derived only what the last such recipe needed, so it does not grow as a search goes on."""
-        if recipe.evidence == "given":
+        if config.evidence == "given":
             return replace(self.scene)
-        settings = recipe.evidence, recipe.network, recipe.roughness, recipe.floor, recipe.charges
+        settings = config.evidence, config.network, config.roughness, config.floor, config.charges
         if settings != self._settings:
             self.scene, self._settings = replace(self.scene), settings
         return self.scene

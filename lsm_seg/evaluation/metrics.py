@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
+from lsm_seg.evaluation.accumulator import MetricSums
 from lsm_seg.evaluation.roc import roc_curve
-from lsm_seg.evaluation.tally import Tally
 
 METRICS = ("accuracy", "class_accuracy", "miou", "auc", "kl", "ece")
 SHAPE_METRICS = ("boundary_iou", "objects_lost")  # Of whole images: no trimap has its own.
@@ -19,7 +19,7 @@ NEED_MARGINALS = ("auc", "kl", "ece")
 class Pool:
     """The pixels of several images that lie in the first `rings` trimap rings; in any ring for None."""
 
-    tallies: Sequence[Tally]
+    tallies: Sequence[MetricSums]
     rings: int | None = None
 
     def metric(self, name: str) -> float | None:

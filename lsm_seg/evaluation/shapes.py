@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import maximum_filter, minimum_filter
 from skimage.measure import label as connected_parts
 
-from lsm_seg.arrays.void import VOID
+from lsm_seg.data.void import VOID
 
 _RIM_SHARE = 0.02  # of the image's diagonal
 

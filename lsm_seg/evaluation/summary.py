@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from lsm_seg import __version__
+from lsm_seg.evaluation.accumulator import MetricSums
 from lsm_seg.evaluation.bench import Bench
 from lsm_seg.evaluation.metrics import METRICS, SHAPE_METRICS, Pool
-from lsm_seg.evaluation.tally import Tally
 from lsm_seg.evaluation.trimap import band_names
-from lsm_seg.models import Recipe
+from lsm_seg.models import ModelConfig
 
 SUMMARY_FORMAT = 1
 # ECE has no sign. Beside the accuracy, the confidence tells which way a model errs.
@@ -20,7 +20,7 @@ Summary = dict[str, Any]
 Pools = dict[str, dict[str, Pool]]  # By model, then by band.
 
 
-def band_pools(tallies: Sequence[Tally], widths: Sequence[int]) -> dict[str, Pool]:
+def band_pools(tallies: Sequence[MetricSums], widths: Sequence[int]) -> dict[str, Pool]:
     return {band: Pool(tallies, ring + 1) for ring, band in enumerate(band_names(widths))}
 
 
@@ -39,7 +39,7 @@ def describe_data(bench: Bench) -> Summary:
     }
 
 
-def summarise(bench: Bench, recipes: Mapping[str, Recipe], pools: Pools) -> Summary:
+def summarise(bench: Bench, configs: Mapping[str, ModelConfig], pools: Pools) -> Summary:
     names = [sample.name for sample in bench.samples]
     return {
         "version": SUMMARY_FORMAT,
@@ -47,7 +47,7 @@ def summarise(bench: Bench, recipes: Mapping[str, Recipe], pools: Pools) -> Summ
         "data": describe_data(bench),
         "trimap": list(bench.widths),
         "solving": bench.procedure.solving,
-        "settings": {model: recipe.settings() for model, recipe in recipes.items()},
+        "settings": {model: config.settings() for model, config in configs.items()},
         "models": {model: _by_band(bands) for model, bands in pools.items()},
         "classes": {
             model: {band: _by_class(pool, bench.classes.names, band) for band, pool in bands.items()}

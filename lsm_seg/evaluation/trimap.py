@@ -6,7 +6,7 @@ import numpy as np
 from scipy.ndimage import distance_transform_cdt
 from skimage.segmentation import find_boundaries
 
-from lsm_seg.arrays.void import VOID
+from lsm_seg.data.void import VOID
 
 
 def band_names(widths: Sequence[int]) -> list[str]:

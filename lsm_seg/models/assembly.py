@@ -7,25 +7,25 @@ from typing import Any
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.arrays.raster import Raster
 from lsm_seg.core.terms.cardinality import Cardinality
 from lsm_seg.core.terms.concave import Concave, Interpolated, Power, minority, pairs, touched
 from lsm_seg.core.terms.cut import Potts
 from lsm_seg.core.terms.protocol import Term
-from lsm_seg.evidence import Evidence
+from lsm_seg.data.raster import Raster
+from lsm_seg.models.config import ModelConfig
 from lsm_seg.models.label_tree import LabelTree
 from lsm_seg.models.layers import LayerCharge
 from lsm_seg.models.paths import runs_among
-from lsm_seg.models.recipe import Recipe
+from lsm_seg.refiner import Potentials
 from lsm_seg.superpixels.colour import colour_spread, lab_features
 from lsm_seg.superpixels.searches import Frame
 
 
 def build_terms(
-    recipe: Recipe,
+    config: ModelConfig,
     image: Raster,
     layers: Sequence[np.ndarray],
-    evidence: Evidence,
+    evidence: Potentials,
     names: Sequence[str],
     screened: bool = False,
 ) -> list[Term]:
@@ -34,41 +34,41 @@ def build_terms(
     The variables are the pixels in row order or, if `screened`, only the doubtful ones.
     """
     frame, doubtful = (
-        Frame.of(image.shape, image.spacing, recipe.reference_size, image.tile),
+        Frame.of(image.shape, image.spacing, config.reference_size, image.tile),
         evidence.doubtful,
     )
-    charges = recipe.with_given_layers(len(layers)).charges
+    charges = config.with_given_layers(len(layers)).charges
     features = lab_features(image.pixels) if any(charge.spread for charge in charges) else image.pixels
     terms = [
-        _layer_term(layer.ravel(), 1, charge, recipe, frame, features, names)
+        _layer_term(layer.ravel(), 1, charge, config, frame, features, names)
         for layer, charge in zip(layers, charges, strict=True)
-        if recipe.beta * charge.weight > 0
+        if config.beta * charge.weight > 0
     ]
-    for charge, (strength, copies) in zip(recipe.doubt_layers, evidence.regions, strict=False):
+    for charge, (strength, copies) in zip(config.doubt_layers, evidence.regions, strict=False):
         for regions in copies:
             if not screened:
                 regions, among = np.full(math.prod(image.shape), -1, np.int32), regions
                 regions[slice(None) if doubtful is None else doubtful] = among
-            terms.append(_layer_term(regions, strength, charge, recipe, frame, features, names))
-    _refuse_unknown(recipe.class_costs, names, "class_costs")
+            terms.append(_layer_term(regions, strength, charge, config, frame, features, names))
+    _refuse_unknown(config.class_costs, names, "class_costs")
     costs = (
-        np.array([recipe.class_costs.get(name, recipe.label_cost) for name in names])
+        np.array([config.class_costs.get(name, config.label_cost) for name in names])
         * frame.area
         * frame.share
     )
     if costs.any():
         everywhere = image.without_gaps(np.zeros(image.shape, np.int32))
         terms.append(Cardinality.of_layer(everywhere, touched, label_weights=costs))
-    affinities, gamma = image.cut_at_gaps(evidence.affinities), recipe.gamma * evidence.edge_strength
+    affinities, gamma = image.cut_at_gaps(evidence.affinities), config.gamma * evidence.edge_strength
     if gamma > 0 and doubtful is None:
         weights = potts_weights(affinities, gamma, frame)
-        terms.append(Potts.on_grid(weights, *_tree_metric(recipe.tree, names)))
+        terms.append(Potts.on_grid(weights, *_tree_metric(config.tree, names)))
     elif gamma > 0 and doubtful is not None and len(doubtful):
         runs = [runs_among(doubtful, image.shape, along, axis) for axis, along in enumerate(affinities)]
         members = [order if screened else doubtful[order] for order, _ in runs]
         weights = potts_weights([along for _, along in runs], gamma, frame)
         terms.append(
-            Potts.on_paths(list(zip(members, weights, strict=True)), *_tree_metric(recipe.tree, names))
+            Potts.on_paths(list(zip(members, weights, strict=True)), *_tree_metric(config.tree, names))
         )
     return terms
 
@@ -89,13 +89,13 @@ def _layer_term(
     regions: np.ndarray,
     strength: float,
     charge: LayerCharge,
-    recipe: Recipe,
+    config: ModelConfig,
     frame: Frame,
     features: np.ndarray,
     names: Sequence[str],
 ) -> Term:
     _refuse_unknown(charge.classes, names, "a layer's classes")
-    power = Power(charge.alpha or recipe.alpha)
+    power = Power(charge.alpha or config.alpha)
     named: dict[object, Concave] = {"power": power, "pairs": pairs, "minority": minority}
     functions, label_weights = [], []
     for own in map(charge.classes.get, names):
@@ -104,7 +104,7 @@ def _layer_term(
         # The other functions grow in proportion to the area by themselves.
         growth = frame.area ** (1 - power.alpha) if given == "power" else 1
         label_weights.append(growth * (own.weight if own else 1))
-    weight = recipe.beta * charge.weight * strength
+    weight = config.beta * charge.weight * strength
     # Counted from 1, so that the pixels in no region make a region 0 to drop.
     likeness = np.exp(-charge.spread * colour_spread(features, regions + 1)[1:]) if charge.spread else 1
     return Cardinality.of_layer(regions, functions, weight * likeness, label_weights)

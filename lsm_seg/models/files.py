@@ -6,9 +6,9 @@ from typing import Any
 import yaml
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.io.settings_files import read_yaml
+from lsm_seg.formats.settings_files import read_yaml
+from lsm_seg.models.config import ModelConfig
 from lsm_seg.models.label_tree import load_tree
-from lsm_seg.models.recipe import Recipe
 
 DEFAULT_MODEL = "auto"
 _PRESETS = Path(__file__).parent / "presets"
@@ -38,7 +38,7 @@ def read_model_file(name_or_path: str | Path) -> dict[str, Any]:
     return content
 
 
-def dump_recipe(recipe: Recipe) -> str:
+def dump_model(config: ModelConfig) -> str:
     """A model file that needs no other file: a tree is written into it."""
-    content = {"version": recipe.version} | recipe.settings()
+    content = {"version": config.version} | config.settings()
     return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110)

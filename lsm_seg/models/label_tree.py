@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import NonNegativeFloat, model_validator
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.io.settings_files import Settings, Version1, read_yaml, validated
+from lsm_seg.formats.settings_files import Settings, Version1, read_yaml, validated
 
 DEFAULT_LENGTH = 0.5
 _SHIPPED = Path(__file__).parent / "trees"

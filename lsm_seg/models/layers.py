@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, PlainValidator, PositiveFloat, PositiveInt, TypeAdapter
 
-from lsm_seg.io.settings_files import Settings
+from lsm_seg.formats.settings_files import Settings
 from lsm_seg.superpixels import searches
 
 Alpha = Annotated[float, Field(gt=0, le=1)]

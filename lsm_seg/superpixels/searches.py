@@ -10,7 +10,7 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.threads import map_threads
-from lsm_seg.arrays.raster import Tile
+from lsm_seg.data.raster import Tile
 from lsm_seg.superpixels.bilateral import bilateral_regions, smoothed
 from lsm_seg.superpixels.colour import lab_features
 from lsm_seg.superpixels.mean_shift import mean_shift_regions

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from lsm_seg.arrays.classes import Classes
+from lsm_seg.data.classes import Classes
 from lsm_seg.unaries.maps import resize, softmax, working_picture
 
 

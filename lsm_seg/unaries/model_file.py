@@ -11,8 +11,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.arrays.classes import Classes
-from lsm_seg.io.reading import reading
+from lsm_seg.data.classes import Classes
+from lsm_seg.formats.reading import reading
 from lsm_seg.unaries.dinov2.scorer import Dinov2Scorer
 from lsm_seg.unaries.model import Scorer, UnaryModel
 from lsm_seg.unaries.texton.scorer import TextonScorer

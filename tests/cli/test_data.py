@@ -15,7 +15,7 @@ from tests.evaluation.miniature import NAMES, write_miniature
 def only_the_miniature_is_expected(monkeypatch):
     for module in ("msrc_split", "msrc_setup"):
         monkeypatch.setattr(
-            f"lsm_seg.datasets.{module}.split_names",
+            f"lsm_seg.evaluation.datasets.{module}.split_names",
             lambda split=None: NAMES if split in (None, "test") else [],
         )
     monkeypatch.setenv("no_proxy", "127.0.0.1")
@@ -58,7 +58,9 @@ def server(microsoft_zip, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as served:
         served.starts, served.cuts, served.ranges = [], 0, True
         served.address = f"http://127.0.0.1:{served.server_port}"
-        monkeypatch.setattr("lsm_seg.datasets.msrc_setup.MICROSOFT_ADDRESS", f"{served.address}/msrc.zip")
+        monkeypatch.setattr(
+            "lsm_seg.evaluation.datasets.msrc_setup.MICROSOFT_ADDRESS", f"{served.address}/msrc.zip"
+        )
         threading.Thread(target=served.serve_forever, args=(0.01,), daemon=True).start()
         yield served
         served.shutdown()

@@ -14,8 +14,8 @@ from PIL import ExifTags, Image
 from scipy.stats import entropy
 
 from lsm_seg.cli.main import main
-from lsm_seg.datasets.msrc import MSRC_CLASSES
-from lsm_seg.pipeline.segmentation import segment
+from lsm_seg.data.known_classes import MSRC_CLASSES
+from lsm_seg.engine.segmentation import segment
 from tests.scenes import run, scene, snapshot
 
 pytestmark = pytest.mark.usefixtures("workspace")

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from pycocotools import mask as coding
 from pycocotools.coco import COCO
 
-from lsm_seg.batch import review
+from lsm_seg.runner import review
 from tests.scenes import discs, iou, run
 
 # pycocotools warns of its own use of numpy.

@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.batch.plan import name_outputs
+from lsm_seg.runner.plan import name_outputs
 from tests.released.cases import FILES
 from tests.scenes import run, scene, snapshot
 

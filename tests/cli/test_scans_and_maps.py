@@ -9,7 +9,7 @@ import rasterio
 import tifffile
 from rasterio import Affine
 
-from lsm_seg.io.load import read_raster
+from lsm_seg.formats.load import read_raster
 from tests.scenes import run, scene
 
 AFFINE = np.array([[0, -0.8, 0, 90], [0.8, 0, 0.1, -126], [0, 0, 2.5, -72], [0, 0, 0, 1]])

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from lsm_seg.models import preset_names
-from lsm_seg.pipeline.recipes import load_recipe
+from lsm_seg.models.loading import load_model
 from lsm_seg.superpixels import searches
 from lsm_seg.unaries import UnaryModel, load_unary_model
 from tests.scenes import probabilities, run, scene
@@ -53,7 +53,7 @@ def test_the_cache_is_shown_bypassed_and_cleared():
 def test_a_printed_preset_is_a_model_file(name):
     assert name in run("models").output
     Path("mine.yaml").write_bytes(run("models", name).stdout_bytes)
-    assert load_recipe("mine.yaml") == load_recipe(name)
+    assert load_model("mine.yaml") == load_model(name)
 
 
 def test_the_demo_needs_no_network(monkeypatch):

@@ -24,7 +24,7 @@ def mini(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("LSM_SEG_DATA", raising=False)
     monkeypatch.setenv("LSM_SEG_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("lsm_seg.datasets.labelled.split_names", lambda split: NAMES)
+    monkeypatch.setattr("lsm_seg.evaluation.datasets.labelled.split_names", lambda split: NAMES)
     return write_miniature(tmp_path / "data" / "msrc")
 
 
@@ -52,13 +52,13 @@ def run(mini):
 @pytest.fixture
 def solves(monkeypatch):
     """Every (image, recipe) solved for a tally. The page's charts and pictures are left out."""
-    monkeypatch.setattr("lsm_seg.report.charts.draw_charts", lambda *_: {})
-    monkeypatch.setattr("lsm_seg.report.gallery.draw_gallery", lambda *_: {})
+    monkeypatch.setattr("lsm_seg.evaluation.report.charts.draw_charts", lambda *_: {})
+    monkeypatch.setattr("lsm_seg.evaluation.report.gallery.draw_gallery", lambda *_: {})
     calls, solve = [], bench.run
 
-    def counted(scene, recipe, *rest, **options):
-        calls.append((scene.image.pixels.tobytes(), recipe.model_dump_json()))
-        return solve(scene, recipe, *rest, **options)
+    def counted(scene, config, *rest, **options):
+        calls.append((scene.image.pixels.tobytes(), config.model_dump_json()))
+        return solve(scene, config, *rest, **options)
 
     monkeypatch.setattr(bench, "run", counted)
     return calls

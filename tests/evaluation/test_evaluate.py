@@ -9,10 +9,10 @@ from PIL import Image
 
 import lsm_seg
 from lsm_seg.cli.main import main
-from lsm_seg.datasets.labelled import select_images
-from lsm_seg.datasets.msrc import Msrc
-from lsm_seg.datasets.msrc_split import split_names
 from lsm_seg.evaluation import bench
+from lsm_seg.evaluation.datasets.labelled import select_images
+from lsm_seg.evaluation.datasets.msrc import Msrc
+from lsm_seg.evaluation.datasets.msrc_split import split_names
 from lsm_seg.models import DEFAULT_MODEL
 from tests.evaluation.miniature import NAMES
 
@@ -56,7 +56,7 @@ def test_thesis_gives_every_row_and_marks_what_is_absent(run):
 
 
 def test_without_extras_thesis_leaves_their_rows_out(run, monkeypatch):
-    monkeypatch.setattr("lsm_seg.baselines.settings.find_spec", lambda module: None)
+    monkeypatch.setattr("lsm_seg.models.baselines.settings.find_spec", lambda module: None)
     result = run("evaluate", "--model", "thesis", "--limit", 1)
     assert len(result.summary["models"]) == 7 and "pip install PyMaxflow" in result.stderr
     assert "pip install pydensecrf2" in run("evaluate", "--model", "dense-crf", exit_code=1).stderr

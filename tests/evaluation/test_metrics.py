@@ -4,9 +4,9 @@ from scipy.ndimage import gaussian_filter
 from scipy.special import softmax
 from sklearn import metrics as sklearn
 
+from lsm_seg.evaluation.accumulator import MetricAccumulator
 from lsm_seg.evaluation.metrics import METRICS, Pool
 from lsm_seg.evaluation.roc import FALSE_POSITIVE_RATES
-from lsm_seg.evaluation.tally import Scorer
 from lsm_seg.evaluation.trimap import trimap_rings
 
 WIDTHS = [0, 2, 5]
@@ -34,7 +34,7 @@ def scene(seed, kind="smooth"):
 
 
 def tally(truth, labels, marginals):
-    return Scorer(truth, WIDTHS, 5).tally(labels, marginals)
+    return MetricAccumulator(truth, WIDTHS, 5).tally(labels, marginals)
 
 
 @pytest.mark.parametrize("seed", range(3))

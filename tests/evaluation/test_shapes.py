@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
+from lsm_seg.evaluation.accumulator import MetricAccumulator
 from lsm_seg.evaluation.metrics import Pool
-from lsm_seg.evaluation.tally import Scorer
 
 
 def pool(truth, given, *results):
-    scorer = Scorer(truth, [], 3, given)
+    scorer = MetricAccumulator(truth, [], 3, given)
     return Pool([scorer.tally(labels, None) for labels in results])
 
 
@@ -49,7 +49,7 @@ def test_an_object_is_lost_from_over_half_to_under_a_quarter(depth):
 
 def test_a_pool_with_a_tally_that_lacks_shapes_has_none():
     truth = np.eye(5, dtype=int)
-    tallies = [Scorer(truth, [], 2, given).tally(truth, None) for given in (truth, None)]
+    tallies = [MetricAccumulator(truth, [], 2, given).tally(truth, None) for given in (truth, None)]
     assert [Pool(tallies).metric(name) for name in ("miou", "boundary_iou", "objects_lost")] == [
         1,
         None,

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import lsm_seg
-from lsm_seg.models import dump_recipe, preset_names
-from lsm_seg.pipeline.recipes import load_recipe
+from lsm_seg.models import dump_model, preset_names
+from lsm_seg.models.loading import load_model
 from tests.scenes import refused, scene
 
 NAMES = ["sky", "grass", "box"]
@@ -30,7 +30,7 @@ def charge_of(path, **settings):
 
 @pytest.mark.parametrize("name", preset_names())
 def test_a_preset_survives_being_written_and_read(name, write):
-    assert load_recipe(write(dump_recipe(load_recipe(name)))).model_dump() == load_recipe(name).model_dump()
+    assert load_model(write(dump_model(load_model(name)))).model_dump() == load_model(name).model_dump()
 
 
 @pytest.mark.parametrize(

@@ -13,12 +13,12 @@ from pathlib import Path
 
 import numpy as np
 from cases import FILES, HERE, flags, run, signature
+from lsm_seg.evidence.network import load_network
+from lsm_seg.fitting.refiner import architecture, training
 from PIL import Image
 
 import lsm_seg
 from lsm_seg.cli.main import SUBCOMMANDS
-from lsm_seg.evidence.network import load_network
-from lsm_seg.fitting.refiner import architecture, training
 
 
 def write_interface():

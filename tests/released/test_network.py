@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image
 
 import lsm_seg
-from lsm_seg.evidence.network import load_network
+from lsm_seg.refiner.network import load_network
 from tests.released.cases import FILES
 
 FOLDER = FILES / "network"

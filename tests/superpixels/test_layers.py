@@ -5,7 +5,7 @@ from skimage.measure import label
 
 import lsm_seg
 from lsm_seg._base.threads import use_threads
-from lsm_seg.models import Recipe
+from lsm_seg.models import ModelConfig
 from lsm_seg.superpixels.bilateral import bilateral_regions, box_origin, smoothed
 from lsm_seg.superpixels.colour import colour_spread
 from lsm_seg.superpixels.mean_shift import find_modes
@@ -93,8 +93,8 @@ def test_a_bilateral_region_is_one_box_of_position_and_colour(shape):
 @pytest.mark.parametrize("kind", ["mean-shift", "slic", "felzenszwalb", "bilateral"])
 def test_every_kind_of_layer_follows_the_edges_at_any_scale(kind, scale):
     image, truth, _ = scene(shape=(48 * scale, 64 * scale))
-    recipe = Recipe(reference_size=55, layers=[{"kind": kind}])
-    (regions,) = find_layers(image, recipe.searches(truth.shape))
+    config = ModelConfig(reference_size=55, layers=[{"kind": kind}])
+    (regions,) = find_layers(image, config.searches(truth.shape))
     assert regions.dtype == np.int32 and regions.max() < 150
     assert purity(regions, truth) > 0.95
 

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from skimage import data
 
-from lsm_seg.datasets.msrc import MSRC_CLASSES
+from lsm_seg.data.known_classes import MSRC_CLASSES
 from lsm_seg.unaries import load_unary_model
 from lsm_seg.unaries.dinov2.backbone import choose_device, load_backbone
 from tests.scenes import refused, run

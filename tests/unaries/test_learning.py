@@ -5,10 +5,10 @@ import pytest
 from scipy.special import log_softmax, softmax
 from sklearn.linear_model import Ridge
 
-from lsm_seg.unaries.calibration import fit_temperature
-from lsm_seg.unaries.examples import Example, class_weights, draw_samples
-from lsm_seg.unaries.network import Network, Schedule, fit_network, gradients
-from lsm_seg.unaries.texton.regression import FoldedRidge
+from lsm_seg.training.unaries.calibration import fit_temperature
+from lsm_seg.training.unaries.examples import Example, class_weights, draw_samples
+from lsm_seg.training.unaries.ridge import FoldedRidge
+from lsm_seg.unaries.perceptron import Perceptron, Schedule, fit_network, gradients
 
 
 @pytest.mark.parametrize("parts", [(), (2,)])
@@ -37,7 +37,7 @@ def test_the_network_learns_exclusive_or_from_unscaled_features():
     labels = (points.prod(axis=1) > 0).astype(int)
     features = (points * [100, 1] + [500, -3]).astype(np.float32)
     network = fit_network(features, np.eye(2)[labels], Schedule((32,), 500, rate=0.02), random)
-    restored = Network.from_arrays(network.arrays())
+    restored = Perceptron.from_arrays(network.arrays())
     assert (restored(features).argmax(axis=1) == labels).mean() > 0.97
 
 

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lsm_seg.unaries import load_unary_model, training
+from lsm_seg.training.unaries import training
+from lsm_seg.unaries import load_unary_model
 from tests.scenes import run
 from tests.unaries.landscapes import CLASS_FILE, NAMES, PAINTS, VALUES, landscape, save, save_landscapes
 

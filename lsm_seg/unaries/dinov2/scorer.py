@@ -6,7 +6,7 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.unaries.dinov2.backbone import load_backbone
-from lsm_seg.unaries.network import Network
+from lsm_seg.unaries.perceptron import Perceptron
 
 PARTS = 2  # The head scores 2 × 2 parts of each patch.
 
@@ -15,7 +15,7 @@ PARTS = 2  # The head scores 2 × 2 parts of each patch.
 class Dinov2Scorer:
     """`backbone` is a name or a folder, read at the first picture. `digest` is that of the one trained on."""
 
-    head: Network
+    head: Perceptron
     backbone: str
     digest: str
 
@@ -39,4 +39,4 @@ class Dinov2Scorer:
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray], backbone: str | None) -> "Dinov2Scorer":
-        return cls(Network.from_arrays(arrays), backbone or str(arrays["backbone"]), str(arrays["digest"]))
+        return cls(Perceptron.from_arrays(arrays), backbone or str(arrays["backbone"]), str(arrays["digest"]))

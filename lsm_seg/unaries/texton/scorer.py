@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from lsm_seg.unaries.maps import blur, resize, resize_to_multiple
-from lsm_seg.unaries.network import Network
+from lsm_seg.unaries.perceptron import Perceptron
 from lsm_seg.unaries.texton.descriptors import CELL, CUES, describe
 from lsm_seg.unaries.texton.vocabulary import BLOCK, Vocabulary, normalise
 
@@ -48,7 +48,7 @@ def network_inputs(encoding: Encoding, regressions: np.ndarray) -> np.ndarray:
     `regressions` is (cues, window sizes, Fisher dimensions + 1, L), with the bias last.
     """
     scores = [
-        [Network((layer,))(vectors) for vectors, layer in zip(windows, layers, strict=True)]
+        [Perceptron((layer,))(vectors) for vectors, layer in zip(windows, layers, strict=True)]
         for windows, layers in zip(encoding.windows, regressions, strict=True)
     ]
     near, wide, whole = (np.sum(by_cue, axis=0) for by_cue in zip(*scores, strict=True))
@@ -68,7 +68,7 @@ def _shifted(scores: np.ndarray, down: int, right: int) -> np.ndarray:
 class TextonScorer:
     vocabularies: tuple[Vocabulary, ...]
     regressions: np.ndarray
-    network: Network
+    network: Perceptron
 
     def logits(self, picture: np.ndarray) -> np.ndarray:
         return self.network(network_inputs(encode(tiled(picture), self.vocabularies), self.regressions))
@@ -85,4 +85,4 @@ class TextonScorer:
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "TextonScorer":
         parts = [field.name for field in fields(Vocabulary)]
         vocabularies = tuple(Vocabulary(*(arrays[f"{cue}.{part}"] for part in parts)) for cue in CUES)
-        return cls(vocabularies, arrays["regressions"], Network.from_arrays(arrays))
+        return cls(vocabularies, arrays["regressions"], Perceptron.from_arrays(arrays))

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import lsm_seg
-from lsm_seg.arrays.scores import ScoreOptions
-from lsm_seg.evidence.given import given_energy
-from lsm_seg.io.load import read_image
-from lsm_seg.pipeline.sources import read_scores
+from lsm_seg.data.energies import given_energy
+from lsm_seg.data.scores import ScoreOptions
+from lsm_seg.engine.sources import read_scores
+from lsm_seg.formats.load import read_image
 from tests import small_models
 from tests.small_models import KINDS, STEPPING, SmallModel
 

@@ -1,1 +1,0 @@
-"""Runs over image files: which they are, what they need, and what is written for each."""

@@ -1,0 +1,1 @@
+"""Images, scores, instances and prompts, with no files in sight."""

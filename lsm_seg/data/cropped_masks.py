@@ -1,0 +1,113 @@
+"""A small array at its place in a large picture, so that an instance costs no more than its own pixels."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from lsm_seg._base.errors import InputError
+from lsm_seg.data.decoded import Shape, Window
+from lsm_seg.data.windows import extent, overlap, within
+
+
+@dataclass(frozen=True, eq=False)
+class CroppedMask:
+    """A mask, or probabilities, in `window`. Everything outside it is 0."""
+
+    window: Window
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "CroppedMask":
+        """A whole picture's values, cut down to those that are not 0."""
+        return cls(whole(values.shape), values).trimmed()
+
+    @property
+    def mask(self) -> "CroppedMask":
+        return self if self.values.dtype == bool else CroppedMask(self.window, self.values > 0.5)
+
+    @cached_property
+    def area(self) -> int:
+        return int(np.count_nonzero(self.mask.values))
+
+    def trimmed(self) -> "CroppedMask":
+        values, window = self.values, []
+        for axis, part in enumerate(self.window):
+            filled = np.flatnonzero(values.any(axis=tuple(set(range(values.ndim)) - {axis})))
+            start, stop = (int(filled[0]), int(filled[-1]) + 1) if len(filled) else (0, 0)
+            values = values[(*[slice(None)] * axis, slice(start, stop))]
+            window.append(slice(part.start + start, part.start + stop))
+        return CroppedMask(tuple(window), values.copy())
+
+    def within(self, window: Window) -> np.ndarray:
+        """The values in any other window."""
+        values = np.zeros(extent(window), self.values.dtype)
+        shared = common(self.window, window)
+        values[within(shared, window)] = self.values[within(shared, self.window)]
+        return values
+
+    def overlap(self, other: "CroppedMask") -> int:
+        shared = common(self.window, other.window)
+        return int(np.count_nonzero(self.mask.within(shared) & other.mask.within(shared)))
+
+    def iou(self, other: "CroppedMask") -> float:
+        shared = self.overlap(other)
+        return shared / either if (either := self.area + other.area - shared) else 1.0
+
+
+class Box(NamedTuple):
+    """The first pixel is the box (0, 0, 1, 1)."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    @classmethod
+    def around(cls, points: np.ndarray, shape: Shape) -> "Box":
+        """Around (x, y) points, as far as they lie in the picture."""
+        inside = np.clip(points, 0, shape[::-1])
+        if np.ptp(inside, axis=0).min() < 1:
+            raise InputError("its box holds no pixel of the image")
+        return cls(*inside.min(axis=0).tolist(), *inside.max(axis=0).tolist())
+
+    @property
+    def patch(self) -> CroppedMask:
+        left, top, right, bottom = (int(side + 0.5) for side in self)
+        return CroppedMask(
+            (slice(top, bottom), slice(left, right)), np.ones((bottom - top, right - left), bool)
+        )
+
+
+def whole(shape: Shape) -> Window:
+    return tuple(slice(0, size) for size in shape)
+
+
+def widened(window: Window, margin: int, shape: Shape) -> Window:
+    return common(tuple(slice(part.start - margin, part.stop + margin) for part in window), whole(shape))
+
+
+def common(first: Window, second: Window) -> Window:
+    """Their overlap, which is empty and never backwards where they do not meet."""
+    return tuple(slice(part.start, max(part.start, part.stop)) for part in overlap(first, second))
+
+
+def meeting(windows: Sequence[Window], others: Sequence[Window]) -> Iterator[list[int]]:
+    """For each of `windows`, the positions of the `others` that share a pixel with it."""
+    corners = np.array([[(part.start, part.stop) for part in other] for other in others])
+    for window in windows:
+        met = np.ones(len(others), bool)
+        for axis, part in enumerate(window if others else ()):
+            met &= (corners[:, axis, 0] < part.stop) & (part.start < corners[:, axis, 1])
+        yield np.flatnonzero(met).tolist()
+
+
+def around(*windows: Window) -> Window:
+    """The least window that holds the pixels of all these."""
+    filled = [window for window in windows if all(extent(window))] or windows[:1]
+    return tuple(
+        slice(min(part.start for part in parts), max(part.stop for part in parts))
+        for parts in zip(*filled, strict=True)
+    )

@@ -1,0 +1,120 @@
+"""An array as its source holds it, before anything is guessed about it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.messages import dimensions
+
+Shape = tuple[int, ...]
+Window = tuple[slice, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Georeference:
+    """Where a grid of `shape` lies in the world.
+
+    Attributes:
+        affine: takes a pixel's indices, followed by 1, to its centre's coordinates; None if it is not stated.
+        reference: what the format needs to put another file in the same place.
+        system: the name of the coordinate system, if it has one.
+    """
+
+    shape: Shape
+    affine: np.ndarray | None
+    reference: Any = None
+    system: str = ""
+
+
+@dataclass(frozen=True)
+class Header:
+    """What a source declares about its array."""
+
+    shape: Shape
+    axes: str = (
+        ""  # tifffile's letters: Y and X, Z for depth, C or S for channels, I or Q where it is not said
+    )
+    picture: bool = False  # Made to be looked at: grey, RGB or a palette's indices, upright.
+    lossy: bool = False
+    turned: bool = False  # An orientation tag makes the array differ from the stored one.
+    spacing: tuple[float, ...] | None = None
+    place: Georeference | None = None
+    dtype: np.dtype | None = None
+    has_alpha: bool | None = None  # Whether the array's last channel is alpha; None where it is not said.
+    no_data: float | None = None
+
+    @property
+    def could_be_picture(self) -> bool:
+        """Whether the array is declared to be 8-bit RGB or RGBA."""
+        colours = self.axes in ("YXS", "SYX") and self.shape[self.axes.index("S")] in (3, 4)
+        return colours and self.dtype == np.uint8
+
+    def missing(
+        self, values: np.ndarray, masked: np.ndarray | None, infinite: bool = False
+    ) -> np.ndarray | None:
+        """Which pixels of `values` (..., C) hold no data, or None if all hold some."""
+        found = [] if masked is None else [masked.any(axis=-1)]
+        if values.dtype.kind == "f" and infinite and not np.isfinite([values.min(), values.max()]).all():
+            found.append(~np.isfinite(values).all(axis=-1))
+        elif values.dtype.kind == "f" and np.isnan(values.min()):
+            found.append(np.isnan(values).any(axis=-1))
+        if self.no_data is not None:
+            with np.errstate(over="ignore"):
+                marked = values == self.no_data
+            ordinary = self.no_data == 0 or values.dtype == np.uint8  # One channel may have it by chance.
+            found.append(marked.all(axis=-1) if ordinary else marked.any(axis=-1))
+        missing = np.logical_or.reduce(found)
+        return missing if missing.any() else None
+
+
+@dataclass(frozen=True, eq=False)
+class Decoded:
+    array: np.ndarray
+    header: Header
+    palette: np.ndarray | None = None  # (256 or more, 3)
+    alpha: np.ndarray | None = None  # A picture's, (H, W).
+    masked: np.ndarray | None = None  # A masked array's mask.
+
+    @classmethod
+    def of(cls, values: Any, what: str = "its content", axes: str = "") -> "Decoded":
+        """An array or tensor. `what` names it in an error."""
+        array = as_array(values, what)
+        masked = getattr(values, "mask", None) if isinstance(values, np.ndarray) else None
+        header = Header(array.shape, axes, dtype=array.dtype)
+        return cls(array, header, masked=masked if masked is not None and masked.any() else None)
+
+    def as_picture(self) -> "Decoded":
+        """Three or four channels as RGB and its alpha."""
+        array = np.moveaxis(self.array, 0, -1) if self.header.axes == "SYX" else self.array
+        colours, alpha = array[..., :3], array[..., 3] if array.shape[-1] == 4 else None
+        return Decoded(
+            colours, replace(self.header, shape=colours.shape, axes="YXS", picture=True), alpha=alpha
+        )
+
+
+def as_array(values: Any, what: str) -> np.ndarray:
+    """A real array in the machine's byte order, without a copy where it is one already."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        if values.is_floating_point() and values.element_size() < 4:  # numpy has no bfloat16.
+            values = values.float()
+    array = np.asarray(values)
+    if array.dtype.kind not in "buif":
+        given = array.dtype.name if array.ndim else type(values).__name__
+        given = "a structure" if array.dtype.names else given
+        raise InputError(f"{what} must be an array of real numbers, not {given}")
+    if array.size == 0:
+        raise InputError(f"{what} must not be empty, but the shape is {array.shape}")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def bounded(window: Window, shape: Shape) -> Window:
+    """`window` with a start and a stop inside `shape` on every axis."""
+    ranges = [range(size)[part] for part, size in zip(window, shape, strict=False)]
+    if len(window) != len(shape) or any(not span or span.step != 1 for span in ranges):
+        raise InputError(
+            f"a window needs a slice with pixels and no step for each axis of {dimensions(shape)}"
+        )
+    return tuple(slice(span.start, span.stop) for span in ranges)

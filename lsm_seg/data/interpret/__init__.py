@@ -1,0 +1,1 @@
+"""The rules that say what an array means. Every guess about an input is made here, once, and reported."""

@@ -1,0 +1,156 @@
+"""Masks that do not share out the pixels among them: a map of ids, a stack, or independent sigmoids."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lsm_seg._base.errors import InputError
+from lsm_seg.data.classes import Classes, distinct_colours
+from lsm_seg.data.cropped_masks import CroppedMask, whole, widened
+from lsm_seg.data.decoded import Decoded, Shape
+from lsm_seg.data.interpret.label_maps import Codes, decode_labels, label_codes
+from lsm_seg.data.interpret.score_kinds import OVERSHOOT, full_scale
+from lsm_seg.data.interpret.score_layout import Layout
+from lsm_seg.data.resampling import nearest_cells, resample
+from lsm_seg.data.rules import Rule
+from lsm_seg.data.scores import ScoreOptions, Scores
+from lsm_seg.data.void import VOID
+
+_BLACK = (0, 0, 0)
+_FAINT, _FAINT_MARGIN = 0.05, 8  # A soft instance ends this many pixels beyond this probability.
+
+
+@dataclass(frozen=True, eq=False)
+class InstanceSet:
+    """`classes` holds the background and then each mask, with its id as its value."""
+
+    patches: list[CroppedMask]
+    classes: Classes
+    description: str
+    stacked: bool = True
+
+    @classmethod
+    def numbered(
+        cls, patches: list[CroppedMask], description: str, names: Classes | None = None
+    ) -> "InstanceSet":
+        count = len(patches)
+        if names and len(names) != count:
+            raise InputError(f"there are {count} masks, but {len(names)} classes are named")
+        own = names or Classes.named(map(str, range(1, count + 1)), distinct_colours(count))
+        return cls(patches, Classes.named(("background", *own.names), (_BLACK, *own.colours)), description)
+
+
+def interpret_instances(decoded: Decoded, shape: Shape, options: ScoreOptions) -> InstanceSet:
+    """The masks in `decoded`, for an image of `shape`. The options' kind is instances or multilabel."""
+    values, multilabel = decoded.array, options.kind == "multilabel"
+    if not multilabel and (decoded.header.picture or decoded.header.could_be_picture):
+        if decoded.header.lossy:
+            raise InputError("JPEG blurs ids; save the map of instances as PNG")
+        return _from_ids(label_codes(decoded), shape, options)
+    layout = _layout(values.shape, shape, options)
+    planes = np.moveaxis(layout.arrange(values), -1, 0)
+    if not multilabel and len(planes) == 1 and np.all(planes == np.rint(planes)):
+        is_map = values.ndim == len(shape) or len(np.unique(planes)) > 2
+        if is_map and len(np.unique(planes[planes < 0])) < 3:  # More are rounded logits.
+            return _from_ids(Codes(values), shape, options)
+    return _from_planes(planes, layout, shape, options)
+
+
+def independence_warning(scores: Scores) -> str | None:
+    """What to tell a user whose scores, about to be taken for classes, look like masks of their own."""
+    if Rule.ONE_HOT in scores.rules:
+        sign = "no channel is set at some pixels, which are taken as unmarked" * bool(
+            scores.values.min() == VOID
+        )
+    elif scores.from_mask or scores.kind not in ("probability", "logit"):
+        return None
+    else:
+        rows = scores.values.reshape(-1, scores.values.shape[-1])
+        sign = _sign_of_independence(rows[np.linspace(0, len(rows) - 1, 4096).astype(np.intp)], scores)
+    return (
+        f"the scores look like separate masks: {sign}. If each channel is an object or a label of its own, "
+        'give `kind="instances"` or `kind="multilabel"`'
+        if sign
+        else None
+    )
+
+
+def _sign_of_independence(rows: np.ndarray, scores: Scores) -> str:
+    if scores.kind == "logit":
+        # A softmax's logits lie around 0, but every sigmoid says no to the background.
+        highest = rows.max(axis=1)
+        apart = highest.max() > 2 and np.mean(highest < -2) > 0.25
+        return "all logits are low over much of the image, and their softmax has no background" * bool(apart)
+    sums = rows.sum(axis=1)
+    counted = sums if np.isin(rows, (0, 1)).all() else sums[sums > 0]  # Zeros may be padding.
+    slack = 0.1 + rows.shape[1] / 255  # They may have been bytes.
+    off = np.count_nonzero(np.abs(counted - 1) > slack) > 0.02 * len(rows)
+    return "they do not sum to 1, and were normalised" * bool(off)
+
+
+def _layout(stored: Shape, shape: Shape, options: ScoreOptions) -> Layout:
+    """Where sizes cannot tell, instances come first."""
+    order = options.layout and options.layout.lower()
+    if order and "c" not in order and len(stored) > len(shape):
+        order = order.replace("n", "c")
+    if not order and options.kind == "instances" and stored[1:] == shape:
+        order = "c" + "dhw"[-len(shape) :]
+    return Layout.of(stored, shape, replace(options, layout=order))
+
+
+def _from_ids(codes: Codes, shape: Shape, options: ScoreOptions) -> InstanceSet:
+    """0, black, negative and unknown values are the background. Colours are numbered from 1."""
+    from scipy.ndimage import find_objects
+
+    found = decode_labels(codes, None, (*options.unknown, _BLACK) if codes.coloured else options.unknown)
+    layout = _layout(found.labels.shape, shape, options)
+    labels = layout.arrange(found.labels)[..., 0]
+    if labels.shape != shape or layout.box:
+        labels = labels[nearest_cells(labels.shape, shape, box=layout.box)]
+    ids = {index: value + codes.coloured for index, value in enumerate(found.classes.values)}
+    ids = {index: value for index, value in ids.items() if value > 0}
+    nowhere = whole((0,) * len(shape))
+    windows = [window or nowhere for window in find_objects(labels + 1, len(found.classes) + 1)]
+    patches = [CroppedMask(windows[index], labels[windows[index]] == index) for index in ids]
+    is_painted = codes.coloured or codes.palette is not None
+    colours = found.classes.colours if is_painted else distinct_colours(len(found.classes))
+    classes = Classes(
+        ("background", *(found.classes.names[index] for index in ids)),
+        (_BLACK, *(colours[index] for index in ids)),
+        (0, *ids.values()),
+    )
+    return InstanceSet(patches, classes, f"a map of {len(ids)} instances", stacked=False)
+
+
+def _from_planes(planes: np.ndarray, layout: Layout, shape: Shape, options: ScoreOptions) -> InstanceSet:
+    low, high = float(planes.min()), float(planes.max())
+    if np.isnan(low):
+        raise InputError("the masks hold NaN")
+    white = full_scale(planes.dtype, high)
+    hard = planes.dtype == bool or (low >= 0 and all(map(_is_hard, planes)))
+    logits = not hard and (low < -OVERSHOOT or high > white * (1 + OVERSHOOT))
+    if logits and low >= 0:
+        raise InputError(f"masks from {low:.3g} to {high:.3g} are neither probabilities nor logits")
+
+    def patch(plane: np.ndarray) -> CroppedMask:
+        values = plane != 0 if hard else np.clip(plane.astype(np.float32), -1e4, None if white > 1 else 1e4)
+        if plane.shape != shape or layout.box:
+            values = resample(values.astype(np.float32), shape, whole(shape), box=layout.box)
+        if not hard:
+            values = 0.5 + 0.5 * np.tanh(0.5 * values) if logits else np.clip(values / white, 0, 1)
+        if options.kind == "multilabel":
+            return CroppedMask(whole(shape), values)
+        likely = CroppedMask.of(values if values.dtype == bool else values > _FAINT)
+        if values.dtype == bool or not likely.values.size:
+            return likely
+        window = widened(likely.window, _FAINT_MARGIN, shape)
+        return CroppedMask(window, values[window].copy())
+
+    words = "masks" if hard else "sigmoids' logits" if logits else "sigmoids' probabilities"
+    return InstanceSet.numbered(list(map(patch, planes)), f"{len(planes)} {words}", options.classes)
+
+
+def _is_hard(plane: np.ndarray) -> bool:
+    """Whether it holds only 0 and one whole number, which may be 1, 255 or the instance's id."""
+    high = plane.max()
+    return bool(not high or (high % 1 == 0 and np.count_nonzero(plane) == np.count_nonzero(plane == high)))

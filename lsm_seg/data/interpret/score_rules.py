@@ -1,0 +1,280 @@
+"""What an array or picture of scores holds: a mask, a soft mask or numbers."""
+
+from dataclasses import replace
+
+import numpy as np
+from PIL import Image
+
+from lsm_seg._base.errors import InputError
+from lsm_seg.data.classes import Classes, checked_classes
+from lsm_seg.data.decoded import Decoded, Header, Shape
+from lsm_seg.data.interpret.activations import activation_reading, only_present
+from lsm_seg.data.interpret.confidence import with_stated_confidence
+from lsm_seg.data.interpret.label_maps import as_bytes, present_values
+from lsm_seg.data.interpret.planes import Planes
+from lsm_seg.data.interpret.score_kinds import (
+    KINDS_BY_RULE,
+    are_percentages,
+    are_probabilities,
+    detect_kind,
+    full_scale,
+)
+from lsm_seg.data.interpret.score_layout import Layout
+from lsm_seg.data.interpret.score_reading import ScoreReading, Source
+from lsm_seg.data.interpret.soft_masks import is_one_colour, is_photograph, is_soft, refuse_blends
+from lsm_seg.data.masks import BINARY_CLASSES, is_binary_on, mask_classes
+from lsm_seg.data.resampling import nearest_cells
+from lsm_seg.data.rules import Rule
+from lsm_seg.data.score_options import SEPARATE_KINDS, ScoreOptions
+from lsm_seg.data.scores import Scores
+
+_WORDS = {"probability": "probabilities", "logit": "logits", "energy": "energies"}
+
+
+def interpret_scores(
+    decoded: Decoded, shape: Shape, options: ScoreOptions, like: ScoreReading | None = None
+) -> Scores:
+    """The scores in `decoded`, for an image of `shape`. With `like`, nothing is guessed anew."""
+    if options.kind in SEPARATE_KINDS:
+        raise InputError(f'`kind="{options.kind}"` gives no one class to each pixel, which is needed here')
+    header = replace(decoded.header, shape=decoded.array.shape)
+    layout = Layout.of(score_shape(header), shape, replace(options, layout=like.order) if like else options)
+    planes = Planes.of(decoded, layout)
+    reading = like or replace(_decide(planes, header, options), order=layout.order)
+    scores = reading.apply(planes, shape)
+    rules = [*reading.rules, *layout.rules]
+    if planes.missing is not None and reading.no_data:
+        scores = replace(scores, valid=~planes.missing[nearest_cells(planes.grid, shape, box=layout.box)])
+        rules.append(Rule.NO_SCORE)
+    scores = replace(scores.within(layout.box) if layout.box else scores, rules=tuple(rules))
+    return adjusted(scores, options)
+
+
+def adjusted(scores: Scores, options: ScoreOptions) -> Scores:
+    """`scores` with what the user says of their classes and confidence."""
+    return with_stated_confidence(only_present(scores, options), options)
+
+
+def score_shape(header: Header) -> Shape:
+    """The shape of the scores, in which a picture's colour is one value."""
+    return header.shape[:2] if header.picture else header.shape
+
+
+def least_class_count(stored: Shape, shape: Shape, options: ScoreOptions) -> int:
+    """The number of classes in scores of the shape `stored`. A mask may have more."""
+    channels = Layout.of(stored, shape, options).channels
+    return options.class_count or max(channels, 2)
+
+
+def _decide(planes: Planes, header: Header, options: ScoreOptions) -> ScoreReading:
+    # A map's sheet may lie wholly outside its data, but then the file declares a no-data value.
+    if header.no_data is None and planes.missing is not None and planes.missing.all():
+        raise InputError("the scores are NaN or masked at every pixel")
+    if options.background_threshold is not None:
+        if header.picture and planes.channels > 1 and not planes.is_grey:
+            raise InputError("a heat map in colours cannot be read back; save the activations as an array")
+        return activation_reading(planes, "grey" if header.picture else "values", options)
+    if header.picture:
+        return _picture(planes, header.lossy, options)
+    if planes.channels == 1:
+        return _plane(planes, options)
+    guessing = options.kind in ("auto", "labels")
+    if guessing and _is_one_hot(planes, header, options):
+        classes = checked_classes(options.classes, planes.channels)
+        return ScoreReading("labels", "hottest", classes, "one-hot labels", (Rule.ONE_HOT,), from_mask=True)
+    if _is_picture(planes, header, options):
+        return replace(_picture(planes.as_picture(), header.lossy, options), view="picture")
+    if (guessing or options.kind == "probability") and _has_equal_channels(planes):
+        reading = _plane(planes.first_channel(), options)
+        return replace(reading, view="first channel", rules=(Rule.EQUAL_CHANNELS, *reading.rules))
+    if options.kind == "labels":
+        raise InputError(
+            f"labels have one value or colour a pixel, but these have {planes.channels} channels"
+        )
+    return _numbers(planes, options)
+
+
+def _is_one_hot(planes: Planes, header: Header, options: ScoreOptions) -> bool:
+    low, high = planes.span
+    if low != 0 or high not in (1, 255) or not np.isin(planes.sample, (0, high)).all():
+        return False
+    hot = np.count_nonzero(planes.known, axis=-1)
+    if hot.max() > 1 or np.count_nonzero(planes.known == high) != hot.sum():
+        return False
+    # Pure red, green and blue on black are painted.
+    painted = header.could_be_picture or options.kind == "labels" or hot.min() == 0
+    return not (high == 255 and planes.channels in (3, 4) and painted)
+
+
+def _is_picture(planes: Planes, header: Header, options: ScoreOptions) -> bool:
+    if planes.values.dtype != np.uint8 or planes.values.shape[2:] not in ((3,), (4,)):
+        return False
+    if options.kind == "labels":
+        return True
+    # With few colours it is a painted mask; with many, it may hold three or four classes' probabilities.
+    if header.could_be_picture and Image.fromarray(planes.values).getcolors(64):
+        return planes.channels == 3 or options.kind == "auto"
+    if planes.channels == 3 or options.kind != "auto":
+        return False
+    if planes.sample[:, :3].any() and (are_probabilities(planes) or are_percentages(planes)):
+        return False
+    # A cut-out's alpha is nearly all black or white, and its colours are not, as four sigmoids would all be.
+    plain = np.mean((planes.sample < 32) | (planes.sample > 223), axis=0)
+    opaque = planes.sample[planes.sample[:, 3] > 127, :3]
+    natural = np.count_nonzero((opaque >= 32) & (opaque <= 223)) > opaque.size / 5
+    return bool(plain[3] > 0.6 and (natural or planes.as_picture().is_grey))
+
+
+def _has_equal_channels(planes: Planes) -> bool:
+    low, high = planes.span
+    # Equal and constant, they may be three classes that nothing is known of.
+    return planes.channels == 3 and low >= 0 and (low < high or high in (0, 1, 255)) and planes.is_grey
+
+
+def _plane(planes: Planes, options: ScoreOptions) -> ScoreReading:
+    """An array with one value a cell."""
+    if options.kind == "labels" or (options.kind == "auto" and _holds_labels(planes, options)):
+        return _mask(planes, False, options)
+    return _numbers(planes, options)
+
+
+def _holds_labels(planes: Planes, options: ScoreOptions) -> bool:
+    plane = planes.values[..., 0]
+    if plane.dtype.kind == "f" and not np.all(plane == np.rint(plane)):
+        return False
+    if planes.span[0] < 0:  # A mask's few negative values mark its void. Logits may be rounded or clamped.
+        negative = present_values(plane[plane < 0])
+        if len(negative) > 2 or (planes.span[1] < 0 and negative[0] not in options.unknown):
+            return False
+    return not _is_soft(plane, options)
+
+
+def _is_soft(grey: np.ndarray, options: ScoreOptions) -> bool:
+    return not options.unknown and (options.class_count or 0) <= 2 and is_soft(grey)
+
+
+def _picture(planes: Planes, lossy: bool, options: ScoreOptions) -> ScoreReading:
+    """A mask, unless the options say otherwise."""
+    if planes.values.dtype.kind == "f":
+        return _plane(planes, options)
+    if options.kind not in ("logit", "energy") and _alpha_is_mask(planes, options):
+        return _alpha(planes, options)
+    coloured = not planes.is_grey
+    if options.kind in _WORDS:
+        source: Source = "colours" if coloured else "grey" if _has_grey_palette(planes) else "values"
+        if source == "values":
+            return replace(_numbers(planes.first_channel(), options, picture=True), view="first channel")
+        taken = as_bytes(planes.values) if coloured else planes.grey()[..., None]
+        return replace(_numbers(Planes(taken), options, picture=True), source=source)
+    # Lossy compression tints a grey mask a little.
+    tinted = coloured and np.ptp(as_bytes(planes.values), axis=-1).max() > 32
+    if lossy:
+        if tinted or 0 < planes.grey().max() < 128:
+            raise InputError("JPEG blurs label values and colours; it can hold only a black and white mask")
+        return _soft(planes, options)
+    greyish = not tinted if planes.palette is None else _has_grey_palette(planes)
+    if greyish and options.kind == "auto" and _is_soft(planes.grey(), options):
+        return _soft(planes, options)
+    if options.kind == "auto" and options.classes is None:
+        refuse_blends(planes.codes(coloured))
+    return _mask(planes, coloured, options)
+
+
+def _has_grey_palette(planes: Planes) -> bool:
+    return (
+        planes.palette is not None and not np.ptp(planes.palette[present_values(planes.values)], axis=1).any()
+    )
+
+
+def _alpha_is_mask(planes: Planes, options: ScoreOptions) -> bool:
+    """Whether the colours name no classes, so that only the alpha can."""
+    if planes.alpha is None or planes.transparent is None:
+        return False
+    if not planes.alpha.any():  # Nothing was found.
+        return (options.class_count or 0) <= 2
+    keyed_grey = planes.channels == 1 and (planes.palette is None or _has_grey_palette(planes))
+    if is_one_colour(planes.shown(), planes.alpha):
+        shades = len(present_values(planes.alpha)) > 2
+        keeps_values = planes.channels == 1 and is_binary_on(planes.values[..., 0], planes.transparent)
+        return (options.class_count or 0) <= 2 and (shades or not keeps_values)
+    if options.kind == "probability" and not planes.is_grey:
+        return True
+    return not keyed_grey and is_photograph(planes.shown(), ~planes.transparent)
+
+
+def _alpha(planes: Planes, options: ScoreOptions) -> ScoreReading:
+    assert planes.alpha is not None
+    classes = checked_classes(options.classes or BINARY_CLASSES, 2)
+    reading = ScoreReading("labels", "alpha", classes, "an alpha mask", (Rule.ALPHA_MASK,), from_mask=True)
+    white = np.iinfo(planes.alpha.dtype).max
+    if options.kind == "probability":
+        return replace(
+            reading, kind="probability", words="alpha as probabilities", from_mask=False, white=white
+        )
+    if options.kind == "labels" or len(present_values(planes.alpha)) <= 2:  # An overlay is not opaque.
+        return replace(reading, white=int(planes.alpha.max()) or white)
+    return replace(reading, kind="probability", white=white)
+
+
+def _soft(planes: Planes, options: ScoreOptions) -> ScoreReading:
+    grey = planes.grey()
+    white = 255 if grey.max() <= 255 else 65535
+    rules = [Rule.SOFT_MASK, *[Rule.FAINT_MASK] * bool(0 < grey.max() < white / 2)]
+    # Where only black is transparent, it is the ground still.
+    see_through = planes.transparent is not None and not np.array_equal(planes.transparent, grey == 0)
+    return ScoreReading(
+        "probability",
+        "grey",
+        checked_classes(options.classes or BINARY_CLASSES, 2),
+        "a soft mask",
+        (*rules, *[Rule.TRANSPARENT] * see_through),
+        from_mask=True,
+        white=white,
+        see_through=0 if see_through else None,
+    )
+
+
+def _mask(planes: Planes, coloured: bool, options: ScoreOptions) -> ScoreReading:
+    codes, binary = planes.codes(coloured), (options.class_count or 0) <= 2
+    # One value on a ground of 0 is a binary mask, even where that ground is called transparent or no data.
+    transparent, missing = (
+        None if ground is None or (binary and may and is_binary_on(codes.pixels, ground)) else ground
+        for ground, may in ((planes.transparent, True), (planes.missing, planes.zero_is_no_data))
+    )
+    grounds = [ground for ground in (transparent, missing) if ground is not None]
+    codes = replace(codes, transparent=np.logical_or.reduce(grounds) if grounds else None)
+    classes, void = mask_classes(codes, options.classes, options.unknown)
+    rules = [Rule.COLOURS if coloured else Rule.LABELS, *[Rule.VOID] * bool(void)]
+    return ScoreReading(
+        "labels",
+        "colours" if coloured else "values",
+        classes,
+        "labels",
+        (*rules, *[Rule.TRANSPARENT] * (transparent is not None)),
+        from_mask=True,
+        void=(*options.unknown, *void),
+        see_through=None if transparent is None or planes.alpha is None else int(planes.alpha.max()) / 2,
+        no_data=missing is planes.missing,
+    )
+
+
+def _numbers(planes: Planes, options: ScoreOptions, picture: bool = False) -> ScoreReading:
+    high, rules = planes.span[1], []
+    white = full_scale(planes.values.dtype, high)
+    if planes.missing is not None and planes.missing.all():
+        kind, words = "logit", "scores without data"
+    elif options.kind == "auto":
+        # Floats that are whole numbers come this way only as shades.
+        whole = planes.channels == 1 and planes.span[0] >= 0 and high > 1 and not (planes.known % 1).any()
+        rules = [Rule.SIGMOID if whole else detect_kind(planes)]
+        white = full_scale(np.dtype(int), high) if whole else white
+        kind, words = KINDS_BY_RULE[rules[0]]
+    else:
+        kind, words = options.kind, _WORDS[options.kind]
+        if kind == "probability" and are_percentages(planes, picture):
+            rules, words = [Rule.PERCENTAGES], "percentages"
+    white = 100 if Rule.PERCENTAGES in rules else -1 if Rule.NEGATED in rules else white
+    classes: Classes = checked_classes(options.classes, max(planes.channels, 2))
+    return ScoreReading(
+        kind, "values", classes, words, tuple(rules), white=white if kind == "probability" else 1
+    )

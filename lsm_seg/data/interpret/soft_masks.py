@@ -1,0 +1,105 @@
+"""Telling classes from shades, blends and photographs, by how values lie beside each other."""
+
+import numpy as np
+
+from lsm_seg._base.errors import InputError
+from lsm_seg.data.interpret.label_maps import Codes, present_values
+
+_LINES = 512  # Along each axis, ramps are counted on this many lines at most.
+
+
+def is_soft(pixels: np.ndarray) -> bool:
+    """Whether whole numbers shade from one class to another, rather than each naming a class."""
+    levels = present_values(pixels)
+    if len(levels) < 5 or levels[0] < 0 or levels[-1] > 65535:
+        return False
+    inside = _inside_areas(pixels)
+    if _is_blurred(pixels, levels, inside):
+        return True
+    if pixels.dtype not in (np.uint8, np.uint16):
+        return False
+    # Noisy shades make no ramps, but they fill no areas either, and reach beyond the usual class numbers.
+    white = np.iinfo(pixels.dtype).max
+    thin = _is_thin((pixels > levels[0]) & (pixels < levels[-1]), inside)
+    bright = np.any((levels > white // 2) & (levels < white))
+    if thin and bright:
+        return True
+    if white == 255 and len(levels) > 64 and (thin or bright):
+        raise InputError(
+            f"cannot tell whether {len(levels)} grey levels are classes or shades; "
+            'give `kind="labels"` or `kind="probability"`'
+        )
+    return False
+
+
+def refuse_blends(codes: Codes) -> None:
+    """Smoothing or lossy compression leaves a few areas, and along their borders many colours in between."""
+    if codes.palette is not None or not (codes.coloured or codes.pixels.max() > 127):
+        return
+    if (present := len(present_values(codes.pixels))) <= 6:
+        return
+    inside = _inside_areas(codes.pixels)
+    areas = len(present_values(codes.pixels[inside]))
+    if inside.mean() > 0.5 and present > 2 * areas + 4:
+        raise InputError(
+            f"only {areas} of its {present} colours fill an area, so the mask looks smoothed; "
+            'save it unsmoothed, as PNG, or give `kind="labels"` if each is a class'
+        )
+
+
+def is_one_colour(colours: np.ndarray, alpha: np.ndarray) -> bool:
+    """Whether all that is opaque looks alike. Colours that were multiplied by their alpha differ a little."""
+    opaque = alpha >= 0.98 * alpha.max()
+    spread = np.ptp(colours[opaque], axis=0).max()
+    return bool(spread == 0 or (spread <= 0.03 * colours[opaque].max() and np.ptp(alpha[opaque]) > 0))
+
+
+def is_photograph(colours: np.ndarray, opaque: np.ndarray) -> bool:
+    """Whether the opaque part has many colours that change from pixel to pixel, as no painted mask has."""
+    beside = opaque[:, 1:] & opaque[:, :-1]
+    alike = (colours[:, 1:] == colours[:, :-1]).all(axis=-1)
+    if np.count_nonzero(alike & beside) >= 0.8 * np.count_nonzero(beside):
+        return False
+    some = colours[opaque]
+    return len(np.unique(some[:: len(some) // 4096 + 1], axis=0)) > 24
+
+
+def _is_blurred(pixels: np.ndarray, levels: np.ndarray, inside: np.ndarray) -> bool:
+    """Whether the middle levels lie on ramps between plain grounds, and none of them is a ground itself."""
+    margin = max(1, (float(levels[-1]) - float(levels[0])) / 10)
+    low, high = float(levels[0]) + margin, float(levels[-1]) - margin
+    middle = (pixels > low) & (pixels < high)
+    if not 0 < (count := np.count_nonzero(middle)) < 0.65 * pixels.size:
+        return False
+    on_ramp, runs = np.transpose([_ramps(pixels, axis, low, high) for axis in range(pixels.ndim)])
+    if on_ramp.sum() <= 0.6 * runs.sum():  # Of classes in any order, a third lie between their neighbours.
+        return False
+    if _is_thin(middle, inside):
+        return True
+    # A wide blur has bands of each level. Stripes of classes have too, but along one axis alone.
+    largest = np.unique(pixels[middle], return_counts=True)[1].max()
+    return bool(len(levels) >= 16 and largest < count / 4 and np.count_nonzero(on_ramp) > 1)
+
+
+def _ramps(pixels: np.ndarray, axis: int, low: float, high: float) -> tuple[int, int]:
+    """How many runs of a middle level lie between a lower and a higher run along an axis, and of how many."""
+    lines = np.moveaxis(pixels, axis, -1).reshape(-1, pixels.shape[axis])
+    lines = lines[:: len(lines) // _LINES + 1]
+    starts = np.ones(lines.shape, bool)
+    starts[:, 1:] = lines[:, 1:] != lines[:, :-1]
+    line, runs = np.nonzero(starts)[0], lines[starts]
+    counted = (line[:-2] == line[2:]) & (runs[1:-1] > low) & (runs[1:-1] < high)
+    rises = runs[1:] > runs[:-1]
+    return int(np.count_nonzero(counted & (rises[1:] == rises[:-1]))), int(np.count_nonzero(counted))
+
+
+def _is_thin(chosen: np.ndarray, inside: np.ndarray) -> bool:
+    return bool(np.count_nonzero(chosen & inside) < 0.3 * np.count_nonzero(chosen))
+
+
+def _inside_areas(pixels: np.ndarray) -> np.ndarray:
+    """The pixels that equal all their neighbours. A class fills areas; a shade occurs in thin lines."""
+    inside = np.ones(pixels.shape, bool)
+    for axis in range(pixels.ndim):
+        inside &= (pixels == np.roll(pixels, 1, axis)) & (pixels == np.roll(pixels, -1, axis))
+    return inside

@@ -1,0 +1,146 @@
+"""Checked class scores."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from lsm_seg._base.threads import map_threads, spans
+from lsm_seg.data.classes import Classes
+from lsm_seg.data.decoded import Shape, Window, bounded
+from lsm_seg.data.masks import label_probabilities
+from lsm_seg.data.resampling import Placement, nearest_cells, resample
+from lsm_seg.data.rules import Rule
+from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.data.void import VOID
+
+if TYPE_CHECKING:
+    from lsm_seg.data.interpret.score_reading import ScoreReading
+
+__all__ = ["ScoreOptions", "Scores"]
+
+_BAND_VALUES = 1 << 20
+
+
+class ClassStats(NamedTuple):
+    """For each class, in a whole image: the pixels that it wins, and its highest and lowest probability."""
+
+    areas: np.ndarray
+    peaks: np.ndarray
+    lows: np.ndarray
+
+    def merged(self, kept: np.ndarray) -> "ClassStats":
+        """Of the `kept` classes, and then of all the others as one."""
+        return ClassStats(*(np.append(each[kept], np.delete(each, kept).sum()) for each in self))
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """`values` is (*grid, L), or (*grid) for labels. The grid may be coarser than the image's `shape`.
+
+    Attributes:
+        kind: "probability", "logit", "energy", or "labels" for a hard mask, whose unmarked pixels are VOID.
+        from_mask: whether they are a mask. A soft one's values are its plain shares, without `confidence`.
+        confidence: the probability that a mask's label is right: a number, or float32 of `shape`.
+        confidence_given: whether the user stated it.
+        valid: which pixels of `shape` have scores, or None for all. The others' values favour no class.
+        reading: how they were read, by which another part of the same source can be.
+        class_stats: for a tile, that of the whole image.
+    """
+
+    values: np.ndarray
+    kind: str
+    shape: Shape
+    classes: Classes
+    description: str
+    from_mask: bool = False
+    confidence: float | np.ndarray = 1.0
+    confidence_given: bool = False
+    valid: np.ndarray | None = None
+    rules: tuple[Rule, ...] = ()
+    reading: "ScoreReading | None" = None
+    class_stats: ClassStats | None = None
+
+    @property
+    def grid(self) -> Shape:
+        return self.values.shape[: len(self.shape)]
+
+    @property
+    def silence(self) -> float:
+        """The value that favours no class."""
+        return {"labels": VOID, "probability": 1 / len(self.classes)}.get(self.kind, 0)
+
+    def window(self, window: Window, box: Placement | None = None) -> "Scores":
+        """The scores of each pixel in a window. Coarse labels blend, so they become a soft mask.
+
+        `box` is where the image lies on the grid, if `values` are only the cells around the window.
+        """
+        window = bounded(window, self.shape)
+        coarse = box is not None or self.grid != self.shape
+        values = self._interpolated(self.shape, window, box) if coarse else self.values[window]
+        part = replace(
+            self,
+            values=np.ascontiguousarray(values),
+            kind="probability" if self.kind == "labels" and coarse else self.kind,
+            shape=tuple(part.stop - part.start for part in window),
+            confidence=self.confidence[window]
+            if isinstance(self.confidence, np.ndarray)
+            else self.confidence,
+            valid=None if self.valid is None else self.valid[window],
+        )
+        if coarse and part.valid is not None:
+            part.values[~part.valid] = part.silence
+        return part
+
+    def upsampled(self) -> "Scores":
+        return self.window(tuple(map(slice, self.shape)))
+
+    def within(self, box: Placement) -> "Scores":
+        """The scores where the image covers only `box`, on a grid fine enough that little more is blurred."""
+        grid = tuple(
+            min(size, int(4 * length) + 1) for size, (_, length) in zip(self.shape, box, strict=True)
+        )
+        if self.kind == "labels":
+            return replace(self, values=self.values[nearest_cells(self.grid, grid, box=box)])
+        values = np.ascontiguousarray(self._interpolated(grid, tuple(slice(0, size) for size in grid), box))
+        if self.valid is not None and grid == self.shape:
+            values[~self.valid] = self.silence
+        return replace(self, values=values)
+
+    def best_labels(self) -> np.ndarray:
+        """Each pixel's likeliest class, or VOID where all are alike."""
+        if self.kind == "labels" and self.grid == self.shape:
+            return self.values
+        labels, across = np.empty(self.shape, np.int32), tuple(map(slice, self.shape[1:]))
+
+        def fill(band: slice) -> None:
+            labels[band] = _best(self.window((band, *across)).values, lowest=self.kind == "energy")
+
+        map_threads(fill, spans(len(labels), _BAND_VALUES // (labels[0].size * len(self.classes)) + 1))
+        return labels
+
+    def _interpolated(self, shape: Shape, window: Window, box: Placement | None = None) -> np.ndarray:
+        stretched = partial(resample, self.values, shape, window, box=box)
+        if self.kind == "labels":
+            return stretched(label_probabilities(len(self.classes)).__getitem__)
+        if self.kind == "logit":
+            return stretched(lambda logits: np.maximum(logits, -1e4))
+        if self.kind == "probability" or not (forbidden := np.isinf(self.values)).any():
+            return stretched()
+        # Infinity cannot be interpolated, so a pixel takes what its nearest cell forbids.
+        energy = stretched(lambda costs: np.minimum(costs, self.values[~forbidden].max()))
+        energy[forbidden[nearest_cells(self.grid, shape, window, box)]] = np.inf
+        return energy
+
+
+def _best(values: np.ndarray, *, lowest: bool) -> np.ndarray:
+    first, last = values[..., 0], values[..., -1]
+    if values.shape[-1] == 2:  # argmax is slow along a short axis.
+        best = (last < first if lowest else last > first).view(np.int8)
+    else:
+        best = values.argmin(axis=-1) if lowest else values.argmax(axis=-1)
+    if (alike := (first == last) & (best == 0)).any():
+        alike[alike] = (values[alike] == first[alike][:, None]).all(axis=1)
+        best[alike] = VOID
+    return best

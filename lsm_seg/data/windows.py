@@ -1,0 +1,85 @@
+"""Arrays that are too large to hold, and the windows in which they are gone through."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from lsm_seg.data.decoded import Shape, Window
+
+BAND_BYTES = 1 << 24
+
+
+@dataclass(frozen=True)
+class LazyArray:
+    """An array that is made a window at a time. `read` gets a start and a stop for every axis."""
+
+    shape: Shape
+    dtype: np.dtype
+    read: Callable[[Window], np.ndarray]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    def __getitem__(self, window: Window) -> np.ndarray:
+        return self.read(completed(window, self.shape))
+
+
+Large = np.ndarray | LazyArray
+
+
+def mapped(function: Callable[..., np.ndarray], *arrays: Large) -> Large:
+    """A function that works pixel by pixel: at once for whole arrays, and otherwise a window at a time."""
+    if isinstance(arrays[0], np.ndarray):
+        return function(*arrays)
+
+    def read(window: Window) -> np.ndarray:
+        return function(*(each[window] for each in arrays))
+
+    return LazyArray(arrays[0].shape, read((slice(0, 1),) * arrays[0].ndim).dtype, read)
+
+
+def completed(window: Window, shape: Shape) -> Window:
+    """`window` cut to `shape`, with the axes that it leaves out taken whole."""
+    parts = itertools.zip_longest(window, shape, fillvalue=slice(None))
+    return tuple(slice(*part.indices(size)[:2]) for part, size in parts)  # type: ignore[union-attr, arg-type]
+
+
+def extent(window: Window) -> Shape:
+    return tuple(part.stop - part.start for part in window)
+
+
+def within(window: Window, outer: Window) -> Window:
+    """`window` as an index into `outer`."""
+    return tuple(
+        slice(own.start - by.start, own.stop - by.start) for own, by in zip(window, outer, strict=True)
+    )
+
+
+def overlap(first: Window, second: Window) -> Window:
+    return tuple(
+        slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second, strict=True)
+    )
+
+
+def blocks(shape: Shape, block: Sequence[int], meeting: Window = ()) -> Iterator[Window]:
+    """The blocks of a grid over `shape`, in row order: all, or those that meet a window."""
+    axes = zip(completed(meeting, shape), shape, block, strict=True)
+    return itertools.product(
+        *(
+            [
+                slice(start, min(start + side, size))
+                for start in range(part.start // side * side, part.stop, side)
+            ]
+            for part, size, side in axes
+        )
+    )
+
+
+def bands(shape: Shape, item_bytes: int) -> Iterator[Window]:
+    """Windows of a few megabytes that follow one another in row order."""
+    room = BAND_BYTES // item_bytes
+    return blocks(shape, [max(1, room // math.prod(shape[axis + 1 :])) for axis in range(len(shape))])

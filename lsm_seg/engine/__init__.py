@@ -1,0 +1,1 @@
+"""`predict`, its splitters, and the public functions."""

@@ -1,0 +1,107 @@
+"""`cut_out` and `Cutter`: an object from a box, clicks or strokes."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lsm_seg.core.solvers.result import Result
+from lsm_seg.data.raster import Raster
+from lsm_seg.engine.cutting import Cutting
+from lsm_seg.engine.prepare import prepare_image
+from lsm_seg.engine.prompt_sources import turns_of
+
+
+class Cutter:
+    """One picture, cut again after each prompt. What depends on the picture alone is worked out once.
+
+    Args:
+        image: an array, tensor or Pillow image, or the path of a picture.
+    """
+
+    def __init__(self, image: Any) -> None:
+        self._cutting = _cutting_of(image)
+        self._result: Result | None = None
+
+    @property
+    def result(self) -> Result | None:
+        """The cut after the prompts so far; None before the first."""
+        return self._result
+
+    def add(
+        self,
+        box: Any = None,
+        points: Any = None,
+        point_labels: Any = None,
+        scribbles: Any = None,
+        mask: Any = None,
+    ) -> Result:
+        """Cut again with further prompts, which are as in `cut_out`. A box or a mask replaces an earlier one.
+
+        Raises:
+            InputError: a prompt cannot be used, or goes against an earlier one. The cut then stays as it was.
+        """
+        cutting = self._cutting
+        cutting.add(
+            turns_of(cutting.image, cutting.prompts.objects, box, points, point_labels, scribbles, mask)
+        )
+        self._result = _in_values(cutting)
+        return self._result
+
+    def undo(self) -> Result | None:
+        """Take back the last `add`, if there is one, and return the cut as it was before."""
+        self._cutting.undo()
+        self._result = self._cutting.result and _in_values(self._cutting)
+        return self._result
+
+    def suggest(self) -> tuple[int, int] | None:
+        """The (x, y) whose answer is expected to remove the most uncertainty; None if there is none left."""
+        place = self._cutting.suggest()
+        return place and place[::-1]
+
+
+def cut_out(
+    image: Any,
+    box: Any = None,
+    points: Any = None,
+    point_labels: Any = None,
+    scribbles: Any = None,
+    mask: Any = None,
+) -> Result:
+    """Cut an object out of a picture. Every prompt but `mask` is obeyed exactly.
+
+    Args:
+        image: an array, tensor or Pillow image, or the path of a picture.
+        box: (x0, y0, x1, y1) in pixels, around the object. All outside it is background.
+        points: (x, y) pairs in pixels, from the top left.
+        point_labels: for each point 1 (the object) or 0 (the background); all 1 if left out.
+        scribbles: (H, W) classes, 0 for the background and 255 where nothing is marked. Or a picture or its
+            path: strokes on a transparent layer, or the photograph painted over.
+        mask: a result to be corrected: a Result, labels, or the object's probability.
+
+    Returns:
+        A Result. Its labels are 0 and 1, or the scribbles' classes; its marginals are in their rising order.
+
+    Raises:
+        InputError: a prompt is outside the picture or contradicts another, or none marks an object.
+    """
+    cutting = _cutting_of(image)
+    cutting.add(turns_of(cutting.image, [], box, points, point_labels, scribbles, mask))
+    cutting.require_object()
+    return _in_values(cutting)
+
+
+def _cutting_of(image: Any) -> Cutting:
+    source = Path(image) if isinstance(image, str) else image
+    return Cutting(source if isinstance(source, Raster) else prepare_image(source, volume=False))
+
+
+def _in_values(cutting: Cutting) -> Result:
+    result, values = cutting.result, cutting.classes.values
+    assert result is not None
+    return (
+        result
+        if values == tuple(range(len(values)))
+        else replace(result, labels=np.array(values)[result.labels])
+    )

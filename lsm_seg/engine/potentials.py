@@ -1,0 +1,131 @@
+"""The one place that chooses what a model starts from."""
+
+from typing import Any
+
+import numpy as np
+
+from lsm_seg.data.energies import given_energy
+from lsm_seg.data.scores import Scores
+from lsm_seg.engine.prompted import are_scribbles, refine_cut, refine_scribbles
+from lsm_seg.engine.scene import Scene
+from lsm_seg.models import ModelConfig
+from lsm_seg.refiner import Potentials
+from lsm_seg.refiner.contrast import contrast_affinities
+from lsm_seg.refiner.corrections import Corrector
+from lsm_seg.refiner.guided import GuidedCorrector
+from lsm_seg.refiner.learned import LearnedCorrector
+from lsm_seg.refiner.network import load_network
+from lsm_seg.refiner.refine import Refinement, refine, roughness_in
+from lsm_seg.refiner.regions import DoubtRegions
+from lsm_seg.superpixels.searches import Frame
+
+_SETTLED = 0.95  # A pixel this sure of its class is left out of the terms.
+_LEAST_WEIGHT = 0.05  # Weaker regions or edges are not worth their time.
+_LEAST_EDGES = 0.1  # of γ
+
+
+def potentials_for(scene: Scene, config: ModelConfig, scores: Scores | None = None) -> Potentials:
+    """`scores` stand in for the scene's own, with its unlikely classes lumped."""
+    has_edges = config.gamma > 0 and config.method == "submodular"
+    by_contrast = has_edges and (config.theta > 0 or config.evidence == "given")
+    contrast = contrast_affinities(scene.image.pixels, config.theta) if by_contrast else []
+    if config.evidence == "given":
+        return Potentials(scene.energy(config), contrast)
+    refined = _refinement(scene, config, scores or scene.scores)
+    affinities = [along[(*[slice(None)] * axis, slice(-1))] for axis, along in enumerate(refined.affinities)]
+    if contrast:
+        affinities = [own * factor for own, factor in zip(affinities, contrast, strict=True)]
+    # Layers of the whole image, and a class's cost, depend on every pixel.
+    everywhere = config.charges or scene.given_layers or config.label_cost or config.class_costs
+    doubtful = (
+        np.arange(refined.probabilities[0].size) if everywhere else _doubtful(refined, scene.image.valid)
+    )
+    regions = _regions(refined, doubtful, scene, config)
+    chosen: dict[str, Any] = {"evidence": _kind(scene, config), "roughness": round(refined.roughness, 2)}
+    if chosen["evidence"] == "learned":
+        chosen["network"] = load_network(config.network).digest[:12]
+    if refined.forbidden is not None:
+        chosen["evidence"] = "prompts"
+    chosen["doubtful_pixels"] = len(doubtful)
+    # Where regions are strong, edges add nothing to them.
+    edges = max(refined.edge_strength * (1 - max((each for each, _ in regions), default=0)), _LEAST_EDGES)
+    edges = edges if config.gamma * edges > _LEAST_WEIGHT or edges == 1 else 0
+    chosen["edge_strength"] = round(edges, 2)
+    if regions:
+        chosen["region_strength"] = round(regions[0][0], 2)
+    energy = _energy(refined, scene.scores, config)
+    if (
+        valid := scene.image.valid
+    ) is not None and refined.forbidden is None:  # In a gap, nothing was judged.
+        energy[~valid] = given_energy(scores or scene.scores, config.floor, config.temperature)[~valid]
+    return Potentials(energy, affinities, None if everywhere else doubtful, edges, regions, chosen)
+
+
+def _doubtful(refined: Refinement, valid: np.ndarray | None) -> np.ndarray:
+    highest = refined.probabilities.max(axis=0)
+    # Scores that are sure of nothing have no settled pixels.
+    doubtful = highest < (_SETTLED if highest.max() > _SETTLED else 1)
+    for allowed in (refined.on_outline, valid):
+        if allowed is not None:
+            doubtful &= allowed
+    return np.flatnonzero(doubtful)
+
+
+def _regions(
+    refined: Refinement, pixels: np.ndarray, scene: Scene, config: ModelConfig
+) -> list[tuple[float, list[np.ndarray]]]:
+    if refined.picture is None or not len(pixels) or not config.beta or scene.given_layers:
+        return []
+    spacing, found = Frame.of(scene.shape, scene.image.spacing, None).spacing, []
+    for layer in config.doubt_layers:
+        sides = layer.lightness, layer.colour, layer.colour
+        regions = DoubtRegions(refined, spacing, layer.spatial, layer.smoothing, sides, scene.image.tile)
+        strength = regions.strength()
+        worthwhile = config.beta * layer.weight * strength > _LEAST_WEIGHT
+        found.append((strength, regions.layers(pixels, layer.count)) if worthwhile else (0.0, []))
+    return found
+
+
+def roughness_of(scene: Scene, config: ModelConfig) -> float:
+    """How far the scores' outlines are off on average, in pixels, as the recipe has it or would judge it."""
+    if config.roughness is not None:
+        return config.roughness
+    return roughness_in(scene.image, scene.scores, corrector_for(scene, config))
+
+
+def _kind(scene: Scene, config: ModelConfig) -> str:
+    is_picture = len(scene.shape) == 2 and scene.image.pixels.shape[-1] in (1, 3)
+    return "learned" if config.evidence == "learned" and is_picture else "guided"
+
+
+def corrector_for(scene: Scene, config: ModelConfig) -> Corrector:
+    if _kind(scene, config) == "learned":
+        return LearnedCorrector(load_network(config.network))
+    return GuidedCorrector(Frame.of(scene.shape, scene.image.spacing, None).spacing)
+
+
+def _refinement(scene: Scene, config: ModelConfig, scores: Scores) -> Refinement:
+    key = "judgement", config.evidence, config.network, config.roughness, len(scores.classes)
+    return scene.derived(key, lambda: _refine(scene, config, scores))
+
+
+def _refine(scene: Scene, config: ModelConfig, scores: Scores) -> Refinement:
+    corrector = corrector_for(scene, config)
+    if scene.sketch:
+        return refine_cut(scene.image, scene.sketch, scores, corrector)
+    if _kind(scene, config) == "learned" and are_scribbles(scores):
+        return refine_scribbles(scene.image, scores, corrector)
+    return refine(scene.image, scores, corrector, config.roughness)
+
+
+def _energy(refined: Refinement, given: Scores, config: ModelConfig) -> np.ndarray:
+    planes = np.maximum(refined.probabilities, np.float32(config.floor))
+    with np.errstate(divide="ignore"):  # With no floor, a zero forbids its label.
+        np.log(planes, out=planes)
+    planes *= np.float32(-1 / config.temperature)
+    if refined.forbidden is not None:
+        planes[refined.forbidden] = np.inf
+    energy = np.moveaxis(planes, 0, -1)
+    if given.kind == "energy" and not np.isfinite(given.values.max()):
+        energy[np.isinf(given_energy(given))] = np.inf
+    return energy

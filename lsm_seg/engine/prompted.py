@@ -1,0 +1,58 @@
+"""The evidence of a scene that holds prompts: a cut-out's, or a mask that is only a few strokes."""
+
+import numpy as np
+
+from lsm_seg.data.prompts import Prompts
+from lsm_seg.data.raster import Raster
+from lsm_seg.data.scores import Scores
+from lsm_seg.data.void import VOID
+from lsm_seg.refiner.corrections import Corrector
+from lsm_seg.refiner.intensity import to_rgb8
+from lsm_seg.refiner.prompted.pixels import corrected_only, imposed, on_pixels
+from lsm_seg.refiner.prompted.sketch import Sketch
+from lsm_seg.refiner.refine import Refinement, refine
+
+_MOST_MARKED = 0.4
+
+
+def picture_of(image: Raster) -> np.ndarray:
+    """uint8 RGB, with its contrast raised if it is faint throughout."""
+    pixels = image.pixels
+    if pixels.shape[-1] != 3 or pixels.dtype != np.uint8:
+        stripes = np.zeros(image.shape, np.uint8)
+        stripes[::4] = 1  # Bands are mixed by what lies near outlines, and here that is everything.
+        pixels = to_rgb8(pixels, stripes, image.valid, stretch=False)
+    low, high = np.quantile(pixels[::3, ::3], [0.001, 0.999])
+    if high - low >= 96 or high == low:
+        return pixels
+    return np.clip((pixels - np.float32(low + high) / 2) * min(96 / (high - low), 8) + 128, 0, 255).astype(
+        np.uint8
+    )
+
+
+def refine_cut(image: Raster, sketch: Sketch, scores: Scores, corrector: Corrector) -> Refinement:
+    """`scores` hold the mask that is being corrected, if there is one."""
+    prompts, labels = sketch.prompts, list(scores.classes.values)
+    if prompts.mask is None:
+        return imposed(on_pixels(sketch, labels, corrector), prompts, labels)
+    refined = refine(image, scores, corrector)
+    if len(prompts.labels):
+        refined = corrected_only(refined, on_pixels(sketch, labels, corrector), prompts, labels)
+    return imposed(refined, prompts, labels)
+
+
+def are_scribbles(scores: Scores) -> bool:
+    """Whether a mask leaves most pixels unmarked, and marks two classes or more."""
+    if scores.kind != "labels" or scores.grid != scores.shape or scores.class_stats:  # A tile cannot tell.
+        return False
+    marked = scores.values != VOID
+    return bool(0 < np.count_nonzero(marked) < _MOST_MARKED * marked.size and np.ptp(scores.values[marked]))
+
+
+def refine_scribbles(image: Raster, scores: Scores, corrector: Corrector) -> Refinement:
+    """Only a class that is called 0 or background is taken for the ground that objects lie on."""
+    first_is_ground = scores.classes.names[0].lower() in ("0", "background") and (scores.values == 0).any()
+    labels = [position + (not first_is_ground) for position in range(len(scores.classes))]
+    prompts = Prompts.of_scribbles(np.where(scores.values == VOID, VOID, scores.values + labels[0]))
+    sketch = Sketch.blank(picture_of(image))
+    return imposed(on_pixels(sketch.after(prompts), labels, corrector), prompts, labels)

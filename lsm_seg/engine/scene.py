@@ -1,0 +1,77 @@
+"""One image with its scores, and what is costly to derive from them."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from lsm_seg._base.cache import NO_CACHE, StageCache
+from lsm_seg.data.classes import Classes
+from lsm_seg.data.decoded import Shape, Window
+from lsm_seg.data.energies import given_energy
+from lsm_seg.data.raster import Raster
+from lsm_seg.data.scores import Scores
+from lsm_seg.engine.layers import find_layers
+from lsm_seg.models import ModelConfig
+from lsm_seg.refiner.prompted.sketch import Sketch
+
+Derived = TypeVar("Derived")
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """What any number of models can be run on. `prepare` makes one.
+
+    Attributes:
+        scores: as they were given: coarse ones are still coarse, and a mask is still a mask.
+        given_layers: the user's regions, which replace a model's own. -1 is in no region.
+        seconds: the time that each stage of `prepare` took.
+        sketch: for a cut-out, its prompts and what has been made of them.
+    """
+
+    image: Raster
+    scores: Scores
+    given_layers: Sequence[np.ndarray] | None = None
+    cache: StageCache = NO_CACHE
+    seconds: dict[str, float] = field(default_factory=dict)
+    sketch: Sketch | None = None
+    _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def shape(self) -> Shape:
+        return self.image.shape
+
+    @property
+    def classes(self) -> Classes:
+        return self.scores.classes
+
+    @property
+    def rules(self) -> list[str]:
+        """The names of the rules by which the scores and then the image were read."""
+        return [rule.title for rule in (*self.scores.rules, *self.image.rules)]
+
+    def derived(self, key: Hashable, compute: Callable[[], Derived]) -> Derived:
+        """`compute()`, once for each `key`. Runs share the value, so none may change it."""
+        if key not in self._derived:
+            self._derived[key] = compute()
+        return self._derived[key]
+
+    def energy(self, config: ModelConfig) -> np.ndarray:
+        """The scores taken at their word, as (*shape, L) energies at the recipe's floor and temperature."""
+        settings = config.floor, config.temperature
+        return self.derived(("energy", settings), lambda: given_energy(self.scores, *settings))
+
+    def layers(self, config: ModelConfig) -> Sequence[np.ndarray]:
+        """The given layers, or else the recipe's. Pixels without data are in no region."""
+        return [self.image.without_gaps(layer) for layer in self._whole_layers(config)]
+
+    def _whole_layers(self, config: ModelConfig) -> Sequence[np.ndarray]:
+        if self.given_layers is not None:
+            return self.given_layers
+        searches: Any = tuple(config.searches(self.shape, self.image.spacing, self.image.tile))
+        return self.derived(("layers", searches), lambda: find_layers(self.image, config, self.cache))
+
+    def window(self, window: Window) -> "Scene":
+        layers = self.given_layers and [np.ascontiguousarray(layer[window]) for layer in self.given_layers]
+        return Scene(self.image.window(window), self.scores.window(window), layers, self.cache)

@@ -1,0 +1,177 @@
+"""`segment`: the whole road in one call."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lsm_seg._base.errors import ConvergenceWarning, InputError, LossWarning
+from lsm_seg._base.forks import forks_wait
+from lsm_seg._base.messages import dimensions
+from lsm_seg._base.threads import use_threads
+from lsm_seg.core.solvers.result import Result, shortfall
+from lsm_seg.core.terms.protocol import Term
+from lsm_seg.data.classes import Code
+from lsm_seg.data.decoded import as_array
+from lsm_seg.data.interpret.instances import independence_warning
+from lsm_seg.data.interpret.score_layout import MisfitError
+from lsm_seg.data.interpret.scribbles import scribbles_hint
+from lsm_seg.data.score_options import SEPARATE_KINDS
+from lsm_seg.data.scores import ScoreOptions
+from lsm_seg.data.unsure import unsure_marked, with_unsure
+from lsm_seg.engine.changes import describe_losses, find_losses
+from lsm_seg.engine.instance_segmentation import refine_arrays
+from lsm_seg.engine.prepare import prepare
+from lsm_seg.engine.run import run
+from lsm_seg.formats.class_files import given_classes
+from lsm_seg.models import DEFAULT_MODEL
+from lsm_seg.models.loading import load_model
+
+_FOR_BATCHES = "use `segment_batch`; for a volume, give `spacing`"
+
+
+@forks_wait()
+def segment(
+    image: Any,
+    scores: Any,
+    kind: str = "auto",
+    model: str | Path | Mapping[str, Any] = DEFAULT_MODEL,
+    superpixels: Any = None,
+    solver: str = "auto",
+    tol: float = 1e-3,
+    max_iter: int = 1000,
+    *,
+    alpha: float | None = None,
+    beta: float | None = None,
+    gamma: float | None = None,
+    theta: float | None = None,
+    epsilon: float | None = None,
+    layout: str | None = None,
+    classes: Sequence[str] | str | Path | None = None,
+    confidence: Any = None,
+    unknown: Code | list[Code] | None = None,
+    spacing: Sequence[float] | None = None,
+    threads: int | None = None,
+    terms: Term | Iterable[Term] = (),
+    fit: str | None = None,
+    window: Sequence[float] | None = None,
+    background_threshold: float | None = None,
+    present: Iterable[int | str] | None = None,
+    min_confidence: float | None = None,
+) -> Result:
+    """Refine rough class scores into labels, marginals and a certificate. The disk cache is not used.
+
+    Args:
+        image: an array, tensor or Pillow image: (H, W), (H, W, C) or (C, H, W), or a volume.
+        scores: an array or tensor with the classes first or last, at the image's size or coarser; one
+            sigmoid channel; or a mask of labels.
+        kind: "probability", "logit", "energy" or "labels". "auto" tells by their sums, or raises.
+            "multilabel" refines each sigmoid on its own, and gives labels of 0 or 1 for each. "instances" is
+            `segment_instances`, with a map of ids for its labels.
+        model: a preset's name, a model file, or a dict of what such a file holds.
+        superpixels: (layers, H, W) whole numbers that replace the model's layers. A pixel that is masked
+            or NaN is in no region.
+        solver: "soft-move", "frank-wolfe" or "frank-wolfe-line-search"; "auto" is the fastest for the model.
+        tol: the gap to reach, in nats a pixel.
+        max_iter: the most iterations.
+        alpha, beta, gamma, theta, epsilon: override the model's values.
+        layout: the order of the scores' axes, such as "chw", where their sizes do not tell.
+        classes: names in the scores' order, a class file or "msrc". A label tree needs them.
+        confidence: the probability that a mask's label is right: a number, or an array with one a pixel.
+        unknown: a mask's value or (r, g, b) for unlabelled pixels, or a list of them.
+        spacing: the step along each axis. Three numbers also say that the image is a volume.
+        threads: how many cores to use; all by default.
+        terms: terms to add to the model's. Their variables are the pixels in row order, and their labels the
+            classes in the marginals' order.
+        fit: how the image was fitted to the scores' grid: "stretch", "pad" (right and below, as for SAM) or
+            "letterbox" (all round, as for YOLO).
+        window: the image's values for black and white, such as (-160, 240) for a CT scan.
+        background_threshold: takes the scores for class activation maps, and adds the class 0, background,
+            which wins wherever all are below this.
+        present: the classes that the image holds, by name or value. No other is given.
+        min_confidence: a pixel whose label is less probable gets the label 255. A mask's 255 then becomes 1.
+
+    Returns:
+        A Result. For a mask, its labels are the mask's own values, and its marginals are in their order.
+
+    Raises:
+        InputError: an array or setting cannot be used.
+
+    Warns:
+        ConvergenceWarning: the gap did not reach `tol`.
+        LossWarning: a class or a sizeable object has lost most of its area.
+        UserWarning: what could be a batch, for `segment_batch`, was taken for a volume.
+    """
+    overrides = {"alpha": alpha, "beta": beta, "gamma": gamma, "theta": theta, "epsilon": epsilon}
+    config = load_model(model).override(overrides)
+    unknown = [] if unknown is None else unknown if isinstance(unknown, list) else [unknown]
+    options = ScoreOptions(
+        kind,
+        layout,
+        given_classes(classes),
+        _confidence(confidence),
+        tuple(unknown),
+        fit,
+        background_threshold,
+        _listed(present),
+    )
+    terms = terms if isinstance(terms, Iterable) else [terms]
+    with use_threads(threads):
+        if kind in SEPARATE_KINDS:
+            if list(terms) or min_confidence is not None:
+                raise InputError(f'`terms` and `min_confidence` cannot be used with `kind="{kind}"`')
+            solving = {"solver": solver, "tol": tol, "max_iter": max_iter}
+            found = refine_arrays(
+                image, scores, options, config, solving, False, superpixels, spacing, window
+            )
+            return found.as_result(multilabel=kind == "multilabel")
+        batch = spacing is None and _could_be_batch(image, scores, layout)
+        try:
+            scene = prepare(image, scores, options, superpixels=superpixels, spacing=spacing, window=window)
+        except MisfitError as error:
+            if not batch:
+                raise
+            raise InputError(f"{batch} look like a batch: {_FOR_BATCHES}") from error
+        if batch and len(scene.shape) == 3:
+            warnings.warn(
+                f"{batch} are taken for a volume; if they are a batch, {_FOR_BATCHES}", stacklevel=3
+            )
+        if not unknown and (hint := scribbles_hint(scene.scores, "unknown=")):
+            warnings.warn(hint, stacklevel=3)
+        if warning := independence_warning(scene.scores):
+            warnings.warn(warning, stacklevel=3)
+        result = run(scene, config, terms, solver=solver, tol=tol, max_iter=max_iter)
+        if lost := describe_losses(find_losses(scene, result.labels), scene.scores, config):
+            warnings.warn(lost, LossWarning, stacklevel=3)
+    if result.converged is False:
+        warnings.warn(shortfall(result, tol), ConvergenceWarning, stacklevel=3)
+    written, labels = scene.classes, result.labels
+    if min_confidence is not None:
+        written, labels = with_unsure(written), unsure_marked(labels, result.marginals, min_confidence)
+    if written.values == tuple(range(len(written))):
+        return result
+    return replace(result, labels=np.array(written.values)[labels])
+
+
+def _could_be_batch(image: Any, scores: Any, layout: str | None) -> str:
+    """The shapes in words, if their first axis could count images; otherwise empty."""
+    own, stored = (tuple(getattr(each, "shape", ())) for each in (image, scores))
+    if "d" in (layout or "").lower() or len(stored) not in (3, 4) or stored[0] == 1:
+        return ""
+    paired = len(own) > 2 and own[0] == stored[0]
+    flat = len(own) < 3 or (len(own) == 3 and own[-1] <= 4)
+    could = paired and len(own) == 4 if len(stored) == 3 else paired or (flat and stored[1] > 1)
+    return f"scores of {dimensions(stored)}" if could else ""
+
+
+def _confidence(given: Any) -> float | np.ndarray | None:
+    values = None if given is None else as_array(given, "`confidence`")
+    return values if values is None or values.ndim else float(values)
+
+
+def _listed(present: Any) -> tuple[int | str, ...] | None:
+    entries = present.tolist() if hasattr(present, "tolist") else present
+    return None if present is None else (entries,) if isinstance(entries, int | str) else tuple(entries)

@@ -1,0 +1,154 @@
+"""All that the metrics need to know of one result, in a few kilobytes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lsm_seg._base.compiled import kernel
+from lsm_seg.evaluation.roc import SKETCH_SIZE, sketch_ranks
+from lsm_seg.evaluation.shapes import Shapes
+from lsm_seg.evaluation.trimap import trimap_rings
+
+CALIBRATION_BINS = 15
+KL_FLOOR = 1e-8
+
+
+@dataclass(frozen=True, eq=False)
+class MetricSums:
+    """Sums over the pixels of each trimap ring, and over the truth's shapes.
+
+    A method without marginals has no `log_loss`, `calibration` or `sketches`. The last three are None where
+    the input's labels were not given, as in every tally of release 0.1.0.
+
+    Attributes:
+        counts: (rings, 3, L): for each class its true pixels, its predicted pixels, and those that are both.
+        seconds: what inference took.
+        stopped_short: whether the solver stopped before its tolerance.
+        log_loss: (rings,) the sum of -log w[truth].
+        calibration: (rings, 3, bins): by top probability: pixels, top probabilities, right labels.
+        sketches: a row of order statistics for each entry of `group_sizes` that is not zero.
+        rims, objects: (2, L), as `Shapes` counts them.
+        input_counts: (3, L): the input's own `counts`, over all rings.
+    """
+
+    counts: np.ndarray
+    seconds: float = 0.0
+    stopped_short: bool = False
+    log_loss: np.ndarray | None = None
+    calibration: np.ndarray | None = None
+    sketches: np.ndarray | None = None
+    rims: np.ndarray | None = None
+    objects: np.ndarray | None = None
+    input_counts: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, np.ndarray]) -> "MetricSums":
+        fields: dict[str, Any] = {
+            name: value if value.ndim else value.item() for name, value in arrays.items()
+        }
+        return cls(**fields)
+
+    def arrays(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+    @property
+    def group_sizes(self) -> np.ndarray:
+        """(rings, 2, L): how many pixels are not of each class, and how many are."""
+        support = self.counts[:, 0]
+        return np.stack([support.sum(axis=1, keepdims=True) - support, support], axis=1)
+
+
+class MetricAccumulator:
+    """Tallies any number of results against one truth, in the trimaps of the rising `widths`.
+
+    `given` holds the input's labels, or VOID where it had none. Without it, shapes are not scored.
+    """
+
+    def __init__(
+        self, truth: np.ndarray, widths: Sequence[int], label_count: int, given: np.ndarray | None = None
+    ) -> None:
+        self._shape = (len(widths) + 1, label_count)
+        rings = trimap_rings(truth, widths).ravel().astype(np.int64)
+        scored = np.flatnonzero(rings >= 0)
+        groups = (rings * label_count + truth.ravel())[scored]
+        # Narrow integers sort in linear time.
+        groups = groups.astype(np.min_scalar_type(self._shape[0] * label_count))
+        self._pixels = scored[np.argsort(groups, kind="stable")]
+        self._truth = truth.ravel()[self._pixels].astype(np.int64)
+        self._rings = rings[self._pixels]
+        self._support = self._count(self._truth)
+        self._shapes = self._input_counts = None
+        if given is not None:
+            self._shapes = Shapes(truth, given, label_count)
+            # The first class wins a tie, as it does for the model `unary`.
+            self._input_counts = self._counts(np.maximum(given.ravel()[self._pixels], 0)).sum(axis=0)
+
+    def tally(self, labels: np.ndarray, marginals: np.ndarray | None, *, ranked: bool = True) -> MetricSums:
+        """Without `ranked` there are no sketches, hence no AUC, and the work is a third."""
+        predicted = labels.ravel()[self._pixels].astype(np.int64)
+        tally = MetricSums(self._counts(predicted), input_counts=self._input_counts)
+        if self._shapes:
+            tally = replace(tally, rims=self._shapes.rims(labels), objects=self._shapes.objects(labels))
+        if marginals is None:
+            return tally
+        ring_count, label_count = self._shape
+        log_loss, calibration = np.zeros(ring_count), np.zeros((ring_count, 3, CALIBRATION_BINS))
+        by_class = np.empty((label_count, len(self._pixels) if ranked else 0), np.float32)
+        flat = np.ascontiguousarray(marginals, np.float32).reshape(-1, label_count)
+        _sum_marginals(
+            flat, self._pixels, self._truth, predicted, self._rings, log_loss, calibration, by_class
+        )
+        sketches = self._sketch(by_class) if ranked else None
+        return replace(tally, log_loss=log_loss, calibration=calibration, sketches=sketches)
+
+    def _counts(self, predicted: np.ndarray) -> np.ndarray:
+        right = self._count(predicted, predicted == self._truth)
+        return np.stack([self._support, self._count(predicted), right], axis=1)
+
+    def _count(self, labels: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        ring_count, label_count = self._shape
+        counts = np.bincount(self._rings * label_count + labels, weights, ring_count * label_count)
+        return counts.astype(np.int64).reshape(self._shape)
+
+    def _sketch(self, by_class: np.ndarray) -> np.ndarray:
+        sketches = [np.empty((0, SKETCH_SIZE), np.float32)]
+        ring_ends = self._support.sum(axis=1).cumsum()
+        for scores, support in zip(np.split(by_class, ring_ends[:-1], axis=1), self._support, strict=True):
+            own_sketches = []
+            for label in np.flatnonzero(support):
+                own = scores[label, support[:label].sum() :][: support[label]]
+                own_sketches.append(np.sort(own)[sketch_ranks(support[[label]])])
+                own[:] = np.inf  # so that the sort below leaves the other classes' pixels in front
+            scores.sort(axis=1)
+            others = support.sum() - support
+            rows = np.flatnonzero(others)
+            sketches += [scores[rows[:, None], sketch_ranks(others[rows])], *own_sketches]
+        return np.concatenate(sketches)
+
+
+@kernel
+def _sum_marginals(
+    marginals: np.ndarray,
+    pixels: np.ndarray,
+    truth: np.ndarray,
+    predicted: np.ndarray,
+    rings: np.ndarray,
+    log_loss: np.ndarray,
+    calibration: np.ndarray,
+    by_class: np.ndarray,
+) -> None:
+    for k in range(len(pixels)):
+        pixel, ring = pixels[k], rings[k]
+        log_loss[ring] -= np.log(max(marginals[pixel, truth[k]], KL_FLOOR))
+        top = 0.0
+        for label in range(marginals.shape[1]):
+            top = max(top, marginals[pixel, label])
+        level = min(int(top * CALIBRATION_BINS), CALIBRATION_BINS - 1)
+        calibration[ring, 0, level] += 1
+        calibration[ring, 1, level] += top
+        calibration[ring, 2, level] += predicted[k] == truth[k]
+        if by_class.size:
+            for label in range(marginals.shape[1]):
+                by_class[label, k] = marginals[pixel, label]

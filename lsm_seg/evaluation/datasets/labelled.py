@@ -1,0 +1,146 @@
+"""Which images are scored, and against which truth."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lsm_seg._base.errors import InputError
+from lsm_seg.data.classes import Classes, Code
+from lsm_seg.data.known_classes import MSRC_CLASSES
+from lsm_seg.data.void import binary_classes
+from lsm_seg.engine.pairing import files_by_name, truth_by_name
+from lsm_seg.evaluation.datasets.msrc import IMAGES, TRUTHS, Msrc, find_msrc
+from lsm_seg.evaluation.datasets.msrc_split import SPLITS, split_names
+from lsm_seg.evaluation.datasets.truth import grey_maps, read_truth
+from lsm_seg.formats.load import refuse_misplaced
+from lsm_seg.formats.reading import reading
+from lsm_seg.formats.registry import look, stem
+
+
+@dataclass(frozen=True)
+class LabelledImage:
+    name: str
+    image: Path
+    truth: Path
+    msrc_truth: tuple[Msrc, str] | None = None  # The data and the kind, where the truth is MSRC's own.
+    ignore: tuple[Code, ...] = ()
+
+    @property
+    def is_volume(self) -> bool:
+        """What the truth says of its image, which may not name its axes."""
+        header = None if self.msrc_truth else look(self.truth, "a label map")
+        return (
+            header is not None
+            and len(header.shape) == 3
+            and header.axes != "YXS"
+            and not header.could_be_picture
+        )
+
+    def read_truth(self, classes: Classes) -> np.ndarray:
+        if self.msrc_truth is None:
+            refuse_misplaced(self.truth, look(self.truth, "a label map"), self.image)
+            return read_truth(self.truth, classes, self.ignore)
+        data, kind = self.msrc_truth
+        return data.truth(self.name, kind)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    samples: tuple[LabelledImage, ...]
+    split: str
+    truth: str
+    available: int  # How many the split offered, before any limit.
+    seed: int
+    is_msrc: bool
+
+    def classes_for(self, scored: Classes) -> Classes:
+        """The classes that the truth is read in, given those of the scores."""
+        numbered = Classes.numbered(len(scored))
+        unnamed = (scored.names, scored.values) == (numbered.names, numbered.values)
+        if (
+            self.is_msrc
+            and len(scored) == len(MSRC_CLASSES)
+            and (unnamed or scored.names == MSRC_CLASSES.names)
+        ):
+            return MSRC_CLASSES
+        if self.truth in TRUTHS:
+            raise InputError(f"the truth has MSRC's 21 classes, but the scores have {len(scored)} others")
+        scored = binary_classes(
+            scored, grey_maps(sample.truth for sample in self.samples), self.samples[0].ignore
+        )
+        # Colours that were only lent to 21 unnamed classes must not decide how a palette is read.
+        return numbered if unnamed and scored.colours == MSRC_CLASSES.colours else scored
+
+
+def select_images(
+    data: Path | None = None,
+    images: Path | None = None,
+    truth: str | None = None,
+    split: str | None = None,
+    ignore: Collection[Code] = (),
+    limit: int | None = None,
+    seed: int = 0,
+    usual_split: str = "test",
+    annotated: Callable[[Path, Path], dict[Path, Path] | None] | None = None,
+) -> Dataset:
+    """MSRC-21 in `data`, or the folder `images`. Truth that covers only some images selects those.
+
+    Where the truth may be annotations, `annotated` finds each image's file of them.
+    """
+    if images and (truth is None or truth in TRUTHS):
+        raise InputError("--images needs --truth DIR, a folder of label maps named like the images")
+    msrc = None if images else Msrc(find_msrc(data).root.absolute())
+    if msrc:
+        images, truth = msrc.root / IMAGES, truth or ("refined" if msrc.has_truth("refined") else "standard")
+    assert images and truth
+    split = split or (usual_split if msrc else "all")
+    image_files = files_by_name(images)
+    names = _names_in(split, image_files)
+    if msrc and truth in TRUTHS:
+        if not msrc.has_truth(truth):
+            raise InputError(f"{msrc.root} has no {truth} truth; add it with `lsm-seg data --from`")
+        if ignore:
+            raise InputError("--ignore is for a folder of truth; MSRC's own marks its void pixels")
+        truth_files = {name: msrc.truth_path(name, truth) for name in names}
+        if truth == "accurate":
+            truth_files = {name: path for name, path in truth_files.items() if path.exists()}
+    elif annotated and (files := annotated(Path(truth), images)):
+        truth_files = {stem(image): file for image, file in files.items() if image.parent == images.resolve()}
+    elif Path(truth).is_dir():
+        truth_files = truth_by_name(Path(truth), image_files)
+    else:
+        raise InputError(f"the truth {truth} is neither a folder nor one of {', '.join(TRUTHS)}")
+    if split in (*SPLITS, "all"):
+        names = [name for name in names if name in truth_files]
+    if not names:
+        raise InputError(f"no image of the split {split} has truth in {truth}")
+    chosen = sorted(np.random.default_rng(seed).permutation(len(names))[:limit])
+    samples = tuple(
+        LabelledImage(
+            name,
+            image_files.get(name, images.absolute() / name),
+            truth_files.get(name, Path(truth).absolute() / name),
+            (msrc, truth) if msrc and truth in TRUTHS else None,
+            tuple(ignore),
+        )
+        for name in (names[index] for index in chosen)
+    )
+    return Dataset(samples, split, truth, len(names), seed, msrc is not None)
+
+
+def _names_in(split: str, known: Collection[str]) -> list[str]:
+    """Sorted, so that the order of a file decides neither a sample nor the folds."""
+    if split in (*SPLITS, "all"):
+        return sorted(known if split == "all" else split_names(split))
+    if not Path(split).exists():
+        raise InputError(f"the split {split} is neither a file nor one of {', '.join(SPLITS)}, all")
+    with reading(split, "a split file"):
+        lines = [
+            line.strip(' \t\xa0,;"') for line in Path(split).read_text(encoding="utf-8-sig").splitlines()
+        ]
+        listed = [Path(line.replace("\\", "/")) for line in lines if line and not line.startswith("#")]
+        if not listed:
+            raise InputError("names no image")
+    return sorted({path.name if path.name in known else stem(path) for path in listed})

@@ -1,0 +1,118 @@
+"""Putting MSRC-21's files in place, and checking them."""
+
+import tarfile
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path, PurePath
+from typing import Any
+
+from tqdm import tqdm
+
+from lsm_seg._base.atomic import atomic_write
+from lsm_seg._base.cache import content_key
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.messages import dimensions
+from lsm_seg.evaluation.datasets.download import download, is_address
+from lsm_seg.evaluation.datasets.msrc import TRUTHS, Msrc
+from lsm_seg.evaluation.datasets.msrc_split import split_names
+from lsm_seg.formats.load import read_image
+from lsm_seg.formats.reading import reading
+
+MICROSOFT_ADDRESS = (
+    "http://download.microsoft.com/download/3/3/9/339D8A24-47D7-412F-A1E8-1A415BC48A15/"
+    "msrc_objcategimagedatabase_v2.zip"
+)
+REFINED_PAGE = "http://www.cs.cmu.edu/~tmalisie/projects/bmvc07/"
+_LICENCE = "MSR Cambridge EULA for Digital Images_download.rtf"
+
+
+def add_source(data: Msrc, source: str) -> Counter[str]:
+    """Copy in the MSRC files of an address, a zip, a tar or a folder. Returns how many of each part."""
+    if not is_address(source):
+        return _add_files(data, Path(source).expanduser(), source)
+    archive = data.root / f".download-{content_key(source)}"
+    download(source, archive)
+    try:
+        return _add_files(data, archive, source)
+    finally:
+        archive.unlink()
+
+
+def _add_files(data: Msrc, source: Path, shown_as: str) -> Counter[str]:
+    # Only known files are taken, to places that we name, so an archive decides nothing about paths.
+    places = {
+        _identity(path): (part, path) for part, paths in _expected(data).items() for path in paths.values()
+    }
+    added: Counter[str] = Counter()
+    with reading(shown_as, "a zip or tar archive"):
+        for name, open_member in _members(source):
+            if _identity(name) in places or name.name == _LICENCE:
+                part, path = places.get(_identity(name), ("licence", data.root / _LICENCE))
+                with open_member() as member:
+                    content = member.read()
+                with atomic_write(path) as file:
+                    file.write(content)
+                added[part] += 1
+        del added["licence"]
+        if not added:
+            raise InputError("holds no MSRC-21 files, such as Images/1_1_s.bmp or 1_1_s_GT.mat")
+    return added
+
+
+def _expected(data: Msrc) -> dict[str, dict[str, Path]]:
+    names = split_names()
+    truths = {kind: {name: data.truth_path(name, kind) for name in names} for kind in TRUTHS}
+    return {"images": {name: data.image_path(name) for name in names}, **truths}
+
+
+def _identity(path: PurePath) -> str:
+    """A bitmap's folder says what it is, since other annotations reuse the file names."""
+    return (path.name if path.suffix == ".mat" else f"{path.parent.name}/{path.name}").lower()
+
+
+def _members(source: Path) -> Iterator[tuple[PurePath, Callable[[], Any]]]:
+    if source.is_dir():
+        for path in sorted(source.absolute().rglob("*")):
+            yield path, partial(path.open, "rb")
+    elif tarfile.is_tarfile(source):
+        with tarfile.open(source) as tar:
+            yield from (
+                (PurePath(entry.name), partial(tar.extractfile, entry)) for entry in tar if entry.isfile()
+            )
+    else:
+        with zipfile.ZipFile(source) as archive:
+            yield from (
+                (PurePath(name.replace("\\", "/")), partial(archive.open, name))
+                for name in archive.namelist()
+            )
+
+
+@dataclass
+class Inventory:
+    """The sound files of each part ("images" or a kind of truth) by name, and a line for each bad one."""
+
+    found: dict[str, list[str]]
+    damaged: list[str] = field(default_factory=list)
+
+
+def check(data: Msrc) -> Inventory:
+    """Read every file that is there."""
+    expected = _expected(data)
+    inventory = Inventory({part: [] for part in expected})
+    for name in tqdm(split_names(), desc="checking", unit="", leave=False, disable=None):
+        shape = None
+        for part, paths in expected.items():
+            try:
+                if not paths[name].exists():
+                    continue
+                if part == "images":
+                    shape = read_image(paths[name]).shape[:2]
+                elif (size := data.truth(name, part).shape) != (shape or size):
+                    raise InputError(f"{paths[name]}: is {dimensions(size)}, unlike its image")
+                inventory.found[part].append(name)
+            except InputError as error:
+                inventory.damaged.append(str(error))
+    return inventory

@@ -1,1 +1,0 @@
-"""Choosing a model's parameters from labelled images."""

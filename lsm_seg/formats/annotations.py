@@ -1,0 +1,68 @@
+"""What the annotation formats share: one image's annotations, as masks and back."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.messages import dimensions
+from lsm_seg.data.cropped_masks import Box, CroppedMask
+from lsm_seg.data.decoded import Shape
+from lsm_seg.formats.reading import reading
+
+
+class Title(NamedTuple):
+    name: str  # Where to find it in its file, such as "line 3".
+    category: str
+
+
+class ImageAnnotations(Protocol):
+    """One image's annotations, each known by its position in `titles`."""
+
+    @property
+    def titles(self) -> list[Title]: ...
+
+    def check_size(self, shape: Shape) -> None:
+        """Raise if they were drawn on an image of another size."""
+
+    def rough(self, index: int, shape: Shape) -> CroppedMask | Box | None:
+        """None for one that is to be left alone, such as a crowd. Raises InputError for a bad one."""
+
+    def revised(self, masks: Mapping[int, CroppedMask], shape: Shape) -> Any:
+        """The annotations as their format holds them, with these masks in place of the rough ones."""
+
+
+def read_json(path: Path) -> Any:
+    with reading(path, "JSON"):
+        return json.loads(path.read_bytes())
+
+
+def check_stated_size(height: Any, width: Any, shape: Shape) -> None:
+    """Tools that do not know the size leave it out or write 0."""
+    try:
+        stated = int(height), int(width)
+    except (TypeError, ValueError, OverflowError):
+        return
+    if min(stated) > 0 and stated != shape:
+        hint = "; they may ignore its EXIF rotation" * (stated[::-1] == shape)
+        raise InputError(
+            f"the annotations are for {dimensions(stated)} pixels but the image is {dimensions(shape)}{hint}"
+        )
+
+
+def marks_on(sheet: ImageAnnotations, shape: Shape) -> tuple[dict[int, CroppedMask | Box], dict[int, str]]:
+    """The annotations that can be refined, and the faults of the bad ones, by position."""
+    sheet.check_size(shape)
+    marks: dict[int, CroppedMask | Box] = {}
+    faults = {}
+    for index in range(len(sheet.titles)):
+        try:
+            rough = sheet.rough(index, shape)
+            if isinstance(rough, CroppedMask) and not rough.area:
+                raise InputError("it covers no pixel of the image")
+        except InputError as error:
+            faults[index] = str(error)
+        else:
+            marks |= {} if rough is None else {index: rough}
+    return marks, faults

@@ -1,0 +1,182 @@
+"""COCO's JSON: a data set with `images` and `annotations`, or a list of results."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.messages import dimensions
+from lsm_seg.data.cropped_masks import Box, CroppedMask
+from lsm_seg.data.decoded import Shape
+from lsm_seg.data.windows import extent
+from lsm_seg.formats.annotations import Title, check_stated_size
+from lsm_seg.formats.polygons import checked_points, decoded_rle, fill_centres, outlines
+
+_REVISED_KEYS = ("segmentation", "area", "bbox")
+
+
+def is_coco(content: Any) -> bool:
+    return isinstance(content, list) or (
+        isinstance(content, dict) and isinstance(content.get("annotations"), list)
+    )
+
+
+class CocoFile:
+    """A whole file, revised in place. Images are known by their ids as text, since files mix 7 and "7".
+
+    Attributes:
+        file_names: each image's, by id. A list of results has none.
+        faults: what is wrong with the annotations that belong to no image.
+    """
+
+    def __init__(self, content: Any, path: Path) -> None:
+        self._content, self._are_results = content, isinstance(content, list)
+        self._annotations = content if self._are_results else content["annotations"]
+        self._images = {str(image.get("id")): image for image in self._listed("images", path)}
+        self._categories = {
+            str(each.get("id")): each.get("name") for each in self._listed("categories", path)
+        }
+        if len(self._images) < len(self._listed("images", path)):
+            raise InputError(f"{path}: two images have one id, so their annotations cannot be told apart")
+        self.file_names = {key: str(image.get("file_name", key)) for key, image in self._images.items()}
+        self.positions: dict[str, list[int]] = {}
+        self.faults: dict[Title, str] = {}
+        for position, entry in enumerate(self._annotations):
+            key = str(entry["image_id"]) if isinstance(entry, dict) and "image_id" in entry else None
+            if key is None or (self._images and key not in self._images):
+                fault = "it has no image_id" if key is None else f"no image has the id {key}"
+                self.faults[self._title(position)] = fault
+            else:
+                self.positions.setdefault(key, []).append(position)
+
+    def sheet(self, key: str, rle: bool = False) -> "CocoAnnotations":
+        positions, image = self.positions.get(key, []), self._images.get(key, {})
+        return CocoAnnotations(
+            [self._annotations[position] for position in positions],
+            [self._title(position) for position in positions],
+            (image.get("height"), image.get("width")),
+            rle,
+            self._are_results,
+        )
+
+    def revise(self, key: str, changes: list[dict[str, Any]]) -> None:
+        """Take in what the image's sheet gave as `revised`."""
+        for position, change in zip(self.positions.get(key, []), changes, strict=True):
+            self._annotations[position] = self._annotations[position] | change
+
+    def as_bytes(self) -> bytes:
+        # ASCII, because pycocotools opens it in the locale's encoding.
+        return json.dumps(self._content).encode() + b"\n"
+
+    def _listed(self, name: str, path: Path) -> list[dict[str, Any]]:
+        entries = [] if self._are_results else self._content.get(name) or []
+        if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+            raise InputError(f"{path}: `{name}` must be a list of objects")
+        return entries
+
+    def _title(self, position: int) -> Title:
+        entry = self._annotations[position] if isinstance(self._annotations[position], dict) else {}
+        category = str(entry.get("category_id", ""))
+        name = f"annotation {entry['id']}" if "id" in entry else f"entry {position + 1}"
+        return Title(name, str(self._categories.get(category) or category))
+
+
+@dataclass(frozen=True)
+class CocoAnnotations:
+    entries: list[dict[str, Any]]
+    titles: list[Title]
+    stated_size: tuple[Any, Any]
+    rle: bool
+    are_results: bool
+
+    def check_size(self, shape: Shape) -> None:
+        check_stated_size(*self.stated_size, shape)
+
+    def rough(self, index: int, shape: Shape) -> CroppedMask | Box | None:
+        entry = self.entries[index]
+        if entry.get("iscrowd") not in (None, 0, "0"):
+            return None
+        segmentation = entry.get("segmentation")
+        if isinstance(segmentation, dict) and segmentation:
+            return _read_rle(segmentation, shape)
+        if segmentation and segmentation != [[]]:
+            return _read_polygons(segmentation, shape)
+        box = entry.get("bbox")
+        if not isinstance(box, list) or len(box) != 4:
+            raise InputError("it has neither a segmentation nor a bbox of four numbers")
+        corner, size = checked_points(box, shape, least=2)
+        return Box.around(np.array([corner, corner + np.maximum(size, 0)]), shape)
+
+    def revised(self, masks: Mapping[int, CroppedMask], shape: Shape) -> list[dict[str, Any]]:
+        """The keys that change, for each entry."""
+        return [
+            self._changes(entry.get("segmentation"), masks[index], shape) if index in masks else {}
+            for index, entry in enumerate(self.entries)
+        ]
+
+    def _changes(self, given: Any, mask: CroppedMask, shape: Shape) -> dict[str, Any]:
+        segmentation: Any
+        was_rle, was_box = isinstance(given, dict) and bool(given), not given or given == [[]]
+        if self.rle or was_rle or (was_box and self.are_results):
+            plain = was_rle and not self.rle and isinstance(given["counts"], list)
+            segmentation = (given if was_rle else {}) | _encode(mask, shape, plain)
+        elif not was_box and isinstance(given[0], list) and _read_polygons(given, shape).iou(mask) == 1:
+            segmentation = [part for part in given if len(part) >= 6] or given
+        else:
+            polygons = outlines(mask, shape)
+            segmentation = [points.ravel().tolist() for points in polygons]
+            mask = fill_centres(polygons, shape)
+        rows, columns = window = mask.trimmed().window
+        box = [columns.start, rows.start, *extent(window)[::-1]]
+        return dict(zip(_REVISED_KEYS, (segmentation, mask.area, box), strict=True))
+
+
+def _read_polygons(segmentation: Any, shape: Shape) -> CroppedMask:
+    if not isinstance(segmentation, list):
+        raise InputError("its segmentation is neither polygons nor RLE")
+    parts = segmentation if all(isinstance(part, list) for part in segmentation) else [segmentation]
+    # Tracing tools leave stray parts of a point or two beside the real ones.
+    real = [part for part in parts if len(part) not in (0, 2, 4)] or parts
+    return fill_centres([checked_points(part, shape) for part in real], shape)
+
+
+def _read_rle(rle: dict[str, Any], shape: Shape) -> CroppedMask:
+    from pycocotools import mask as coding
+
+    if rle.get("size") != list(shape):
+        raise InputError(f"its RLE has the size {rle.get('size')}, but the image is {dimensions(shape)}")
+    counts = rle.get("counts")
+    # pycocotools trusts the counts: short ones leave it reading memory that it never set.
+    runs = _unpacked(counts) if isinstance(counts, str) else counts
+    if (
+        not isinstance(runs, list)
+        or not all(isinstance(run, int | float) and run >= 0 and run % 1 == 0 for run in runs)
+        or sum(runs) != shape[0] * shape[1]
+    ):
+        raise InputError("its RLE's counts do not add up to the image's pixels")
+    return CroppedMask.of(decoded_rle(coding.frPyObjects({"size": shape, "counts": runs}, *shape)))
+
+
+def _unpacked(text: str) -> list[int]:
+    """Each character holds five bits of a signed number; from the fourth on, runs are differences."""
+    runs: list[int] = []
+    number = shift = 0
+    for code in (ord(character) - ord("0") for character in text):
+        number, shift = number | (code & 31) << shift, shift + 5
+        if not code & 32:
+            runs.append(number - (bool(code & 16) << shift) + (runs[-2] if len(runs) > 2 else 0))
+            number = shift = 0
+    return runs
+
+
+def _encode(mask: CroppedMask, shape: Shape, plain: bool) -> dict[str, Any]:
+    from pycocotools import mask as coding
+
+    pixels = np.zeros(shape, np.uint8, order="F")
+    pixels[mask.window] = mask.values
+    text = coding.encode(pixels)["counts"].decode()
+    return {"size": list(shape), "counts": _unpacked(text) if plain else text}

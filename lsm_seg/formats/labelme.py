@@ -1,0 +1,145 @@
+"""labelme's JSON: the shapes of one image. Those with one label and one group id are one object."""
+
+import base64
+import io
+import json
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from lsm_seg._base.errors import InputError
+from lsm_seg.data.cropped_masks import Box, CroppedMask, around, whole
+from lsm_seg.data.decoded import Shape
+from lsm_seg.data.windows import extent
+from lsm_seg.formats.annotations import Title, check_stated_size
+from lsm_seg.formats.polygons import Polygon, checked_points, joined, outlines, window_of
+
+_AREAS = ("polygon", "circle", "mask")
+
+
+def is_labelme(content: Any) -> bool:
+    return isinstance(content, dict) and isinstance(content.get("shapes"), list)
+
+
+class LabelmeAnnotations:
+    def __init__(self, content: dict[str, Any]) -> None:
+        self._content = content
+        self._shapes = [shape if isinstance(shape, dict) else {} for shape in content["shapes"]]
+        groups: dict[object, list[int]] = {}
+        for position, shape in enumerate(self._shapes):
+            if _type(shape) in (*_AREAS, "rectangle"):
+                group = shape.get("group_id")
+                key = position if group is None else (str(shape.get("label")), str(group))
+                groups.setdefault(key, []).append(position)
+        self._objects: list[list[int]] = []
+        for members in groups.values():
+            # Beside an outline, a rectangle is the object's box, and stays one.
+            areas = [position for position in members if _type(self._shapes[position]) in _AREAS]
+            self._objects += [areas] if areas else [[position] for position in members]
+
+    @property
+    def titles(self) -> list[Title]:
+        return [
+            Title(
+                f"shape {'+'.join(str(position + 1) for position in members)}",
+                str(self._shapes[members[0]].get("label", "")),
+            )
+            for members in self._objects
+        ]
+
+    def check_size(self, shape: Shape) -> None:
+        check_stated_size(self._content.get("imageHeight"), self._content.get("imageWidth"), shape)
+
+    def rough(self, index: int, shape: Shape) -> CroppedMask | Box:
+        members = [self._shapes[position] for position in self._objects[index]]
+        if _type(members[0]) == "rectangle":
+            return Box.around(checked_points(members[0].get("points"), shape, least=2), shape)
+        parts = [_drawn(member, shape) for member in members]
+        window = around(*(part.window for part in parts))
+        return CroppedMask(window, np.any([part.within(window) for part in parts], axis=0))
+
+    def revised(self, masks: Mapping[int, CroppedMask], shape: Shape) -> dict[str, Any]:
+        shapes = list(self._content["shapes"])
+        for index, mask in masks.items():
+            members = self._objects[index]
+            if _type(shapes[members[0]]) == "rectangle":
+                shapes[members[0]] = _redrawn(shapes[members[0]], mask, shape)
+                continue
+            parts = [_drawn(shapes[position], shape) for position in members]
+            for position, part, share in zip(members, parts, _shared_out(mask, parts), strict=True):
+                if share.area and share.iou(part) < 1:
+                    shapes[position] = _redrawn(shapes[position], share, shape)
+        return self._content | {"shapes": shapes}
+
+
+def labelme_bytes(content: dict[str, Any], image: Path, folder: Path) -> bytes:
+    """A file that labelme can open in `folder`: unless it holds the image, it looks for it from there."""
+    if not content.get("imageData"):
+        content = content | {"imagePath": str(image)}
+        with suppress(ValueError):  # On another drive.
+            content["imagePath"] = Path(os.path.relpath(image, folder)).as_posix()
+    return json.dumps(content, indent=2, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
+
+
+def _type(shape: dict[str, Any]) -> Any:
+    return shape.get("shape_type") or "polygon"
+
+
+def _fill(polygons: Sequence[Polygon], shape: Shape) -> CroppedMask:
+    """As labelme fills them: with their outlines."""
+    window, corner = window_of(polygons, shape)
+    canvas = Image.new("1", list(extent(window)[::-1]))
+    for points in polygons:
+        ImageDraw.Draw(canvas).polygon((points - corner).ravel().tolist(), outline=1, fill=1)
+    return CroppedMask(window, np.asarray(canvas.convert("L")) > 0).trimmed()
+
+
+def _drawn(entry: dict[str, Any], shape: Shape) -> CroppedMask:
+    points = checked_points(entry.get("points"), shape, least=3 if _type(entry) == "polygon" else 2)
+    if _type(entry) == "polygon":
+        return _fill([points], shape)
+    if _type(entry) == "circle":
+        square = points[0] + np.linalg.norm(points[1] - points[0]) * np.array([[-1], [1]])
+        window, corner = window_of([square], shape)
+        canvas = Image.new("L", list(extent(window)[::-1]))
+        ImageDraw.Draw(canvas).ellipse((square - corner).ravel().tolist(), outline=1, fill=1)
+        return CroppedMask(window, np.asarray(canvas) > 0).trimmed()
+    try:
+        values = np.asarray(
+            Image.open(io.BytesIO(base64.b64decode(entry["mask"])), formats=["PNG"]).convert("L")
+        )
+    except Exception:  # Decoders raise a dozen unrelated types.
+        raise InputError("its mask is not a PNG in base64") from None
+    left, top = points.min(axis=0).astype(int).tolist()
+    placed = CroppedMask((slice(top, top + len(values)), slice(left, left + values.shape[1])), values > 0)
+    return CroppedMask.of(placed.within(whole(shape)))
+
+
+def _redrawn(entry: dict[str, Any], mask: CroppedMask, shape: Shape) -> dict[str, Any]:
+    if _type(entry) != "mask":
+        polygon = joined(outlines(mask, shape, _fill))
+        return entry | {"points": polygon.tolist(), "shape_type": "polygon"}
+    mask, content = mask.trimmed(), io.BytesIO()
+    rows, columns = mask.window
+    Image.fromarray(mask.values.astype(np.uint8)).save(content, "PNG")
+    corners = [[float(columns.start), float(rows.start)], [columns.stop - 1.0, rows.stop - 1.0]]
+    return entry | {"points": corners, "mask": base64.b64encode(content.getvalue()).decode()}
+
+
+def _shared_out(mask: CroppedMask, parts: Sequence[CroppedMask]) -> list[CroppedMask]:
+    """Each pixel of an object's mask goes to the nearest of its shapes."""
+    if len(parts) == 1:
+        return [mask]
+    import cv2
+
+    window = around(mask.window, *(part.window for part in parts))
+    distances = np.array(
+        [cv2.distanceTransform((~part.within(window)).view(np.uint8), cv2.DIST_L2, 5) for part in parts]
+    )
+    nearest = (distances == distances.min(axis=0)) & mask.within(window)
+    return [CroppedMask(window, share).trimmed() for share in nearest]

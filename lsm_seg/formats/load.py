@@ -1,0 +1,56 @@
+"""A file decoded and then interpreted, with its name before any error."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from lsm_seg._base.errors import InputError
+from lsm_seg.data.classes import Classes, Code
+from lsm_seg.data.decoded import Header, Shape
+from lsm_seg.data.georeference import refuse_other_grid
+from lsm_seg.data.interpret.image_rules import interpret_image
+from lsm_seg.data.interpret.label_maps import Codes, LabelMap, decode_labels, label_codes
+from lsm_seg.data.interpret.layers import clean_layers
+from lsm_seg.data.raster import Raster
+from lsm_seg.formats.reading import about
+from lsm_seg.formats.registry import ARRAY_SUFFIXES, decode, look, suffix
+
+
+def read_raster(
+    path: Path,
+    volume: bool | None = None,
+    spacing: Sequence[float] | None = None,
+    window: Sequence[float] | None = None,
+) -> Raster:
+    with about(path):
+        return interpret_image(decode(path, "an image"), volume, spacing, window)
+
+
+def read_image(path: Path | str, volume: bool | None = None) -> np.ndarray:
+    """The clean pixels alone."""
+    return read_raster(Path(path), volume).pixels
+
+
+def refuse_misplaced(path: Path, header: Header, image: Path) -> None:
+    """Raise if the scores or labels at `path` say that they lie elsewhere than the image does."""
+    if header.place:
+        place = look(image, "an image").place
+        with about(path):
+            refuse_other_grid(header.place, place, is_mask=header.shape == header.place.shape)
+
+
+def read_codes(path: Path) -> Codes:
+    return label_codes(decode(path, "a label map"))
+
+
+def read_label_map(path: Path | str, classes: Classes | None = None, void: Collection[Code] = ()) -> LabelMap:
+    with about(path):
+        return decode_labels(read_codes(Path(path)), classes, void)
+
+
+def read_layers(path: Path, shape: Shape) -> list[np.ndarray]:
+    with about(path):
+        if suffix(path) not in ARRAY_SUFFIXES:
+            raise InputError(f"an array must be saved as one of {' '.join(ARRAY_SUFFIXES)}")
+        return clean_layers(decode(path, "superpixels").array, shape)

@@ -1,0 +1,103 @@
+"""Pictures, through Pillow, upright as a viewer shows them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, PngImagePlugin
+
+from lsm_seg.data.classes import Classes
+from lsm_seg.data.decoded import Decoded, Header, as_array
+from lsm_seg.data.interpret.label_maps import label_values
+from lsm_seg.formats.orientation import upright, upright_header
+
+JPEG_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".mpo")
+SUFFIXES = (".png", *JPEG_SUFFIXES, ".bmp", ".webp", ".gif", ".ppm", ".pgm")
+# Pillow hands some other formats to outside programs.
+_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "WEBP")
+Image.preinit()  # Asked for a format that it has not loaded, Pillow loads all forty.
+
+
+def look(path: Path, key: str | None = None) -> Header:
+    with Image.open(path, formats=_FORMATS) as picture:
+        return upright_header(_header(picture), _orientation(picture, path))
+
+
+def read(path: Path, key: str | None = None) -> Decoded:
+    with Image.open(path, formats=_FORMATS) as picture:
+        orientation, white = _orientation(picture, path), _deep_colour_white(picture)
+        decoded = _deep_colour(path, picture, white) if white else decode_picture(picture)
+    return replace(
+        decoded,
+        array=upright(decoded.array, orientation),
+        alpha=None if decoded.alpha is None else upright(decoded.alpha, orientation),
+        header=upright_header(decoded.header, orientation),
+    )
+
+
+def decode_picture(picture: Image.Image) -> Decoded:
+    """Grey levels, a palette's indices or RGB, with any alpha."""
+    header = _header(picture)
+    if header.axes == "YXS" and (picture.mode != "RGB" or picture.has_transparency_data):
+        both = np.asarray(picture.convert("RGBA"))
+        return Decoded(both[..., :3], header, alpha=both[..., 3] if picture.has_transparency_data else None)
+    array = as_array(picture.convert("L") if picture.mode == "1" else picture, "a picture")
+    if picture.mode == "P":
+        palette = np.resize(np.array([*(picture.getpalette() or []), *[0] * 768], np.uint8), (256, 3))
+        alpha = np.asarray(picture.convert("RGBA"))[..., 3] if picture.has_transparency_data else None
+        return Decoded(array, header, palette, alpha)
+    clear = picture.info.get("transparency")
+    return Decoded(array, header, alpha=None if clear is None else (array != clear) * np.uint8(255))
+
+
+def label_picture(labels: np.ndarray, classes: Classes) -> Image.Image:
+    """A palette picture whose indices are the classes' values, or 16-bit grey where they exceed 255."""
+    values = label_values(labels, classes)
+    picture = Image.fromarray(values)
+    if values.dtype == np.uint8:
+        palette = np.zeros((256, 3), np.uint8)
+        palette[list(classes.values)] = classes.colours
+        picture.putpalette(palette.tobytes())
+    return picture
+
+
+def _header(picture: Image.Image) -> Header:
+    grey = len(picture.getbands()) == 1
+    shape = picture.size[::-1] if grey else (*picture.size[::-1], 3)
+    return Header(shape, "YX" if grey else "YXS", picture=True, lossy=picture.format in ("JPEG", "MPO"))
+
+
+def _orientation(picture: Image.Image, path: Path) -> int:
+    """A PNG's own getexif decodes every pixel to reach the tags behind them, so we step over the pixels."""
+    if picture.format == "PNG":
+        with path.open("rb") as file:
+            file.seek(8)
+            chunks = PngImagePlugin.PngStream(file)
+            while file.peek(1) and (chunk := chunks.read())[0] != b"IEND":
+                if chunk[0] in (b"eXIf", b"tEXt", b"zTXt", b"iTXt"):
+                    chunks.call(*chunk)
+                file.seek(chunk[1] + chunk[2] + 4)
+            picture.info.update(chunks.im_info)
+    return Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1)
+
+
+def _deep_colour_white(picture: Image.Image) -> int | None:
+    """The largest value of a picture of several channels, if it has more than their eight bits in Pillow."""
+    if len(picture.getbands()) == 1 or picture.format not in ("PNG", "PPM"):
+        return None
+    stored = picture.tile[0][3]  # type: ignore[attr-defined]
+    if picture.format == "PNG":
+        return 65535 if ";16" in str(stored) else None
+    return stored[-1] if isinstance(stored, tuple) and len(stored) == 2 and stored[-1] > 255 else None
+
+
+def _deep_colour(path: Path, picture: Image.Image, white: int) -> Decoded:
+    """Pillow drops the low byte, which holds most of a 12-bit camera's picture."""
+    import cv2
+
+    array = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+    if array is None:
+        raise OSError("it is damaged")
+    if white != 65535:
+        array = np.rint(array * (65535 / white)).astype(np.uint16)
+    return Decoded(array[..., 2::-1], _header(picture), alpha=array[..., 3] if array.shape[2] == 4 else None)

@@ -1,0 +1,67 @@
+"""One call for every format.
+
+A format is a module with `SUFFIXES`, `look(path, key) -> Header` and `read(path, key) -> Decoded`. One that
+can read a part of a file also has `read_window(path, window)`, and `block(path)` for `least_block`. `key`
+chooses among the arrays of a file.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+
+from lsm_seg.data.decoded import Decoded, Header, Shape, Window
+from lsm_seg.formats import matlab, nifti, npy, npz, pictures, textonboost, tiff
+from lsm_seg.formats.reading import reading
+
+_FORMATS = {
+    suffix: module
+    for module in (npy, npz, matlab, tiff, nifti, textonboost, pictures)
+    for suffix in module.SUFFIXES
+}
+SCORE_SUFFIXES = tuple(_FORMATS)
+ARRAY_SUFFIXES = (*npy.SUFFIXES, *npz.SUFFIXES, *matlab.SUFFIXES, *tiff.SUFFIXES, *nifti.SUFFIXES)
+IMAGE_SUFFIXES = (*pictures.SUFFIXES, *tiff.SUFFIXES, *npy.SUFFIXES, *nifti.SUFFIXES)
+
+
+def suffix(path: Path) -> str:
+    """In lower case. Unlike `Path.suffix`, it is all of ".nii.gz"."""
+    return path.name[len(stem(path)) :].lower()
+
+
+def stem(path: Path) -> str:
+    return Path(path.stem).stem if path.name.lower().endswith(".nii.gz") else path.stem
+
+
+def look(path: Path, what: str, key: str | None = None) -> Header:
+    """What a file declares, without decoding it. `what` is like "an image", for errors."""
+    with reading(path, what):
+        return _format(path).look(path, key)
+
+
+def least_block(path: Path, what: str) -> Shape | None:
+    """The sides of the least part that can be decoded alone; None if only the whole file can."""
+    with reading(path, what):
+        module = _format(path)
+        return module.block(path) if hasattr(module, "block") else None
+
+
+def decode(path: Path, what: str, key: str | None = None, window: Window | None = None) -> Decoded:
+    """The array in a file, or a `window` of its first axes. The header is always the whole array's."""
+    with reading(path, what):
+        module = _format(path)
+        if window and least_block(path, what):
+            return module.read_window(path, window)
+        whole = module.read(path, key)
+    if not window:
+        return whole
+    return replace(
+        whole, array=whole.array[window], alpha=None if whole.alpha is None else whole.alpha[window[:2]]
+    )
+
+
+def _format(path: Path) -> ModuleType:
+    module = _FORMATS.get(suffix(path), pictures)
+    if module is not pictures:
+        return module
+    with path.open("rb") as file:  # Pillow tells its formats by their content too.
+        return tiff if file.read(4) in tiff.SIGNATURES else pictures

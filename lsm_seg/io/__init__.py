@@ -1,1 +1,0 @@
-"""Decoding and writing: one file for each format, behind `formats.decode`."""

@@ -1,1 +1,0 @@
-"""The one road: `prepare` gives a Scene, and `run` gives its Result."""

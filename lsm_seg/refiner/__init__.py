@@ -1,0 +1,35 @@
+"""From what was given to the energies that a model starts from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Potentials:
+    """What every kind of evidence comes to.
+
+    Attributes:
+        energy: (*shape, L), lower is better.
+        affinities: how far neighbours belong together. For each axis, an array of the image's shape but one
+            shorter along it; none for a model without edges.
+        doubtful: the rising numbers of the only pixels that the model's terms cover; None for all.
+        edge_strength: the part of the model's γ that applies.
+        regions: for each of the model's layers of the kind doubt, its strength from 0 to 1, and its shifted
+            copies, each with the region of every doubtful pixel.
+        chosen: what was judged from the input, for the record.
+    """
+
+    energy: np.ndarray
+    affinities: Sequence[np.ndarray] = ()
+    doubtful: np.ndarray | None = None
+    edge_strength: float = 1
+    regions: Sequence[tuple[float, Sequence[np.ndarray]]] = ()
+    chosen: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The energy as (N, L), a row for each pixel."""
+        return self.energy.reshape(-1, self.energy.shape[-1])

@@ -1,0 +1,139 @@
+"""Classes that are likely nowhere, counted as one.
+
+No term tells them apart, so the sum over labellings is the same: the certificate holds for all the classes.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from lsm_seg._base.threads import map_threads, spans
+from lsm_seg.data.classes import Classes
+from lsm_seg.data.energies import given_probabilities
+from lsm_seg.data.resampling import nearest_cells
+from lsm_seg.data.scores import Scores
+from lsm_seg.data.void import VOID
+
+_LIKELY = (0.1, 0.03, 0.01)  # tried in turn, until the lump is small everywhere
+_LARGEST_LUMP = 0.4
+_BLOCK_ROWS = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class ClassMerging:
+    """Attributes:
+    scores: of the kept classes, and then of the lump.
+    rare: the classes in the lump.
+    probabilities: (*grid, rare), in proportion to which the lump divides among them.
+    floor: the least probability of the lump.
+    """
+
+    scores: Scores
+    kept: np.ndarray
+    rare: np.ndarray
+    probabilities: np.ndarray
+    floor: float
+
+    def within(self, probabilities: np.ndarray) -> np.ndarray:
+        """How the lump divides, for any rows of `probabilities`."""
+        parts = np.maximum(probabilities, self.floor / len(self.rare))
+        parts /= np.einsum("...l->...", parts)[..., None]
+        return parts
+
+    def divided(self, marginals: np.ndarray) -> np.ndarray:
+        """Every class's marginals."""
+        shape, grid, within = (
+            marginals.shape[:-1],
+            self.probabilities.shape[:-1],
+            self.within(self.probabilities),
+        )
+        within = within if grid == shape else within[nearest_cells(grid, shape)]
+        within *= marginals[..., -1:]
+        both = np.concatenate([marginals[..., :-1], within], axis=-1)
+        order = np.argsort(np.concatenate([self.kept, self.rare]))
+        rows = both.reshape(-1, len(order))
+        for span in spans(len(rows), _BLOCK_ROWS):
+            rows[span] = rows[span].take(order, axis=1)
+        return both
+
+    def classes_of(self, labels: np.ndarray) -> tuple[np.ndarray, float]:
+        """Where the lump won, its likeliest class does; and what those choices add to the energy."""
+        classes = np.append(self.kept, 0).astype(labels.dtype)[labels]
+        if not (merged := labels == len(self.kept)).any():
+            return classes, 0
+        cells = nearest_cells(self.probabilities.shape[:-1], labels.shape)
+        rows = self.within(
+            self.probabilities[tuple(np.broadcast_to(along, labels.shape)[merged] for along in cells)]
+        )
+        classes[merged] = self.rare[rows.argmax(axis=1)]
+        return classes, -float(np.log(rows.max(axis=1), dtype=np.float64).sum())
+
+
+def merging_of(scores: Scores, floor: float) -> ClassMerging | None:
+    """None where fewer than two classes are unlikely."""
+    count = len(scores.classes)
+    if count < 4 or (scores.from_mask and scores.confidence_given):
+        return None
+    if scores.class_stats and scores.from_mask and scores.kind != "labels":  # A tile of a coarse mask.
+        return None
+    merging = _of_mask(scores) if scores.kind == "labels" else _of_scores(scores, floor)
+    if merging and scores.class_stats:
+        return replace(
+            merging, scores=replace(merging.scores, class_stats=scores.class_stats.merged(merging.kept))
+        )
+    return merging
+
+
+def _of_mask(scores: Scores) -> ClassMerging | None:
+    absent = np.bincount(scores.values[scores.values != VOID], minlength=len(scores.classes)) == 0
+    absent = scores.class_stats.areas == 0 if scores.class_stats else absent
+    if absent.sum() < 2 or absent.all():
+        return None
+    kept = np.flatnonzero(~absent)
+    positions = np.append(np.cumsum(~absent) - 1, VOID).astype(scores.values.dtype)
+    within = np.ones((*[1] * len(scores.shape), absent.sum()), np.float32)
+    return ClassMerging(
+        replace(scores, values=positions[scores.values], classes=Classes.numbered(len(kept) + 1)),
+        kept,
+        np.flatnonzero(absent),
+        within,
+        0,
+    )
+
+
+def _highest(rows: np.ndarray) -> np.ndarray:
+    """Of each column. numpy is slow over short rows, so many are laid end to end."""
+    whole = len(rows) // 64 * 64
+    tops = rows[:whole].reshape(-1, 64 * rows.shape[1]).max(axis=0, initial=0).reshape(64, -1)
+    return np.vstack([tops, rows[whole:]]).max(axis=0)
+
+
+def _of_scores(scores: Scores, floor: float) -> ClassMerging | None:
+    if scores.kind == "energy" and not np.isfinite(scores.values.max()):
+        return None
+    probabilities = given_probabilities(replace(scores, shape=scores.grid))
+    rows = probabilities.reshape(-1, probabilities.shape[-1])
+    peaks = scores.class_stats.peaks if scores.class_stats else _highest(rows)
+    for likely in _LIKELY:
+        if not 2 <= np.count_nonzero(rare := peaks < likely) < len(peaks):
+            continue
+        if (lump := np.einsum("pl,l->p", rows, rare.astype(np.float32))).max() < _LARGEST_LUMP:
+            break
+    else:
+        return None
+    kept, others = np.flatnonzero(~rare), np.flatnonzero(rare)
+    values, within = (np.empty((len(rows), width), np.float32) for width in (len(kept) + 1, len(others)))
+
+    def split(span: slice) -> None:
+        values[span, :-1], values[span, -1] = rows[span].take(kept, axis=1), lump[span]
+        rows[span].take(others, axis=1, out=within[span], mode="clip")
+
+    map_threads(split, spans(len(rows), _BLOCK_ROWS))
+    values = values.reshape(*scores.grid, -1)
+    # Logits are interpolated as logits.
+    kind = "probability" if scores.kind == "probability" or scores.grid == scores.shape else "logit"
+    values = values if kind == "probability" else np.log(values)
+    merged = replace(
+        scores, values=values, kind=kind, classes=Classes.numbered(len(kept) + 1), from_mask=False
+    )
+    return ClassMerging(merged, kept, others, within.reshape(*scores.grid, -1), floor)

@@ -1,0 +1,96 @@
+"""One class's log-odds as the image corrects them: coarse to fine, and only where they are in doubt."""
+
+import threading
+from typing import NamedTuple, Protocol
+
+import cv2
+import numpy as np
+
+from lsm_seg._base.threads import map_threads
+from lsm_seg.data.raster import Tile
+from lsm_seg.refiner.outlines import outline
+from lsm_seg.refiner.scales import largest_scale, shrunk, shrunk_logit
+from lsm_seg.refiner.windows import PaddedWindow, cell_means, cells_with, cover, grown
+
+FULL_AFFINITY = 8.0
+_COARSER_FROM = 3.5  # pixels of roughness
+_LEFT_BY_COARSER = 1.2  # the roughness of a correction that was made at half the size
+_UNSURE_ODDS, _UNSURE_SHARE = 2.2, 0.2  # A cell is in doubt if such a share of it is within these log-odds.
+_ON_A_GRID_FROM = 1024  # pixels along a side, from which an image may come to be tiled
+_REACH = 2.5  # how many times the roughness an outline may have to move
+
+
+class Correction(NamedTuple):
+    logit: np.ndarray
+    affinities: np.ndarray  # (axes, *shape), between each pixel and the next along each axis
+
+
+class Corrector(Protocol):
+    """What reads a window of a uint8 RGB picture, or of a volume. It is the same for every class.
+
+    Attributes:
+        far_sighted: whether it can tell large errors in scores from what merely looks like them.
+    """
+
+    far_sighted: bool
+
+    def correct(self, picture: np.ndarray, logit: np.ndarray, roughness: float) -> Correction: ...
+
+    def wrong(self, picture: np.ndarray, logit: np.ndarray) -> np.ndarray:
+        """How far each pixel of a picture counts as being on the wrong side, with the roughness unknown."""
+
+
+class Corrections:
+    """The corrections of one picture's classes, which may be made side by side.
+
+    Attributes:
+        affinities: the least that any class has found so far.
+    """
+
+    def __init__(self, corrector: Corrector, picture: np.ndarray, tile: Tile | None = None) -> None:
+        self._corrector, self._pictures, self._lock = corrector, [picture], threading.Lock()
+        self._tile = tile or Tile(picture.shape[:-1], (0,) * (picture.ndim - 1))
+        self.affinities = np.full((picture.ndim - 1, *picture.shape[:-1]), FULL_AFFINITY, np.float32)
+
+    def of(
+        self, logit: np.ndarray, roughness: float, level: int = 0, area: float | None = None
+    ) -> np.ndarray:
+        """For a tile, `area` is the class's in the whole image."""
+        whole, origin = (tuple(-(-each >> level) for each in along) for along in self._tile[:2])
+        with self._lock:
+            if level == len(self._pictures):
+                self._pictures.append(shrunk(self._pictures[-1], 2))
+        area = area or int(np.count_nonzero(logit > 0))
+        unsure: np.ndarray | bool = False
+        if roughness > _COARSER_FROM and largest_scale(area, whole) >= 2:
+            # Doubt away from the outline needs no finer look than it has had.
+            logit, roughness = self._from_coarser(logit, roughness, level, area), _LEFT_BY_COARSER
+        else:
+            unsure = cell_means((np.abs(logit) < _UNSURE_ODDS) * np.uint8(255)) > 255 * _UNSURE_SHARE
+        picture, corrected = self._pictures[level], logit.copy()
+
+        def correct(window: PaddedWindow) -> None:
+            found = self._corrector.correct(picture[window.outer], logit[window.outer], roughness)
+            corrected[window.kept] = found.logit[window.inner]
+            if not level:
+                with self._lock:
+                    for least, own in zip(self.affinities, found.affinities, strict=True):
+                        np.minimum(least[window.kept], own[window.inner], out=least[window.kept])
+
+        doubtful = unsure | grown(cells_with(outline(logit > 0)), _REACH * roughness)
+        map_threads(
+            correct, cover(doubtful, logit.shape, origin if max(whole) > _ON_A_GRID_FROM >> level else None)
+        )
+        return corrected
+
+    def _from_coarser(self, logit: np.ndarray, roughness: float, level: int, area: float) -> np.ndarray:
+        size = logit.shape[::-1]
+        small = shrunk_logit(logit, 2)
+        corrected = cv2.resize(self.of(small, roughness / 2, level + 1, area / 4), size)
+        # Parts that are too thin to survive the shrinking were never judged.
+        unseen = np.zeros(logit.shape, bool)
+        for side, small_side in ((logit > 0, small > 0), (logit <= 0, small <= 0)):
+            near = cv2.dilate(small_side.view(np.uint8), np.ones((3, 3), np.uint8))
+            unseen |= side & (cv2.resize(near, size, interpolation=cv2.INTER_NEAREST_EXACT) == 0)
+        np.copyto(corrected, logit, where=unseen)
+        return corrected

@@ -1,0 +1,65 @@
+"""The small network that corrects one class's rough log-odds and says which neighbours are alike."""
+
+import hashlib
+import os
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lsm_seg._base.errors import InputError
+from lsm_seg.refiner.features import LOGIT_UNIT, TRUSTED
+
+SHIPPED = Path(__file__).parent / "weights" / "refiner.onnx"
+VERSION_KEY, FORMAT_VERSION = "lsm_seg_refiner", "1"
+STRIDE = 16  # An input's sides are multiples of this.
+
+
+class BoundaryNetwork:
+    """Attributes:
+    digest: tells these weights from any others.
+    notes: what the file says of itself.
+    """
+
+    def __init__(self, path: Path) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        # Windows go side by side on our own threads, so results ignore their number, and a fork loses none.
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.enable_mem_pattern = False
+        options.log_severity_level = 4
+        content = path.read_bytes()
+        try:
+            self._session: Any = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+            self.notes: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+            version = self.notes[VERSION_KEY]
+        except Exception:  # onnxruntime's errors share no type.
+            raise InputError(f"{path} is not a network that `lsm-seg train refiner` wrote") from None
+        if version != FORMAT_VERSION:
+            raise InputError(f"{path} is in network format {version}; upgrade lsm-seg to read it")
+        self.digest = hashlib.sha256(content).hexdigest()
+
+    def __call__(self, inputs: np.ndarray) -> np.ndarray:
+        """(3, H, W) log-odds: of the class, and that the pixel below and the one to the right are alike."""
+        _, height, width = inputs.shape
+        padding = ((0, 0), (0, -height % STRIDE), (0, -width % STRIDE))
+        padded = np.pad(inputs, padding, "symmetric") if height % STRIDE or width % STRIDE else inputs
+        outputs = self._session.run(None, {"inputs": padded[None]})[0][0, :, :height, :width]
+        outputs[0] += inputs[TRUSTED]
+        outputs *= LOGIT_UNIT
+        return outputs
+
+
+def load_network(path: str | Path | None = None) -> BoundaryNetwork:
+    """The network in a file, or the shipped one. It is read once in a process, unless the file changes."""
+    file = Path(path or SHIPPED)
+    if not file.is_file():
+        raise InputError(f"the network {file} does not exist")
+    return _load(file, file.stat().st_mtime_ns, os.getpid())
+
+
+@lru_cache(maxsize=4)
+def _load(path: Path, written: int, process: int) -> BoundaryNetwork:
+    return BoundaryNetwork(path)

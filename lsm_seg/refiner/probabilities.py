@@ -1,0 +1,139 @@
+"""Scores as one plane for each class, which is how a correction reads them."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+
+from lsm_seg._base.threads import map_threads, spans
+from lsm_seg.data.energies import given_probabilities
+from lsm_seg.data.interpret.image_reading import filled
+from lsm_seg.data.scores import ClassStats, Scores
+from lsm_seg.data.void import VOID
+from lsm_seg.refiner.features import MOST_LOGIT
+
+_LEAST_SHARE = 1 / (1 + math.exp(MOST_LOGIT))
+_MOST_SMOOTHING = 0.02
+_BLOCK_VALUES = 1 << 17
+
+
+class ClassProbabilities:
+    """A mask is taken to be sure unless a confidence was given: its doubt comes from its outline.
+
+    Attributes:
+        hard: whether they are only labels.
+        labels: each pixel's likeliest class. An unmarked pixel of a mask has its nearest marked one's.
+    """
+
+    def __init__(self, scores: Scores) -> None:
+        self.count, self.class_stats = len(scores.classes), scores.class_stats
+        if scores.from_mask and not scores.confidence_given:
+            scores = replace(scores, confidence=1.0)
+        self.hard = scores.kind == "labels" and not scores.confidence_given and scores.grid == scores.shape
+        if self.hard:
+            self.labels = _filled(scores.values)
+        else:
+            self._planes = _planes(scores)
+            if not scores.confidence_given:
+                _unsmooth(self._planes, self.class_stats)
+            self.labels = likeliest(self._planes)
+
+    @cached_property
+    def areas(self) -> np.ndarray:
+        return np.array([np.count_nonzero(self.labels == label) for label in range(self.count)])
+
+    @property
+    def whole_areas(self) -> np.ndarray:
+        """The classes' areas in the whole image, of which these may be a tile."""
+        return self.class_stats.areas if self.class_stats else self.areas
+
+    @cached_property
+    def peaks(self) -> np.ndarray:
+        """The highest probability that each class has anywhere."""
+        if self.class_stats:
+            return self.class_stats.peaks
+        return (
+            (self.areas > 0).astype(np.float32)
+            if self.hard
+            else self._planes.reshape(self.count, -1).max(axis=1)
+        )
+
+    def extremes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each class's lowest and highest probability in soft scores, or in this tile of them."""
+        rows = self._planes.reshape(self.count, -1)
+        return rows.min(axis=1), rows.max(axis=1)
+
+    def plane(self, label: int) -> np.ndarray:
+        return (self.labels == label).astype(np.float32) if self.hard else self._planes[label]
+
+    def logit(self, label: int, box: Any = ...) -> np.ndarray:
+        """The log-odds of a class against all the others."""
+        if self.hard:
+            logit = np.multiply(self.labels[box] == label, np.float32(2 * MOST_LOGIT))
+            return np.subtract(logit, MOST_LOGIT, out=logit)
+        share = np.clip(self._planes[label][box], _LEAST_SHARE, 1 - _LEAST_SHARE)
+        share /= 1 - share
+        return np.log(share, out=share)
+
+
+def likeliest(planes: np.ndarray) -> np.ndarray:
+    """argmax over the first axis, which numpy is slow at."""
+    labels = np.zeros(planes.shape[1:], np.min_scalar_type(len(planes)))
+    best = planes[0]
+    for label, plane in enumerate(planes[1:], 1):
+        np.maximum(labels, (plane > best) * labels.dtype.type(label), out=labels)
+        best = np.maximum(best, plane)
+    return labels
+
+
+def _planes(scores: Scores) -> np.ndarray:
+    """(L, *shape) probabilities."""
+    coarse = len(scores.shape) == 2 and all(map(int.__lt__, scores.grid, scores.shape))
+    if coarse and scores.kind in ("logit", "probability") and scores.valid is None and not scores.from_mask:
+        return _enlarged(scores)
+    given = given_probabilities(scores)
+    given = given if scores.valid is None else filled(given, ~scores.valid)
+    return np.ascontiguousarray(np.moveaxis(given, -1, 0))
+
+
+def _enlarged(scores: Scores) -> np.ndarray:
+    """What `Scores.upsampled` would give, but plane by plane, which is several times as fast."""
+    cells = np.maximum(scores.values, -1e4 if scores.kind == "logit" else 1e-30, dtype=np.float32)
+    planes = np.empty((cells.shape[-1], *scores.shape), np.float32)
+    for label, plane in enumerate(planes):
+        cv2.resize(np.ascontiguousarray(cells[..., label]), scores.shape[::-1], plane)
+
+    def normalise(rows: slice) -> None:
+        block = planes[:, rows]
+        if scores.kind == "logit":
+            np.exp(np.subtract(block, block.max(axis=0), out=block), out=block)
+        block /= block.sum(axis=0)
+
+    map_threads(normalise, spans(scores.shape[0], _BLOCK_VALUES // planes[:, 0].size + 1))
+    return planes
+
+
+def _unsmooth(planes: np.ndarray, class_stats: ClassStats | None) -> None:
+    """What a class gets even where it is least likely is no doubt, but a network's label smoothing."""
+    lows = class_stats.lows if class_stats else planes.reshape(len(planes), -1).min(axis=1)
+    least = 0.8 * np.minimum(lows, _MOST_SMOOTHING)
+    if 0.002 < least.sum() < 0.15:
+        planes -= least.reshape(-1, *[1] * (planes.ndim - 1))
+        planes /= 1 - least.sum()
+
+
+def _filled(labels: np.ndarray) -> np.ndarray:
+    unmarked = labels == VOID
+    if not unmarked.any() or unmarked.all():
+        return np.maximum(labels, 0) if unmarked.any() else labels
+    if labels.ndim == 2:
+        _, nearest = cv2.distanceTransformWithLabels(
+            unmarked.view(np.uint8), cv2.DIST_L2, 5, labelType=cv2.DIST_LABEL_PIXEL
+        )
+        return labels[~unmarked][nearest - 1]
+    from scipy.ndimage import distance_transform_edt
+
+    return labels[tuple(distance_transform_edt(unmarked, return_distances=False, return_indices=True))]

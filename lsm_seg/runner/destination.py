@@ -1,0 +1,238 @@
+"""Where one input's files go, what may be replaced there, and how they are written together."""
+
+import filecmp
+import os
+import shutil
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from PIL import Image
+
+from lsm_seg._base.atomic import PARTIAL_SUFFIX, writing
+from lsm_seg._base.cache import content_key
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.locks import locked, release_as
+from lsm_seg.formats.writing import json_bytes
+from lsm_seg.runner.records import (
+    RECORD_FORMAT,
+    Record,
+    checksum,
+    is_as_recorded,
+    is_damaged,
+    is_released_output,
+    read_record,
+)
+
+# A function writes into the file that it is given. A Path is a finished file, which is moved into place.
+Content = np.ndarray | Image.Image | bytes | str | Path | Callable[[BinaryIO], Any]
+Kinds = Mapping[str, tuple[str, ...]]  # For each kind of output, the endings that its files may have.
+
+
+@dataclass(frozen=True)
+class Destination:
+    """The files `prefix + ending` in `folder`, and the record that is written last and vouches for them.
+
+    Attributes:
+        image: the input: an image file, or the folder of the images in `covered`.
+        beside: the files that were paired with the image.
+        formerly: where the record says that this same input was, if it has moved.
+    """
+
+    image: Path
+    folder: Path
+    prefix: str
+    record_name: str
+    kinds: Kinds
+    force: bool = False
+    beside: tuple[Path, ...] = ()
+    covered: tuple[Path, ...] = ()
+    formerly: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self.prefix.removesuffix(".")
+
+    @property
+    def record_path(self) -> Path:
+        return self.folder / self.record_name
+
+    @property
+    def endings(self) -> list[str]:
+        return [ending for endings in self.kinds.values() for ending in endings]
+
+    def output(self, ending: str) -> Path:
+        return self.folder / f"{self.prefix}{ending}"
+
+    @cached_property
+    def digest(self) -> str:
+        return content_key(*self.covered or [self.image])
+
+    def earlier(self) -> Record | None:
+        """The record here, or that of a run that was killed as it renamed its files."""
+        record = read_record(self.record_path)
+        if record == {} and (pending := read_record(self._staged(self.record_path))):
+            return pending | {"key": None, "unfinished": True}
+        return record
+
+    def touched(self) -> list[Path]:
+        """Every file that `write` may replace or remove."""
+        endings = dict.fromkeys([*self.endings, *self._stale(self.earlier() or {})])
+        return [*map(self.output, endings), self.record_path]
+
+    def is_finished(self, key: str, outputs: Collection[str] = ()) -> bool:
+        """Whether the record is of this very work, and the files that it lists are still whole."""
+        record = self.earlier()
+        if self.force or not record or (record.get("format"), record.get("key")) != (RECORD_FORMAT, key):
+            return False
+        if not set(outputs) <= set(record.get("outputs", ())) or not self._owns(record):
+            return False
+        files = {self.output(ending): size for ending, size in record["files"].items()}
+        if not all(is_as_recorded(path, size, None) for path, size in files.items()):
+            return False
+        if record["image"] != str(self.image):  # Or the next image at its old place would pass for it.
+            with suppress(InputError), self._locked() as pending:
+                if self.earlier() == record:
+                    self._draft(pending, record | self._origin())
+                    release_as(pending, self.record_path)
+        return True
+
+    def check(self, *, repeatable: bool = False) -> None:
+        """Raise if writing would lose a file.
+
+        Files without a record may be an earlier result. If the work is `repeatable` and they look like a
+        whole one, they pass here, and `write` goes ahead only if it has the very same bytes for them.
+        """
+        if not self._losses():
+            return
+        with self._locked():  # Another run may have been halfway through writing.
+            losses = self._losses()
+            whole = all(any(self.output(each).is_file() for each in kind) for kind in self.kinds.values())
+            if repeatable and whole and self.earlier() == {}:
+                losses = {path: why for path, why in losses.items() if not path.is_file() or is_damaged(path)}
+            _refuse(losses)
+
+    def write(self, files: Mapping[str, Content], record: Mapping[str, Any] | None = None) -> None:
+        """Replace the files, given by ending, and the record, only once all of the new ones are on disk."""
+        assert set(files) <= set(self.endings), "every output must be planned"
+        staged = {self.output(ending): self._staged(self.output(ending)) for ending in files}
+        with self._locked() as pending:
+            try:
+                for (path, draft), content in zip(staged.items(), files.values(), strict=True):
+                    with writing(path):
+                        path.parent.mkdir(exist_ok=True)
+                        _save(content, draft)
+                losses = self._losses()  # The folder may have changed since the plan.
+                _refuse({path: why for path, why in losses.items() if not _same(path, staged.get(path))})
+                earlier = self.earlier() or {}
+                stale = [ending for ending in self._stale(earlier) if ending not in files]
+                self._draft(pending, self._record(record or {}, earlier, files))
+                for path in [*map(self.output, stale), self.record_path]:
+                    path.unlink(missing_ok=True)
+                for path, draft in staged.items():
+                    draft.replace(path)
+            finally:
+                for ending in self.endings:  # With whatever a killed run left.
+                    with suppress(OSError):
+                        self._staged(self.output(ending)).unlink()
+            release_as(pending, self.record_path)
+
+    def _record(self, told: Mapping[str, Any], earlier: Record, endings: Collection[str]) -> Record:
+        drafts = {ending: self._staged(self.output(ending)) for ending in endings}
+        facts = {
+            "files": {ending: draft.stat().st_size for ending, draft in drafts.items()},
+            "checksums": {ending: checksum(draft) for ending, draft in drafts.items()},
+        }
+        if not self.prefix and self._owns(earlier):  # A report's other files stay, and stay ours.
+            facts = {part: earlier.get(part, {}) | new for part, new in facts.items()}
+        return {"program": "lsm-seg", "format": RECORD_FORMAT, **told, **self._origin(), **facts}
+
+    def _origin(self) -> Record:
+        return {"image": str(self.image), "digest": self.digest, "beside": list(map(str, self.beside))}
+
+    def _owns(self, record: Record) -> bool:
+        return record.get("image") in (str(self.image), self.formerly)
+
+    def _stale(self, record: Record) -> list[str]:
+        """An image's earlier files, which would pass for this run's."""
+        return [ending for ending in record.get("files", ()) if self.prefix and Path(ending).name == ending]
+
+    def _losses(self) -> dict[Path, str]:
+        """The files that may not be replaced, each with the reason."""
+        if self.force:
+            losses = {path: "is a folder; choose another -o" for path in self.touched() if path.is_dir()}
+        else:
+            losses = self._strangers()
+        record = self.earlier()
+        # An image has other names to go to, so not even --force takes another's.
+        if record and not self._owns(record) and self.prefix:
+            return {self.record_path: f"now belongs to {record.get('image')}; run the command again"}
+        return losses
+
+    def _strangers(self) -> dict[Path, str]:
+        record, way_out = self.earlier(), "; move it, choose another -o, or replace it with --force"
+        if record is None:
+            return {self.record_path: f"is not in lsm-seg's records{way_out}"}
+        sizes, checksums, strangers = record.get("files", {}), record.get("checksums", {}), {}
+        for ending in dict.fromkeys([*self.endings, *self._stale(record)]):
+            if not os.path.lexists(path := self.output(ending)):
+                continue
+            if ending not in sizes:
+                if self.prefix or not is_released_output(path):
+                    strangers[path] = f"is not in lsm-seg's records{way_out}"
+            elif not self._owns(record):
+                strangers[path] = f"was written for {record.get('image')}{way_out}"
+            elif not (
+                record.get("unfinished")
+                or is_as_recorded(path, sizes[ending], checksums.get(ending))
+                or is_damaged(path)
+            ):
+                strangers[path] = f"was changed after lsm-seg wrote it{way_out}"
+        return strangers
+
+    @contextmanager
+    def _locked(self) -> Iterator[BinaryIO]:
+        """The draft of the record is the lock, so that a finished result has neither beside it."""
+        with writing(self.record_path), locked(self._staged(self.record_path)) as pending:
+            yield pending
+
+    @staticmethod
+    def _draft(pending: BinaryIO, record: Record) -> None:
+        pending.truncate(0)
+        if pending.write(content := json_bytes(record)) < len(content):
+            pending.truncate(0)
+            raise OSError("short write")
+
+    @staticmethod
+    def _staged(path: Path) -> Path:
+        """Short, however long the name; and the same in every run, so leftovers need no search."""
+        return path.with_name(f".lsm-seg-{content_key(path.name.casefold())[:16]}{PARTIAL_SUFFIX}")
+
+
+def _refuse(losses: Mapping[Path, str]) -> None:
+    for path, why in losses.items():
+        raise InputError(f"{path} {why}")
+
+
+def _same(path: Path, draft: Path | None) -> bool:
+    return draft is not None and path.is_file() and filecmp.cmp(path, draft, shallow=False)
+
+
+def _save(content: Content, path: Path) -> None:
+    path.unlink(missing_ok=True)
+    if isinstance(content, Path):
+        shutil.move(content, path)
+        return
+    with path.open("x+b") as file:
+        if isinstance(content, np.ndarray):
+            np.save(file, content, allow_pickle=False)
+        elif isinstance(content, Image.Image):
+            content.save(file, "PNG", compress_level=3)
+        elif callable(content):
+            content(file)
+        else:
+            file.write(content.encode(errors="backslashreplace") if isinstance(content, str) else content)

@@ -1,0 +1,143 @@
+"""The panel: image, superpixels, input, result, changed pixels and entropy side by side, over a legend."""
+
+import math
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from lsm_seg.core.solvers.result import Result
+from lsm_seg.data.classes import Classes, distinct_colours
+from lsm_seg.data.raster import Raster, as_rgb
+from lsm_seg.data.resampling import nearest_cells
+from lsm_seg.data.void import VOID
+from lsm_seg.engine.changes import changed_pixels, given_labels
+from lsm_seg.engine.scene import Scene
+from lsm_seg.models import ModelConfig
+
+_TILE, _LEAST_WIDTH, _MARGIN, _LINE, _SWATCH = 320, 160, 10, 24, 14
+_MOST_LEGEND_ENTRIES = 30
+_TINT = 0.55
+_UNMARKED, _CHANGED = (215, 215, 215), (230, 0, 90)
+
+
+def entropy_levels(entropy: np.ndarray, class_count: int) -> np.ndarray:
+    """Grey levels on the scale that all entropy pictures share: 0 is black and log L is white."""
+    return np.rint(np.minimum(entropy * (255 / math.log(class_count)), 255)).astype(np.uint8)
+
+
+def draw_panel(scene: Scene, config: ModelConfig, result: Result) -> Image.Image:
+    """Shows the layer of fewest regions, and a volume's middle slice. What the model lacks is left out."""
+    shown, layers, classes = shown_pixels(scene.shape), scene.layers(config), scene.classes
+    photo, labels, given = as_rgb(scene.image.pixels[shown]), result.labels[shown], given_labels(scene)[shown]
+    colours = np.array([*_telling_colours(classes), _UNMARKED], np.uint8)  # VOID takes the last.
+    tiles = {"image": photo}
+    if len(layers):
+        coarsest = min((layer[shown] for layer in layers), key=lambda regions: len(np.unique(regions)))
+        title = "superpixels" if len(layers) == 1 else f"superpixels, 1 of {len(layers)}"
+        tiles[title] = _regions(photo, coarsest)
+    tiles["input"], tiles["result"] = (_tinted(photo, colours.take(each, axis=0)) for each in (given, labels))
+    if not scene.sketch:  # A cut-out has prompts, not labels to change.
+        changed = changed_pixels(scene, result.labels)
+        title = f"changed, {np.count_nonzero(changed) / changed.size:.2%}"
+        tiles[title] = _highlighted(photo, changed[shown[:-2]])
+    if result.entropy is not None:
+        tiles["entropy"] = entropy_levels(result.entropy[shown], len(classes))
+
+    areas = np.bincount(np.concatenate([given[given != VOID], labels.ravel()]))
+    listed = [label for label in np.argsort(-areas, kind="stable") if areas[label]][:_MOST_LEGEND_ENTRIES]
+    return _lay_out(tiles, [(classes.names[label], tuple(colours[label].tolist())) for label in listed])
+
+
+def draw_instance_panel(
+    image: Raster, before: np.ndarray, after: np.ndarray, entropy: np.ndarray, classes: Classes
+) -> Image.Image:
+    """From maps of positions in `classes`, of which the first is the background."""
+    shown, colours = shown_pixels(image.shape), np.array(classes.colours, np.uint8)
+    photo = as_rgb(image.pixels[shown])
+    tiles = {"image": photo}
+    tiles["input"], tiles["result"] = (_tinted(photo, colours[each[shown]]) for each in (before, after))
+    tiles["entropy"] = entropy_levels(entropy[shown], 2)
+    return _lay_out(tiles, list(zip(classes.names, classes.colours, strict=True))[1:][:_MOST_LEGEND_ENTRIES])
+
+
+def shown_pixels(shape: tuple[int, ...]) -> tuple:
+    """An index that picks the pixels of a tile, so that large images cost no more to draw."""
+    scale = _TILE / max(shape[-2:])
+    tile = tuple(max(1, round(size * scale)) for size in shape[-2:])
+    return (*(size // 2 for size in shape[:-2]), *nearest_cells(shape[-2:], tile))
+
+
+def _telling_colours(classes: Classes) -> Sequence[tuple[int, int, int]]:
+    """The classes' own colours, unless they are the grey levels of a label map."""
+    grey = all(len(set(colour)) == 1 for colour in classes.colours)
+    return distinct_colours(len(classes)) if grey else classes.colours
+
+
+def _tinted(photo: np.ndarray, colours: np.ndarray) -> np.ndarray:
+    """The photo shows through in grey, so that an outline can be judged against it."""
+    return np.rint(_TINT * colours + (1 - _TINT) * photo.mean(axis=-1, keepdims=True)).astype(np.uint8)
+
+
+def _highlighted(photo: np.ndarray, changed: np.ndarray) -> np.ndarray:
+    """On a pale copy of the photo. Any one changed pixel marks its place, so that thin lines show."""
+    pale = Image.fromarray(photo).convert("L").point(lambda grey: 140 + grey * 115 // 255)
+    tile = np.array(pale.convert("RGB"))
+    marked = changed[nearest_cells(changed.shape, tile.shape[:2])]
+    if changed.size > marked.size:
+        rows, columns = np.divmod(np.flatnonzero(changed), changed.shape[1])
+        marked[rows * len(tile) // len(changed), columns * tile.shape[1] // changed.shape[1]] = True
+    tile[marked] = _CHANGED
+    return tile
+
+
+def _regions(photo: np.ndarray, regions: np.ndarray) -> np.ndarray:
+    """Each region in its mean colour, outlined unless the regions are too scattered for that."""
+    regions = np.unique(regions, return_inverse=True)[1].reshape(regions.shape)
+    sums = np.stack(
+        [np.bincount(regions.ravel(), channel.ravel()) for channel in np.moveaxis(photo, -1, 0)], axis=-1
+    )
+    tile = (sums / np.bincount(regions.ravel())[:, None]).astype(np.uint8)[regions]
+    edges = (np.diff(regions, axis=0, prepend=regions[:1]) != 0) | (
+        np.diff(regions, axis=1, prepend=regions[:, :1]) != 0
+    )
+    if edges.mean() < 0.25:
+        tile[edges] = (255, 255, 0)
+    return tile
+
+
+def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """matplotlib's, found without its slow import: Pillow's own has hardly more than ASCII."""
+    spec = find_spec("matplotlib")
+    try:
+        return ImageFont.truetype(
+            Path(str(spec and spec.origin)).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", 14
+        )
+    except OSError:
+        return ImageFont.load_default(14)
+
+
+def _lay_out(tiles: dict[str, np.ndarray], legend: Sequence[tuple[str, tuple[int, ...]]]) -> Image.Image:
+    font = _font()
+    height, width = tiles["image"].shape[:2]
+    step = max(width, _LEAST_WIDTH) + _MARGIN
+    full_width = _MARGIN + step * len(tiles)
+    places, x, y = [], _MARGIN, _LINE + height + _MARGIN
+    for name, _ in legend:
+        length = _SWATCH + round(font.getlength(name)) + 2 * _MARGIN
+        if x + length > full_width:
+            x, y = _MARGIN, y + _LINE
+        places.append((x, y))
+        x += length
+
+    panel = Image.new("RGB", (full_width, y + _LINE), "white")
+    pen = ImageDraw.Draw(panel)
+    for column, (title, tile) in enumerate(tiles.items()):
+        pen.text((_MARGIN + column * step, 4), title, "black", font)
+        panel.paste(Image.fromarray(tile), (_MARGIN + column * step, _LINE))
+    for (name, colour), (x, y) in zip(legend, places, strict=True):
+        pen.rectangle((x, y, x + _SWATCH, y + _SWATCH), colour, "grey")
+        pen.text((x + _SWATCH + 5, y - 1), name, "black", font)
+    return panel

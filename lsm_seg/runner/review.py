@@ -1,0 +1,94 @@
+"""The review page and spreadsheet of an output folder, from the records in it."""
+
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields, replace
+from os.path import commonpath
+from pathlib import Path
+
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.threads import map_threads
+from lsm_seg.engine.prepare import prepare_image
+from lsm_seg.formats.csv import csv_text
+from lsm_seg.runner.destination import Destination
+from lsm_seg.runner.records import Record, read_record
+from lsm_seg.runner.review_page import Row, draw_sketch, render_review
+
+REVIEW_FILES = ("review.html", "review.csv")
+_MOST_SHOWN = 100
+_COLUMNS = ("rank", "image", "annotation", "category", "doubt", "changed", "uncertain", "note")
+_ROW_KEYS = {each.name for each in fields(Row)}
+
+
+def write_review(destination: Destination, names: Iterable[str], strays: Sequence[Row] = ()) -> None:
+    """Of the records `names`, and of those of earlier batches, so that a second batch adds to the first.
+
+    `strays` are the annotations that belong to no image.
+    """
+    earlier = (destination.earlier() or {}).get("records", ())
+    paths = [destination.folder / Path(name).name for name in dict.fromkeys([*earlier, *names])]
+    rows, faulty = [], list(strays)
+    worst: list[tuple[float, int, Row, Path]] = []  # Only these keep their sketches.
+    for path, record in _reviewed(paths):
+        faulty += [Row(record["image"], **fault) for fault in record.get("faults", ())]
+        for found in record["review"]:
+            row = Row(record["image"], **{key: value for key, value in found.items() if key in _ROW_KEYS})
+            rows.append(replace(row, sketch=None))
+            heapq.heappush(worst, (found["doubt"], -len(rows), row, path))
+            if len(worst) > _MOST_SHOWN:
+                heapq.heappop(worst)
+    worst.sort(reverse=True)
+    pictures = _pictures([(row, path) for _, _, row, path in worst])
+    short = _short_names({row.image for row in [*rows, *faulty] if row.image})
+    rows, faulty = ([replace(row, image=short.get(row.image, "")) for row in each] for each in (rows, faulty))
+    rows.sort(key=lambda row: -(row.doubt or 0))
+    page = render_review(
+        list(zip(rows, pictures, strict=False)), len(rows), faulty[:_MOST_SHOWN], len(faulty)
+    )
+    lines: list[Sequence[object]] = [
+        *(
+            [rank, *_cells(row), row.doubt, row.changed, row.uncertain, row.note]
+            for rank, row in enumerate(rows, 1)
+        ),
+        *(["", *_cells(row), "", "", "", row.note] for row in faulty),
+    ]
+    sheet = csv_text(_COLUMNS, (dict(zip(_COLUMNS, line, strict=True)) for line in lines))
+    destination.write(
+        dict(zip(REVIEW_FILES, (page, sheet), strict=True)), {"records": [path.name for path in paths]}
+    )
+
+
+def _reviewed(paths: Iterable[Path]) -> Iterator[tuple[Path, Record]]:
+    return ((path, record) for path in paths if "review" in (record := read_record(path) or {}))
+
+
+def _cells(row: Row) -> list[str]:
+    """An annotation's bare id or number, by which it can be looked up."""
+    return [row.image, row.name.partition(" ")[2], row.category]
+
+
+def _short_names(images: set[str]) -> dict[str, str]:
+    folder = commonpath([Path(image).parent for image in images]) if images else ""
+    return {image: Path(image).relative_to(folder).as_posix() for image in images}
+
+
+def _pictures(shown: Sequence[tuple[Row, Path]]) -> list[list[str]]:
+    """Each image is read once. One that has gone since has no pictures."""
+    positions: dict[Path, list[int]] = {}
+    for position, (_, path) in enumerate(shown):
+        positions.setdefault(path, []).append(position)
+    pictures: list[list[str]] = [[] for _ in shown]
+
+    def draw(path: Path) -> None:
+        record = read_record(path) or {}
+        shape, levels = tuple(record.get("shape", ())), record.get("settings", {}).get("window")
+        try:
+            image = prepare_image(Path(record.get("image", "")), len(shape) == 3, None, levels)
+        except InputError:
+            return
+        for position in positions[path] if image.shape == shape else ():
+            if sketch := shown[position][0].sketch:
+                pictures[position] = draw_sketch(image.pixels, sketch)
+
+    map_threads(draw, list(positions))
+    return pictures

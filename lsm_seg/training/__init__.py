@@ -1,0 +1,1 @@
+"""What fits the networks and the unary models."""

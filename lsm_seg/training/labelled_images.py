@@ -1,0 +1,60 @@
+"""A user's labelled images, and perhaps their rough inputs, as the network learns from them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.messages import dimensions
+from lsm_seg.data.classes import Classes
+from lsm_seg.data.energies import given_probabilities
+from lsm_seg.engine.inputs import Inputs
+from lsm_seg.engine.prepare import prepare_image
+from lsm_seg.evaluation.datasets.labelled import Dataset, LabelledImage
+from lsm_seg.refiner.intensity import to_rgb8
+from lsm_seg.training.boundary.samples import Labelled
+from lsm_seg.training.unaries.examples import map_with_progress
+
+_FLOOR = 1e-4
+
+
+def read_pictures(dataset: Dataset, classes: Classes, inputs: Inputs | None) -> list[Labelled]:
+    """Those that have a labelled pixel. With `inputs`, the classes are their scores', as in `evaluate`."""
+
+    def read(sample: LabelledImage) -> Labelled:
+        scene = inputs.scene(sample.image) if inputs else None
+        image = scene.image if scene else prepare_image(sample.image)
+        if len(image.shape) != 2 or image.pixels.shape[-1] not in (1, 3):
+            raise InputError(f"{sample.image}: the refiner learns from colour and grey pictures only")
+        # A mask holds only the classes that it shows.
+        is_mask = scene is not None and scene.scores.kind == "labels"
+        labels = sample.read_truth(dataset.classes_for(scene.classes) if scene and not is_mask else classes)
+        if labels.shape != image.shape:
+            raise InputError(
+                f"{sample.truth}: the label map is {dimensions(labels.shape[::-1])}, "
+                f"but {sample.image.name} is {dimensions(image.shape[::-1])}"
+            )
+        picture = to_rgb8(image.pixels, np.maximum(labels, 0), image.valid)
+        if scene is None:
+            return Labelled(picture, labels.astype(np.int16))
+        probabilities = given_probabilities(replace(scene.scores, shape=scene.scores.grid, confidence=1.0))
+        if is_mask and not len(classes) == len(scene.classes) == 2:
+            if odd := set(scene.classes.values) - set(classes.values):
+                raise InputError(
+                    f"{sample.name}: its rough mask has the value {odd.pop()}, which no truth has"
+                )
+            probabilities = probabilities @ np.equal.outer(scene.classes.values, classes.values).astype(
+                np.float32
+            )
+        return Labelled(
+            picture, labels.astype(np.int16), np.log(np.maximum(probabilities, _FLOOR)).astype(np.float16)
+        )
+
+    pictures = [
+        each for each in map_with_progress(read, dataset.samples, "reading") if each.labels.max() >= 0
+    ]
+    if not any(each.labels.max() > each.labels[each.labels >= 0].min() for each in pictures):
+        raise InputError(
+            f"no label map in {dataset.truth} has two classes, so there is no outline to learn from"
+        )
+    return pictures

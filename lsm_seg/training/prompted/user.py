@@ -1,0 +1,64 @@
+"""A simulated user, who knows the object and gives boxes, clicks and strokes."""
+
+import cv2
+import numpy as np
+
+Georeference = tuple[int, int]
+
+
+def depth_in(region: np.ndarray) -> np.ndarray:
+    """Each pixel's distance from the outside of a region, of which the picture's frame is a part."""
+    return cv2.distanceTransform(np.pad(region, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
+
+
+def correcting_click(truth: np.ndarray, found: np.ndarray, allowed: np.ndarray) -> Georeference:
+    """(row, column) of the middle of the largest error, as the literature on clicks has it."""
+    depths = np.maximum(depth_in(truth & ~found & allowed), depth_in(found & ~truth & allowed))
+    row, column = np.unravel_index(depths.argmax(), depths.shape)
+    return int(row), int(column)
+
+
+def drawn_place(weights: np.ndarray, random: np.random.Generator) -> Georeference:
+    totals = np.cumsum(weights, dtype=np.float64)
+    row, column = np.unravel_index(np.searchsorted(totals, random.random() * totals[-1]), weights.shape)
+    return int(row), int(column)
+
+
+def box_around(truth: np.ndarray, margins: np.ndarray | float) -> np.ndarray:
+    """((top, left), (bottom, right)), the second beyond the last pixel, with `margins` of that shape."""
+    left, top, width, height = cv2.boundingRect(truth.view(np.uint8))
+    tight = np.array([[top, left], [top + height, left + width]])
+    return np.clip(tight + np.array([[-1], [1]]) * margins, 0, truth.shape).round().astype(int)
+
+
+def strokes(truth: np.ndarray, counts: tuple[int, int], random: np.random.Generator) -> np.ndarray:
+    """(2, H, W): lines in the background, near the object or anywhere, and lines in the object."""
+    unit = truth.size**0.5
+    lines = np.zeros((2, *truth.shape), np.uint8)
+    for side, region in enumerate((~truth, truth)):
+        depths = cv2.distanceTransform(region.view(np.uint8), cv2.DIST_L2, 3).clip(max=unit)
+        room = depths >= min(0.015 * unit, depths.max() / 2)
+        reach = unit * random.choice([0.06, 0.15, 0.5])
+        weights = room * (depths ** random.choice([0, 1, 3]) if side else np.exp(-depths / reach))
+        length = unit * random.uniform(0.08, 0.5)
+        for _ in range(counts[side]):
+            # A user spreads strokes out.
+            apart = cv2.distanceTransform(1 - lines[side], cv2.DIST_L2, 3).clip(max=unit / 2)
+            _draw(lines[side], room, drawn_place(weights * apart**2, random), length, random)
+    return lines.view(bool)
+
+
+def _draw(
+    canvas: np.ndarray, room: np.ndarray, middle: Georeference, length: float, random: np.random.Generator
+) -> None:
+    """The longest of a few gentle curves through `middle`, each cut off where it would leave the room."""
+    along = np.arange(-int(length / 2), int(length / 2) + 1)
+    curves = []
+    for heading in random.uniform(0, np.pi, 4):
+        angles = heading + along / length * random.normal(0, 0.8)
+        path = np.cumsum([np.sin(angles), np.cos(angles)], axis=1).T
+        path = np.rint(path - path[len(along) // 2] + middle).astype(int)
+        inside = np.clip(path, 0, np.array(room.shape) - 1)
+        pieces = np.cumsum(~(room[tuple(inside.T)] & (inside == path).all(axis=1)))
+        curves.append(inside[(pieces == pieces[len(along) // 2]) & room[tuple(inside.T)]])
+    canvas[tuple(max(curves, key=len).T)] = 1

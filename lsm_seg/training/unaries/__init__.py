@@ -1,0 +1,1 @@
+"""Training the unary models."""

@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+
+from lsm_seg.data.raster import Raster
+from lsm_seg.refiner.network import load_network
+from lsm_seg.refiner.second_look import misplaced
+
+Y, X = np.indices((300, 400))
+DISC = np.hypot(Y - 150, X - 200) < 100
+NOISE = np.random.default_rng(0).integers(8, size=(300, 400, 3))
+IMAGE = Raster(np.uint8(np.where(DISC[..., None], (200, 60, 50), (60, 110, 90)) + NOISE))
+
+
+def figure(mask):
+    return misplaced(IMAGE, mask[20:, 30:].astype(int), (20, 30), 0, load_network())
+
+
+@pytest.mark.parametrize(
+    "faulty", [DISC & (X < 250), DISC | (np.hypot(Y - 150, X - 300) < 50), np.roll(DISC, 25, 1)]
+)
+def test_gross_faults_count_and_a_rough_outline_hardly_does(faulty):
+    assert figure(faulty) > 0.1 > 0.02 > figure(np.roll(DISC, 2, axis=1)) >= figure(DISC) == 0
+
+
+def test_an_empty_mask_has_none():
+    assert figure(np.zeros_like(DISC)) == 0
