@@ -1,7 +1,7 @@
 """What the annotation formats share: one image's annotations, as masks and back."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -26,8 +26,8 @@ class ImageAnnotations(Protocol):
     def check_size(self, shape: Shape) -> None:
         """Raise if they were drawn on an image of another size."""
 
-    def rough(self, index: int, shape: Shape) -> CroppedMask | Box | None:
-        """None for one that is to be left alone, such as a crowd. Raises InputError for a bad one."""
+    def rough(self, index: int, shape: Shape) -> CroppedMask | Box | str:
+        """For one that is to be left alone, what it is, such as "crowds". Raises InputError for a bad one."""
 
     def revised(self, masks: Mapping[int, CroppedMask], shape: Shape) -> Any:
         """The annotations as their format holds them, with these masks in place of the rough ones."""
@@ -51,18 +51,26 @@ def check_stated_size(height: Any, width: Any, shape: Shape) -> None:
         )
 
 
-def marks_on(sheet: ImageAnnotations, shape: Shape) -> tuple[dict[int, CroppedMask | Box], dict[int, str]]:
+def marks_on(
+    annotations: ImageAnnotations, shape: Shape
+) -> tuple[dict[int, CroppedMask | Box], dict[int, str]]:
     """The annotations that can be refined, and the faults of the bad ones, by position."""
-    sheet.check_size(shape)
+    annotations.check_size(shape)
     marks: dict[int, CroppedMask | Box] = {}
     faults = {}
-    for index in range(len(sheet.titles)):
+    for index in range(len(annotations.titles)):
         try:
-            rough = sheet.rough(index, shape)
+            rough = annotations.rough(index, shape)
             if isinstance(rough, CroppedMask) and not rough.area:
                 raise InputError("it covers no pixel of the image")
         except InputError as error:
             faults[index] = str(error)
         else:
-            marks |= {} if rough is None else {index: rough}
+            marks |= {} if isinstance(rough, str) else {index: rough}
     return marks, faults
+
+
+def left_alone(annotations: ImageAnnotations, shape: Shape, dealt_with: Container[int]) -> list[str]:
+    """What the annotations are that `marks_on` gave neither as a mark nor as a fault."""
+    others = (index for index in range(len(annotations.titles)) if index not in dealt_with)
+    return sorted({str(annotations.rough(index, shape)) for index in others})

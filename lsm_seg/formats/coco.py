@@ -1,4 +1,4 @@
-"""COCO's JSON: a data set with `images` and `annotations`, or a list of results."""
+"""COCO's JSON: a data set with `images` and `annotations`, a list of results, or one image's from SAM."""
 
 import json
 from collections.abc import Mapping
@@ -10,19 +10,24 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import dimensions
-from lsm_seg.data.cropped_masks import Box, CroppedMask
+from lsm_seg.data.cropped_masks import Box, CroppedMask, whole
 from lsm_seg.data.decoded import Shape
 from lsm_seg.data.windows import extent
 from lsm_seg.formats.annotations import Title, check_stated_size
 from lsm_seg.formats.polygons import checked_points, decoded_rle, fill_centres, outlines
 
-_REVISED_KEYS = ("segmentation", "area", "bbox")
+
+def is_sam(content: Any) -> bool:
+    """Whether it is a list of masks that names no images, and so belongs to the image of the file's name."""
+    entries = _annotations(content)
+    if not isinstance(entries, list) or (isinstance(content, dict) and content.get("images")):
+        return False
+    one_image = isinstance(content, dict) and isinstance(content.get("image"), dict)
+    return one_image or not any(isinstance(entry, dict) and "image_id" in entry for entry in entries)
 
 
 def is_coco(content: Any) -> bool:
-    return isinstance(content, list) or (
-        isinstance(content, dict) and isinstance(content.get("annotations"), list)
-    )
+    return isinstance(_annotations(content), list) and not is_sam(content)
 
 
 class CocoFile:
@@ -42,7 +47,7 @@ class CocoFile:
         }
         if len(self._images) < len(self._listed("images", path)):
             raise InputError(f"{path}: two images have one id, so their annotations cannot be told apart")
-        self.file_names = {key: str(image.get("file_name", key)) for key, image in self._images.items()}
+        self.file_names = {key: _file_name(image, key) for key, image in self._images.items()}
         self.positions: dict[str, list[int]] = {}
         self.faults: dict[Title, str] = {}
         for position, entry in enumerate(self._annotations):
@@ -64,7 +69,7 @@ class CocoFile:
         )
 
     def revise(self, key: str, changes: list[dict[str, Any]]) -> None:
-        """Take in what the image's sheet gave as `revised`."""
+        """Take in what the image's annotations gave as `revised`."""
         for position, change in zip(self.positions.get(key, []), changes, strict=True):
             self._annotations[position] = self._annotations[position] | change
 
@@ -79,10 +84,7 @@ class CocoFile:
         return entries
 
     def _title(self, position: int) -> Title:
-        entry = self._annotations[position] if isinstance(self._annotations[position], dict) else {}
-        category = str(entry.get("category_id", ""))
-        name = f"annotation {entry['id']}" if "id" in entry else f"entry {position + 1}"
-        return Title(name, str(self._categories.get(category) or category))
+        return _title(self._annotations[position], position, self._categories)
 
 
 @dataclass(frozen=True)
@@ -91,18 +93,25 @@ class CocoAnnotations:
     titles: list[Title]
     stated_size: tuple[Any, Any]
     rle: bool
-    are_results: bool
+    are_results: bool  # They get no key that they lack: pycocotools takes a result's area from any bbox.
 
     def check_size(self, shape: Shape) -> None:
         check_stated_size(*self.stated_size, shape)
 
-    def rough(self, index: int, shape: Shape) -> CroppedMask | Box | None:
+    def rough(self, index: int, shape: Shape) -> CroppedMask | Box | str:
         entry = self.entries[index]
-        if entry.get("iscrowd") not in (None, 0, "0"):
-            return None
-        segmentation = entry.get("segmentation")
-        if isinstance(segmentation, dict) and segmentation:
+        segmentation, attributes = entry.get("segmentation"), entry.get("attributes")
+        is_rle = isinstance(segmentation, dict) and bool(segmentation)
+        # CVAT calls each RLE a crowd, and gives each annotation the attribute `occluded`.
+        brushed = is_rle and isinstance(attributes, dict) and "occluded" in attributes
+        if entry.get("iscrowd") not in (None, 0, "0") and not brushed:
+            return "crowds (iscrowd)"
+        if entry.get("ignore") not in (None, 0, "0"):
+            return "regions to ignore"
+        if isinstance(segmentation, dict) and is_rle:
             return _read_rle(segmentation, shape)
+        if _is_bitmap(segmentation, shape):
+            return CroppedMask.of(np.array(segmentation, bool))
         if segmentation and segmentation != [[]]:
             return _read_polygons(segmentation, shape)
         box = entry.get("bbox")
@@ -114,16 +123,19 @@ class CocoAnnotations:
     def revised(self, masks: Mapping[int, CroppedMask], shape: Shape) -> list[dict[str, Any]]:
         """The keys that change, for each entry."""
         return [
-            self._changes(entry.get("segmentation"), masks[index], shape) if index in masks else {}
+            self._changes(entry, masks[index], shape) if index in masks else {}
             for index, entry in enumerate(self.entries)
         ]
 
-    def _changes(self, given: Any, mask: CroppedMask, shape: Shape) -> dict[str, Any]:
+    def _changes(self, entry: dict[str, Any], mask: CroppedMask, shape: Shape) -> dict[str, Any]:
+        given: Any = entry.get("segmentation")
         segmentation: Any
         was_rle, was_box = isinstance(given, dict) and bool(given), not given or given == [[]]
         if self.rle or was_rle or (was_box and self.are_results):
             plain = was_rle and not self.rle and isinstance(given["counts"], list)
             segmentation = (given if was_rle else {}) | _encode(mask, shape, plain)
+        elif _is_bitmap(given, shape):
+            segmentation = mask.within(whole(shape)).astype(type(given[0][0])).tolist()
         elif not was_box and isinstance(given[0], list) and _read_polygons(given, shape).iou(mask) == 1:
             segmentation = [part for part in given if len(part) >= 6] or given
         else:
@@ -132,7 +144,55 @@ class CocoAnnotations:
             mask = fill_centres(polygons, shape)
         rows, columns = window = mask.trimmed().window
         box = [columns.start, rows.start, *extent(window)[::-1]]
-        return dict(zip(_REVISED_KEYS, (segmentation, mask.area, box), strict=True))
+        measures = {"area": mask.area, "bbox": box}
+        stated = [key for key in measures if not self.are_results or entry.get(key) not in (None, [])]
+        return {"segmentation": segmentation} | {key: measures[key] for key in stated}
+
+
+class SamAnnotations:
+    """One image's own file: the list of SAM's automatic masks, or SA-1B's `image` and `annotations`."""
+
+    def __init__(self, content: Any, rle: bool = False) -> None:
+        self._content = content
+        self._outer = content if isinstance(content, dict) else {}
+        entries = [each if isinstance(each, dict) else {} for each in _annotations(content)]
+        image = self._outer["image"] if isinstance(self._outer.get("image"), dict) else {}
+        self.titles = [_title(entry, position, {}) for position, entry in enumerate(entries)]
+        self._own = CocoAnnotations(
+            entries, self.titles, (image.get("height"), image.get("width")), rle, True
+        )
+        self.check_size, self.rough = self._own.check_size, self._own.rough
+
+    def revised(self, masks: Mapping[int, CroppedMask], shape: Shape) -> Any:
+        entries, changes = list(_annotations(self._content)), self._own.revised(masks, shape)
+        for index in masks:
+            if self._outer.get("box_format", "xywh") != "xywh":  # Grounded SAM keeps its detector's corners.
+                changes[index].pop("bbox", None)
+            entries[index] = entries[index] | changes[index]
+        return self._outer | {"annotations": entries} if self._outer else entries
+
+
+def _annotations(content: Any) -> Any:
+    return content.get("annotations") if isinstance(content, dict) else content
+
+
+def _title(entry: Any, position: int, categories: Mapping[str, Any]) -> Title:
+    entry = entry if isinstance(entry, dict) else {}
+    category = str(entry.get("category_id", ""))
+    name = f"annotation {entry['id']}" if "id" in entry else f"entry {position + 1}"
+    return Title(name, str(categories.get(category) or category))
+
+
+def _file_name(image: dict[str, Any], key: str) -> str:
+    """LVIS names its images only by their addresses."""
+    address = str(image.get("coco_url") or "").split("/", 3)[-1]
+    return str(image.get("file_name") or address or key)
+
+
+def _is_bitmap(segmentation: Any, shape: Shape) -> bool:
+    """SAM's default is an array, which `tolist` makes rows of true and false."""
+    rows = segmentation if isinstance(segmentation, list) and len(segmentation) == shape[0] else [None]
+    return all(isinstance(row, list) and len(row) == shape[1] == row.count(0) + row.count(1) for row in rows)
 
 
 def _read_polygons(segmentation: Any, shape: Shape) -> CroppedMask:
@@ -149,13 +209,13 @@ def _read_rle(rle: dict[str, Any], shape: Shape) -> CroppedMask:
 
     if rle.get("size") != list(shape):
         raise InputError(f"its RLE has the size {rle.get('size')}, but the image is {dimensions(shape)}")
-    counts = rle.get("counts")
+    counts, pixels = rle.get("counts"), shape[0] * shape[1]
     # pycocotools trusts the counts: short ones leave it reading memory that it never set.
     runs = _unpacked(counts) if isinstance(counts, str) else counts
     if (
         not isinstance(runs, list)
-        or not all(isinstance(run, int | float) and run >= 0 and run % 1 == 0 for run in runs)
-        or sum(runs) != shape[0] * shape[1]
+        or not all(isinstance(run, int | float) and 0 <= run <= pixels and run % 1 == 0 for run in runs)
+        or sum(runs) != pixels
     ):
         raise InputError("its RLE's counts do not add up to the image's pixels")
     return CroppedMask.of(decoded_rle(coding.frPyObjects({"size": shape, "counts": runs}, *shape)))
@@ -167,6 +227,8 @@ def _unpacked(text: str) -> list[int]:
     number = shift = 0
     for code in (ord(character) - ord("0") for character in text):
         number, shift = number | (code & 31) << shift, shift + 5
+        if shift > 64:
+            raise InputError("its RLE's counts are malformed")
         if not code & 32:
             runs.append(number - (bool(code & 16) << shift) + (runs[-2] if len(runs) > 2 else 0))
             number = shift = 0

@@ -20,6 +20,7 @@ from lsm_seg.formats.annotations import Title, check_stated_size
 from lsm_seg.formats.polygons import Polygon, checked_points, joined, outlines, window_of
 
 _AREAS = ("polygon", "circle", "mask")
+_NO_OBJECTS = ("__ignore__", "_background_")  # labelme's own labels for regions that mask out other shapes.
 
 
 def is_labelme(content: Any) -> bool:
@@ -32,10 +33,9 @@ class LabelmeAnnotations:
         self._shapes = [shape if isinstance(shape, dict) else {} for shape in content["shapes"]]
         groups: dict[object, list[int]] = {}
         for position, shape in enumerate(self._shapes):
-            if _type(shape) in (*_AREAS, "rectangle"):
-                group = shape.get("group_id")
-                key = position if group is None else (str(shape.get("label")), str(group))
-                groups.setdefault(key, []).append(position)
+            group = shape.get("group_id")
+            key = position if group is None else (str(shape.get("label")), str(group))
+            groups.setdefault(key, []).append(position)
         self._objects: list[list[int]] = []
         for members in groups.values():
             # Beside an outline, a rectangle is the object's box, and stays one.
@@ -55,8 +55,12 @@ class LabelmeAnnotations:
     def check_size(self, shape: Shape) -> None:
         check_stated_size(self._content.get("imageHeight"), self._content.get("imageWidth"), shape)
 
-    def rough(self, index: int, shape: Shape) -> CroppedMask | Box:
+    def rough(self, index: int, shape: Shape) -> CroppedMask | Box | str:
         members = [self._shapes[position] for position in self._objects[index]]
+        if members[0].get("label") in _NO_OBJECTS:
+            return f"{members[0]['label']} regions"
+        if _type(members[0]) not in (*_AREAS, "rectangle"):
+            return f"shapes of the type {_type(members[0])}"
         if _type(members[0]) == "rectangle":
             return Box.around(checked_points(members[0].get("points"), shape, least=2), shape)
         parts = [_drawn(member, shape) for member in members]
@@ -71,16 +75,16 @@ class LabelmeAnnotations:
                 shapes[members[0]] = _redrawn(shapes[members[0]], mask, shape)
                 continue
             parts = [_drawn(shapes[position], shape) for position in members]
-            for position, part, share in zip(members, parts, _shared_out(mask, parts), strict=True):
-                if share.area and share.iou(part) < 1:
-                    shapes[position] = _redrawn(shapes[position], share, shape)
+            for position, part, own in zip(members, parts, _split(mask, parts), strict=True):
+                if own.area and own.iou(part) < 1:
+                    shapes[position] = _redrawn(shapes[position], own, shape)
         return self._content | {"shapes": shapes}
 
 
 def labelme_bytes(content: dict[str, Any], image: Path, folder: Path) -> bytes:
     """A file that labelme can open in `folder`: unless it holds the image, it looks for it from there."""
     if not content.get("imageData"):
-        content = content | {"imagePath": str(image)}
+        content = content | {"imagePath": image.name}
         with suppress(ValueError):  # On another drive.
             content["imagePath"] = Path(os.path.relpath(image, folder)).as_posix()
     return json.dumps(content, indent=2, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
@@ -131,7 +135,7 @@ def _redrawn(entry: dict[str, Any], mask: CroppedMask, shape: Shape) -> dict[str
     return entry | {"points": corners, "mask": base64.b64encode(content.getvalue()).decode()}
 
 
-def _shared_out(mask: CroppedMask, parts: Sequence[CroppedMask]) -> list[CroppedMask]:
+def _split(mask: CroppedMask, parts: Sequence[CroppedMask]) -> list[CroppedMask]:
     """Each pixel of an object's mask goes to the nearest of its shapes."""
     if len(parts) == 1:
         return [mask]
@@ -142,4 +146,4 @@ def _shared_out(mask: CroppedMask, parts: Sequence[CroppedMask]) -> list[Cropped
         [cv2.distanceTransform((~part.within(window)).view(np.uint8), cv2.DIST_L2, 5) for part in parts]
     )
     nearest = (distances == distances.min(axis=0)) & mask.within(window)
-    return [CroppedMask(window, share).trimmed() for share in nearest]
+    return [CroppedMask(window, own).trimmed() for own in nearest]

@@ -23,7 +23,7 @@ def checked_points(values: object, shape: Shape, least: int = 3) -> Polygon:
     """Pairs, or a flat list of x and y, as points."""
     try:
         points = np.array(values, np.float64).reshape(-1, 2)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise InputError("its coordinates are not pairs of numbers") from None
     if len(points) < least:
         raise InputError(f"it has {len(points)} of the {least} points that it needs")

@@ -1,7 +1,11 @@
-"""YOLO's label files: a line for each object, with its class and then a polygon or a box, as shares of the
-image's width and height. A prediction ends in its confidence."""
+"""YOLO's label files: a line for each object, with its class and then a box or a polygon, as fractions of the
+image's width and height. A prediction adds its confidence, and a tracker its id.
 
-from collections.abc import Mapping
+Oriented boxes and poses have the same form. No line says which it is, so the whole file decides.
+"""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -10,57 +14,137 @@ from lsm_seg._base.errors import InputError
 from lsm_seg.data.cropped_masks import Box, CroppedMask
 from lsm_seg.data.decoded import Shape
 from lsm_seg.formats.annotations import Title
-from lsm_seg.formats.polygons import fill_centres, joined, outlines
+from lsm_seg.formats.polygons import Polygon, fill_centres, joined, outlines
 from lsm_seg.formats.reading import reading
 
 _OVERSHOOT = 0.5  # An object may reach out of the image; coordinates in pixels go much further.
+_CORNERS = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 
 
 class YoloAnnotations:
+    """`other_task` is "poses" or "oriented boxes" if the lines are no outlines, and otherwise empty."""
+
     def __init__(self, path: Path) -> None:
         with reading(path, "YOLO labels"):
             self._lines = path.read_text(encoding="utf-8-sig").split("\n")
-        self._positions = [
-            position for position, line in enumerate(self._lines) if line.strip()[:1] not in ("", "#")
-        ]
+        self._positions = [at for at, line in enumerate(self._lines) if line.strip()[:1] not in ("", "#")]
+        rows = []
+        for position in self._positions:
+            with suppress(InputError):
+                rows.append(_numbers(self._lines[position].split()[1:]))
+        self._tracked = _are_tracked(rows)
+        self.other_task = _other_task([row[: len(row) - self._tracked] for row in rows])
 
     @property
     def titles(self) -> list[Title]:
         return [Title(f"line {place + 1}", self._lines[place].split()[0][:40]) for place in self._positions]
 
     def check_size(self, shape: Shape) -> None:
-        """ClassProbabilities fit any size."""
+        """Fractions fit any size."""
 
-    def rough(self, index: int, shape: Shape) -> CroppedMask | Box:
-        _, words, _ = self._fields(index)
-        if len(words) < 4:
-            raise InputError(
-                "it needs a class and then a box or three points, with spaces between the numbers"
-            )
-        try:
-            shares = np.array([float(word) for word in words]).reshape(-1, 2)
-        except ValueError as error:
-            raise InputError(f"{str(error).rpartition(': ')[2]} is not a number like 0.25") from None
-        if not np.abs(shares - 0.5).max() <= 0.5 + _OVERSHOOT:
-            raise InputError("its coordinates are not shares of the image's size, from 0 to 1")
-        points = shares * shape[::-1]
+    def rough(self, index: int, shape: Shape) -> CroppedMask | Box | str:
+        if self.other_task:
+            return f"YOLO's {self.other_task}, not outlines"
+        _, points, _ = self._fields(index)
         if len(points) == 2:
-            return Box.around(points[0] + np.maximum(points[1], 0) * [[-0.5], [0.5]], shape)
-        return fill_centres([points], shape)
+            return Box.around(_corners(points) * shape[::-1], shape)
+        return fill_centres([points * shape[::-1]], shape)
 
     def revised(self, masks: Mapping[int, CroppedMask], shape: Shape) -> str:
+        """Ultralytics rejects boxes among polygons, so a box without a mask becomes its four corners."""
         lines = list(self._lines)
-        for index, mask in masks.items():
-            rough = self.rough(index, shape)
-            if isinstance(rough, Box) or rough.iou(mask) < 1:
-                category, _, confidence = self._fields(index)
-                shares = joined(outlines(mask, shape)) / shape[::-1]
-                words = [category, *(f"{share:.6f}" for share in shares.ravel()), *confidence]
-                lines[self._positions[index]] = " ".join(words)
+        for index, position in enumerate(() if self.other_task else self._positions):
+            with suppress(InputError):
+                category, points, tail = self._fields(index)
+                mask, is_box = masks.get(index), len(points) == 2
+                if mask and (is_box or fill_centres([points * shape[::-1]], shape).iou(mask) < 1):
+                    points = joined(outlines(mask, shape)) / shape[::-1]
+                elif is_box:
+                    points = _corners(points).clip(0, 1)
+                else:
+                    continue
+                lines[position] = " ".join([category, *(f"{value:.6f}" for value in points.ravel()), *tail])
         return "\n".join(lines)
 
-    def _fields(self, index: int) -> tuple[str, list[str], list[str]]:
-        """The class, the coordinates, and the confidence if there is one."""
+    def _fields(self, index: int) -> tuple[str, Polygon, list[str]]:
+        """The class, the points, and the words for any confidence and id."""
         category, *words = self._lines[self._positions[index]].split()
-        count = len(words) // 2 * 2
-        return category, words[:count], words[count:]
+        count = (len(words) - self._tracked) // 2 * 2
+        points = _numbers(words[:count]).reshape(-1, 2)
+        if not np.abs(points - 0.5).max() <= 0.5 + _OVERSHOOT:
+            raise InputError("its coordinates are not fractions of the image's size, from 0 to 1")
+        return category, points, words[count:]
+
+
+def _numbers(words: Sequence[str]) -> np.ndarray:
+    if len(words) < 4:
+        raise InputError("it needs a class and then a box or three points, with spaces between the numbers")
+    try:
+        return np.nan_to_num([float(word) for word in words], nan=1e9).clip(-1e9, 1e9)
+    except ValueError as error:
+        raise InputError(f"{str(error).rpartition(': ')[2][:40]} is not a number like 0.25") from None
+
+
+def _corners(box: np.ndarray) -> Polygon:
+    """Of a box's centre and size."""
+    return box[0] + _CORNERS * np.maximum(box[1], 0)
+
+
+def _is_box(row: np.ndarray) -> bool:
+    """Whether the first four numbers could be a box in the image."""
+    return bool(row[2:4].min() > 0 and np.abs(_corners(row[:4].reshape(2, 2)) - 0.5).max() < 0.52)
+
+
+def _are_tracked(rows: Sequence[np.ndarray]) -> bool:
+    """Whether each line ends in an id. A lone 1 may instead be a vertex on the image's lower edge."""
+    if not rows or any(len(row) < 5 or row[-1] < 1 or row[-1] % 1 for row in rows):
+        return False
+    if all(len(row) % 3 == 1 and np.isin(row[6::3], (0, 1, 2)).all() for row in rows):
+        return False  # The visibility of keypoints.
+    row = max(rows, key=lambda row: row[-1])
+    if row[-1] > 1 or len(row) % 2:
+        return True
+    if len(rows) > 1 or len(row) == 6:  # No two tracks have one id.
+        return len(rows) == 1 and _is_box(row)
+    first, *_, before, last = row.reshape(-1, 2)
+    return bool(min(np.hypot(*(last - first)), np.hypot(*(last - before))) > np.hypot(*(first - before)))
+
+
+def _other_task(rows: Sequence[np.ndarray]) -> str:
+    lengths = {len(row) for row in rows}
+    if len(lengths) != 1 or min(lengths) < 6:
+        return ""
+    if 2 * sum(map(_is_pose, rows)) > len(rows):
+        return "poses"
+    return "oriented boxes" * (min(lengths) in (8, 9) and 2 * sum(map(_is_parallelogram, rows)) >= len(rows))
+
+
+def _is_parallelogram(row: np.ndarray) -> bool:
+    a, b, c, d = row[:8].reshape(4, 2)
+    return bool(np.hypot(*(a - b + c - d)) < 0.1 * np.hypot(*(a - c)))
+
+
+def _is_pose(row: np.ndarray) -> bool:
+    """Whether it is a box with keypoints in it, (x, y) or (x, y, visibility), that make no sound outline."""
+    centre, size, outline = row[:2], row[2:4], row[: len(row) // 2 * 2].reshape(-1, 2)
+    for width in (3, 2) if _is_box(row) else ():
+        count, left = divmod(len(row) - 4, width)
+        keypoints = row[4 : len(row) - left].reshape(count, width)
+        if left > 1 or not count:
+            continue
+        if width == 3 and count > 2 and np.isin(keypoints[:, 2], (0, 1, 2)).all():
+            return True
+        placed = keypoints[keypoints[:, :2].any(axis=1), :2]
+        inside = (np.abs(placed - centre) <= 0.6 * size).all(axis=1)
+        # As an outline, the box's size is the second vertex, which would lie near the first.
+        step = np.abs(size - centre)
+        if inside.sum() >= 0.75 * len(placed) and step.max() > 0.03:
+            return bool((step > size / 2).any()) or _crosses_itself(outline[:200])
+    return False
+
+
+def _crosses_itself(points: Polygon) -> bool:
+    (x, y), (dx, dy) = points.T, (np.roll(points, -1, axis=0) - points).T
+    sides = dx[:, None] * (y - y[:, None]) - dy[:, None] * (x - x[:, None])  # Of each vertex, by each edge.
+    straddled = sides * np.roll(sides, -1, axis=1) < -1e-12
+    return bool((straddled & straddled.T).any())
