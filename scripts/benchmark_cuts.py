@@ -17,7 +17,7 @@ from tqdm import tqdm
 from lsm_seg import Cutter, cut_out
 from lsm_seg._base.threads import use_threads
 from lsm_seg.evaluation.report.tables import Table
-from lsm_seg.training.prompted.user import box_around, correcting_click, drawn_place
+from lsm_seg.training.objects.user import box_around, correcting_click, drawn_place
 
 PROMPTS = ("more-scribbles", "few-scribbles", "box")
 UNMARKED, BOX_MARGIN, ITERATIONS = 255, 5, 5

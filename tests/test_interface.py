@@ -21,7 +21,7 @@ from lsm_seg.models.label_tree import LabelTree
 from lsm_seg.refiner import network
 from lsm_seg.runner.records import RECORD_FORMAT
 from lsm_seg.runner.tile_store import TILES_FORMAT
-from lsm_seg.training.boundary import CHECKPOINT_VERSION
+from lsm_seg.training import CHECKPOINT_VERSION
 from lsm_seg.unaries.model_file import FORMAT_VERSION
 from tests.scenes import run, save_scenes
 

@@ -30,7 +30,7 @@ def train_refiner(
     force: bool,
     max_memory: float,
 ) -> None:
-    if not (find_spec("torch") and find_spec("onnx")):
+    if not all(map(find_spec, ("torch", "onnxscript"))):
         raise InputError('training the refiner needs the torch extra: pip install ".[torch]"')
     from tqdm import tqdm
 

@@ -1,4 +1,4 @@
-"""The small network that corrects one class's rough log-odds and says which neighbours are alike."""
+"""The two networks, on onnxruntime: the object network, and the boundary network that users may train."""
 
 import hashlib
 import os
@@ -13,14 +13,17 @@ from lsm_seg.refiner.features import LOGIT_UNIT, TRUSTED
 
 SHIPPED = Path(__file__).parent / "weights" / "refiner.onnx"
 VERSION_KEY, FORMAT_VERSION = "lsm_seg_refiner", "1"
-STRIDE = 16  # An input's sides are multiples of this.
+OBJECTS_KEY, OBJECTS_VERSION = "lsm_seg_objects", "1"
+STRIDE = 16  # The sides of the boundary network's input are multiples of this.
 
 
-class BoundaryNetwork:
+class _Network:
     """Attributes:
     digest: tells these weights from any others.
     notes: what the file says of itself.
     """
+
+    format: tuple[str, str]
 
     def __init__(self, path: Path) -> None:
         import onnxruntime
@@ -34,12 +37,16 @@ class BoundaryNetwork:
         try:
             self._session: Any = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
             self.notes: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
-            version = self.notes[VERSION_KEY]
+            version = self.notes[self.format[0]]
         except Exception:  # onnxruntime's errors share no type.
             raise InputError(f"{path} is not a network that `lsm-seg train refiner` wrote") from None
-        if version != FORMAT_VERSION:
+        if version != self.format[1]:
             raise InputError(f"{path} is in network format {version}; upgrade lsm-seg to read it")
         self.digest = hashlib.sha256(content).hexdigest()
+
+
+class BoundaryNetwork(_Network):
+    format = VERSION_KEY, FORMAT_VERSION
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """(3, H, W) log-odds: of the class, and that the pixel below and the one to the right are alike."""
@@ -52,14 +59,27 @@ class BoundaryNetwork:
         return outputs
 
 
+class ObjectNetwork(_Network):
+    format = OBJECTS_KEY, OBJECTS_VERSION
+
+    def __call__(self, picture: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        """(K, 2, H/2, W/2) gates and offsets, for (H, W) uint8 RGB and K of `object_inputs`."""
+        feed = {"rgb": picture[None].astype(np.float32), "inputs": inputs}
+        return self._session.run(None, {name: np.moveaxis(each, -1, 1) for name, each in feed.items()})[0]
+
+
 def load_network(path: str | Path | None = None) -> BoundaryNetwork:
     """The network in a file, or the shipped one. It is read once in a process, unless the file changes."""
     file = Path(path or SHIPPED)
     if not file.is_file():
         raise InputError(f"the network {file} does not exist")
-    return _load(file, file.stat().st_mtime_ns, os.getpid())
+    return _load(BoundaryNetwork, file, file.stat().st_mtime_ns, os.getpid())
 
 
-@lru_cache(maxsize=4)
-def _load(path: Path, written: int, process: int) -> BoundaryNetwork:
-    return BoundaryNetwork(path)
+def object_network() -> ObjectNetwork:
+    return _load(ObjectNetwork, SHIPPED.with_name("objects.onnx"), 0, os.getpid())
+
+
+@lru_cache(maxsize=5)
+def _load(kind: type[_Network], path: Path, written: int, process: int) -> Any:
+    return kind(path)

@@ -8,17 +8,17 @@ from lsm_seg.refiner.outlines import distance_to_boundary
 from lsm_seg.training.random_fields import Random, blurred, log_uniform, smooth_noise
 
 
-def rough_logit(random: Random, truth: np.ndarray, picture: np.ndarray) -> np.ndarray:
-    """Rough log-odds for a square boolean `truth`."""
+def rough_logit(random: Random, truth: np.ndarray, picture: np.ndarray, largest: float = 10) -> np.ndarray:
+    """Rough log-odds for a square boolean `truth`, whose outline is off by up to `largest` pixels."""
     kind = random.random()
     if kind < 0.08:
         return hard(truth)
     if kind < 0.22:
         return _sharp_scores(random, truth)
-    size = log_uniform(random, 1, 10)
+    size = log_uniform(random, largest / 10, largest)
     if kind < 0.58:
-        return hard(_blemished(random, _displaced(random, truth, size)))
-    logit = _coarse_scores(random, _displaced(random, truth, size * random.uniform(0.2, 0.8)), picture)
+        return hard(_blemished(random, displaced(random, truth, size)))
+    logit = coarse_scores(random, displaced(random, truth, size * random.uniform(0.2, 0.8)), picture)
     return hard(logit > 0) if kind < 0.66 else logit
 
 
@@ -26,11 +26,11 @@ def hard(inside: np.ndarray) -> np.ndarray:
     return np.where(inside, np.float32(MOST_LOGIT), np.float32(-MOST_LOGIT))
 
 
-def _signed_depth(inside: np.ndarray) -> np.ndarray:
+def _signed_distance(inside: np.ndarray) -> np.ndarray:
     return np.minimum(distance_to_boundary(inside), 40) * np.where(inside, np.float32(1), np.float32(-1))
 
 
-def _displaced(random: Random, inside: np.ndarray, size: float) -> np.ndarray:
+def displaced(random: Random, inside: np.ndarray, size: float) -> np.ndarray:
     ways = (_polygon, _polygon, _polygon, _warp, _warp, _warp, _grow, _wobble, _round, _blocks)
     for way in random.choice(len(ways), 1 + (random.random() < 0.3)):
         moved = ways[way](random, inside, size)
@@ -71,11 +71,13 @@ def _warp(random: Random, inside: np.ndarray, size: float) -> np.ndarray:
 
 
 def _grow(random: Random, inside: np.ndarray, size: float) -> np.ndarray:
-    return _signed_depth(inside) > random.choice([-0.7, 0.7]) * size
+    return _signed_distance(inside) > random.choice([-0.7, 0.7]) * size
 
 
 def _wobble(random: Random, inside: np.ndarray, size: float) -> np.ndarray:
-    return _signed_depth(inside) > 0.7 * size * smooth_noise(random, len(inside), log_uniform(random, 5, 40))
+    return _signed_distance(inside) > 0.7 * size * smooth_noise(
+        random, len(inside), log_uniform(random, 5, 40)
+    )
 
 
 def _round(random: Random, inside: np.ndarray, size: float) -> np.ndarray:
@@ -103,7 +105,7 @@ def _blemished(random: Random, inside: np.ndarray) -> np.ndarray:
 def _sharp_scores(random: Random, truth: np.ndarray) -> np.ndarray:
     """As from a network that sees every pixel, or from this one at half the size."""
     side = len(truth)
-    logit = np.clip(_signed_depth(truth), -4, 4)
+    logit = np.clip(_signed_distance(truth), -4, 4)
     logit = blurred(logit, log_uniform(random, 0.3, 1.3))
     logit += log_uniform(random, 0.1, 1.0) * smooth_noise(random, side, log_uniform(random, 3, 20))
     if random.random() < 0.4:
@@ -112,17 +114,17 @@ def _sharp_scores(random: Random, truth: np.ndarray) -> np.ndarray:
         logit = np.clip(logit, -1, 1) + log_uniform(random, 0.2, 1.2) * random.standard_normal(
             logit.shape, np.float32
         )
-    return _miscalibrated(random, 2 * logit)
+    return miscalibrated(random, 2 * logit)
 
 
-def _coarse_scores(random: Random, inside: np.ndarray, picture: np.ndarray) -> np.ndarray:
+def coarse_scores(random: Random, inside: np.ndarray, picture: np.ndarray) -> np.ndarray:
     """As from a network with a stride, which is vague about some areas and about some colours."""
     side, stride = len(inside), log_uniform(random, 2, 18)
     cells = round(side / stride)
-    share = cv2.resize(inside.astype(np.float32), (cells, cells), interpolation=cv2.INTER_AREA)
-    share = blurred(share, log_uniform(random, 0.3, 1.3))
+    probability = cv2.resize(inside.astype(np.float32), (cells, cells), interpolation=cv2.INTER_AREA)
+    probability = blurred(probability, log_uniform(random, 0.3, 1.3))
     least = log_uniform(random, 5e-4, 0.05)
-    logit = np.log((share + least) / (1 - share + least))
+    logit = np.log((probability + least) / (1 - probability + least))
     if random.random() < 0.65:
         doubt = log_uniform(random, 0.3, 3)
         noise = smooth_noise(random, cells, max(log_uniform(random, 6, 50) / stride, 1))
@@ -130,11 +132,11 @@ def _coarse_scores(random: Random, inside: np.ndarray, picture: np.ndarray) -> n
         by_colour = np.sin(colours @ random.normal(0, 0.02, 3).astype(np.float32) + random.uniform(0, 7))
         logit = logit * np.exp(0.3 * smooth_noise(random, cells, max(40 / stride, 1)) - 0.15 * doubt)
         logit += doubt * (0.7 * noise + random.uniform(0, 0.8) * by_colour)
-    logit = _miscalibrated(random, logit + random.normal(0, 0.3))
+    logit = miscalibrated(random, logit + random.normal(0, 0.3))
     if random.random() < 0.65:
         return cv2.resize(logit, inside.shape)
-    share = np.clip(cv2.resize(sigmoid(logit), inside.shape), 1e-4, 1 - 1e-4)
-    return np.log(share / (1 - share))
+    probability = np.clip(cv2.resize(sigmoid(logit), inside.shape), 1e-4, 1 - 1e-4)
+    return np.log(probability / (1 - probability))
 
 
 def _through_grid(values: np.ndarray, stride: int) -> np.ndarray:
@@ -143,7 +145,26 @@ def _through_grid(values: np.ndarray, stride: int) -> np.ndarray:
     )
 
 
-def _miscalibrated(random: Random, logit: np.ndarray) -> np.ndarray:
+def miscalibrated(random: Random, logit: np.ndarray) -> np.ndarray:
     logit = (logit * float(np.exp(random.normal(0.1, 0.5)))).astype(np.float32)
     most = log_uniform(random, 0.8, 6) if random.random() < 0.12 else MOST_LOGIT
     return np.clip(logit, -most, most)
+
+
+def recoloured(random: Random, picture: np.ndarray) -> np.ndarray:
+    if random.random() < 0.15:
+        picture = cv2.cvtColor(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
+    elif random.random() < 0.3:
+        picture = np.ascontiguousarray(picture[..., random.permutation(3)])
+    levels = np.linspace(0, 1, 256) ** np.exp(random.normal(0, 0.2))
+    contrast = log_uniform(random, 0.3, 1.3) if random.random() < 0.4 else 1
+    levels = levels * contrast + random.random() * (1 - contrast)
+    picture = cv2.LUT(
+        picture, np.clip(255 * (1 - levels if random.random() < 0.05 else levels), 0, 255).astype(np.uint8)
+    )
+    if random.random() < 0.12:
+        picture = blurred(picture, log_uniform(random, 0.5, 2))
+    if random.random() < 0.12:
+        noise = random.standard_normal((*picture.shape[:2], random.choice([1, 3])), np.float32)
+        picture = np.clip(picture + log_uniform(random, 2, 25) * noise, 0, 255).astype(np.uint8)
+    return picture

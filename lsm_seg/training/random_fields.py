@@ -1,4 +1,4 @@
-"""The random quantities that scenes and damage are made of."""
+"""The random quantities that scenes and perturbations are made of."""
 
 import cv2
 import numpy as np

@@ -56,6 +56,13 @@ def generate_scene(random: Random, photographs: Sequence[np.ndarray]) -> tuple[n
     return pixels, labels
 
 
+def random_shape(random: Random, side: int) -> np.ndarray:
+    """A square boolean mask of one of the solid shapes."""
+    canvas = np.zeros((SIDE * _FINE,) * 2, np.uint8)
+    (_blob, _blob, _limbs, _polygons)[random.integers(4)](random, canvas)
+    return cv2.resize(canvas, (side, side)) > 127
+
+
 def _texture(random: Random, photographs: Sequence[np.ndarray]) -> np.ndarray:
     colour = (random.uniform(25, 230) + random.normal(0, log_uniform(random, 5, 60), 3)).astype(np.float32)
     if random.random() < 0.3:

@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -6,17 +7,18 @@ from PIL import Image
 from scipy.special import logit
 
 import lsm_seg
+from tests.released.cases import FILES
 from tests.scenes import run, save_scenes, scene
 
 torch = pytest.importorskip("torch")
-pytest.importorskip("onnx")
+pytest.importorskip("onnxscript")
 
 from lsm_seg.refiner.features import CHANNELS, LOGIT_UNIT  # noqa: E402
 from lsm_seg.refiner.network import SHIPPED, load_network  # noqa: E402
 from lsm_seg.training.boundary import training  # noqa: E402
-from lsm_seg.training.boundary.architecture import first_weights, forward, weights_in  # noqa: E402
-from lsm_seg.training.boundary.learner import Learner, potts_logits  # noqa: E402
+from lsm_seg.training.boundary.architecture import UNet  # noqa: E402
 from lsm_seg.training.boundary.samples import TrainingSamples  # noqa: E402
+from lsm_seg.training.loop import Trainer  # noqa: E402
 
 TRAIN = "train refiner --images photos --truth masks --steps 2 --threads 1"
 
@@ -31,7 +33,7 @@ def workspace(tmp_path, monkeypatch):
 
 def test_onnxruntime_gives_what_torch_does():
     inputs = np.random.default_rng(0).normal(size=(CHANNELS, 32, 48)).astype(np.float32)
-    expected = forward(weights_in(SHIPPED.read_bytes()), torch.from_numpy(inputs)[None])[0].numpy()
+    expected = UNet.from_onnx(SHIPPED.read_bytes())(torch.from_numpy(inputs)[None])[0].detach().numpy()
     assert np.allclose(load_network()(inputs)[1:], expected[1:] * LOGIT_UNIT, atol=2e-3)
 
 
@@ -44,28 +46,45 @@ def test_the_loss_sees_nearly_the_solvers_own_marginals():
     ]
     term = lsm_seg.Potts(edges, np.r_[down.flat, right.flat])
     solved = logit(lsm_seg.solve(np.c_[odds.ravel(), np.zeros(42)], term, tol=1e-7).marginals[:, 1])
-    unrolled = potts_logits(*(torch.from_numpy(each)[None] for each in (odds, down, right))).numpy().ravel()
+    unrolled = (
+        training.potts_logits(*(torch.from_numpy(each)[None] for each in (odds, down, right))).numpy().ravel()
+    )
     assert np.abs(unrolled - solved).mean() < 0.1 * np.abs(odds.ravel() - solved).mean()
 
 
 def test_the_loss_falls():
     samples = [TrainingSamples([], 0)[number] for number in range(2)]
-    learner = Learner(first_weights(0), torch.device("cpu"), rate=5)
-    losses = [learner.learn(samples, step, 15) for step in range(1, 16)]
-    assert losses[-1] < 0.95 * losses[0]
+    batch = [torch.from_numpy(np.stack(part)) for part in zip(*samples, strict=True)]
+    torch.manual_seed(0)
+    network = UNet([8] * 5)
+    before = training.batch_loss(network, batch, solving=False)[1]
+    Trainer(network, 15).fit(lambda _: training.batch_loss(network, batch, False)[0], 20, Path("run.npz"), {})
+    assert training.batch_loss(network, batch, solving=False)[1] < 0.95 * before
+
+
+def test_a_checkpoint_of_format_1_is_taken_up_and_its_network_serves_as_a_start(monkeypatch):
+    monkeypatch.setattr(training, "WIDTHS", (6,) * 5)
+    checkpoint = shutil.copy(FILES / "network" / "stopped.checkpoint.npz", "mine.checkpoint.npz")
+    stored = dict(np.load(checkpoint))
+    command = f"train refiner --images {FILES / 'photos'} --truth {FILES / 'truth'} --steps 2 -o mine.yaml"
+    assert "Going on" in run(f"{command} --start random").output
+    for path in (Path("mine.onnx"), FILES / "network" / "mine.onnx"):
+        found = UNet.from_onnx(path.read_bytes())["up2"].weight.detach().numpy()
+        assert np.corrcoef(found.ravel(), stored["weight/up2"].ravel())[0, 1] > 0.9
+    assert b"site-packages" not in Path("mine.onnx").read_bytes()
 
 
 def test_a_stopped_run_goes_on_to_the_same_network_which_a_model_file_names(monkeypatch):
     run(f"{TRAIN} --unary scores -o whole/mine.yaml")
-    learn = Learner.learn
+    batch_loss = training.batch_loss
 
-    def stop_at_the_second(self, samples, step, steps):
-        if step == 2:
+    def stop_at_the_second(network, batch, solving):
+        if solving:
             raise KeyboardInterrupt
-        return learn(self, samples, step, steps)
+        return batch_loss(network, batch, solving)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Learner, "learn", stop_at_the_second)
+        patch.setattr(training, "batch_loss", stop_at_the_second)
         run(f"{TRAIN} --unary scores", status=1)
     assert "other images, start or seed" in run(f"{TRAIN} --unary scores --seed 1", status=1).output
     assert "Going on" in run(f"{TRAIN} --unary scores").output

@@ -1,3 +1,1 @@
-"""Training the small network."""
-
-CHECKPOINT_VERSION = 1
+"""Training the boundary network."""

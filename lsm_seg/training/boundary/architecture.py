@@ -1,132 +1,60 @@
-"""The network's shape, stated once: torch runs it to learn, and ONNX keeps it to be used."""
+"""The boundary network: a small U-Net. Its layers' names are part of the network and checkpoint formats."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, Protocol
 
-import numpy as np
 import onnx
 import torch
-from onnx import helper, numpy_helper
+from torch import Tensor, nn
 
 from lsm_seg.refiner.features import CHANNELS
 
 WIDTHS = (16, 32, 48, 64, 96)
-OUTPUTS = 3  # a correction to the logit, and the log-odds that the pixels below and to the right are alike
-Weights = Mapping[str, torch.Tensor]
+_OUTPUTS = 3  # a correction to the logit, and the log-odds that the pixels below and to the right are alike
 
 
-class _Operations(Protocol):
-    def convolve(self, name: str, values: Any, stride: int = 1) -> Any: ...
-    def relu(self, values: Any) -> Any: ...
-    def add(self, first: Any, second: Any) -> Any: ...
-    def double(self, values: Any) -> Any: ...
+class UNet(nn.ModuleDict):
+    def __init__(self, widths: Sequence[int]) -> None:
+        super().__init__()
+        self._levels = range(1, len(widths))
+        self._add("first", CHANNELS, widths[0], 3, gain=1.3)
+        self._add("mix", widths[0], widths[0], 1)
+        self._add("last", widths[0], _OUTPUTS, 1, gain=0.02)
+        for level, (finer, width) in enumerate(pairwise(widths), 1):
+            self._add(f"down{level}", finer, width, 3, stride=2, gain=1.3)
+            self._add(f"decode{level}", width, width, 3)
+            self._add(f"up{level}", width, finer, 1)
+            if level > 1:
+                self._add(f"encode{level}", width, width, 3)
 
+    def _add(
+        self, name: str, inputs: int, outputs: int, side: int, stride: int = 1, gain: float = 0.5
+    ) -> None:
+        self[name] = layer = nn.Conv2d(inputs, outputs, side, stride, side // 2)
+        nn.init.normal_(layer.weight, std=gain / (side * inputs**0.5))
 
-def _u_net(do: _Operations, inputs: Any) -> Any:
-    def refine(name: str, values: Any) -> Any:
-        return do.relu(do.add(do.convolve(name, values), values))
+    def forward(self, inputs: Tensor) -> Tensor:
+        def residual(name: str, values: Tensor) -> Tensor:
+            return self[name](values).add_(values).relu_()
 
-    levels = [do.relu(do.convolve("first", inputs))]
-    for level in range(1, len(WIDTHS)):
-        values = do.relu(do.convolve(f"down{level}", levels[-1], stride=2))
-        levels.append(refine(f"encode{level}", values) if level > 1 else values)
-    values = levels.pop()
-    for level in range(len(WIDTHS) - 1, 0, -1):
-        values = do.convolve(f"up{level}", refine(f"decode{level}", values))
-        values = do.relu(do.add(do.double(values), levels.pop()))
-    return do.convolve("last", refine("mix", values))
+        skips = [self["first"](inputs).relu_()]
+        for level in self._levels:
+            values = self[f"down{level}"](skips[-1]).relu_()
+            skips.append(residual(f"encode{level}", values) if level > 1 else values)
+        values = skips.pop()
+        for level in reversed(self._levels):
+            values = self[f"up{level}"](residual(f"decode{level}", values))
+            values = (
+                nn.functional.interpolate(values, scale_factor=2, mode="bilinear").add_(skips.pop()).relu_()
+            )
+        return self["last"](residual("mix", values))
 
-
-def first_weights(seed: int) -> dict[str, torch.Tensor]:
-    shapes = {
-        "first": (WIDTHS[0], CHANNELS, 3),
-        "mix": (WIDTHS[0], WIDTHS[0], 1),
-        "last": (OUTPUTS, WIDTHS[0], 1),
-    }
-    for level, (finer, width) in enumerate(pairwise(WIDTHS), 1):
-        shapes |= {
-            f"down{level}": (width, finer, 3),
-            f"decode{level}": (width, width, 3),
-            f"up{level}": (finer, width, 1),
+    @classmethod
+    def from_onnx(cls, content: bytes) -> "UNet":
+        stored = {
+            each.name.removesuffix(".weight"): torch.tensor(onnx.numpy_helper.to_array(each))
+            for each in onnx.load_from_string(content).graph.initializer
         }
-        shapes |= {f"encode{level}": (width, width, 3)} if level > 1 else {}
-    random, weights = torch.Generator().manual_seed(seed), {}
-    for name, (outputs, inputs, side) in shapes.items():
-        gain = 0.02 if name == "last" else 1.3 if name.startswith(("first", "down")) else 0.5
-        weights[name] = (
-            torch.randn(outputs, inputs, side, side, generator=random) * gain / (side * inputs**0.5)
-        )
-        weights[f"{name}.bias"] = torch.zeros(outputs)
-    return weights
-
-
-class _Torch:
-    def __init__(self, weights: Weights) -> None:
-        self._weights = weights
-
-    def convolve(self, name: str, values: Any, stride: int = 1) -> Any:
-        kernel = self._weights[name]
-        return torch.conv2d(values, kernel, self._weights[f"{name}.bias"], stride, kernel.shape[-1] // 2)
-
-    def relu(self, values: Any) -> Any:
-        return values.relu_()
-
-    def add(self, first: Any, second: Any) -> Any:
-        return first.add_(second)
-
-    def double(self, values: Any) -> Any:
-        return torch.nn.functional.interpolate(values, scale_factor=2, mode="bilinear")
-
-
-def forward(weights: Weights, inputs: torch.Tensor) -> torch.Tensor:
-    return _u_net(_Torch(weights), inputs)
-
-
-class _Onnx:
-    def __init__(self, weights: Weights) -> None:
-        self._weights = weights
-        self.nodes: list[onnx.NodeProto] = []
-
-    def _node(self, kind: str, *inputs: str, **attributes: Any) -> str:
-        self.nodes.append(helper.make_node(kind, inputs, [f"value{len(self.nodes)}"], **attributes))
-        return self.nodes[-1].output[0]
-
-    def convolve(self, name: str, values: Any, stride: int = 1) -> Any:
-        pads = [self._weights[name].shape[-1] // 2] * 4
-        return self._node("Conv", values, name, f"{name}.bias", strides=[stride] * 2, pads=pads)
-
-    def relu(self, values: Any) -> Any:
-        return self._node("Relu", values)
-
-    def add(self, first: Any, second: Any) -> Any:
-        return self._node("Add", first, second)
-
-    def double(self, values: Any) -> Any:
-        return self._node("Resize", values, "", "doubling", mode="linear")
-
-
-def as_onnx(weights: Weights, notes: Mapping[str, str]) -> bytes:
-    graph = _Onnx(weights)
-    output = _u_net(graph, "inputs")
-    arrays = {name: weight.detach().cpu().contiguous().numpy() for name, weight in weights.items()}
-    arrays["doubling"] = np.array([1, 1, 2, 2], np.float32)
-    ends = (
-        [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1, channels, "height", "width"])]
-        for name, channels in (("inputs", CHANNELS), (output, OUTPUTS))
-    )
-    stored = [numpy_helper.from_array(array, name) for name, array in arrays.items()]
-    model = helper.make_model(
-        helper.make_graph(graph.nodes, "refiner", next(ends), next(ends), stored),
-        ir_version=8,
-        opset_imports=[helper.make_opsetid("", 17)],
-    )
-    helper.set_model_props(model, dict(notes))
-    return model.SerializeToString()
-
-
-def weights_in(content: bytes) -> dict[str, torch.Tensor]:
-    stored = onnx.load_from_string(content).graph.initializer
-    return {
-        each.name: torch.tensor(numpy_helper.to_array(each)) for each in stored if each.name != "doubling"
-    }
+        network = cls([len(stored[name]) for name in ("first", *(f"down{n}" for n in range(1, len(WIDTHS))))])
+        network.load_state_dict({name: stored[name.removesuffix(".weight")] for name in network.state_dict()})
+        return network

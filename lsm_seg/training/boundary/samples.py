@@ -10,15 +10,15 @@ import numpy as np
 
 from lsm_seg.refiner.features import USUAL_ROUGHNESS, network_inputs
 from lsm_seg.refiner.outlines import distance_to_boundary
-from lsm_seg.training.perturbations import hard, rough_logit
-from lsm_seg.training.random_fields import Random, blurred, log_uniform
+from lsm_seg.training.perturbations import hard, recoloured, rough_logit
+from lsm_seg.training.random_fields import Random, log_uniform
 from lsm_seg.training.synthetic_scenes import free_photographs, generate_scene
 
 CROP = 112
 _SCENES = 2500
-_GENERATED_SHARE = 0.3
-_REAL_ERRORS_SHARE = 0.45  # of the crops of a picture that has scores
-_UNTOLD_SHARE = 0.25  # These give no roughness, so that the network learns to judge it.
+_GENERATED_FRACTION = 0.3
+_REAL_ERRORS_FRACTION = 0.45  # of the crops of a picture that has scores
+_UNTOLD_FRACTION = 0.25  # These give no roughness, so that the network learns to judge it.
 _FARTHEST_ERROR = 16  # An error further from the outline is a wrong object, not a rough one.
 
 
@@ -46,7 +46,7 @@ class TrainingSample(NamedTuple):
 
 
 class TrainingSamples:
-    """TrainingSample number n depends on the seed and on n alone, so a run can go on from anywhere."""
+    """Sample number n depends on the seed and on n alone, so a run can go on from anywhere."""
 
     def __init__(self, pictures: Sequence[Labelled], seed: int) -> None:
         self._pictures, self._seed = pictures, seed
@@ -59,24 +59,26 @@ class TrainingSamples:
 
     def __getitem__(self, number: int) -> TrainingSample:
         random = np.random.default_rng([self._seed, 1, number])
-        if not self._pictures or random.random() < _GENERATED_SHARE:
+        if not self._pictures or random.random() < _GENERATED_FRACTION:
             source, zoom = self._scene(int(random.integers(_SCENES))), log_uniform(random, 0.8, 1.4)
         else:
             source = self._pictures[int(random.integers(len(self._pictures)))]
             zoom = log_uniform(random, 0.6, 1.7)
         picture, truth, known, logit = _crop(random, source, zoom)
-        untold = random.random() < _UNTOLD_SHARE
+        untold = random.random() < _UNTOLD_FRACTION
         if logit is None:
             logit = hard(truth) if untold and random.random() < 0.15 else rough_logit(random, truth, picture)
         if random.random() < 0.15:
             truth, logit = ~truth, -logit
-        depths = distance_to_boundary(logit > 0)
-        roughness = None if untold else _guessed_roughness(random, ((logit > 0) != truth) & known, depths)
+        distances = distance_to_boundary(logit > 0)
+        roughness = None if untold else _guessed_roughness(random, ((logit > 0) != truth) & known, distances)
         # Weights that follow from the input alone leave the best prediction a calibrated one.
         weight = (
-            known * (1 + 2 * np.exp(-depths / 6)) / np.float32(np.sqrt(0.5 + (roughness or USUAL_ROUGHNESS)))
+            known
+            * (1 + 2 * np.exp(-distances / 6))
+            / np.float32(np.sqrt(0.5 + (roughness or USUAL_ROUGHNESS)))
         )
-        inputs = network_inputs(_recoloured(random, picture), logit, roughness)
+        inputs = network_inputs(recoloured(random, picture), logit, roughness)
         return TrainingSample(inputs, truth.astype(np.float32), weight)
 
 
@@ -86,11 +88,11 @@ def _crop(
     """The picture, one class's truth, where that is known, and perhaps the class's real rough log-odds."""
     y, x = source.border_pixels[random.integers(len(source.border_pixels))]
     label, size = source.labels[y, x], np.array(source.labels.shape[::-1])
-    scores = source.scores if random.random() < _REAL_ERRORS_SHARE else None
+    scores = source.scores if random.random() < _REAL_ERRORS_FRACTION else None
     if scores is not None and random.random() < 0.6:
         # In use the network looks where the scores doubt, whether or not a border is there.
-        shares = np.exp(scores, dtype=np.float64)
-        doubt = np.cumsum(shares * (1 - shares).clip(0))
+        probabilities = np.exp(scores, dtype=np.float64)
+        doubt = np.cumsum(probabilities * (1 - probabilities).clip(0))
         row, column, label = np.unravel_index(doubt.searchsorted(random.random() * doubt[-1]), scores.shape)
         x, y = (np.array([column, row]) + 0.5) * size / scores.shape[1::-1]
     label = 1 if source.labels.max() == 1 else label
@@ -114,29 +116,10 @@ def _crop(
     return cut(source.picture, cv2.INTER_CUBIC), truth, known, logit
 
 
-def _guessed_roughness(random: Random, wrong: np.ndarray, depths: np.ndarray) -> float:
+def _guessed_roughness(random: Random, wrong: np.ndarray, distances: np.ndarray) -> float:
     """How far the outline is off on average, as unreliably as it can be estimated without the truth."""
     if random.random() < 0.04:
         return log_uniform(random, 0.3, 6)
-    length = np.count_nonzero(depths < 1) / 2
-    true = np.count_nonzero(wrong & (depths < _FARTHEST_ERROR)) / max(length, CROP / 4)
+    length = np.count_nonzero(distances < 1) / 2
+    true = np.count_nonzero(wrong & (distances < _FARTHEST_ERROR)) / max(length, CROP / 4)
     return float(min(true * np.exp(random.normal(0, 0.5)) + abs(random.normal(0, 0.3)), 10))
-
-
-def _recoloured(random: Random, picture: np.ndarray) -> np.ndarray:
-    if random.random() < 0.15:
-        picture = cv2.cvtColor(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
-    elif random.random() < 0.3:
-        picture = np.ascontiguousarray(picture[..., random.permutation(3)])
-    levels = np.linspace(0, 1, 256) ** np.exp(random.normal(0, 0.2))
-    contrast = log_uniform(random, 0.3, 1.3) if random.random() < 0.4 else 1
-    levels = levels * contrast + random.random() * (1 - contrast)
-    picture = cv2.LUT(
-        picture, np.clip(255 * (1 - levels if random.random() < 0.05 else levels), 0, 255).astype(np.uint8)
-    )
-    if random.random() < 0.12:
-        picture = blurred(picture, log_uniform(random, 0.5, 2))
-    if random.random() < 0.12:
-        noise = random.standard_normal((CROP, CROP, random.choice([1, 3])), np.float32)
-        picture = np.clip(picture + log_uniform(random, 2, 25) * noise, 0, 255).astype(np.uint8)
-    return picture

@@ -1,30 +1,28 @@
-"""A seeded run of training that can be stopped and taken up again."""
+"""Training the boundary network: a seeded run that can be stopped and taken up again."""
 
 import hashlib
-import json
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
+from torch.nn.functional import pad, softplus
 
-from lsm_seg._base.atomic import atomic_write
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.threads import map_threads, thread_count
-from lsm_seg.formats.reading import reading
+from lsm_seg._base.threads import map_threads
+from lsm_seg.refiner.features import CHANNELS, LOGIT_UNIT, TRUSTED
 from lsm_seg.refiner.network import FORMAT_VERSION, VERSION_KEY, load_network
-from lsm_seg.training.boundary import CHECKPOINT_VERSION
-from lsm_seg.training.boundary.architecture import as_onnx, first_weights, weights_in
-from lsm_seg.training.boundary.learner import Learner
+from lsm_seg.training.boundary.architecture import WIDTHS, UNet
 from lsm_seg.training.boundary.samples import Labelled, TrainingSamples
+from lsm_seg.training.export import as_onnx
+from lsm_seg.training.loop import Trainer, training_device
 
 _BATCH = 8
 _FINE_TUNING_RATE = 0.3
-_SECONDS_BETWEEN_SAVES = 30
-_HEADER = "lsm_seg_refiner_checkpoint"
+_SOLVING_FROM = 0.8  # of the run
+_AFFINITY_WEIGHT = 0.5
+_GAMMA, _FLOW_STEPS = 0.15, 8
 
 
 @dataclass(frozen=True)
@@ -40,33 +38,56 @@ class TrainConfig:
 def train_network(
     pictures: Sequence[Labelled], config: TrainConfig, checkpoint: Path, report: Callable[[int, float], None]
 ) -> bytes:
-    """The network's file. `report` hears of each step, and of its loss as a share of the input's."""
-    device = torch.device(
-        "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
-    )
-    torch.set_num_threads(thread_count())
-    torch.backends.cudnn.deterministic = True
+    """The network's file. `report` hears of each step, and of its log loss over the input's."""
+    device, samples = training_device(), TrainingSamples(pictures, config.seed)
+    torch.manual_seed(config.seed)
     start = load_network(config.start).digest if config.start else None
-    weights = weights_in(config.start.read_bytes()) if config.start else first_weights(config.seed)
-    learner = Learner(weights, device, _FINE_TUNING_RATE if start else 1)
-    run = {"version": CHECKPOINT_VERSION, "seed": config.seed, "start": start, "data": _digest(pictures)}
-    done = _resume(checkpoint, run, learner) if checkpoint.exists() else 0
+    network = (UNet.from_onnx(config.start.read_bytes()) if config.start else UNet(WIDTHS)).to(device)
 
-    samples, saved = TrainingSamples(pictures, config.seed), time.monotonic()
-    for step in range(done + 1, config.steps + 1):
+    def loss(step: int) -> torch.Tensor:
         batch = map_threads(samples.__getitem__, range((step - 1) * _BATCH, step * _BATCH))
-        loss = learner.learn(batch, step, config.steps)
-        if step == 1 or time.monotonic() - saved > _SECONDS_BETWEEN_SAVES:
-            _save(checkpoint, {"run": run, "step": step}, learner)
-            saved = time.monotonic()
-        report(step, loss)
+        tensors = [torch.from_numpy(np.stack(part)).to(device) for part in zip(*batch, strict=True)]
+        total, ratio = batch_loss(network, tensors, solving=step > _SOLVING_FROM * config.steps)
+        report(step, ratio)
+        return total
 
-    notes = {
-        VERSION_KEY: FORMAT_VERSION,
-        "steps": str(max(done, config.steps)),
-        "trained_on": config.trained_on,
-    }
-    return as_onnx(learner.part("average"), notes)
+    run = {"seed": config.seed, "start": start, "data": _digest(pictures)}
+    steps = Trainer(network, _FINE_TUNING_RATE if start else 1).fit(loss, config.steps, checkpoint, run)
+    notes = {VERSION_KEY: FORMAT_VERSION, "steps": str(steps), "trained_on": config.trained_on}
+    return as_onnx(network, {"inputs": (torch.zeros(1, CHANNELS, 64, 96), (2, 3))}, notes)
+
+
+def batch_loss(network: UNet, batch: Sequence[torch.Tensor], solving: bool) -> tuple[torch.Tensor, float]:
+    """The loss, which if `solving` is mostly on the solver's marginals; and the log loss over the input's."""
+    inputs, truth, weight = batch
+    # Channels stay last, in the gradients too, which is the faster way on a CPU.
+    outputs = network(inputs.contiguous(memory_format=torch.channels_last)).permute(0, 2, 3, 1)
+    correction, down, right = (output.contiguous() * LOGIT_UNIT for output in outputs.unbind(3))
+    down, right, given = down[:, :-1], right[:, :, :-1], inputs[:, TRUSTED] * LOGIT_UNIT
+    loss = own = cross_entropy(given + correction, truth, weight)
+    if solving:
+        solved = potts_logits(given + correction, _GAMMA * softplus(down), _GAMMA * softplus(right))
+        loss = 0.25 * own + 0.75 * cross_entropy(solved, truth, weight)
+    for alike, axis in ((down, 1), (right, 2)):
+        both = torch.minimum(*(weight.narrow(axis, first, alike.shape[axis]) for first in (0, 1)))
+        loss = loss + _AFFINITY_WEIGHT * cross_entropy(alike, 1 - truth.diff(dim=axis).abs(), both)
+    return loss, float(own.detach() / cross_entropy(given, truth, weight))
+
+
+def potts_logits(logit: torch.Tensor, down: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+    """The solver's log-odds for two labels and Potts edges, nearly, by steps that can be differentiated.
+
+    They are the logits' total-variation denoising: each edge carries a flow of at most its weight.
+    """
+    flows = [torch.zeros_like(down), torch.zeros_like(right)]
+    solved = logit
+    for _ in range(_FLOW_STEPS):
+        flows = [
+            torch.clamp(flow + solved.diff(dim=axis) / 4.5, -limit, limit)
+            for flow, axis, limit in zip(flows, (1, 2), (down, right), strict=True)
+        ]
+        solved = logit + pad(flows[0], (0, 0, 1, 1)).diff(dim=1) + pad(flows[1], (1, 1)).diff(dim=2)
+    return solved
 
 
 def _digest(pictures: Sequence[Labelled]) -> str:
@@ -75,21 +96,3 @@ def _digest(pictures: Sequence[Labelled]) -> str:
         for array in (labelled.picture, labelled.labels, labelled.scores):
             digest.update(b"" if array is None else array.tobytes())
     return digest.hexdigest()
-
-
-def _save(path: Path, header: dict[str, Any], learner: Learner) -> None:
-    arrays: dict[str, Any] = {key: tensor.cpu().numpy() for key, tensor in learner.state.items()}
-    arrays[_HEADER] = np.frombuffer(json.dumps(header).encode(), np.uint8)
-    with atomic_write(path) as file:
-        np.savez(file, **arrays)
-
-
-def _resume(path: Path, run: dict[str, Any], learner: Learner) -> int:
-    with reading(path, "a checkpoint"), np.load(path, allow_pickle=False) as arrays:
-        header = json.loads(arrays[_HEADER].tobytes())
-        if header["run"] != run:
-            raise InputError(
-                "is from a run with other images, start or seed; move it, or choose another name"
-            )
-        learner.restore(arrays)
-    return int(header["step"])

@@ -3,22 +3,22 @@
 import cv2
 import numpy as np
 
-Georeference = tuple[int, int]
+Point = tuple[int, int]
 
 
-def depth_in(region: np.ndarray) -> np.ndarray:
+def inner_distance(region: np.ndarray) -> np.ndarray:
     """Each pixel's distance from the outside of a region, of which the picture's frame is a part."""
     return cv2.distanceTransform(np.pad(region, 1).view(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
 
 
-def correcting_click(truth: np.ndarray, found: np.ndarray, allowed: np.ndarray) -> Georeference:
+def correcting_click(truth: np.ndarray, found: np.ndarray, allowed: np.ndarray) -> Point:
     """(row, column) of the middle of the largest error, as the literature on clicks has it."""
-    depths = np.maximum(depth_in(truth & ~found & allowed), depth_in(found & ~truth & allowed))
-    row, column = np.unravel_index(depths.argmax(), depths.shape)
+    distances = np.maximum(inner_distance(truth & ~found & allowed), inner_distance(found & ~truth & allowed))
+    row, column = np.unravel_index(distances.argmax(), distances.shape)
     return int(row), int(column)
 
 
-def drawn_place(weights: np.ndarray, random: np.random.Generator) -> Georeference:
+def drawn_place(weights: np.ndarray, random: np.random.Generator) -> Point:
     totals = np.cumsum(weights, dtype=np.float64)
     row, column = np.unravel_index(np.searchsorted(totals, random.random() * totals[-1]), weights.shape)
     return int(row), int(column)
@@ -36,10 +36,10 @@ def strokes(truth: np.ndarray, counts: tuple[int, int], random: np.random.Genera
     unit = truth.size**0.5
     lines = np.zeros((2, *truth.shape), np.uint8)
     for side, region in enumerate((~truth, truth)):
-        depths = cv2.distanceTransform(region.view(np.uint8), cv2.DIST_L2, 3).clip(max=unit)
-        room = depths >= min(0.015 * unit, depths.max() / 2)
+        distances = cv2.distanceTransform(region.view(np.uint8), cv2.DIST_L2, 3).clip(max=unit)
+        room = distances >= min(0.015 * unit, distances.max() / 2)
         reach = unit * random.choice([0.06, 0.15, 0.5])
-        weights = room * (depths ** random.choice([0, 1, 3]) if side else np.exp(-depths / reach))
+        weights = room * (distances ** random.choice([0, 1, 3]) if side else np.exp(-distances / reach))
         length = unit * random.uniform(0.08, 0.5)
         for _ in range(counts[side]):
             # A user spreads strokes out.
@@ -49,7 +49,7 @@ def strokes(truth: np.ndarray, counts: tuple[int, int], random: np.random.Genera
 
 
 def _draw(
-    canvas: np.ndarray, room: np.ndarray, middle: Georeference, length: float, random: np.random.Generator
+    canvas: np.ndarray, room: np.ndarray, middle: Point, length: float, random: np.random.Generator
 ) -> None:
     """The longest of a few gentle curves through `middle`, each cut off where it would leave the room."""
     along = np.arange(-int(length / 2), int(length / 2) + 1)

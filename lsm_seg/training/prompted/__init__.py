@@ -1,1 +1,0 @@
-"""Fitting the perceptrons that turn prompts into evidence."""

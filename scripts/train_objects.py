@@ -1,0 +1,71 @@
+"""Make the object network that ships in the wheel.
+
+    python scripts/train_objects.py MASKS DUTS WORK [--steps N]
+
+MASKS is the mask benchmark, of which only train parts are read. DUTS holds DUTS-TR and DUTS-TE.
+It needs the torch extra. A stopped run goes on from WORK.
+"""
+
+import argparse
+import time
+from pathlib import Path
+
+import numpy as np
+
+from lsm_seg.training.objects.crops import TrainingSet
+from lsm_seg.training.objects.training import exported, train_objects
+from lsm_seg.training.trunk import WEIGHTS
+
+STEPS = 12_600
+TRAINED_ON = (
+    f"{WEIGHTS} (Apache-2.0; ImageNet); then DUTS, generated scenes, and the train parts of ECSSD, BSDS500, "
+    "CamVid and the 2018 Data Science Bowl"
+)
+LEFT_OUT = "n04557648_94"  # It is close to an image of the benchmark.
+
+
+def pairs(images: Path, truth: Path) -> list[tuple[Path, Path]]:
+    return [(path, truth / f"{path.stem}.png") for path in sorted(images.iterdir()) if path.stem != LEFT_OUT]
+
+
+def training_sets(masks: Path, duts: Path) -> list[TrainingSet]:
+    def part(name: str) -> list[tuple[Path, Path]]:
+        return pairs(masks / name / "train" / "images", masks / name / "train" / "truth")
+
+    halves = [
+        pairs(duts / name / f"{name}-Image", duts / name / f"{name}-Mask") for name in ("DUTS-TR", "DUTS-TE")
+    ]
+    return [
+        TrainingSet(halves[0] + halves[1], salient=True, weight=0.73),
+        TrainingSet(part("ecssd"), salient=True, weight=0.05),
+        TrainingSet(part("bsds"), salient=False, weight=0.13),
+        TrainingSet(part("camvid"), salient=False, weight=0.07),
+        TrainingSet(part("nuclei"), salient=False, weight=0.02),
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    for name in ("masks", "duts", "work"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("--steps", type=int, default=STEPS)
+    arguments = parser.parse_args()
+    arguments.work.mkdir(parents=True, exist_ok=True)
+    recent = []
+
+    def report(step: int, *ious: float) -> None:
+        recent.append(ious)
+        if step % 100 == 0:
+            means = np.round(100 * np.mean(recent[-100:], axis=0), 1)
+            print(
+                f"step {step}, {time.process_time():.0f} s: IoU of input, result, prompts {means}", flush=True
+            )
+
+    sets = training_sets(arguments.masks, arguments.duts)
+    network = train_objects(sets, arguments.steps, arguments.work / "objects.checkpoint.npz", report)
+    notes = {"steps": str(arguments.steps), "trained_on": TRAINED_ON}
+    (arguments.work / "objects.onnx").write_bytes(exported(network, notes))
+
+
+if __name__ == "__main__":
+    main()
