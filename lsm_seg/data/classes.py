@@ -29,6 +29,11 @@ class Classes:
         names = tuple(names)
         return cls(names, tuple(colours or distinct_colours(len(names))), tuple(range(len(names))))
 
+    def after_background(self) -> "Classes":
+        """With a first class of the value 0. To make room, the other values may grow by one."""
+        values = (0, *(value + (0 in self.values) for value in self.values))
+        return Classes(("background", *self.names), ((0, 0, 0), *self.colours), values)
+
     @classmethod
     def numbered(cls, count: int) -> "Classes":
         return cls.named(map(str, range(count)))
@@ -44,8 +49,8 @@ def checked_classes(classes: Classes | None, count: int) -> Classes:
 
 def distinct_colours(count: int) -> tuple[Colour, ...]:
     """Hues a golden angle apart, so that any first few differ clearly."""
-    shades = [(0.58 + 0.381966 * n, (0.75, 0.9, 0.5)[n % 3], (0.7, 0.95)[n % 2]) for n in range(count)]
-    colours = (colorsys.hsv_to_rgb(hue % 1, saturation, value) for hue, saturation, value in shades)
+    hues = [(0.58 + 0.381966 * n, (0.75, 0.9, 0.5)[n % 3], (0.7, 0.95)[n % 2]) for n in range(count)]
+    colours = (colorsys.hsv_to_rgb(hue % 1, saturation, value) for hue, saturation, value in hues)
     return tuple((round(255 * red), round(255 * green), round(255 * blue)) for red, green, blue in colours)
 
 

@@ -10,6 +10,7 @@ from lsm_seg._base.messages import dimensions
 
 Shape = tuple[int, ...]
 Window = tuple[slice, ...]
+_FILL = 1e30  # Programs fill a float image's gaps with numbers beyond this, often without declaring them.
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,12 +21,14 @@ class Georeference:
         affine: takes a pixel's indices, followed by 1, to its centre's coordinates; None if it is not stated.
         reference: what the format needs to put another file in the same place.
         system: the name of the coordinate system, if it has one.
+        unit: the millimetres in a unit of a scan's coordinates.
     """
 
     shape: Shape
     affine: np.ndarray | None
     reference: Any = None
     system: str = ""
+    unit: float = 1
 
 
 @dataclass(frozen=True)
@@ -33,9 +36,7 @@ class Header:
     """What a source declares about its array."""
 
     shape: Shape
-    axes: str = (
-        ""  # tifffile's letters: Y and X, Z for depth, C or S for channels, I or Q where it is not said
-    )
+    axes: str = ""  # As tifffile has them: Y, X, Z, T for time, C or S for channels, I or Q if not said.
     picture: bool = False  # Made to be looked at: grey, RGB or a palette's indices, upright.
     lossy: bool = False
     turned: bool = False  # An orientation tag makes the array differ from the stored one.
@@ -44,6 +45,7 @@ class Header:
     dtype: np.dtype | None = None
     has_alpha: bool | None = None  # Whether the array's last channel is alpha; None where it is not said.
     no_data: float | None = None
+    is_map: bool = False  # It has GDAL's tags or sidecar files, so a transparent pixel holds no data.
 
     @property
     def could_be_picture(self) -> bool:
@@ -56,13 +58,14 @@ class Header:
     ) -> np.ndarray | None:
         """Which pixels of `values` (..., C) hold no data, or None if all hold some."""
         found = [] if masked is None else [masked.any(axis=-1)]
-        if values.dtype.kind == "f" and infinite and not np.isfinite([values.min(), values.max()]).all():
-            found.append(~np.isfinite(values).all(axis=-1))
-        elif values.dtype.kind == "f" and np.isnan(values.min()):
+        floats = values.dtype.kind == "f"
+        if floats and infinite and not -_FILL < float(values.min()) <= float(values.max()) < _FILL:
+            found.append(~(np.abs(values) < np.float64(_FILL)).all(axis=-1))
+        elif floats and np.isnan(values.min()):
             found.append(np.isnan(values).any(axis=-1))
         if self.no_data is not None:
-            with np.errstate(over="ignore"):
-                marked = values == self.no_data
+            with np.errstate(all="ignore"):  # The value is stored as text, often with six digits.
+                marked = np.isclose(values, self.no_data, 2e-6, 0) if floats else values == self.no_data
             ordinary = self.no_data == 0 or values.dtype == np.uint8  # One channel may have it by chance.
             found.append(marked.all(axis=-1) if ordinary else marked.any(axis=-1))
         missing = np.logical_or.reduce(found)
@@ -89,9 +92,11 @@ class Decoded:
         """Three or four channels as RGB and its alpha."""
         array = np.moveaxis(self.array, 0, -1) if self.header.axes == "SYX" else self.array
         colours, alpha = array[..., :3], array[..., 3] if array.shape[-1] == 4 else None
-        return Decoded(
-            colours, replace(self.header, shape=colours.shape, axes="YXS", picture=True), alpha=alpha
-        )
+        header = replace(self.header, shape=colours.shape, axes="YXS", picture=True)
+        if self.masked is None:
+            return Decoded(colours, header, alpha=alpha)
+        masked = self.masked.any(axis=0 if self.header.axes == "SYX" else -1)[..., None]
+        return Decoded(colours, header, alpha=alpha, masked=masked)
 
 
 def as_array(values: Any, what: str) -> np.ndarray:
@@ -108,6 +113,15 @@ def as_array(values: Any, what: str) -> np.ndarray:
     if array.size == 0:
         raise InputError(f"{what} must not be empty, but the shape is {array.shape}")
     return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def rescaled(stored: np.ndarray, scale: Any, offset: Any) -> np.ndarray:
+    """stored × scale + offset as float32. What is within half a step of a whole number is that number."""
+    values = stored * np.float64(scale) + offset
+    if stored.dtype.kind != "f":  # So labels that were scaled to fill an integer type come back whole.
+        whole = np.rint(values)
+        np.copyto(values, whole, where=np.abs(values - whole) < 0.501 * np.abs(scale) * (np.abs(scale) < 1))
+    return values.astype(np.float32)
 
 
 def bounded(window: Window, shape: Shape) -> Window:

@@ -19,18 +19,19 @@ def refuse_other_grid(own: Georeference | None, image: Georeference | None, is_m
         fault = f"it is in {own.system}, and the image in {image.system}"
     elif is_mask and len(own.shape) == 3 and own.shape != image.shape:
         fault = f"it is {dimensions(own.shape)}, and the image {dimensions(image.shape)}"
-    elif (off := _distance(own, image)) > _TOLERANCE:
+    elif (off := min(_distance(own, image, scale) for scale in (1, own.unit / image.unit))) > _TOLERANCE:
         fault = f"by their affine transforms, its corners are up to {off:.3g} pixels from the image's"
     else:
         return
     raise InputError(f"is on another grid than its image: {fault}; resample it onto the image's grid")
 
 
-def _distance(own: Georeference, image: Georeference) -> float:
+def _distance(own: Georeference, image: Georeference, scale: float) -> float:
+    """Tools that copy a transform often drop its unit, so it is tried as it stands and converted."""
     if own.affine is None or image.affine is None or own.affine.shape != image.affine.shape:
         return 0
     step = np.linalg.norm(image.affine[:, :-1], axis=0).min()
-    apart = _corners(own.affine, own.shape) - _corners(image.affine, image.shape)
+    apart = scale * _corners(own.affine, own.shape) - _corners(image.affine, image.shape)
     return float(np.linalg.norm(apart, axis=0).max() / (step or 1))
 
 

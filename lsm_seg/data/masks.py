@@ -7,8 +7,9 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import Classes, Code, distinct_colours
-from lsm_seg.data.interpret.label_maps import Codes, classes_in, present_values
-from lsm_seg.data.void import WHITE, binary_classes, void_in_mask
+from lsm_seg.data.interpret.label_maps import Codes, classes_in
+from lsm_seg.data.interpret.soft_masks import inside_areas
+from lsm_seg.data.void import WHITE, binary_classes, void_values
 
 BINARY_CLASSES = Classes(("0", "255"), ((0, 0, 0), (255, 255, 255)), (0, WHITE))
 
@@ -17,16 +18,9 @@ def mask_classes(
     codes: Codes, classes: Classes | None, unknown: Collection[Code]
 ) -> tuple[Classes, list[int]]:
     """Two classes at least, in the mask's colours if `classes` has none; and the values taken for void."""
-    if classes is not None and not codes.coloured:
-        if classes.values == (0, 1):
-            classes = binary_classes(classes, [codes.present], unknown)
-        if codes.palette is not None and classes.colours == distinct_colours(len(classes)):
-            own = codes.palette.take(classes.values, axis=0, mode="clip").tolist()
-            classes = replace(classes, colours=tuple(map(tuple, own)))
-    void = [] if codes.coloured else void_in_mask(codes.present, classes, unknown)
     if classes is not None:
-        painted = all(codes.colour_of(int(code)) in classes.colours for code in codes.present)
-        return classes, [] if painted and len(set(classes.colours)) == len(classes) else void
+        return (classes, []) if codes.coloured else _given_classes(codes, classes, unknown)
+    void = [] if codes.coloured or unknown else _guessed_void(codes)
     found = classes_in(codes, [*unknown, *void])
     if len(found) > 1:
         return found, void
@@ -40,9 +34,62 @@ def mask_classes(
     return replace(BINARY_CLASSES, colours=(colour, (255, 255, 255))), void
 
 
-def is_binary_on(pixels: np.ndarray, ground: np.ndarray) -> bool:
-    """Whether `ground` is where the pixels are 0, and all others have one value."""
-    return np.array_equal(ground, pixels == 0) and len(present_values(pixels)) <= 2
+def _given_classes(codes: Codes, classes: Classes, unknown: Collection[Code]) -> tuple[Classes, list[int]]:
+    strays = [value for value in _strays(codes) if value not in unknown and WHITE not in unknown]
+    marked = [value for value in codes.present.tolist() if value not in (*strays, *unknown)]
+    if classes.values == (0, 1):
+        classes = binary_classes(classes, [np.array(marked)], unknown)
+    if codes.palette is not None and classes.colours == distinct_colours(len(classes)):
+        own = codes.palette.take(classes.values, axis=0, mode="clip").tolist()
+        classes = replace(classes, colours=tuple(map(tuple, own)))
+    painted = all(codes.colour_of(int(code)) in classes.colours for code in codes.present)
+    if painted and len(set(classes.colours)) == len(classes):
+        return classes, []
+    void = [value for value in void_values(classes) if value in marked]
+    left = set(marked) - set(void)
+    if void and len(left) == 1 and (left == {0} or np.isin(codes.pixels, void).mean() > 0.5):
+        raise InputError(
+            f"the mask holds only {left.pop():g} and {void[0]}, and no class has the value {void[0]}; "
+            "list it in the class file, or give it to `unknown` if those pixels are unlabelled"
+        )
+    return classes, [*void, *(value for value in strays if value not in classes.values)]
+
+
+def _guessed_void(codes: Codes) -> list[int]:
+    """255 is void beside class numbers, if they cover more than it does or it surrounds them."""
+    found = codes.present.astype(np.int64)
+    if len(found) < 2 or found[-1] != WHITE or not 0 < found[-2] < 224:
+        return []
+    # Greys that were chosen to be told apart by eye lie far from each other.
+    if found[-2] >= 64 and not (np.diff(found[:-1]) < 16).any():
+        return []
+    if strays := _strays(codes):
+        return strays
+    white = codes.pixels == WHITE
+    labelled = ~white & (codes.pixels != 0)
+    if np.count_nonzero(white) <= np.count_nonzero(labelled):
+        return [WHITE]
+    beside_white = beside_zero = 0
+    for axis in range(white.ndim):
+        border = np.diff(labelled, axis=axis)
+        beside_white += np.count_nonzero(border & np.diff(white, axis=axis))
+        beside_zero += np.count_nonzero(border & ~np.diff(white, axis=axis))
+    return [WHITE] * bool(beside_white > 3 * beside_zero and not _is_negligible(labelled, white))
+
+
+def _strays(codes: Codes) -> list[int]:
+    """The values of a few pixels that fill no area, in a mask that is otherwise 0 and 255."""
+    if len(codes.present) < 3 or codes.present[0] != 0 or codes.present[-1] != WHITE:
+        return []
+    white = codes.pixels == WHITE
+    others = ~white & (codes.pixels != 0)
+    stray = _is_negligible(others, white) and not (others & inside_areas(codes.pixels)).any()
+    return [int(value) for value in codes.present[1:-1]] * stray
+
+
+def _is_negligible(others: np.ndarray, white: np.ndarray) -> bool:
+    count, whites = np.count_nonzero(others), np.count_nonzero(white)
+    return bool(100 * count <= min(whites, white.size - whites - count))
 
 
 def label_probabilities(count: int) -> np.ndarray:
@@ -50,8 +97,8 @@ def label_probabilities(count: int) -> np.ndarray:
     return np.concatenate([np.eye(count), np.full((1, count), 1 / count)], dtype=np.float32)
 
 
-def with_confidence(shares: np.ndarray, confidence: float | np.ndarray) -> np.ndarray:
-    """A mask's shares (..., L) as probabilities: a whole share gets `confidence`, the others the rest."""
+def with_confidence(soft: np.ndarray, confidence: float | np.ndarray) -> np.ndarray:
+    """A soft mask (..., L) as probabilities: 1 becomes `confidence`, and 0 an equal part of the rest."""
     sure = confidence[..., None] if isinstance(confidence, np.ndarray) else confidence
-    other = (1 - sure) / (shares.shape[-1] - 1)
-    return (shares * sure + (1 - shares) * other).astype(np.float32, copy=False)
+    other = (1 - sure) / (soft.shape[-1] - 1)
+    return (soft * sure + (1 - soft) * other).astype(np.float32, copy=False)

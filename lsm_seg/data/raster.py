@@ -49,6 +49,14 @@ class Raster:
         """(H, W) or (D, H, W)."""
         return self.pixels.shape[:-1]
 
+    def shown(self, index: tuple = ()) -> np.ndarray:
+        """The pixels at `index` as uint8 RGB to look at. All parts of an image have the same stretch."""
+        black, white = self.reading.shown if self.reading else (0, 255)
+        pixels = self.pixels[index]
+        if (black, white) != (0, 255):
+            pixels = np.clip((pixels - np.float32(black)) * (255 / (white - black)), 0, 255)
+        return as_rgb(pixels)
+
     def without_gaps(self, layer: np.ndarray) -> np.ndarray:
         """A layer of regions in which the pixels without data are in none."""
         return layer if self.valid is None else np.where(self.valid, layer, np.int32(-1))

@@ -1,7 +1,7 @@
 """What 255 means in a label map.
 
 It is a class where the classes are given and have it, and the white of a binary mask where no 1 stands
-beside it. Otherwise it is void in truth, and in a rough mask whose other values are class numbers.
+beside it. Otherwise it is void in truth, and in a rough mask where masks.py finds evidence of that.
 """
 
 from collections.abc import Collection, Iterable
@@ -18,17 +18,6 @@ WHITE = 255
 def void_values(classes: Classes) -> list[int]:
     """The values of unlabelled pixels in truth of these classes."""
     return [value for value in (WHITE, VOID) if value not in classes.values]
-
-
-def void_in_mask(found: np.ndarray, classes: Classes | None, unknown: Collection[Code]) -> list[int]:
-    """Which of the sorted values `found` in a rough mask are void, though the user did not say so."""
-    if classes is not None:
-        return [value for value in void_values(classes) if value in found and value not in unknown]
-    if unknown or len(found) < 2 or found[-1] != WHITE or not 0 < found[-2] < 224:
-        return []
-    # Greys that were chosen to be told apart by eye lie far from each other.
-    others = found[:-1].astype(np.int64)
-    return [WHITE] if others[-1] < 64 or (np.diff(others) < 16).any() else []
 
 
 def class_values(found: Collection[int]) -> tuple[int, ...]:

@@ -1,61 +1,93 @@
-"""Where a GeoTIFF lies, and tiled TIFFs that lie in the same place."""
+"""What GDAL declares of a map, read through rasterio; and tiled TIFFs that lie in the same place."""
 
+import io
 import math
+import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, BinaryIO
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 
-from lsm_seg.data.decoded import Georeference
-from lsm_seg.data.windows import Large, blocks
+from lsm_seg._base.errors import InputError
+from lsm_seg.data.decoded import Decoded, Georeference, Header, Window, rescaled
+from lsm_seg.data.windows import Large, blocks, completed
 
-if TYPE_CHECKING:
-    from tifffile import TiffPage
-
-_SCALE, _TIE_POINTS, _MATRIX, _POLYNOMIALS = 33550, 33922, 34264, 50844
-_KEYS, _KEY_NUMBERS, _KEY_TEXT, _NO_DATA = 34735, 34736, 34737, 42113
-_RASTER_TYPE, _GEOGRAPHIC, _PROJECTED = 1025, 2048, 3072
-_PIXEL_IS_POINT, _USER_DEFINED = 2, 32767
+# Scale, tie points, matrix, polynomials, and the keys with their numbers and text.
+PLACE_TAGS = (33550, 33922, 34264, 50844, 34735, 34736, 34737)
+METADATA_TAG, NO_DATA_TAG = 42112, 42113
 _TILE = 256
 
 
 class MapPlace(Georeference):
-    """Its `reference` is the file's georeferencing tags, which are copied as they are."""
+    """Its `reference` holds rasterio's keywords for a file in the same place."""
 
 
-def map_place(page: "TiffPage") -> MapPlace | None:
-    codes = (_SCALE, _TIE_POINTS, _MATRIX, _POLYNOMIALS, _KEYS, _KEY_NUMBERS, _KEY_TEXT)
-    tags = {code: tag for code in codes if (tag := page.tags.get(code))}
-    if tags.keys().isdisjoint((_TIE_POINTS, _MATRIX, _POLYNOMIALS)):
-        return None
-    # Keys point into the text by position, so it is taken as bytes, unstripped.
-    values = {code: tag.astuple()[3] if code == _KEY_TEXT else tag.value for code, tag in tags.items()}
-    keys = {key: value for key, _, _, value in np.reshape(values.get(_KEYS, ()), (-1, 4))[1:].tolist()}
-    epsg = keys.get(_PROJECTED, keys.get(_GEOGRAPHIC, _USER_DEFINED))
-    return MapPlace(
-        (page.imagelength, page.imagewidth),
-        _affine(values, keys.get(_RASTER_TYPE) == _PIXEL_IS_POINT),
-        [(code, int(tag.dtype), tag.count, values[code], True) for code, tag in tags.items()],
-        "" if epsg == _USER_DEFINED else f"EPSG:{epsg}",
+def has_sidecar(path: Path) -> bool:
+    """Whether a world file, or GDAL's own metadata or mask, lies beside it."""
+    own = path.suffix.lower()
+    endings = (f"{own[:2]}{own[-1:]}w", f"{own}w", ".wld")
+    names = [path.stem + each for ending in endings for each in (ending, ending.upper())]
+    return any(
+        path.with_name(name).is_file() for name in (*names, f"{path.name}.aux.xml", f"{path.name}.msk")
     )
+
+
+def map_header(path: Path, header: Header) -> Header:
+    with _opened(path) as dataset:
+        return _declared(dataset, header)
+
+
+def map_values(path: Path, decoded: Decoded, window: Window = ()) -> Decoded:
+    """The stored values of a `window` with their scale and offset, and masked where the mask band says."""
+    from rasterio.enums import MaskFlags
+    from rasterio.windows import Window as Part
+
+    array, stored, masked = decoded.array, decoded.header, None
+    parts = dict(zip(stored.axes, completed(window, stored.shape), strict=True))
+
+    def along(values: Any, axes: str) -> np.ndarray:
+        return np.expand_dims(values, [at for at, axis in enumerate(stored.axes) if axis not in axes])
+
+    with _opened(path) as dataset:
+        header, flags, no_data = _declared(dataset, stored), dataset.mask_flag_enums[0], dataset.nodata
+        if MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags:
+            gaps = dataset.read_masks(1, window=Part.from_slices(parts["Y"], parts["X"])) == 0
+            masked = np.broadcast_to(along(gaps, "YX"), array.shape)
+        if not _is_scaled(dataset):
+            return replace(decoded, header=header, masked=masked)
+        scale, offset = (
+            along(each[parts["S"]], "S") if "S" in parts and len(set(each)) > 1 else each[0]
+            for each in (dataset.scales, dataset.offsets)
+        )
+    values, bands = rescaled(array, scale, offset), "S" in parts
+    samples = np.moveaxis(array, stored.axes.index("S"), -1) if bands else array[..., None]
+    if (missing := replace(stored, no_data=no_data).missing(samples, None)) is not None:
+        np.copyto(values, np.nan, where=along(missing, stored.axes.replace("S", "")))
+    return replace(decoded, array=values, header=header, masked=masked)
 
 
 def write_tiled(
     file: BinaryIO,
     values: Large,
     place: Georeference | None = None,
-    no_data: int | None = None,
+    no_data: float | None = None,
     palette: np.ndarray | None = None,
 ) -> None:
-    """A flat array as a tiled and compressed TIFF. `palette` is (256, 3), for bytes."""
+    """(H, W) or (H, W, bands) as a tiled and compressed TIFF. `palette` is (256, 3), for bytes.
+
+    GDAL's own writer would only log a full disk, and cannot stream to an open file.
+    """
     import tifffile
 
     def tiles() -> Iterator[np.ndarray]:
-        for window in blocks(values.shape, (_TILE, 128 * _TILE)):
+        for window in blocks(values.shape[:2], (_TILE, _TILE * max(1, 64 // math.prod(values.shape[2:])))):
             row = values[window]
-            yield from (row[tile] for tile in blocks(row.shape, (_TILE, _TILE)))
+            yield from (row[tile] for tile in blocks(row.shape[:2], (_TILE, _TILE)))
 
-    tags = list(place.reference) if isinstance(place, MapPlace) else []
+    tags = _place_tags(place) if isinstance(place, MapPlace) else []
     tifffile.imwrite(
         file,
         tiles(),
@@ -63,25 +95,54 @@ def write_tiled(
         dtype=values.dtype,
         bigtiff=math.prod(values.shape) * values.dtype.itemsize > 4e9,
         photometric="minisblack" if palette is None else "palette",
+        planarconfig="contig" if math.prod(values.shape[2:]) > 1 else None,
         colormap=None if palette is None else palette.T.astype(np.uint16) * 257,
         tile=(_TILE, _TILE),
         compression="zlib",
         maxworkers=1,  # More would hold up to half a gigabyte of tiles.
         metadata=None,
         software="lsm-seg",
-        extratags=tags if no_data is None else [*tags, (_NO_DATA, "s", 0, str(no_data), True)],
+        extratags=tags if no_data is None else [*tags, (NO_DATA_TAG, "s", 0, str(no_data), True)],
     )
 
 
-def _affine(tags: dict, ties_centres: bool) -> np.ndarray | None:
-    """From a pixel's row and column to its centre on the map. Control points alone give none."""
-    if _MATRIX in tags:
-        affine = np.reshape(tags[_MATRIX], (4, 4))[:2, [1, 0, 3]].astype(np.float64)
-    elif _SCALE in tags and _TIE_POINTS in tags:
-        (width, height), (column, row, _, x, y) = tags[_SCALE][:2], np.ravel(tags[_TIE_POINTS])[:5]
-        affine = np.array([[0, width, x - column * width], [-height, 0, y + row * height]], np.float64)
-    else:
-        return None
-    if not ties_centres:
-        affine[:, 2] += affine[:, :2].sum(axis=1) / 2
-    return affine
+@contextmanager
+def _opened(file: Any, *arguments: Any, **keywords: Any) -> Iterator[Any]:
+    import rasterio
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
+        with rasterio.open(file, *arguments, **keywords) as dataset:
+            yield dataset
+
+
+def _is_scaled(dataset: Any) -> bool:
+    return any(scale != 1 for scale in dataset.scales) or any(dataset.offsets)
+
+
+def _declared(dataset: Any, header: Header) -> Header:
+    (points, points_system), transform, place = dataset.gcps, dataset.transform, None
+    if points or dataset.rpcs or not transform.is_identity:
+        if header.turned:
+            raise InputError("its EXIF rotation contradicts its world file; remove one of them")
+        system, grid = dataset.crs or points_system, None if transform.is_identity else transform
+        # From a pixel's row and column to its centre.
+        affine = grid and np.reshape(grid, (3, 3))[:2] @ [[0, 1, 0.5], [1, 0, 0.5], [0, 0, 1]]
+        reference = {"crs": system, "transform": grid, "gcps": None if grid else points, "rpcs": dataset.rpcs}
+        code = system and system.to_epsg(100)
+        place = MapPlace(dataset.shape, affine, reference, f"EPSG:{code}" if code else "")
+    header = replace(header, is_map=True, place=place, no_data=dataset.nodata)
+    if not _is_scaled(dataset):
+        return header
+    return replace(header, dtype=np.dtype(np.float32), no_data=None if dataset.nodata is None else np.nan)
+
+
+def _place_tags(place: MapPlace) -> list[tuple]:
+    """As GDAL writes them in a file of one pixel."""
+    import tifffile
+
+    with _opened(stored := io.BytesIO(), "w", "GTiff", 1, 1, 1, dtype="uint8", **place.reference):
+        pass
+    stored.seek(0)
+    with tifffile.TiffFile(stored) as file:
+        return [tag.astuple() for tag in file.pages.first.tags if tag.code in PLACE_TAGS]

@@ -13,6 +13,8 @@ from lsm_seg.data.interpret.image_rules import interpret_image
 from lsm_seg.data.interpret.label_maps import Codes, LabelMap, decode_labels, label_codes
 from lsm_seg.data.interpret.layers import clean_layers
 from lsm_seg.data.raster import Raster
+from lsm_seg.formats import npy, npz
+from lsm_seg.formats.nifti import ScanPlace
 from lsm_seg.formats.reading import about
 from lsm_seg.formats.registry import ARRAY_SUFFIXES, decode, look, suffix
 
@@ -38,6 +40,25 @@ def refuse_misplaced(path: Path, header: Header, image: Path) -> None:
         place = look(image, "an image").place
         with about(path):
             refuse_other_grid(header.place, place, is_mask=header.shape == header.place.shape)
+
+
+def scan_layout(path: Path, key: str | None, image: Header) -> str | None:
+    """The layout of an array that has a NIfTI scan's axes reversed, as SimpleITK and nnU-Net have them."""
+    if not isinstance(image.place, ScanPlace) or suffix(path) not in (*npy.SUFFIXES, *npz.SUFFIXES):
+        return None
+    shape, grid = look(path, "scores or a mask", key).shape, image.place.shape
+    if len(grid) != 3 or len(shape) > 4 or shape[-3:] != grid[::-1]:
+        return None
+    if grid not in (shape[:3], shape[-3:]):
+        return "cwhd"
+    if not npz.has_nnunet_name(path, key):
+        return None
+    if path.with_suffix(".pkl").exists():  # nnU-Net's notes on the case, which are never opened.
+        return "cwhd"
+    raise InputError(
+        f"{path}: the scan's first and last sides are equal, so the order of the axes cannot be told; give "
+        '`layout="cwhd"` if nnU-Net wrote it, or `layout="cdhw"` if it is in nibabel\'s order'
+    )
 
 
 def read_codes(path: Path) -> Codes:

@@ -8,10 +8,11 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import dimensions
-from lsm_seg.data.decoded import Decoded, Georeference, Header, Shape, Window, as_array
+from lsm_seg.data.decoded import Decoded, Georeference, Header, Shape, Window, as_array, rescaled
 from lsm_seg.data.windows import Large, bands, completed
 
 SUFFIXES = (".nii", ".nii.gz")
+_MILLIMETRES = {1: 1e3, 3: 1e-3}  # In a metre and a micron, by their codes.
 _GEOMETRY = (
     *("dim_info", "pixdim", "xyzt_units", "qform_code", "sform_code", "srow_x", "srow_y", "srow_z"),
     *("quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
@@ -42,7 +43,10 @@ def read_window(path: Path, window: Window) -> Decoded:
     if colours:
         voxels = stored.reshape(header.shape[:-1])[window[:-1]]
         return Decoded(np.stack([voxels[name] for name in colours], axis=-1)[..., window[-1]], header)
-    voxels = as_array(stored.reshape(header.shape)[window], "its content")
+    unscaled = type(stored)(stored.file_like, (header.shape, stored.dtype, stored.offset), mmap=False)
+    voxels = as_array(unscaled[window], "its content")
+    if (stored.slope, stored.inter) != (1, 0):
+        voxels = rescaled(voxels, stored.slope, stored.inter)
     return Decoded(np.ascontiguousarray(voxels, header.dtype), header)
 
 
@@ -72,7 +76,7 @@ def _number_type(stored: Any) -> np.dtype:
     if stored.dtype.names:
         return np.dtype(np.uint8)
     plain = (stored.slope, stored.inter) == (1, 0)
-    return stored.dtype.newbyteorder("=") if plain else np.promote_types(stored.dtype, np.float32)
+    return stored.dtype.newbyteorder("=") if plain else np.dtype(np.float32)
 
 
 def _header(scan: Any) -> Header:
@@ -83,11 +87,12 @@ def _header(scan: Any) -> Header:
         raise InputError(f"is {dimensions(scan.shape)}, but a scan has one axis at most beyond its three")
     placed = scan.header["sform_code"] or scan.header["qform_code"]
     affine = scan.affine[:3, [*range(len(shape)), 3]] if placed else None
-    steps = tuple(float(f"{step:.7g}") for step in scan.header.get_zooms()[: len(shape)])
+    unit = _MILLIMETRES.get(int(scan.header["xyzt_units"]) % 8, 1)
+    steps = tuple(float(f"{step * unit:.7g}") for step in scan.header.get_zooms()[: len(shape)])
     return Header(
         (*shape, *channels),
         axes + "C" * len(channels),
         spacing=steps if all(0 < step < np.inf for step in steps) else None,
-        place=ScanPlace(shape, affine, scan.header),
+        place=ScanPlace(shape, affine, scan.header, unit=unit),
         dtype=_number_type(scan.dataobj),
     )

@@ -23,6 +23,13 @@ def read(path: Path, key: str | None = None) -> Decoded:
         return Decoded.of(archive[choose_array(_shapes(path), key)])
 
 
+def has_nnunet_name(path: Path, key: str | None) -> bool:
+    return path.suffix.lower() in SUFFIXES and choose_array(_shapes(path), key) in (
+        "probabilities",
+        "softmax",
+    )
+
+
 def _shapes(path: Path) -> dict[str, Shape]:
     with zipfile.ZipFile(path) as archive:
         return {name.removesuffix(".npy"): npy_header(archive.open(name))[0] for name in archive.namelist()}

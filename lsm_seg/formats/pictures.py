@@ -12,19 +12,31 @@ from lsm_seg.data.interpret.label_maps import label_values
 from lsm_seg.formats.orientation import upright, upright_header
 
 JPEG_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".mpo")
-SUFFIXES = (".png", *JPEG_SUFFIXES, ".bmp", ".webp", ".gif", ".ppm", ".pgm")
+SUFFIXES = (
+    ".png",
+    *JPEG_SUFFIXES,
+    ".bmp",
+    ".webp",
+    ".gif",
+    ".ppm",
+    ".pgm",
+    ".avif",
+    ".heic",
+    ".heif",
+    ".hif",
+)
 # Pillow hands some other formats to outside programs.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "WEBP")
 Image.preinit()  # Asked for a format that it has not loaded, Pillow loads all forty.
 
 
 def look(path: Path, key: str | None = None) -> Header:
-    with Image.open(path, formats=_FORMATS) as picture:
+    with _opened(path) as picture:
         return upright_header(_header(picture), _orientation(picture, path))
 
 
 def read(path: Path, key: str | None = None) -> Decoded:
-    with Image.open(path, formats=_FORMATS) as picture:
+    with _opened(path) as picture:
         orientation, white = _orientation(picture, path), _deep_colour_white(picture)
         decoded = _deep_colour(path, picture, white) if white else decode_picture(picture)
     return replace(
@@ -59,6 +71,16 @@ def label_picture(labels: np.ndarray, classes: Classes) -> Image.Image:
         palette[list(classes.values)] = classes.colours
         picture.putpalette(palette.tobytes())
     return picture
+
+
+def _opened(path: Path) -> Image.Image:
+    with path.open("rb") as file:
+        if file.read(8)[4:] != b"ftyp":
+            return Image.open(path, formats=_FORMATS)
+    from pi_heif import register_heif_opener
+
+    register_heif_opener()
+    return Image.open(path, formats=("AVIF", "HEIF"))
 
 
 def _header(picture: Image.Image) -> Header:

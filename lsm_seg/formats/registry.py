@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 
 from lsm_seg.data.decoded import Decoded, Header, Shape, Window
-from lsm_seg.formats import matlab, nifti, npy, npz, pictures, textonboost, tiff
+from lsm_seg.formats import geotiff, matlab, nifti, npy, npz, pictures, textonboost, tiff
 from lsm_seg.formats.reading import reading
 
 _FORMATS = {
@@ -35,7 +35,8 @@ def stem(path: Path) -> str:
 def look(path: Path, what: str, key: str | None = None) -> Header:
     """What a file declares, without decoding it. `what` is like "an image", for errors."""
     with reading(path, what):
-        return _format(path).look(path, key)
+        header = _format(path).look(path, key)
+        return geotiff.map_header(path, header) if _is_map(path, header) else header
 
 
 def least_block(path: Path, what: str) -> Shape | None:
@@ -50,13 +51,15 @@ def decode(path: Path, what: str, key: str | None = None, window: Window | None 
     with reading(path, what):
         module = _format(path)
         if window and least_block(path, what):
-            return module.read_window(path, window)
-        whole = module.read(path, key)
-    if not window:
-        return whole
-    return replace(
-        whole, array=whole.array[window], alpha=None if whole.alpha is None else whole.alpha[window[:2]]
-    )
+            part = module.read_window(path, window)
+        elif (part := module.read(path, key)) and window:
+            alpha = None if part.alpha is None else part.alpha[window[:2]]
+            part = replace(part, array=part.array[window], alpha=alpha)
+        return geotiff.map_values(path, part, window or ()) if _is_map(path, part.header) else part
+
+
+def _is_map(path: Path, header: Header) -> bool:
+    return header.is_map or (header.picture and geotiff.has_sidecar(path))
 
 
 def _format(path: Path) -> ModuleType:

@@ -1,4 +1,7 @@
-"""TIFF files, through tifffile: upright, and in grey or RGB, as a viewer shows them."""
+"""TIFF files, through tifffile: upright, and in grey or RGB, as a viewer shows them.
+
+Maps and microscopes' files keep their stored values, which their look-up tables only display.
+"""
 
 from dataclasses import replace
 from pathlib import Path
@@ -8,9 +11,9 @@ import numpy as np
 from PIL import Image
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.decoded import Decoded, Header, Shape, Window, as_array
+from lsm_seg.data.decoded import Decoded, Header, Shape, Window, as_array, rescaled
 from lsm_seg.data.windows import completed
-from lsm_seg.formats.geotiff import map_place
+from lsm_seg.formats.geotiff import METADATA_TAG, NO_DATA_TAG, PLACE_TAGS, has_sidecar
 from lsm_seg.formats.orientation import upright, upright_header
 from lsm_seg.formats.tiff_spacing import stated_spacing
 from lsm_seg.formats.tiff_windows import series_window, stored_block
@@ -40,15 +43,15 @@ def block(path: Path) -> Shape | None:
     import tifffile
 
     with tifffile.TiffFile(path) as file:
-        whole = len(_parts(file)) > 1 or _orientation(file.series[0].keyframe) != 1
-        return None if whole else stored_block(file.series[0])
+        whole = len(_parts(file)) > 1 or _orientation(file) != 1
+        return None if whole else stored_block(_series(file))
 
 
 def read_window(path: Path, window: Window) -> Decoded:
     import tifffile
 
     with tifffile.TiffFile(path) as file:
-        series = file.series[0]
+        series = _series(file)
         if _header(file).picture:  # Its samples make one colour together.
             window = tuple(
                 dict(zip("YX", window, strict=False)).get(axis, slice(None)) for axis in series.axes
@@ -58,30 +61,40 @@ def read_window(path: Path, window: Window) -> Decoded:
 
 def _from_samples(samples: np.ndarray, file: Any) -> Decoded:
     """The stored samples of a TiffFile, or a window of them, as they are shown. The header is the file's."""
-    header, page = _header(file), file.series[0].keyframe
-    array = upright(as_array(samples, "its content"), _orientation(page), _axes(file))
+    header, page = _header(file), _series(file).keyframe
+    array = upright(as_array(samples, "its content"), _orientation(file), _axes(file))
     model = _colour_model(file)
     if model == "MINISWHITE":
         array = ~array * np.uint8(255) if array.dtype == bool else _inverted(array, page)
+    if line := _calibration(file):
+        array = rescaled(array, *line)
     if not header.picture:
         return Decoded(array, header)
-    if model == "PALETTE":
-        colours = page.colormap.T >> 8 if page.colormap.max() > 255 else page.colormap.T
-        palette = np.pad(colours.astype(np.uint8), ((0, max(0, 256 - len(colours))), (0, 0)))
     if array.ndim == 3:
         array = np.moveaxis(array, _axes(file).index("S"), -1)
     alpha = array[..., -1] if _has_alpha(page) else None
-    array = array[..., : page.samplesperpixel - len(page.extrasamples)] if array.ndim == 3 else array
+    if array.ndim == 3:
+        array = array[..., 0 if header.axes == "YX" else slice(page.samplesperpixel - len(page.extrasamples))]
     if model == "PALETTE":
-        return Decoded(
-            np.atleast_3d(array)[..., 0].astype(np.min_scalar_type(len(palette) - 1)), header, palette, alpha
-        )
+        colours = page.colormap.T >> 8 if page.colormap.max() > 255 else page.colormap.T
+        palette = np.pad(colours.astype(np.uint8), ((0, max(0, 256 - len(colours))), (0, 0)))
+        return Decoded(array.astype(np.min_scalar_type(len(palette) - 1)), header, palette, alpha)
     return Decoded(array if array.ndim == 2 else _as_rgb(array, model), header, alpha=alpha)
+
+
+def _series(file: Any) -> Any:
+    """OME's series are separate images. Beside the largest there may be thumbnails and the like."""
+    if not file.is_ome:
+        return file.series[0]
+    areas = [series.keyframe.imagelength * series.keyframe.imagewidth for series in file.series]
+    if (count := sum(3 * area > max(areas) for area in areas)) > 1:
+        raise InputError(f"holds {count} images (OME series); save each as a file of its own")
+    return file.series[areas.index(max(areas))]
 
 
 def _parts(file: Any) -> list[Any]:
     """The first series; or all, where each is a page like the first that was appended by itself."""
-    first = file.series[0]
+    first = _series(file)
     if file.is_ome or len(first) > 1:
         return [first]
     return [
@@ -93,49 +106,66 @@ def _parts(file: Any) -> list[Any]:
 
 
 def _axes(file: Any) -> str:
-    return "I" * (len(_parts(file)) > 1) + str(file.series[0].axes)
+    return "I" * (len(_parts(file)) > 1) + str(_series(file).axes)
 
 
 def _header(file: Any) -> Header:
     """One page with a palette, inks, inverted greys or grey and alpha is a picture."""
-    series, axes = file.series[0], _axes(file)
+    series, axes = _series(file), _axes(file)
     page, model = series.keyframe, _colour_model(file)
     shape = (len(_parts(file)), *series.shape)[-len(axes) :]
-    grey_and_alpha = page.samplesperpixel == 2 and _has_alpha(page) and series.dtype.kind == "u"
-    special = model not in ("MINISBLACK", "RGB") or grey_and_alpha
-    picture = special and axes in ("YX", "YXS", "SYX") and series.dtype.kind in "bu"
-    no_data = page.tags.valueof("GDAL_NODATA")
+    if "T" in axes and "Z" in axes:
+        raise InputError(f"is a time series of volumes ({axes}); save each time point as a file of its own")
+    grey_and_alpha, is_map = page.samplesperpixel == 2 and _has_alpha(page), _is_map(file)
+    special = (model not in ("MINISBLACK", "RGB") or grey_and_alpha) and series.dtype.kind in "bu"
+    picture = (special or (grey_and_alpha and is_map)) and axes in ("YX", "YXS", "SYX")
     header = Header(
         shape,
         axes,
         lossy=page.compression in _JPEG,
-        spacing=stated_spacing(file, axes),
-        place=map_place(page),
-        dtype=series.dtype,
+        spacing=stated_spacing(file, file.series.index(series), axes),
+        dtype=np.dtype(np.float32) if _calibration(file) else series.dtype,
         has_alpha="S" in axes and _has_alpha(page) and not picture,
-        no_data=float(no_data.replace(",", ".")) if no_data else None,
+        is_map=is_map,
     )
     if picture:
-        size, flat = (shape[axes.index("Y")], shape[axes.index("X")]), axes == "YX" or model == "PALETTE"
+        size = shape[axes.index("Y")], shape[axes.index("X")]
+        flat = axes == "YX" or model == "PALETTE" or (grey_and_alpha and is_map)
         header = replace(
             header, shape=size if flat else (*size, 3), axes="YX" if flat else "YXS", picture=True
         )
-    return upright_header(header, _orientation(page))
+    return upright_header(header, _orientation(file))
 
 
 def _colour_model(file: Any) -> str:
     """Of the samples that tifffile gives."""
-    page = file.series[0].keyframe
+    page = _series(file).keyframe
     model = getattr(page.photometric, "name", "MINISBLACK")
     if model == "YCBCR" and page.compression in _JPEG:
         return "RGB"
+    if model == "PALETTE" and file.is_imagej:
+        return "MINISBLACK" if _calibration(file) or not np.ptp(page.colormap, axis=0).any() else model
     # tifffile itself labels an array of booleans as inverted, and reads it back as it was.
-    return "MINISBLACK" if model == "MINISWHITE" and file.is_shaped and page.bitspersample == 1 else model
+    as_stored = file.is_imagej or file.is_ome or _is_map(file) or (file.is_shaped and page.bitspersample == 1)
+    return "MINISBLACK" if model == "MINISWHITE" and as_stored else model
 
 
-def _orientation(page: Any) -> int:
+def _is_map(file: Any) -> bool:
+    tagged = any(code in file.pages.first.tags for code in (*PLACE_TAGS, METADATA_TAG, NO_DATA_TAG))
+    masked = any(series.keyframe.is_mask for series in file.series[1:2])
+    return tagged or masked or has_sidecar(Path(file.filehandle.path))
+
+
+def _calibration(file: Any) -> tuple[float, float] | None:
+    """The scale and offset of ImageJ's straight line, by which it also stores signed 16-bit values."""
+    notes = file.imagej_metadata or {}
+    line = float(notes.get("c1", 1)), float(notes.get("c0", 0))
+    return line if notes.get("cf") == 0 and line != (1, 0) else None
+
+
+def _orientation(file: Any) -> int:
     """A map is placed as it is stored."""
-    return 1 if map_place(page) else int(page.tags.valueof("Orientation", 1))
+    return 1 if _is_map(file) else int(_series(file).keyframe.tags.valueof("Orientation", 1))
 
 
 def _has_alpha(page: Any) -> bool:

@@ -8,20 +8,23 @@ if TYPE_CHECKING:
     from tifffile import TiffFile
 
 _MICRONS = {"pm": 1e-6, "Å": 1e-4, "nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6}
+_FRAMES_APART = 1000  # Pixels. Frames are not slices: nothing is smoothed from one to the next.
 
 
-def stated_spacing(file: "TiffFile", axes: str) -> tuple[float, ...] | None:
+def stated_spacing(file: "TiffFile", series: int, axes: str) -> tuple[float, ...] | None:
     """The step along each of `axes` that holds no channels. One that is not stated is like a column's."""
-    stated = _ome_steps(file) if file.is_ome else _imagej_steps(file) if file.is_imagej else {}
+    stated = _ome_steps(file, series) if file.is_ome else _imagej_steps(file) if file.is_imagej else {}
     steps = {axis: step for axis, step in stated.items() if 0 < step < math.inf}
+    if "T" in axes:
+        steps["T"] = _FRAMES_APART * steps.setdefault("X", 1)
     if "X" not in steps:
         return None
     return tuple(float(f"{steps.get(axis, steps['X']):.7g}") for axis in axes if axis not in "CS")
 
 
-def _ome_steps(file: "TiffFile") -> dict[str, float]:
-    pixels = ElementTree.fromstring(file.ome_metadata or "").find(".//{*}Pixels")
-    stated = {} if pixels is None else pixels.attrib
+def _ome_steps(file: "TiffFile", series: int) -> dict[str, float]:
+    pixels = ElementTree.fromstring(file.ome_metadata or "").findall(".//{*}Pixels")
+    stated = pixels[series].attrib if series < len(pixels) else {}
     return {
         axis: float(size) * _MICRONS.get(stated.get(f"PhysicalSize{axis}Unit", ""), 1)
         for axis in "ZYX"

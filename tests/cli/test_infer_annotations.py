@@ -200,7 +200,8 @@ def test_a_file_that_cannot_be_used_gets_one_line(content, options, message):
 def test_stacks_maps_of_ids_and_sigmoids():
     np.save("stack.npy", ROUGH)
     Image.fromarray(np.tensordot([900, 5, 7], ROUGH, 1).astype(np.uint16)).save("ids.png")
-    assert "--unary-kind instances" in run("infer images/0007.png --unary stack.npy -o plain").stderr
+    run("infer images/0007.png --unary stack.npy -o plain")
+    assert iou(np.asarray(Image.open("plain/0007.labels.png")) == 1, TRUTH[0]) > ROUGH_IOU + 0.05
     run("infer images/0007.png --unary stack.npy --unary-kind instances -o stack")
     run("infer images/0007.png --unary ids.png --unary-kind instances --exclusive -o ids")
     run("infer images/0007.png --unary stack.npy --unary-kind multilabel -o many")

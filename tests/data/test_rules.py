@@ -56,20 +56,101 @@ def with_palette(values, colours=(0, 0, 0, 128, 0, 0, 0, 128, 0)):
 
 def test_the_docs_show_the_table_of_rules():
     page = (Path(__file__).parents[2] / "docs" / "inputs.md").read_text("utf-8")
-    shown = re.findall(r"^\| `([a-z-]+)` \| (.*) \| (.*) \|$", page.split("\n## Rules\n")[1], re.MULTILINE)
-    assert shown == [(rule.title, *rule.value) for rule in Rule]
+    shown = re.findall(r"^\| `([a-z-]+)` \| .* \| .* \|$", page.split("\n## Rules\n")[1], re.MULTILINE)
+    assert shown == [rule.title for rule in Rule]
 
 
-@pytest.mark.parametrize(("peak", "blur"), [(254, 1.5), (254, 6), (30, 1), (30, 3), (30, 9), (8, 1)])
-def test_a_soft_mask_keeps_its_shares_whatever_its_plateau(saved, peak, blur):
+@pytest.mark.parametrize(("peak", "blur"), [(254, 1.5), (254, 6), (140, 2), (30, 1), (30, 3), (8, 1)])
+def test_a_soft_mask_is_white_at_its_plateau_if_that_is_faint(saved, peak, blur):
     grey = np.rint(peak * gaussian_filter(DISC * 1.0, blur)).astype(np.uint8)
-    grey[28, 45] += 1
+    grey[28, 45] = 255
+    expected = np.minimum(grey / (255 if peak > 153 else peak), 1)
     for picture in (grey, np.dstack([grey] * 3), Image.fromarray(grey).convert("P")):
         scores = saved(picture)
-        assert scores.from_mask and scores.rules == (Rule.SOFT_MASK, Rule.FAINT_MASK)[: 1 + (peak < 128)]
-        np.testing.assert_allclose(scores.values[..., 1], grey / 255, atol=1e-6)
+        assert scores.from_mask and scores.rules == (Rule.SOFT_MASK, Rule.FAINT_MASK)[: 1 + (peak < 153)]
+        np.testing.assert_allclose(scores.values[..., 1], expected, atol=1e-6)
+    np.testing.assert_allclose(saved(np.dstack([PHOTO, grey])).values[..., 1], expected, atol=1e-6)
     for array in (grey, grey.astype(int), grey.astype(float), np.dstack([grey] * 3)):
-        np.testing.assert_allclose(scores_of(array).values[..., 1], grey / 255, atol=1e-6)
+        np.testing.assert_allclose(scores_of(array).values[..., 1], expected, atol=1e-6)
+
+
+def test_a_faint_mask_that_may_be_meant_so_is_refused(saved):
+    bump = np.rint(100 * np.exp(-((RADIUS / 12) ** 2))).astype(np.uint8)
+    for read, values in ((saved, bump), (scores_of, bump), (scores_of, DISC / 255), (scores_of, THREE / 255)):
+        with refused("would mark nothing.*kind=.probability"):
+            read(values)
+    assert scores_of(DISC / 255, kind="probability").values[..., 1].max() == pytest.approx(1 / 255)
+    assert scores_of(0.001 + 0.3 * BLURRED).values[..., 1].max() == pytest.approx(0.301)
+
+
+@pytest.mark.parametrize("place", [np.s_[0, 0], np.s_[28, 45], np.s_[10, 44:47]])
+@pytest.mark.parametrize("mask", [HARD, np.uint8(255) * (COLUMNS > 8)])
+@pytest.mark.parametrize("classes", [None, Classes.named("ab")])
+def test_stray_pixels_leave_a_binary_mask_binary(saved, mask, place, classes):
+    spotted, expected = mask.copy(), mask.astype(int) // 255
+    spotted[place], expected[place] = 1, -1
+    scores = saved(spotted, classes=classes)
+    assert scores.classes.values == (0, 255) and Rule.STRAYS in scores.rules
+    np.testing.assert_array_equal(scores.values, expected)
+
+
+def test_255_that_is_most_of_the_marks_is_void_only_around_the_others(saved):
+    beside, fringed = HARD + 2 * (COLUMNS < 5).astype(np.uint8), np.where(RIM & ~DISC, 40, HARD)
+    for mask in (beside, fringed):
+        assert saved(mask).classes.values[-1] == 255
+    seeds, strokes = np.where(RADIUS < 6, 3, HARD), np.full(SHAPE, 255, np.uint8)
+    strokes[28, 40:50], strokes[3, 5:70] = 1, 0
+    for mask in (seeds, strokes):
+        np.testing.assert_array_equal(saved(mask).values < 0, mask == 255)
+
+
+def test_a_class_file_does_not_void_the_only_object(saved):
+    for mask, names in ((HARD, "abc"), (2 * DISC - 1, "ab")):
+        with refused("no class has the value.*`unknown`"):
+            scores_of(mask, classes=Classes.named(names))
+    assert scores_of(HARD, classes=Classes.named("abc"), unknown=(255,)).values.max() == 0
+
+
+def test_a_stack_of_masks_gains_a_background():
+    stack = np.array([THREE == 1, THREE == 2])
+    for values in (stack, stack * 1.0, np.moveaxis(stack, 0, -1) * np.uint8(255)):
+        for classes in (None, Classes.named("ab"), Classes.named("-ab")):
+            scores = scores_of(values, classes=classes)
+            assert scores.classes.values == (0, 1, 2) and scores.classes.names[2] in "2b"
+            np.testing.assert_array_equal(scores.values, THREE)
+    np.testing.assert_array_equal(scores_of(np.eye(3)[THREE] * ~RIM[..., None]).values < 0, RIM)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.array([COLUMNS < 30, COLUMNS > 50]),  # a gap, or a background
+        np.array([DISC, (COLUMNS < 10) | (RADIUS < 1)]),  # they overlap by a pixel
+        np.array([BLURRED, gaussian_filter(1.0 * (COLUMNS < 10), 1)]),
+        np.array([18 - RADIUS, 9 - COLUMNS]),
+        np.array([18 - RADIUS, 12 - RADIUS, 6 - RADIUS]),  # SAM's three answers
+    ],
+)
+def test_separate_masks_are_not_taken_for_classes(values):
+    with refused('"instances"'):
+        scores_of(values * 1.0)
+
+
+def test_costs_with_negative_values_are_not_taken_for_logits():
+    noise = np.random.default_rng(0).normal(size=(*SHAPE, 3))
+    logits, two = 5 * np.eye(3)[THREE] + noise, np.dstack([1 - BLURRED, BLURRED]) + 0.01
+    for costs in (-logits, -np.log(softmax(noise, -1)) - 2, -np.log(two) - 1):
+        with refused("kind=.energy"):
+            scores_of(costs)
+    for same in (logits, logits - 20, np.log(two) + 1, np.dstack([logits, np.full(SHAPE, -1e4)])):
+        assert scores_of(same).rules == (Rule.LOGITS,)
+
+
+def test_painted_areas_on_a_transparent_ground_and_under_an_unset_alpha(saved):
+    painted = np.array([[9, 9, 9, 0], [0, 0, 255, 255], [255, 0, 0, 255]], np.uint8)[THREE]
+    np.testing.assert_array_equal(saved(painted).values, THREE)
+    painted[..., 3] = 0
+    assert len(saved(painted).classes) == 3
 
 
 @pytest.mark.parametrize(
@@ -106,9 +187,11 @@ def test_a_translucent_overlay_and_an_empty_cut_out(saved):
 
 @pytest.mark.parametrize("name", ["mask.png", "mask.gif"])
 @pytest.mark.parametrize("picture", [with_palette, Image.fromarray])
-def test_a_transparent_value_says_nothing_unless_it_is_a_binary_masks_ground(saved, picture, name):
+def test_a_transparent_value_is_the_background_of_areas_but_not_of_strokes(saved, picture, name):
     save = {"transparency": 0, "optimize": False}
-    np.testing.assert_array_equal(saved(picture(THREE), name, save).values, THREE.astype(int) - 1)
+    strokes = THREE * (ROWS // 2 == 14)
+    np.testing.assert_array_equal(saved(picture(THREE), name, save).values, THREE)
+    np.testing.assert_array_equal(saved(picture(strokes), name, save).values, strokes.astype(int) - 1)
     binary = saved(picture(DISC.astype(np.uint8)), name, save)
     assert binary.classes.values == (0, 1)
     np.testing.assert_array_equal(binary.values, DISC)

@@ -115,14 +115,12 @@ def test_multilabel_keeps_overlaps_and_the_background():
     assert 0 < result.entropy.max() <= np.log(2) + 1e-6
 
 
-@pytest.mark.parametrize("form", ["stack", "overlapping", "sigmoids", "logits"])
+@pytest.mark.parametrize("form", ["overlapping", "sigmoids"])
 def test_separate_masks_are_not_normalised_in_silence(form):
     image, _, rough = discs()
     scores, kind = {
-        "stack": (rough, "auto"),
         "overlapping": (rough | rough[0], "probability"),
         "sigmoids": (rough * 0.8 + 0.1, "probability"),
-        "logits": (rough * 12.0 - 6, "auto"),
     }[form]
     with pytest.warns(UserWarning, match='kind="instances"'):
         segment(image, scores, kind, "unary")

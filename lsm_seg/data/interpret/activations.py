@@ -27,7 +27,7 @@ def activation_reading(planes: Planes, source: Source, options: ScoreOptions) ->
             colours = tuple(distinct_colours(numbers[-1] + 1)[value] for value in (0, *numbers))
             classes = Classes(("background", *map(str, numbers)), colours, (0, *numbers))
     elif len(classes) == count and "background" not in classes.names[0].lower():
-        classes = _after_background(classes)
+        classes = classes.after_background()
     if len(listed) == count < max(classes.values):
         channels = tuple(_positions(listed, classes))
     else:
@@ -76,9 +76,3 @@ def _positions(listed: Iterable[int | str], classes: Classes) -> list[int]:
         first, last = classes.values[0], classes.values[-1]
         raise InputError(f"`present` lists {odd[0]}, which is no class's name or value ({first} to {last})")
     return [known[str(entry)] for entry in listed]
-
-
-def _after_background(classes: Classes) -> Classes:
-    shift = 0 in classes.values
-    values = (0, *(value + shift for value in classes.values))
-    return Classes(("background", *classes.names), ((0, 0, 0), *classes.colours), values)

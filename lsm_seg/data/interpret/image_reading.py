@@ -15,6 +15,7 @@ class ImageReading:
     levels: the stored values of black and white.
     whole: whether the pixels are rounded to bytes.
     windowed: whether the user chose the levels.
+    shown: the clean values that pictures draw as black and white.
     """
 
     channel_axis: int | None
@@ -23,11 +24,14 @@ class ImageReading:
     whole: bool = True
     windowed: bool = False
     rules: tuple[Rule, ...] = ()
+    shown: tuple[float, float] = (0, 255)
 
     def samples(self, decoded: Decoded) -> tuple[np.ndarray, np.ndarray | None]:
         """The stored values with their channels last, and the pixels without data."""
         array = self._arranged(decoded.array)
         masked = None if decoded.masked is None else self._arranged(decoded.masked)
+        if decoded.header.is_map and (alpha := self._alpha(decoded)) is not None:
+            masked = (alpha == 0)[..., None] | (False if masked is None else masked)
         if decoded.palette is None:
             return array, decoded.header.missing(array, masked, infinite=True)
         return decoded.palette[decoded.array], decoded.header.missing(array[..., :1], masked)
@@ -46,6 +50,9 @@ class ImageReading:
     def scaled(self, samples: np.ndarray) -> np.ndarray:
         black, white = self.levels
         return np.clip((samples.astype(np.float32) - black) * (255 / (white - black or 1)), 0, 255)
+
+    def _alpha(self, decoded: Decoded) -> np.ndarray | None:
+        return decoded.array.take(-1, self.channel_axis) if decoded.header.has_alpha else decoded.alpha
 
     def _arranged(self, array: np.ndarray) -> np.ndarray:
         array = array[..., None] if self.channel_axis is None else np.moveaxis(array, self.channel_axis, -1)

@@ -154,7 +154,11 @@ def _with_levels(reading: ImageReading, known: np.ndarray, window: Sequence[floa
             low, high, rule = 0, white, Rule.FULL_SCALE
             break
     reading = replace(reading, levels=(low, high), rules=(*reading.rules, rule))
-    return replace(reading, whole=_was_bytes(reading.scaled(known)))
+    scaled = reading.scaled(known)
+    # A deep picture may fill a small part of its range, and would be drawn black.
+    darkest, brightest = np.quantile(scaled.ravel()[:: scaled.size // 65521 + 1], (0.005, 0.995)).tolist()
+    shown = (darkest, brightest) if 0 < brightest - darkest < 128 else reading.shown
+    return replace(reading, whole=_was_bytes(scaled), shown=shown)
 
 
 def _was_bytes(scaled: np.ndarray) -> bool:

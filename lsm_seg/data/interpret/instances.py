@@ -1,4 +1,4 @@
-"""Masks that do not share out the pixels among them: a map of ids, a stack, or independent sigmoids."""
+"""Masks that may overlap or leave pixels out: a map of ids, a stack, or independent sigmoids."""
 
 from dataclasses import dataclass, replace
 
@@ -14,7 +14,6 @@ from lsm_seg.data.interpret.score_layout import Layout
 from lsm_seg.data.resampling import nearest_cells, resample
 from lsm_seg.data.rules import Rule
 from lsm_seg.data.scores import ScoreOptions, Scores
-from lsm_seg.data.void import VOID
 
 _BLACK = (0, 0, 0)
 _FAINT, _FAINT_MARGIN = 0.05, 8  # A soft instance ends this many pixels beyond this probability.
@@ -57,35 +56,20 @@ def interpret_instances(decoded: Decoded, shape: Shape, options: ScoreOptions) -
 
 
 def independence_warning(scores: Scores) -> str | None:
-    """What to tell a user whose scores, about to be taken for classes, look like masks of their own."""
-    if Rule.ONE_HOT in scores.rules:
-        sign = "no channel is set at some pixels, which are taken as unmarked" * bool(
-            scores.values.min() == VOID
-        )
-    elif scores.from_mask or scores.kind not in ("probability", "logit"):
+    """What to tell a user who calls scores probabilities, though they look like masks of their own."""
+    if scores.from_mask or scores.kind != "probability" or scores.rules[:1] == (Rule.PROBABILITIES,):
         return None
-    else:
-        rows = scores.values.reshape(-1, scores.values.shape[-1])
-        sign = _sign_of_independence(rows[np.linspace(0, len(rows) - 1, 4096).astype(np.intp)], scores)
-    return (
-        f"the scores look like separate masks: {sign}. If each channel is an object or a label of its own, "
-        'give `kind="instances"` or `kind="multilabel"`'
-        if sign
-        else None
-    )
-
-
-def _sign_of_independence(rows: np.ndarray, scores: Scores) -> str:
-    if scores.kind == "logit":
-        # A softmax's logits lie around 0, but every sigmoid says no to the background.
-        highest = rows.max(axis=1)
-        apart = highest.max() > 2 and np.mean(highest < -2) > 0.25
-        return "all logits are low over much of the image, and their softmax has no background" * bool(apart)
+    rows = scores.values.reshape(-1, scores.values.shape[-1])
+    rows = rows[np.linspace(0, len(rows) - 1, 4096).astype(np.intp)]
     sums = rows.sum(axis=1)
     counted = sums if np.isin(rows, (0, 1)).all() else sums[sums > 0]  # Zeros may be padding.
     slack = 0.1 + rows.shape[1] / 255  # They may have been bytes.
-    off = np.count_nonzero(np.abs(counted - 1) > slack) > 0.02 * len(rows)
-    return "they do not sum to 1, and were normalised" * bool(off)
+    if np.count_nonzero(np.abs(counted - 1) > slack) <= 0.02 * len(rows):
+        return None
+    return (
+        "the scores look like separate masks: they do not sum to 1, and were normalised. If each channel is "
+        'an object or a label of its own, give `kind="instances"` or `kind="multilabel"`'
+    )
 
 
 def _layout(stored: Shape, shape: Shape, options: ScoreOptions) -> Layout:
@@ -99,7 +83,10 @@ def _layout(stored: Shape, shape: Shape, options: ScoreOptions) -> Layout:
 
 
 def _from_ids(codes: Codes, shape: Shape, options: ScoreOptions) -> InstanceSet:
-    """0, black, negative and unknown values are the background. Colours are numbered from 1."""
+    """Black, negative and unknown values are the background, and so is 0 unless ids count from it.
+
+    Colours are numbered from 1.
+    """
     from scipy.ndimage import find_objects
 
     found = decode_labels(codes, None, (*options.unknown, _BLACK) if codes.coloured else options.unknown)
@@ -108,7 +95,9 @@ def _from_ids(codes: Codes, shape: Shape, options: ScoreOptions) -> InstanceSet:
     if labels.shape != shape or layout.box:
         labels = labels[nearest_cells(labels.shape, shape, box=layout.box)]
     ids = {index: value + codes.coloured for index, value in enumerate(found.classes.values)}
-    ids = {index: value for index, value in ids.items() if value > 0}
+    from_zero = min(ids.values(), default=0) < 0 < np.mean(codes.pixels == 0) <= 0.5
+    background = max(value for value in ids.values() if value < 0) if from_zero else 0
+    ids = {index: value for index, value in ids.items() if value > background}
     nowhere = whole((0,) * len(shape))
     windows = [window or nowhere for window in find_objects(labels + 1, len(found.classes) + 1)]
     patches = [CroppedMask(windows[index], labels[windows[index]] == index) for index in ids]
@@ -117,7 +106,7 @@ def _from_ids(codes: Codes, shape: Shape, options: ScoreOptions) -> InstanceSet:
     classes = Classes(
         ("background", *(found.classes.names[index] for index in ids)),
         (_BLACK, *(colours[index] for index in ids)),
-        (0, *ids.values()),
+        (background, *ids.values()),
     )
     return InstanceSet(patches, classes, f"a map of {len(ids)} instances", stacked=False)
 

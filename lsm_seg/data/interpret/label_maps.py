@@ -53,7 +53,8 @@ def label_codes(decoded: Decoded) -> Codes:
     header, alpha = decoded.header, decoded.alpha
     values = np.atleast_3d(decoded.array) if header.picture else decoded.array[..., None]
     codes = replace(channel_codes(values, not is_grey(values)), palette=decoded.palette)
-    grounds = [ground for ground in (unpainted(alpha), header.missing(values, None)) if ground is not None]
+    masked = None if decoded.masked is None else decoded.masked.reshape(*values.shape[:-1], -1)
+    grounds = [ground for ground in (unpainted(alpha), header.missing(values, masked)) if ground is not None]
     if not grounds:
         return codes
     codes = replace(codes, transparent=np.logical_or.reduce(grounds))

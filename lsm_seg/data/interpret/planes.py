@@ -20,7 +20,7 @@ class Planes:
     palette: np.ndarray | None = None
     alpha: np.ndarray | None = None
     missing: np.ndarray | None = None
-    zero_is_no_data: bool = False
+    no_data: float | None = None  # As declared.
 
     @classmethod
     def of(cls, decoded: Decoded, layout: Layout) -> "Planes":
@@ -32,10 +32,12 @@ class Planes:
         values = arranged(decoded.array)
         alpha = None if decoded.alpha is None else arranged(decoded.alpha)[..., 0]
         masked = None if decoded.masked is None else arranged(decoded.masked)
+        if alpha is not None and values.dtype.kind == "f":  # Numbers have no rule for transparency.
+            masked = (alpha == 0)[..., None]
         missing = decoded.header.missing(values, masked)
         if missing is not None:
             values = np.where(missing[..., None], values.dtype.type(0), values)
-        return cls(values, decoded.palette, alpha, missing, decoded.header.no_data == 0)
+        return cls(values, decoded.palette, alpha, missing, decoded.header.no_data)
 
     @property
     def grid(self) -> Shape:

@@ -43,12 +43,39 @@ def detect_kind(planes: Planes) -> Rule:
             if low > -0.01 and _sum_to_one(np.exp(-sample)):
                 return Rule.NEGATIVE_LOGS
         if low < 0 and high < np.inf:
+            _refuse_doubtful_logits(planes)
             return Rule.LOGITS
     raise InputError(
         f"cannot tell what scores from {low:.3g} to {high:.3g} are by their sums; "
         'give `kind="probability"`, "logit" (higher is better), "energy" (lower is better) or "labels", '
         '"instances" or "multilabel" for separate masks, or `background_threshold` for class activation maps'
     )
+
+
+def _refuse_doubtful_logits(planes: Planes) -> None:
+    if _are_costs(planes.sample):
+        raise InputError(
+            "the scores have negative values, as logits do, but the lowest stands out, as in costs; give "
+            '`kind="energy"` if lower is better, or `kind="logit"` if higher is'
+        )
+    # A softmax has a winner everywhere, but every sigmoid says no to the background.
+    if np.mean(planes.sample.max(axis=1) < -2) > 0.25:
+        rows = planes.known.reshape(-1, planes.channels)
+        inside = rows[rows.max(axis=1) > 2]
+        if len(inside) and np.mean(inside.max(axis=0) > 2) >= 0.5 and np.median(inside.min(axis=1)) < -2:
+            raise InputError(
+                "all channels are low over much of the image, so none is the background; give "
+                '`kind="instances"` or `kind="multilabel"` if each is a mask of its own, or `kind="logit"`'
+            )
+
+
+def _are_costs(sample: np.ndarray) -> bool:
+    """Whether they are -log p plus a constant, or each pixel has one loser and no clear winner."""
+    if not np.isfinite(sample).all() or not np.ptp(sample.argmin(axis=1)):
+        return False
+    as_costs, as_logits = (np.ptp(np.logaddexp.reduce(sign * sample, axis=1)) for sign in (-1, 1))
+    gaps = np.median(np.diff(np.sort(sample, axis=1), axis=1), axis=0)
+    return bool(as_costs < min(0.05, as_logits / 10) or gaps[0] > 3 * gaps[-1])
 
 
 def are_probabilities(planes: Planes) -> bool:
@@ -81,10 +108,10 @@ def _sum_to(white: int, planes: Planes) -> bool:
 
 
 def _unpadded(planes: Planes) -> np.ndarray:
-    """Padding is all zeros; but so is the black of a mask that is painted in pure red, green and blue."""
+    """Padding is all zeros; but so is the background of stacked masks, and of pure colours."""
     sample = planes.sample
-    painted = planes.channels == 3 and np.isin(sample, (0, 255)).all()
-    return sample[sample.any(axis=1)] if sample.any() and not painted else sample
+    hard = np.isin(sample, (0, planes.span[1])).all()
+    return sample if hard else sample[sample.any(axis=1)]
 
 
 def _sum_to_one(sample: np.ndarray, slack: float = 0.02) -> bool:

@@ -26,6 +26,7 @@ class ScoreReading:
     white: the stored value that stands for 1; for activation maps, one for each.
     void: a mask's values and colours that say nothing.
     see_through: the alpha up to which a pixel says nothing.
+    on_background: whether the pixels that are transparent, or have no channel set, are the class 0 instead.
     background: the score of a class that is put before the channels.
     channels: the class of each channel, where not all classes have one.
     view: how an array's channels are regarded first.
@@ -42,6 +43,7 @@ class ScoreReading:
     white: float | tuple[float, ...] = 1
     void: tuple[Code, ...] = ()
     see_through: float | None = None
+    on_background: bool = False
     background: float | None = None
     channels: tuple[int, ...] | None = None
     view: Literal["as stored", "first channel", "picture"] = "as stored"
@@ -54,7 +56,10 @@ class ScoreReading:
         silent = planes.missing if self.no_data else None
         if self.see_through is not None and planes.alpha is not None:
             clear = planes.alpha <= self.see_through
-            silent = clear if silent is None else clear | silent
+            if self.on_background:
+                planes = replace(planes, values=planes.values * ~clear[..., None])
+            else:
+                silent = clear if silent is None else clear | silent
         values = self._labels(planes, silent) if self.kind == "labels" else self._numbers(planes)
         kind = "probability" if self.background else self.kind
         scores = Scores(values, kind, shape, self.classes, self.words, self.from_mask, rules=self.rules)
@@ -65,7 +70,7 @@ class ScoreReading:
 
     def _labels(self, planes: Planes, silent: np.ndarray | None) -> np.ndarray:
         if self.source == "hottest":
-            return planes.hottest()
+            return planes.hottest() + np.int32(self.on_background)
         if self.source == "alpha":
             return (self._taken(planes)[..., 0] > np.divide(self.white, 2)).astype(np.int32)
         codes: Codes = replace(planes.codes(self.source == "colours"), transparent=silent)
@@ -88,7 +93,9 @@ class ScoreReading:
     def _numbers(self, planes: Planes) -> np.ndarray:
         values = self._taken(planes)
         values = np.require(values, np.float64 if values.dtype == np.float64 else np.float32, ["C", "A", "W"])
-        if self.source == "values":
+        if Rule.FAINT_MASK in self.rules:
+            values = np.minimum(values, np.float32(self.white))
+        elif self.source == "values":
             self._check(values, *planes.span)
         if self.white != 1:
             values = values / np.array(self.white, values.dtype)

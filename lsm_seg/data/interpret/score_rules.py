@@ -21,12 +21,22 @@ from lsm_seg.data.interpret.score_kinds import (
 )
 from lsm_seg.data.interpret.score_layout import Layout
 from lsm_seg.data.interpret.score_reading import ScoreReading, Source
-from lsm_seg.data.interpret.soft_masks import is_one_colour, is_photograph, is_soft, refuse_blends
-from lsm_seg.data.masks import BINARY_CLASSES, is_binary_on, mask_classes
+from lsm_seg.data.interpret.soft_masks import (
+    are_strokes,
+    has_plateau,
+    inside_areas,
+    is_one_colour,
+    is_photograph,
+    is_soft,
+    object_level,
+    refuse_blends,
+)
+from lsm_seg.data.masks import BINARY_CLASSES, mask_classes
 from lsm_seg.data.resampling import nearest_cells
 from lsm_seg.data.rules import Rule
 from lsm_seg.data.score_options import SEPARATE_KINDS, ScoreOptions
 from lsm_seg.data.scores import Scores
+from lsm_seg.data.void import VOID, WHITE
 
 _WORDS = {"probability": "probabilities", "logit": "logits", "energy": "energies"}
 
@@ -67,8 +77,8 @@ def least_class_count(stored: Shape, shape: Shape, options: ScoreOptions) -> int
 
 
 def _decide(planes: Planes, header: Header, options: ScoreOptions) -> ScoreReading:
-    # A map's sheet may lie wholly outside its data, but then the file declares a no-data value.
-    if header.no_data is None and planes.missing is not None and planes.missing.all():
+    # A map's sheet may lie wholly outside its data.
+    if not header.is_map and planes.missing is not None and planes.missing.all():
         raise InputError("the scores are NaN or masked at every pixel")
     if options.background_threshold is not None:
         if header.picture and planes.channels > 1 and not planes.is_grey:
@@ -80,8 +90,7 @@ def _decide(planes: Planes, header: Header, options: ScoreOptions) -> ScoreReadi
         return _plane(planes, options)
     guessing = options.kind in ("auto", "labels")
     if guessing and _is_one_hot(planes, header, options):
-        classes = checked_classes(options.classes, planes.channels)
-        return ScoreReading("labels", "hottest", classes, "one-hot labels", (Rule.ONE_HOT,), from_mask=True)
+        return _one_hot(planes, options)
     if _is_picture(planes, header, options):
         return replace(_picture(planes.as_picture(), header.lossy, options), view="picture")
     if (guessing or options.kind == "probability") and _has_equal_channels(planes):
@@ -104,6 +113,30 @@ def _is_one_hot(planes: Planes, header: Header, options: ScoreOptions) -> bool:
     # Pure red, green and blue on black are painted.
     painted = header.could_be_picture or options.kind == "labels" or hot.min() == 0
     return not (high == 255 and planes.channels in (3, 4) and painted)
+
+
+def _one_hot(planes: Planes, options: ScoreOptions) -> ScoreReading:
+    """Where no channel is set is void, or the background of a stack of masks."""
+    unset, classes = planes.hottest() == VOID, options.classes
+    stack = options.class_count == planes.channels + 1
+    if planes.missing is not None:
+        unset &= ~planes.missing
+    if not stack and options.kind == "auto" and np.mean(unset & inside_areas(unset)) > 0.1:
+        if unset.mean() < 0.5 or are_strokes(~unset):
+            raise InputError(
+                f"no channel is set at {unset.mean():.0%} of the pixels; give "
+                '`kind="labels"` if those are unlabelled, or `kind="instances"` if they are the background'
+            )
+        stack, classes = True, classes and checked_classes(classes, planes.channels).after_background()
+    return ScoreReading(
+        "labels",
+        "hottest",
+        checked_classes(classes, planes.channels + stack),
+        "a stack of masks" if stack else "one-hot labels",
+        (Rule.ONE_HOT, *[Rule.BACKGROUND] * stack),
+        from_mask=True,
+        on_background=stack,
+    )
 
 
 def _is_picture(planes: Planes, header: Header, options: ScoreOptions) -> bool:
@@ -157,6 +190,8 @@ def _picture(planes: Planes, lossy: bool, options: ScoreOptions) -> ScoreReading
     """A mask, unless the options say otherwise."""
     if planes.values.dtype.kind == "f":
         return _plane(planes, options)
+    if planes.alpha is not None and not planes.alpha.any() and _is_painted(planes):
+        planes = replace(planes, alpha=None)  # Some programs leave a fourth byte unset.
     if options.kind not in ("logit", "energy") and _alpha_is_mask(planes, options):
         return _alpha(planes, options)
     coloured = not planes.is_grey
@@ -180,6 +215,11 @@ def _picture(planes: Planes, lossy: bool, options: ScoreOptions) -> ScoreReading
     return _mask(planes, coloured, options)
 
 
+def _is_painted(planes: Planes) -> bool:
+    colours = planes.shown()
+    return bool(np.ptp(colours, axis=(0, 1)).any()) and not is_photograph(colours, np.ones(planes.grid, bool))
+
+
 def _has_grey_palette(planes: Planes) -> bool:
     return (
         planes.palette is not None and not np.ptp(planes.palette[present_values(planes.values)], axis=1).any()
@@ -194,9 +234,9 @@ def _alpha_is_mask(planes: Planes, options: ScoreOptions) -> bool:
         return (options.class_count or 0) <= 2
     keyed_grey = planes.channels == 1 and (planes.palette is None or _has_grey_palette(planes))
     if is_one_colour(planes.shown(), planes.alpha):
-        shades = len(present_values(planes.alpha)) > 2
-        keeps_values = planes.channels == 1 and is_binary_on(planes.values[..., 0], planes.transparent)
-        return (options.class_count or 0) <= 2 and (shades or not keeps_values)
+        soft = len(present_values(planes.alpha)) > 2
+        keeps_values = np.array_equal(planes.transparent[..., None], planes.values == 0)
+        return (options.class_count or 0) <= 2 and (soft or not keeps_values)
     if options.kind == "probability" and not planes.is_grey:
         return True
     return not keyed_grey and is_photograph(planes.shown(), ~planes.transparent)
@@ -213,49 +253,80 @@ def _alpha(planes: Planes, options: ScoreOptions) -> ScoreReading:
         )
     if options.kind == "labels" or len(present_values(planes.alpha)) <= 2:  # An overlay is not opaque.
         return replace(reading, white=int(planes.alpha.max()) or white)
-    return replace(reading, kind="probability", white=white)
+    return _at_its_level(replace(reading, kind="probability", white=white), planes.alpha)
+
+
+def _at_its_level(reading: ScoreReading, grey: np.ndarray) -> ScoreReading:
+    assert not isinstance(reading.white, tuple)
+    white = object_level(grey, reading.white)
+    return replace(
+        reading, white=white, rules=(*reading.rules, *[Rule.FAINT_MASK] * (white != reading.white))
+    )
 
 
 def _soft(planes: Planes, options: ScoreOptions) -> ScoreReading:
     grey = planes.grey()
-    white = 255 if grey.max() <= 255 else 65535
-    rules = [Rule.SOFT_MASK, *[Rule.FAINT_MASK] * bool(0 < grey.max() < white / 2)]
     # Where only black is transparent, it is the ground still.
     see_through = planes.transparent is not None and not np.array_equal(planes.transparent, grey == 0)
-    return ScoreReading(
+    reading = ScoreReading(
         "probability",
         "grey",
         checked_classes(options.classes or BINARY_CLASSES, 2),
         "a soft mask",
-        (*rules, *[Rule.TRANSPARENT] * see_through),
+        (Rule.SOFT_MASK, *[Rule.TRANSPARENT] * see_through),
         from_mask=True,
-        white=white,
+        white=255 if grey.max() <= 255 else 65535,
         see_through=0 if see_through else None,
+        no_data=planes.no_data != 0,
     )
+    return _at_its_level(reading, grey)
 
 
 def _mask(planes: Planes, coloured: bool, options: ScoreOptions) -> ScoreReading:
-    codes, binary = planes.codes(coloured), (options.class_count or 0) <= 2
-    # One value on a ground of 0 is a binary mask, even where that ground is called transparent or no data.
-    transparent, missing = (
-        None if ground is None or (binary and may and is_binary_on(codes.pixels, ground)) else ground
-        for ground, may in ((planes.transparent, True), (planes.missing, planes.zero_is_no_data))
+    codes, clear, missing = planes.codes(coloured), planes.transparent, planes.missing
+    on_clear = clear is not None and _is_background(clear, codes.pixels, None, options)
+    on_missing = missing is not None and _is_background(missing, codes.pixels, planes.no_data, options)
+    silent = [
+        each for each, kept in ((clear, on_clear), (missing, on_missing)) if each is not None and not kept
+    ]
+    codes = replace(
+        codes,
+        pixels=codes.pixels * ~clear if clear is not None and on_clear else codes.pixels,
+        transparent=np.logical_or.reduce(silent) if silent else None,
     )
-    grounds = [ground for ground in (transparent, missing) if ground is not None]
-    codes = replace(codes, transparent=np.logical_or.reduce(grounds) if grounds else None)
     classes, void = mask_classes(codes, options.classes, options.unknown)
-    rules = [Rule.COLOURS if coloured else Rule.LABELS, *[Rule.VOID] * bool(void)]
+    seen = {
+        Rule.COLOURS if coloured else Rule.LABELS: True,
+        Rule.VOID if {*void} <= {VOID, WHITE} else Rule.STRAYS: bool(void),
+        Rule.TRANSPARENT: clear is not None and not on_clear,
+        Rule.BACKGROUND: on_clear or on_missing,
+    }
     return ScoreReading(
         "labels",
         "colours" if coloured else "values",
         classes,
         "labels",
-        (*rules, *[Rule.TRANSPARENT] * (transparent is not None)),
+        tuple(rule for rule in seen if seen[rule]),
         from_mask=True,
         void=(*options.unknown, *void),
-        see_through=None if transparent is None or planes.alpha is None else int(planes.alpha.max()) / 2,
-        no_data=missing is planes.missing,
+        see_through=None if clear is None or planes.alpha is None else int(planes.alpha.max()) / 2,
+        on_background=on_clear,
+        no_data=not on_missing and (missing is not None or planes.no_data != 0),
     )
+
+
+def _is_background(
+    unmarked: np.ndarray, codes: np.ndarray, no_data: float | None, options: ScoreOptions
+) -> bool:
+    """Whether unmarked pixels are the class 0 behind objects, not a gap or the space between scribbles."""
+    marked, classes = present_values(codes[~unmarked]), options.classes
+    if 0 in marked or (classes and 0 not in classes.values):
+        return False
+    if no_data == 0 or (len(marked) <= 1 and (options.class_count or 0) <= 2):
+        return True
+    if options.unknown or (classes and "background" not in classes.names[classes.values.index(0)].lower()):
+        return False
+    return bool(unmarked.mean() > 0.5 and (no_data is not None or not are_strokes(~unmarked)))
 
 
 def _numbers(planes: Planes, options: ScoreOptions, picture: bool = False) -> ScoreReading:
@@ -264,7 +335,7 @@ def _numbers(planes: Planes, options: ScoreOptions, picture: bool = False) -> Sc
     if planes.missing is not None and planes.missing.all():
         kind, words = "logit", "scores without data"
     elif options.kind == "auto":
-        # Floats that are whole numbers come this way only as shades.
+        # Floats that are whole numbers come this way only as a soft mask.
         whole = planes.channels == 1 and planes.span[0] >= 0 and high > 1 and not (planes.known % 1).any()
         rules = [Rule.SIGMOID if whole else detect_kind(planes)]
         white = full_scale(np.dtype(int), high) if whole else white
@@ -275,6 +346,19 @@ def _numbers(planes: Planes, options: ScoreOptions, picture: bool = False) -> Sc
             rules, words = [Rule.PERCENTAGES], "percentages"
     white = 100 if Rule.PERCENTAGES in rules else -1 if Rule.NEGATED in rules else white
     classes: Classes = checked_classes(options.classes, max(planes.channels, 2))
-    return ScoreReading(
+    reading = ScoreReading(
         kind, "values", classes, words, tuple(rules), white=white if kind == "probability" else 1
     )
+    if rules != [Rule.SIGMOID]:
+        return reading
+    if planes.no_data == 0 and planes.missing is not None and planes.missing.mean() > 0.5:
+        reading = replace(reading, no_data=False, rules=(Rule.SIGMOID, Rule.BACKGROUND))
+    if white > 1:
+        return _at_its_level(reading, planes.values)
+    # A network's doubt has no ground of exactly 0.
+    if 0 == planes.span[0] < high <= 0.5 and has_plateau(planes.values, high):
+        raise InputError(
+            f"the scores look like a mask, but reach only {high:.3g}, so they would mark nothing; give "
+            '`kind="probability"` if the object is that unlikely, or scale them up'
+        )
+    return reading

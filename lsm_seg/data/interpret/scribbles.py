@@ -7,6 +7,7 @@ from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import dimensions
 from lsm_seg.data.decoded import Decoded
 from lsm_seg.data.interpret.label_maps import as_bytes
+from lsm_seg.data.interpret.soft_masks import are_strokes
 from lsm_seg.data.rules import Rule
 from lsm_seg.data.scores import Scores
 from lsm_seg.data.void import VOID, WHITE
@@ -44,11 +45,8 @@ def scribbles_hint(scores: Scores, option: str) -> str | None:
     whites = [at for at, name in enumerate(classes.names) if name == "#ffffff" or classes.values[at] == WHITE]
     if not whites:
         return None
-    marked = (scores.values != whites[0]).view(np.uint8)
-    if not 0 < (count := np.count_nonzero(marked)) < _MOST_STROKES * marked.size:
-        return None
-    brush = np.ones((int(marked.size**0.5 / 25) + 6,) * 2, np.uint8)
-    if np.count_nonzero(cv2.morphologyEx(marked, cv2.MORPH_OPEN, brush)) > count / 2:
+    marked = scores.values != whites[0]
+    if not 0 < marked.mean() < _MOST_STROKES or not are_strokes(marked):
         return None
     white = (
         WHITE

@@ -1,4 +1,6 @@
-"""Telling classes from shades, blends and photographs, by how values lie beside each other."""
+"""Telling classes from soft masks, blends and photographs, by how values lie beside each other."""
+
+import math
 
 import numpy as np
 
@@ -6,19 +8,21 @@ from lsm_seg._base.errors import InputError
 from lsm_seg.data.interpret.label_maps import Codes, present_values
 
 _LINES = 512  # Along each axis, ramps are counted on this many lines at most.
+_STRAYS = 4  # So many bright pixels are no object.
 
 
 def is_soft(pixels: np.ndarray) -> bool:
-    """Whether whole numbers shade from one class to another, rather than each naming a class."""
+    """Whether whole numbers ramp from one class to another, rather than each naming a class."""
     levels = present_values(pixels)
     if len(levels) < 5 or levels[0] < 0 or levels[-1] > 65535:
         return False
-    inside = _inside_areas(pixels)
-    if _is_blurred(pixels, levels, inside):
+    inside = inside_areas(pixels)
+    stray = np.count_nonzero(pixels == levels[-1]) <= _STRAYS
+    if _is_blurred(pixels, levels[: len(levels) - stray], inside):
         return True
     if pixels.dtype not in (np.uint8, np.uint16):
         return False
-    # Noisy shades make no ramps, but they fill no areas either, and reach beyond the usual class numbers.
+    # Noisy soft masks make no ramps, but they fill no areas either, and reach beyond the usual class numbers.
     white = np.iinfo(pixels.dtype).max
     thin = _is_thin((pixels > levels[0]) & (pixels < levels[-1]), inside)
     bright = np.any((levels > white // 2) & (levels < white))
@@ -26,10 +30,40 @@ def is_soft(pixels: np.ndarray) -> bool:
         return True
     if white == 255 and len(levels) > 64 and (thin or bright):
         raise InputError(
-            f"cannot tell whether {len(levels)} grey levels are classes or shades; "
+            f"cannot tell whether {len(levels)} grey levels are classes or a soft mask; "
             'give `kind="labels"` or `kind="probability"`'
         )
     return False
+
+
+def object_level(grey: np.ndarray, white: float) -> float:
+    """What stands for 1 in a soft mask: `white`, or the level of a faint object on a dark ground."""
+    if np.count_nonzero(grey > 0.6 * white) > _STRAYS or np.count_nonzero(grey) <= _STRAYS:
+        return white
+    peak = float(np.partition(grey, -_STRAYS - 1, axis=None)[-_STRAYS - 1])
+    if has_plateau(grey, peak):
+        return peak
+    if grey.max() > white / 2:
+        return white
+    raise InputError(
+        f"the mask's greys reach only {peak:g} of {white:g}, so it would mark nothing; give "
+        '`kind="probability"` if the object is that unlikely, or scale them up'
+    )
+
+
+def has_plateau(grey: np.ndarray, peak: float) -> bool:
+    """Of a Gaussian bump's upper half, only 15 % is within a tenth of its peak."""
+    level, upper = (np.count_nonzero(grey >= fraction * peak) for fraction in (0.9, 0.5))
+    return bool(grey.min() < peak / 4 and level > upper / 4)
+
+
+def are_strokes(marked: np.ndarray) -> bool:
+    """Whether most of what is marked is thinner than a broad brush."""
+    from scipy.ndimage import grey_opening
+
+    side = int(math.prod(marked.shape[-2:]) ** 0.5 / 25) + 6
+    opened = grey_opening(marked, (1,) * (marked.ndim - 2) + (side, side))
+    return bool(np.count_nonzero(opened) <= np.count_nonzero(marked) / 2)
 
 
 def refuse_blends(codes: Codes) -> None:
@@ -38,7 +72,7 @@ def refuse_blends(codes: Codes) -> None:
         return
     if (present := len(present_values(codes.pixels))) <= 6:
         return
-    inside = _inside_areas(codes.pixels)
+    inside = inside_areas(codes.pixels)
     areas = len(present_values(codes.pixels[inside]))
     if inside.mean() > 0.5 and present > 2 * areas + 4:
         raise InputError(
@@ -97,8 +131,8 @@ def _is_thin(chosen: np.ndarray, inside: np.ndarray) -> bool:
     return bool(np.count_nonzero(chosen & inside) < 0.3 * np.count_nonzero(chosen))
 
 
-def _inside_areas(pixels: np.ndarray) -> np.ndarray:
-    """The pixels that equal all their neighbours. A class fills areas; a shade occurs in thin lines."""
+def inside_areas(pixels: np.ndarray) -> np.ndarray:
+    """The pixels that equal all their neighbours. A class fills areas; a ramp has thin lines."""
     inside = np.ones(pixels.shape, bool)
     for axis in range(pixels.ndim):
         inside &= (pixels == np.roll(pixels, 1, axis)) & (pixels == np.roll(pixels, -1, axis))
