@@ -90,12 +90,10 @@ class Decoded:
 
     def as_picture(self) -> "Decoded":
         """Three or four channels as RGB and its alpha."""
-        array = np.moveaxis(self.array, 0, -1) if self.header.axes == "SYX" else self.array
+        array = np.moveaxis(self.array, axis := 0 if self.header.axes == "SYX" else -1, -1)
         colours, alpha = array[..., :3], array[..., 3] if array.shape[-1] == 4 else None
         header = replace(self.header, shape=colours.shape, axes="YXS", picture=True)
-        if self.masked is None:
-            return Decoded(colours, header, alpha=alpha)
-        masked = self.masked.any(axis=0 if self.header.axes == "SYX" else -1)[..., None]
+        masked = None if self.masked is None else np.moveaxis(self.masked, axis, -1)[..., :3]
         return Decoded(colours, header, alpha=alpha, masked=masked)
 
 

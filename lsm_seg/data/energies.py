@@ -1,4 +1,4 @@
-"""Scores taken at their word, as energies. They are converted a cache-sized block at a time."""
+"""Scores as unary energies, −log p. They are converted a cache-sized block at a time."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -69,12 +69,9 @@ def _guessed_void(codes: Codes) -> list[int]:
     labelled = ~white & (codes.pixels != 0)
     if np.count_nonzero(white) <= np.count_nonzero(labelled):
         return [WHITE]
-    beside_white = beside_zero = 0
-    for axis in range(white.ndim):
-        border = np.diff(labelled, axis=axis)
-        beside_white += np.count_nonzero(border & np.diff(white, axis=axis))
-        beside_zero += np.count_nonzero(border & ~np.diff(white, axis=axis))
-    return [WHITE] * bool(beside_white > 3 * beside_zero and not _is_negligible(labelled, white))
+    axes = range(white.ndim)
+    at_white = np.concatenate([np.diff(white, axis=axis)[np.diff(labelled, axis=axis)] for axis in axes])
+    return [WHITE] * bool(at_white.mean() > 0.75 and not _is_negligible(labelled, white))
 
 
 def _strays(codes: Codes) -> list[int]:

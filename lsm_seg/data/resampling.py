@@ -7,9 +7,8 @@ import numpy as np
 
 from lsm_seg.data.decoded import Shape, Window
 
-Placement = tuple[
-    tuple[float, float], ...
-]  # Along each axis of a grid, where an image starts and its length.
+# Along each axis of a grid, where an image starts and its length.
+Placement = tuple[tuple[float, float], ...]
 
 
 def resample(
@@ -32,10 +31,10 @@ def resample(
         if coarse[axis]:
             position = positions[axis] - under[axis].start
             before = position.astype(np.intp)
-            share = (position - before).astype(np.float32).reshape(-1, *[1] * (values.ndim - axis - 1))
+            weight = (position - before).astype(np.float32).reshape(-1, *[1] * (values.ndim - axis - 1))
             values, after = values.take(before, axis), values.take(before + 1, axis, mode="clip")
             after -= values
-            after *= share
+            after *= weight
             values += after
     return values
 

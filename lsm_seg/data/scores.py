@@ -41,7 +41,7 @@ class Scores:
 
     Attributes:
         kind: "probability", "logit", "energy", or "labels" for a hard mask, whose unmarked pixels are VOID.
-        from_mask: whether they are a mask. A soft one's values are its plain shares, without `confidence`.
+        from_mask: whether they are a mask. A soft one's values are from 0 to 1, without `confidence`.
         confidence: the probability that a mask's label is right: a number, or float32 of `shape`.
         confidence_given: whether the user stated it.
         valid: which pixels of `shape` have scores, or None for all. The others' values favour no class.

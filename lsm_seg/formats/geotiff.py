@@ -2,6 +2,7 @@
 
 import io
 import math
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,9 +31,8 @@ def has_sidecar(path: Path) -> bool:
     own = path.suffix.lower()
     endings = (f"{own[:2]}{own[-1:]}w", f"{own}w", ".wld")
     names = [path.stem + each for ending in endings for each in (ending, ending.upper())]
-    return any(
-        path.with_name(name).is_file() for name in (*names, f"{path.name}.aux.xml", f"{path.name}.msk")
-    )
+    names += [f"{path.name}.aux.xml", f"{path.name}.msk"]
+    return any(os.access(path.with_name(name), os.F_OK) for name in names)  # `exists` raises on long names.
 
 
 def map_header(path: Path, header: Header) -> Header:

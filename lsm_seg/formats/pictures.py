@@ -6,9 +6,7 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin
 
-from lsm_seg.data.classes import Classes
 from lsm_seg.data.decoded import Decoded, Header, as_array
-from lsm_seg.data.interpret.label_maps import label_values
 from lsm_seg.formats.orientation import upright, upright_header
 
 JPEG_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".mpo")
@@ -60,17 +58,6 @@ def decode_picture(picture: Image.Image) -> Decoded:
         return Decoded(array, header, palette, alpha)
     clear = picture.info.get("transparency")
     return Decoded(array, header, alpha=None if clear is None else (array != clear) * np.uint8(255))
-
-
-def label_picture(labels: np.ndarray, classes: Classes) -> Image.Image:
-    """A palette picture whose indices are the classes' values, or 16-bit grey where they exceed 255."""
-    values = label_values(labels, classes)
-    picture = Image.fromarray(values)
-    if values.dtype == np.uint8:
-        palette = np.zeros((256, 3), np.uint8)
-        palette[list(classes.values)] = classes.colours
-        picture.putpalette(palette.tobytes())
-    return picture
 
 
 def _opened(path: Path) -> Image.Image:

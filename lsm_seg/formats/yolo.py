@@ -132,7 +132,7 @@ def _is_pose(row: np.ndarray) -> bool:
         keypoints = row[4 : len(row) - left].reshape(count, width)
         if left > 1 or not count:
             continue
-        if width == 3 and count > 2 and np.isin(keypoints[:, 2], (0, 1, 2)).all():
+        if width == 3 and np.isin(keypoints[:, 2], (0, 1, 2)).all() and (count > 2 or 2 in keypoints):
             return True
         placed = keypoints[keypoints[:, :2].any(axis=1), :2]
         inside = (np.abs(placed - centre) <= 0.6 * size).all(axis=1)

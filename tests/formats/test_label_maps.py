@@ -3,14 +3,22 @@ import pytest
 from PIL import Image
 
 from lsm_seg.data.classes import Classes
+from lsm_seg.data.interpret.label_maps import label_values
 from lsm_seg.formats.load import read_label_map
-from lsm_seg.formats.pictures import label_picture
 from tests.scenes import refused, scene
 
 TRUTH = scene()[1]
 CLASSES = Classes(("sky", "grass", "box"), ((0, 0, 200), (0, 200, 0), (200, 0, 0)), (0, 7, 30))
 PAINTED = Image.fromarray(np.array(CLASSES.colours, np.uint8)[TRUTH])
 VALUES = np.array(CLASSES.values, np.uint8)[TRUTH]
+
+
+def label_picture(labels, classes):
+    picture, palette = Image.fromarray(label_values(labels, classes)), np.zeros((65536, 3), np.uint8)
+    if picture.mode == "L":
+        palette[list(classes.values)] = classes.colours
+        picture.putpalette(palette[:256].tobytes())
+    return picture
 
 
 @pytest.mark.parametrize(

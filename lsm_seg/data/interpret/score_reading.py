@@ -94,7 +94,7 @@ class ScoreReading:
         values = self._taken(planes)
         values = np.require(values, np.float64 if values.dtype == np.float64 else np.float32, ["C", "A", "W"])
         if Rule.FAINT_MASK in self.rules:
-            values = np.minimum(values, np.float32(self.white))
+            values = np.minimum(values, np.array(self.white, values.dtype))
         elif self.source == "values":
             self._check(values, *planes.span)
         if self.white != 1:

@@ -1,0 +1,152 @@
+"""How a mask is read: its classes, what is void or background, and what is white."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lsm_seg._base.errors import InputError
+from lsm_seg.data.classes import checked_classes
+from lsm_seg.data.interpret.label_maps import present_values
+from lsm_seg.data.interpret.planes import Planes
+from lsm_seg.data.interpret.score_reading import ScoreReading
+from lsm_seg.data.interpret.soft_masks import (
+    are_strokes,
+    inside_areas,
+    is_one_colour,
+    is_photograph,
+    object_level,
+)
+from lsm_seg.data.masks import BINARY_CLASSES, mask_classes
+from lsm_seg.data.rules import Rule
+from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.data.void import VOID, WHITE
+
+
+def one_hot_reading(planes: Planes, options: ScoreOptions) -> ScoreReading:
+    """Where no channel is set is void, or the background of a stack of masks."""
+    unset, classes = planes.hottest() == VOID, options.classes
+    if planes.missing is not None:
+        unset &= ~planes.missing
+    stack = options.class_count == planes.channels + 1 and bool(unset.any())
+    if not stack and options.kind == "auto" and np.mean(unset & inside_areas(unset)) > 0.1:
+        if unset.mean() < 0.5 or are_strokes(~unset):
+            raise InputError(
+                f"no channel is set at {unset.mean():.0%} of the pixels; give "
+                '`kind="labels"` if those are unlabelled, or `kind="instances"` if they are the background'
+            )
+        stack, classes = True, classes and checked_classes(classes, planes.channels).after_background()
+    return ScoreReading(
+        "labels",
+        "hottest",
+        checked_classes(classes, planes.channels + stack),
+        "a stack of masks" if stack else "one-hot labels",
+        (Rule.ONE_HOT, *[Rule.BACKGROUND] * stack),
+        from_mask=True,
+        on_background=stack,
+    )
+
+
+def has_grey_palette(planes: Planes) -> bool:
+    return (
+        planes.palette is not None and not np.ptp(planes.palette[present_values(planes.values)], axis=1).any()
+    )
+
+
+def alpha_is_mask(planes: Planes, options: ScoreOptions) -> bool:
+    """Whether the colours name no classes, so that only the alpha can."""
+    if planes.alpha is None or planes.transparent is None:
+        return False
+    if not planes.alpha.any():  # Nothing was found.
+        return (options.class_count or 0) <= 2
+    keyed_grey = planes.channels == 1 and (planes.palette is None or has_grey_palette(planes))
+    if is_one_colour(planes.shown(), planes.alpha):
+        soft = len(present_values(planes.alpha)) > 2
+        keeps_values = np.array_equal(planes.transparent[..., None], planes.values == 0)
+        return (options.class_count or 0) <= 2 and (soft or not keeps_values)
+    if options.kind == "probability" and not planes.is_grey:
+        return True
+    return not keyed_grey and is_photograph(planes.shown(), ~planes.transparent)
+
+
+def alpha_reading(planes: Planes, options: ScoreOptions) -> ScoreReading:
+    assert planes.alpha is not None
+    classes = checked_classes(options.classes or BINARY_CLASSES, 2)
+    reading = ScoreReading("labels", "alpha", classes, "an alpha mask", (Rule.ALPHA_MASK,), from_mask=True)
+    white = np.iinfo(planes.alpha.dtype).max
+    if options.kind == "probability":
+        return replace(
+            reading, kind="probability", words="alpha as probabilities", from_mask=False, white=white
+        )
+    if options.kind == "labels" or len(present_values(planes.alpha)) <= 2:  # An overlay is not opaque.
+        return replace(reading, white=int(planes.alpha.max()) or white)
+    return at_its_level(replace(reading, kind="probability", white=white), planes.alpha)
+
+
+def at_its_level(reading: ScoreReading, grey: np.ndarray) -> ScoreReading:
+    assert not isinstance(reading.white, tuple)
+    white = object_level(grey, reading.white)
+    faint = [Rule.FAINT_MASK] * (white != reading.white)
+    return replace(reading, white=white, rules=(*reading.rules, *faint))
+
+
+def soft_reading(planes: Planes, options: ScoreOptions) -> ScoreReading:
+    grey = planes.grey()
+    # Where only black is transparent, it is the ground still.
+    see_through = planes.transparent is not None and not np.array_equal(planes.transparent, grey == 0)
+    reading = ScoreReading(
+        "probability",
+        "grey",
+        checked_classes(options.classes or BINARY_CLASSES, 2),
+        "a soft mask",
+        (Rule.SOFT_MASK, *[Rule.TRANSPARENT] * see_through),
+        from_mask=True,
+        white=255 if grey.max() <= 255 else 65535,
+        see_through=0 if see_through else None,
+        no_data=planes.no_data != 0,
+    )
+    return at_its_level(reading, grey)
+
+
+def label_reading(planes: Planes, coloured: bool, options: ScoreOptions) -> ScoreReading:
+    codes, clear, missing = planes.codes(coloured), planes.transparent, planes.missing
+    on_clear = clear is not None and _is_background(clear, codes.pixels, None, options)
+    on_missing = missing is not None and _is_background(missing, codes.pixels, planes.no_data, options)
+    silent = [each for each, on in ((clear, on_clear), (missing, on_missing)) if each is not None and not on]
+    codes = replace(
+        codes,
+        pixels=codes.pixels * ~clear if clear is not None and on_clear else codes.pixels,
+        transparent=np.logical_or.reduce(silent) if silent else None,
+    )
+    classes, void = mask_classes(codes, options.classes, options.unknown)
+    seen = {
+        Rule.COLOURS if coloured else Rule.LABELS: True,
+        Rule.VOID if {*void} <= {VOID, WHITE} else Rule.STRAYS: bool(void),
+        Rule.TRANSPARENT: clear is not None and not on_clear,
+        Rule.BACKGROUND: on_clear or on_missing,
+    }
+    return ScoreReading(
+        "labels",
+        "colours" if coloured else "values",
+        classes,
+        "labels",
+        tuple(rule for rule in seen if seen[rule]),
+        from_mask=True,
+        void=(*options.unknown, *void),
+        see_through=None if clear is None or planes.alpha is None else int(planes.alpha.max()) / 2,
+        on_background=on_clear,
+        no_data=not on_missing and (missing is not None or planes.no_data != 0),
+    )
+
+
+def _is_background(
+    unmarked: np.ndarray, codes: np.ndarray, no_data: float | None, options: ScoreOptions
+) -> bool:
+    """Whether unmarked pixels are the class 0 behind objects, not a gap or the space between scribbles."""
+    marked, classes = present_values(codes[~unmarked]), options.classes
+    if 0 in marked or (classes and 0 not in classes.values):
+        return False
+    if no_data == 0 or (len(marked) <= 1 and (options.class_count or 0) <= 2):
+        return True
+    if options.unknown or (classes and "background" not in classes.names[classes.values.index(0)].lower()):
+        return False
+    return bool(unmarked.mean() > 0.5 and (no_data is not None or not are_strokes(~unmarked)))
