@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numba
 import numba.extending
 from numba.core import event
+from numba.core.registry import CPUDispatcher
 
 from lsm_seg._base.compiled.cache import KernelCache
+from lsm_seg._base.compiled.pipeline import KernelCompiler
 
 # Enough to vectorise sums; full fastmath would also assume that nothing is infinite or NaN.
 _FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
@@ -36,8 +39,20 @@ def intrinsic(typing: Callable[..., Any]) -> Any:
     return numba.extending.intrinsic(typing)
 
 
+class _Kernel(CPUDispatcher):
+    @cached_property
+    def _callee(self) -> Any:
+        options = {**self.targetoptions, "no_cpython_wrapper": True}
+        return CPUDispatcher(self.py_func, targetoptions=options, pipeline_class=KernelCompiler)
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Other kernels call a twin that has no Python wrapper."""
+        return self._callee._numba_type_
+
+
 def _kept(function: Callable[..., Any], options: dict[str, Any]) -> Any:
-    compiled: Any = numba.njit(**options)(function)
+    compiled = _Kernel(function, targetoptions={**options, "nopython": True}, pipeline_class=KernelCompiler)
     compiled._cache = KernelCache(function, repr({**options, "fastmath": sorted(_FAST_MATH)}))
     return compiled
 
