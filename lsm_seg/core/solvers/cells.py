@@ -6,11 +6,12 @@ overlapping regions, costs little on a few hundred cells.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from lsm_seg._base.compiled import kernel
+from lsm_seg._base.compiled import inner_kernel
 from lsm_seg._base.compiled.numbering import number_keys
 from lsm_seg.core.solvers.bounds import softmin
 from lsm_seg.core.solvers.problem import Problem
@@ -33,28 +34,45 @@ class CellSolution:
     lower: float
 
 
-def first_shares(problem: Problem, epsilon: float, tol: float) -> tuple[Shares, CellSolution | None]:
-    """Where soft-move starts. Shares that come from cells are feasible only after a sweep."""
+def first_shares(
+    problem: Problem, epsilon: float, tol: float, flows: Sequence[np.ndarray] = ()
+) -> tuple[Shares, CellSolution | None]:
+    """Where soft-move starts. It is feasible only after a sweep.
+
+    Args:
+        flows: the dual variables that a similar problem left, for the parts that are not layers.
+    """
     layers = [part for part in problem.parts if isinstance(part, RegionPart)]
+    others = [part for part in problem.parts if part not in layers]
+    known = {part: part.first_share(problem.dtype) for part in others}
+    if warm := bool(flows) and [(each.shape, each.dtype) for each in flows] == [
+        (each.shape, each.dtype) for each in known.values()
+    ]:
+        known = dict(zip(others, flows, strict=True))
     if min(len(layers), problem.labels) > 1 and sum(layer.firmness for layer in layers) >= _LEAST_FIRMNESS:
         partitions = [layer.partition(problem.variables) for layer in layers]
         cells = number_keys(np.stack([problem.unary.argmin(axis=1).astype(np.int32), *partitions], axis=1))
         masses = np.bincount(cells)
         if len(masses) * _LEAST_CELL_SIZE <= problem.variables:
-            any_member = np.empty_like(masses)
+            unary = Shares(problem.unary, others, list(flows)).total if warm else problem.unary
+            any_member, sums = np.empty_like(masses), np.zeros((len(masses), problem.labels))
+            _add_rows(unary, cells, sums)
             any_member[cells] = np.arange(problem.variables)
             coarse = Shares(
-                (_sums(problem.unary, cells, len(masses)) / masses[:, None]).astype(problem.dtype),
+                (sums / masses[:, None]).astype(problem.dtype),
                 [
                     layer.on_cells(of[any_member], masses)
                     for layer, of in zip(layers, partitions, strict=True)
                 ],
             )
             marginals, lower = _solve(coarse, masses, epsilon, tol)
-            whole = len(layers) == len(problem.parts) and problem.allowed is None
+            whole = not others and problem.allowed is None
             solution = CellSolution(cells, marginals, lower - problem.allowance if whole else -math.inf)
-            return _lift(problem, layers, coarse, cells), solution
-    return Shares(problem.unary, problem.parts), None
+            # The last step of a sweep leaves its ties exact, and an inexact tie costs a firm layer most.
+            shares = [*known.values(), *_lift(unary, layers, coarse, cells)]
+            return Shares(problem.unary, others + layers, shares), solution
+    shares = [known[part] if part in known else part.first_share(problem.dtype) for part in problem.parts]
+    return Shares(problem.unary, problem.parts, shares), None
 
 
 def _solve(coarse: Shares, masses: np.ndarray, epsilon: float, tol: float) -> tuple[np.ndarray, float]:
@@ -73,25 +91,19 @@ def _solve(coarse: Shares, masses: np.ndarray, epsilon: float, tol: float) -> tu
     return marginals, float(lower)
 
 
-def _lift(problem: Problem, layers: list[RegionPart], coarse: Shares, cells: np.ndarray) -> Shares:
+def _lift(unary: np.ndarray, layers: list[RegionPart], coarse: Shares, cells: np.ndarray) -> list[np.ndarray]:
     """Each layer takes its cells' shares, and an equal part of evening out the energies within the cells."""
-    part_of_unary = 1 / len(layers)
-    lifted = {}
+    part_of_unary, lifted = 1 / len(layers), []
     for layer, part, share in zip(layers, coarse.parts, coarse.shares, strict=True):
         of_cells = coarse.unary * part_of_unary
         part.add_share(share, of_cells)
-        lifted[id(layer)] = layer.share_from(of_cells, cells, problem.unary, -part_of_unary)
-    shares = [
-        lifted[id(part)] if id(part) in lifted else part.first_share(problem.dtype) for part in problem.parts
-    ]
-    return Shares(problem.unary, problem.parts, shares)
+        lifted.append(layer.share_from(of_cells, cells, unary, -part_of_unary))
+    return lifted
 
 
-@kernel
-def _sums(unary: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
-    sums = np.zeros((count, unary.shape[1]))
+@inner_kernel
+def _add_rows(unary: np.ndarray, cells: np.ndarray, sums: np.ndarray) -> None:
     for variable in range(cells.size):
         cell = cells[variable]
         for label in range(unary.shape[1]):
             sums[cell, label] += unary[variable, label]
-    return sums

@@ -5,10 +5,10 @@ import numpy as np
 from lsm_seg._base.errors import InputError
 from lsm_seg.core.solvers.annealing import anneal
 from lsm_seg.core.solvers.frank_wolfe import frank_wolfe
+from lsm_seg.core.solvers.merging import solve_on_working_set
 from lsm_seg.core.solvers.problem import Problem
 from lsm_seg.core.solvers.progress import Goal
 from lsm_seg.core.solvers.result import Result
-from lsm_seg.core.solvers.soft_move import soft_move
 from lsm_seg.core.terms.protocol import Part
 
 SOLVERS = ("auto", "soft-move", "frank-wolfe", "frank-wolfe-line-search")
@@ -25,5 +25,5 @@ def run_solver(
         raise InputError("soft-move needs terms that separate by label; use the solver frank-wolfe")
     problem = Problem(unary, parts, goal.epsilon, goal.tol, prefer_single)
     if solver in ("auto", "soft-move") and can_step:
-        return soft_move(problem, goal) if problem.epsilon else anneal(problem, goal)
+        return solve_on_working_set(problem, goal) if problem.epsilon else anneal(problem, goal)
     return frank_wolfe(problem, goal, line_search=solver == "frank-wolfe-line-search")

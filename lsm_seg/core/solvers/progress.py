@@ -31,12 +31,17 @@ class Progress:
 
 @dataclass(frozen=True)
 class Goal:
-    """Solve at `epsilon` to a gap of `tol` for each variable, within `max_iter` iterations."""
+    """Solve at `epsilon` to a gap of `tol` for each variable, within `max_iter` iterations.
+
+    `flows` is a warm start for a series of similar problems: soft-move starts its edge terms from the dual
+    variables in this list, and leaves its own there. Whatever it holds, the certificate is true.
+    """
 
     epsilon: float = 1.0
     tol: float = 1e-3
     max_iter: int = 1000
     callback: Callable[[Progress], None] | None = None
+    flows: list[np.ndarray] | None = None
 
     def __post_init__(self) -> None:
         for name in ("epsilon", "tol"):

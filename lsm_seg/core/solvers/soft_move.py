@@ -9,7 +9,7 @@ from lsm_seg.core.solvers.cells import first_shares
 from lsm_seg.core.solvers.certificate import Certificate
 from lsm_seg.core.solvers.problem import Problem
 from lsm_seg.core.solvers.progress import Goal
-from lsm_seg.core.solvers.result import Result
+from lsm_seg.core.terms.protocol import RegionPart
 
 _PLAIN_SWEEPS = 2  # most problems end within these, and so never hold the momentum's copy of the shares
 _LONGEST_WAIT = 10
@@ -26,9 +26,10 @@ def sweeps_to_wait(gap: float, wanted: float, sweep: int) -> int:
     return max(round(min(expected - sweep, sweep + 2, _LONGEST_WAIT)), 1)
 
 
-def soft_move(problem: Problem, goal: Goal) -> Result:
+def soft_move(problem: Problem, goal: Goal) -> tuple[Certificate, int]:
+    """The certificate, and the number of sweeps."""
     epsilon, allowance, wanted = problem.epsilon, problem.allowance, goal.wanted_gap(problem)
-    state, on_cells = first_shares(problem, epsilon, goal.tol)
+    state, on_cells = first_shares(problem, epsilon, goal.tol, goal.flows or ())
     marginals = np.empty_like(problem.unary)
     upper = gap = math.inf
     next_check = 2 if on_cells else 1
@@ -56,5 +57,7 @@ def soft_move(problem: Problem, goal: Goal) -> Result:
         goal.report(problem, sweep, upper, gap, marginals)
         if gap <= wanted:
             break
-    del state
-    return certificate.result(problem, goal, "soft-move", sweep)
+    if goal.flows is not None:
+        pairs = zip(state.parts, state.shares, strict=True)
+        goal.flows[:] = [share for part, share in pairs if not isinstance(part, RegionPart)]
+    return certificate, sweep

@@ -16,7 +16,8 @@ Work = tuple[np.ndarray, ...]
 
 
 def chain_work(chunk: Chunk) -> Work:
-    return tuple(np.empty((6, 2 * len(chunk.members) + 2)))
+    size = len(chunk.members) + 1
+    return *np.empty((3, size)), np.empty(size, np.uint64)
 
 
 @inner_kernel
@@ -28,51 +29,69 @@ def project_on_chain(
     share: np.ndarray,
     work: Work,
 ) -> None:
-    """Project onto a chain's base polytope, by total-variation denoising in linear time (Johnson 2013).
+    """Project onto a chain's base polytope: total-variation denoising, by the taut string in linear time.
 
-    The derivative of the best cost so far is a rising broken line. Each edge clips it to ±weight; its
-    knots live in a double-ended queue. An edge carries nothing if both its targets are above `settled`, or
-    both below its negative.
+    The string passes within each edge's weight of the targets' running sum, and their difference is the
+    edge's flow. An edge carries nothing if both its targets are above `settled`, or both below its negative.
     """
-    knots, slopes, offsets, lows, highs, strengths = work
-    one, size = np.uint64(1), np.uint64(target.size)
-    left, right = size + one, size
-    before = 0.0
-    for place in range(size):
-        own, following = target[place], target[place + np.uint64(place + one < size)]
+    sums, radii, flows, hull = work
+    size, running = target.size, 0.0
+    radii[0] = radii[size] = flows[0] = 0.0
+    for place in range(size - 1):
+        own, following = target[place], target[place + 1]
         idle = (smaller(own, following) > settled) | (larger(own, following) < -settled)
-        weight = 0.0 if idle else length * weights[place]
-        strengths[place] = before
-        if before == 0:
-            left, right = size + one, size
-            if weight == 0:
-                lows[place] = highs[place] = own
-                continue
-        low_slope, low_offset = 1.0, weight - before - own
-        while left <= right and low_slope * knots[left] + low_offset < 0:
-            low_slope += slopes[left]
-            low_offset += offsets[left]
-            left += one
-        high_slope, high_offset = 1.0, before - weight - own
-        while left <= right and high_slope * knots[right] + high_offset > 0:
-            high_slope -= slopes[right]
-            high_offset -= offsets[right]
-            right -= one
-        low, high = -low_offset / low_slope, -high_offset / high_slope
-        left -= one
-        right += one
-        knots[left], slopes[left], offsets[left] = low, low_slope, low_offset
-        knots[right], slopes[right], offsets[right] = high, -high_slope, -high_offset
-        lows[place], highs[place], before = low, high, weight
-    # The share is written as differences of clipped flows, so rounding cannot take it out of the polytope.
-    level = flow = exact_flow = 0.0
-    for back in range(size):
-        at = size - one - back
-        level = smaller(larger(level, lows[at]), highs[at])
-        exact_flow += target[at] - level
-        next_flow = smaller(larger(exact_flow, -strengths[at]), strengths[at])
-        share[at] = next_flow - flow
-        flow = next_flow
+        radii[place + 1] = 0.0 if idle else length * weights[place]
+    # The string is fixed up to the point (origin, base). From there its slope lies between low and high.
+    origin = built = head = tail = low_at = high_at = np.uint64(0)
+    one, base, low, high = np.uint64(1), 0.0, -np.inf, np.inf
+    for here in range(one, np.uint64(size) + one):
+        sums[here] = running = running + target[here - one]
+        inverse = 1 / np.float64(np.int64(here - origin))
+        under, over = (running - base - radii[here]) * inverse, (running - base + radii[here]) * inverse
+        if over < low or under > high:
+            # It bends around one side of the tube. That side's hull is built only now: plateaus need none.
+            side, corner, slope = (-1.0, low_at, low) if over < low else (1.0, high_at, high)
+            if built <= corner:
+                head = tail = np.uint64(0)
+                hull[0] = built = corner
+            while built < here:
+                built += one
+                while tail > head:
+                    last, before = hull[tail], hull[tail - one]
+                    start = side * sums[before] + radii[before]
+                    rise, whole = side * sums[last] + radii[last] - start, side * sums[built] + radii[built]
+                    if rise * np.int64(built - before) < (whole - start) * np.int64(last - before):
+                        break
+                    tail -= one
+                tail += one
+                hull[tail] = built
+            while True:
+                while origin < corner:
+                    origin, base = origin + one, base + slope
+                    flows[origin] = sums[origin] - base
+                head += one
+                corner, base = hull[head], sums[origin] + side * radii[origin]
+                slope = (sums[corner] + side * radii[corner] - base) / np.int64(corner - origin)
+                other = (running - side * radii[here] - base) / np.int64(here - origin)
+                if corner == here or side * other <= side * slope:
+                    break
+            low, low_at, high, high_at = (
+                (slope, corner, other, here) if side < 0 else (other, here, slope, corner)
+            )
+        else:
+            low_at, high_at = here if under >= low else low_at, here if over <= high else high_at
+            low, high = larger(low, under), smaller(high, over)
+        if radii[here] == 0:
+            slope = (running - base) / np.int64(here - origin)
+            while origin < here:
+                origin, base = origin + one, base + slope
+                flows[origin] = sums[origin] - base
+            running, base, low, high = 0.0, 0.0, -np.inf, np.inf
+    # The result is written as differences of clipped flows, so rounding cannot take it out of the polytope.
+    for place in range(size + 1):
+        flows[place] = smaller(larger(flows[place], -radii[place]), radii[place])
+    for place in range(size):
+        share[place] = flows[place + 1] - flows[place]
 
 
 @inner_kernel

@@ -66,6 +66,12 @@ class _Paths:
 class DisjointPaths(_Paths):
     """A share has a row for each label, and then for each inner node."""
 
+    def on_labels(self, count: int) -> Part | None:
+        lengths, below = self._metric.lengths, self._metric.below
+        if len(below) or np.ptp(lengths):
+            return None
+        return paths_part(self._groups.members, self._weights, TreeMetric(lengths[:count], below[:, :count]))
+
     def greedy(self, marginals: np.ndarray, slack: float = 0, vertex: np.ndarray | None = None) -> float:
         lengths, below = self._metric.lengths, self._metric.below
 

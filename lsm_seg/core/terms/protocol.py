@@ -65,6 +65,12 @@ class RegionPart(Part, Protocol):
 
 
 @runtime_checkable
+class MergeablePart(Protocol):
+    def on_labels(self, count: int) -> Part | None:
+        """The same part on `count` labels, or None unless it treats all labels alike."""
+
+
+@runtime_checkable
 class Term(Protocol):
     """A sum of parts, checked against the size of the problem when it is split."""
 

@@ -129,6 +129,14 @@ class DisjointRegions:
         coarse._masses = masses[members]
         return coarse
 
+    def on_labels(self, count: int) -> Part | None:
+        if self._rows.any() or np.ptp(self._label_weights):
+            return None
+        fewer = copy.copy(self)
+        fewer._rows, fewer._label_weights = self._rows[:count], self._label_weights[:count]
+        fewer._groups = Groups(self._groups.members, np.concatenate([[0], np.cumsum(self._sizes)]), count)
+        return fewer
+
     def add_share(self, share: np.ndarray, total: np.ndarray) -> None:
         self._groups.map(lambda chunk: scatter_add(chunk.block(share), chunk.members, total))
 
