@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from lsm_seg._base.forks import forks_wait
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from lsm_seg._base.errors import ConvergenceWarning, InputError, LossWarning
@@ -24,9 +24,8 @@ if TYPE_CHECKING:
     from lsm_seg.engine.batches import segment_batch
     from lsm_seg.engine.cutter import Cutter, cut_out
     from lsm_seg.engine.instance_results import Instances
-    from lsm_seg.engine.instance_segmentation import segment_instances
     from lsm_seg.engine.regions import mean_shift
-    from lsm_seg.engine.segmentation import segment
+    from lsm_seg.engine.segmentation import segment, segment_instances
     from lsm_seg.unaries import load_unary_model
 
 _MODULES = {
@@ -48,7 +47,7 @@ _MODULES = {
     "mean_shift": "engine.regions",
     "segment": "engine.segmentation",
     "segment_batch": "engine.batches",
-    "segment_instances": "engine.instance_segmentation",
+    "segment_instances": "engine.segmentation",
     "solve": "core.solve",
 }
 __all__ = [

@@ -20,8 +20,7 @@ from lsm_seg._base.cache import StageCache
 from lsm_seg._base.jobs import run_jobs
 from lsm_seg.cli import options
 from lsm_seg.cli.main import main
-from lsm_seg.engine.inputs import Inputs
-from lsm_seg.engine.sources import UnarySource
+from lsm_seg.engine.sources import Inputs, UnarySource
 from lsm_seg.evaluation.accumulator import CALIBRATION_BINS
 from lsm_seg.evaluation.bench import Bench
 from lsm_seg.evaluation.datasets.labelled import select_images

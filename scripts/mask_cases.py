@@ -21,12 +21,12 @@ from lsm_seg.core.solvers.result import Result
 from lsm_seg.data.classes import Classes
 from lsm_seg.data.energies import given_probabilities
 from lsm_seg.data.scores import ScoreOptions
-from lsm_seg.engine.inputs import Inputs
 from lsm_seg.engine.run import run
-from lsm_seg.engine.sources import UnarySource
+from lsm_seg.engine.sources import Inputs, UnarySource
 from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums
 from lsm_seg.evaluation.datasets.labelled import select_images
 from lsm_seg.models.loading import load_model, model_key
+from lsm_seg.runner.pairing import files_for
 
 BAND = 5
 _MARGIN = 48  # of a crop
@@ -176,14 +176,20 @@ def _samples(part):
 
 @lru_cache(maxsize=2)
 def _read(inputs, sample, image_set):
-    scene, truth = inputs.scene(sample.image), sample.read_truth(Classes.numbered(image_set.classes))
+    scene, truth = (
+        files_for(sample.image, inputs).read().scene,
+        sample.read_truth(Classes.numbered(image_set.classes)),
+    )
     return scene, truth, MetricAccumulator(truth, [BAND], image_set.classes, scene.scores.best_labels())
 
 
 @cache
 def _read_crop(inputs, sample, image_set):
     """The box around all that is marked or, if that is too large, its part around a point of the outline."""
-    scene, truth = inputs.scene(sample.image), sample.read_truth(Classes.numbered(image_set.classes))
+    scene, truth = (
+        files_for(sample.image, inputs).read().scene,
+        sample.read_truth(Classes.numbered(image_set.classes)),
+    )
     marked = (truth > 0) | (scene.scores.best_labels() > 0)
     (box,) = find_objects(np.uint8(marked if marked.any() else ~marked))
     outline = np.argwhere(np.diff(truth, axis=1))

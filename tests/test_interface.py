@@ -11,16 +11,16 @@ import pytest
 
 import lsm_seg
 from lsm_seg._base.cache import CACHE_FORMAT
+from lsm_seg._base.store import STORE_FORMAT
 from lsm_seg.cli.main import SUBCOMMANDS, main
+from lsm_seg.engine.tile_store import TILES_FORMAT
 from lsm_seg.evaluation.grid import _GridFile
-from lsm_seg.evaluation.result_store import STORE_FORMAT
 from lsm_seg.evaluation.summary import SUMMARY_FORMAT
 from lsm_seg.evaluation.tradeoff import TRADEOFF_FORMAT
 from lsm_seg.models import ModelConfig
 from lsm_seg.models.label_tree import LabelTree
 from lsm_seg.refiner import network
 from lsm_seg.runner.records import RECORD_FORMAT
-from lsm_seg.runner.tile_store import TILES_FORMAT
 from lsm_seg.training import CHECKPOINT_VERSION
 from lsm_seg.unaries.model_file import FORMAT_VERSION
 from tests.scenes import run, save_scenes

@@ -18,7 +18,7 @@ from lsm_seg._base.errors import InputError
 
 CACHE_FORMAT = 1
 # Part of the key of all stored work. It changes only when the same settings come to give another result.
-RESULTS_VERSION = "0.1.0"
+RESULTS_VERSION = "0.2.0"
 _SUFFIX = ".lsm-stage"  # Our own, so that clearing never touches a user's file.
 _FEW_ENTRIES = 100
 # For each folder and limit, the bytes that this process may still add before it counts the entries again.
@@ -40,6 +40,15 @@ def content_key(*parts: Any) -> str:
         return part.item()  # A numpy scalar.
 
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=stand_in).encode()).hexdigest()[:32]
+
+
+def checksum(path: Path) -> str:
+    """A file's CRC-32."""
+    total = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            total = zlib.crc32(block, total)
+    return f"{total:08x}"
 
 
 @dataclass(frozen=True)

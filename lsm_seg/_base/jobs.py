@@ -18,7 +18,7 @@ from tqdm import tqdm
 from lsm_seg import __version__
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import one_line
-from lsm_seg._base.threads import thread_count, use_threads
+from lsm_seg._base.threads import map_threads, spans, thread_count, use_threads
 
 Item = TypeVar("Item")
 _Answer = tuple[int, Any, str | None]  # An item's position, and its value or its error.
@@ -55,18 +55,19 @@ def run_jobs(
     *,
     scheduler: str | None = None,
     workers: int | None = None,
+    in_threads: bool = False,
     description: str = "images",
 ) -> Iterator[Outcome[Item]]:
     """Yield each item's outcome as it ends, in any order, with a progress bar on a terminal.
 
     `function` and the items travel to other processes: keep them small and their paths absolute.
-    Local work shares out the threads that `use_threads` allows, among at most `workers` processes.
+    Local work shares out the threads that `use_threads` allows, among at most `workers` processes; or with
+    `in_threads` it stays in this process, so that `function` may keep state.
     """
     if not items:
         return
-    answers: Any = (
-        _on_cluster(function, items, scheduler) if scheduler else _locally(function, items, workers)
-    )
+    here = _in_threads(function, items) if in_threads else _locally(function, items, workers)
+    answers: Any = _on_cluster(function, items, scheduler) if scheduler else here
     progress = tqdm(total=len(items), desc=description, unit="", leave=False, disable=len(items) < 2 or None)
     with closing(answers), progress:
         for position, value, error in answers:
@@ -80,6 +81,11 @@ def _attempt(function: Callable[[Item], Any], position: int, item: Item, threads
             return position, function(item), None
     except Exception as error:
         return position, None, one_line(error)
+
+
+def _in_threads(function: Callable[[Item], Any], items: Sequence[Item]) -> Iterator[_Answer]:
+    for span in spans(len(items), 4 * thread_count()):
+        yield from map_threads(lambda at: _attempt(function, at, items[at], 1), range(span.start, span.stop))
 
 
 def _follow_parent(parent: int) -> None:

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 
 from lsm_seg._base.errors import InputError
 
 _ARGUMENTS = ("layout", "fit", "spacing", "window", "confidence", "unknown", "present", "backbone")
 _FLAGS = {
     **{name: name for name in _ARGUMENTS},
-    **{name: name for name in ("model", "beta", "gamma")},
+    **{name: name for name in ("model", "alpha", "beta", "gamma", "theta", "epsilon", "solver", "tol")},
+    **{name: name for name in ("classes", "exclusive", "superpixels")},
+    "max_iter": "max-iter",
     "kind": "unary-kind",
     "background_threshold": "background-threshold",
     "min_confidence": "min-confidence",
@@ -43,3 +46,11 @@ def dimensions(shape: Iterable[int]) -> str:
 
 def byte_size(count: float) -> str:
     return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
+
+
+def portable(path: str | Path) -> str:
+    """For a file that may be shared: within the current folder a relative path, and elsewhere only its name."""
+    path = Path(path)
+    if not path.is_absolute():
+        return path.as_posix()
+    return path.relative_to(Path.cwd()).as_posix() if path.is_relative_to(Path.cwd()) else path.name

@@ -2,10 +2,7 @@
 
 import os
 import sys
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
-from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,11 +12,10 @@ from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import one_line
 
 if TYPE_CHECKING:
-    from lsm_seg.engine.inputs import Inputs
-    from lsm_seg.engine.sources import UnarySource
+    from lsm_seg.engine.sample_files import SampleFiles
+    from lsm_seg.engine.sources import Inputs, UnarySource
     from lsm_seg.runner.destination import Destination
-    from lsm_seg.runner.memory import Work
-    from lsm_seg.runner.plan import Recogniser
+    from lsm_seg.runner.inference import Job
 
 images_argument = click.argument(
     "images", metavar="IMAGE...", nargs=-1, required=True, type=click.Path(path_type=Path)
@@ -33,7 +29,7 @@ force_option = click.option(
 
 def _memory_limit(context: click.Context, _option: click.Parameter, gigabytes: float | None) -> float | None:
     if gigabytes is None and not context.resilient_parsing:
-        from lsm_seg.runner.memory import default_limit
+        from lsm_seg.engine.memory import default_limit
 
         return default_limit()
     if gigabytes is not None and not gigabytes > 0:
@@ -71,13 +67,9 @@ def shown(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
-def announce_unary(unary: "UnarySource", image_count: int) -> None:
+def announce_unary(unary: "UnarySource") -> None:
     if unary.model:
         say(unary.model.notice, warning=True)
-    elif image_count > 1 and not unary.is_folder:
-        raise InputError(
-            f"--unary names one file for {image_count} images; give a folder of files named like them"
-        )
 
 
 def named_files() -> list[Path]:
@@ -109,117 +101,91 @@ def plan_summary(
 class Batch:
     """The images of one command. One that fails is reported and dropped, and the others go on."""
 
-    def __init__(self, paths: Sequence[Path], output: Path, unary: "UnarySource | None" = None) -> None:
-        from lsm_seg.engine.pairing import without_masks
-        from lsm_seg.runner.inputs import find_images
+    def __init__(self, paths: Sequence[Path], output: Path, inputs: "Inputs") -> None:
+        from lsm_seg.runner.pairing import pair
         from lsm_seg.runner.plan import prepare_folder
 
-        self.images = self._found = find_images(paths)
-        if unary and unary.is_folder:
-            self.images = without_masks(self.images, unary.file_for)
+        self.pairing = pair(paths, inputs, output)
         self.folder = prepare_folder(output)
+        self.images = [*self.pairing.files, *self.pairing.failures]
+        self.pending = dict(self.pairing.files)
         self.failed: list[Path] = []
-        self.jobs: dict[Path, Destination] = {}
-        self._beside: dict[Path, tuple[Path, ...]] = dict.fromkeys(self.images, ())
-        self._pending = self.images
-        self.survey(Path.stat)
-        if unary:
-            announce_unary(unary, len(self.images))
-            if not unary.is_model:
-                self.pair(unary.file_for)
+        self.jobs: dict[Path, Job] = {}
+        for note in self.pairing.notes:
+            say(f"Warning: {note}", warning=True)
+        for image, error in self.pairing.failures.items():
+            self._fail(image, error if image.exists() else f"{image}: No such file or directory")
+        self.survey(lambda files: files.image.stat())
+        announce_unary(inputs.unary)
 
-    @classmethod
-    def of(cls, paths: Sequence[Path], output: Path, inputs: "Inputs") -> "Batch":
-        batch = cls(paths, output, inputs.unary)
-        if inputs.superpixels:
-            batch.pair(inputs.layers_file, shared=inputs.superpixels.is_file())
-        if isinstance(confidence := inputs.unary.options.confidence, Path):
-            batch.pair(inputs.unary.confidence_file, shared=confidence.is_file())
-        return batch
-
-    def pair(self, file_for: Callable[[Path], Any], *, shared: bool = False) -> None:
-        """Find a file that goes with each image. Unless it may be `shared`, it cannot go with two."""
-        files = self.survey(file_for)
-        for image, file in zip(self._pending, files, strict=True):
-            self._beside[image] += (file,)
-        users = Counter(files)
-
-        def own(image: Path) -> None:
-            if users[file := file_for(image)] > 1:
-                raise InputError(
-                    f"{shown(file)} fits {users[file]} images by its name; "
-                    f"call this one's {image.parent.name}_{image.name}{file.suffix}"
-                )
-
-        if not shared:
-            self.survey(own)
-
-    def survey(self, look: Callable[[Path], Any]) -> list[Any]:
-        """`look` of each image, here and before any real work."""
+    def survey(self, look: Callable[["SampleFiles"], Any]) -> dict[Path, Any]:
+        """`look` of each image's files, here and before any real work."""
         found = {}
-        for image in self._pending:
+        for image, files in list(self.pending.items()):
             try:
-                found[image] = look(image)
+                found[image] = look(files)
             except (InputError, OSError) as error:
                 self._fail(image, one_line(error))
-        self._pending = list(found)
-        return list(found.values())
+                del self.pending[image]
+        return found
 
-    def guard(self, needs: Callable[[Path], float], limit: float) -> None:
+    def guard(self, needs: Callable[["SampleFiles"], float], limit: float) -> None:
         """Drop the images for which `needs` raises, and share the memory among the others."""
-        share_memory(self.survey(needs), limit)
+        share_memory(list(self.survey(needs).values()), limit)
 
-    def plan(
-        self,
-        kinds: Iterable[str],
-        force: bool,
-        record: str | None = None,
-        made_from: "Recogniser | None" = None,
-    ) -> None:
+    def plan(self, kinds: Iterable[str], force: bool, record: str | None = None) -> None:
         """Name each image's files of these KINDS and its `record`, or stop because a file would be lost."""
-        from lsm_seg.runner.outputs import KINDS
-        from lsm_seg.runner.plan import check_plan, name_outputs
+        from lsm_seg.runner.file_names import KINDS
+        from lsm_seg.runner.inference import Job
+        from lsm_seg.runner.plan import check_plan, name_outputs, prepare_folder
 
-        endings = {kind: KINDS[kind] for kind in kinds}
-        self.jobs = name_outputs(self._beside, self.folder, endings, record, force, made_from)
-        planned = [self.jobs[image] for image in self._pending]
-        check_plan(planned, [*self.inputs(), *named_files()], repeatable=True)
+        endings, paired = {kind: KINDS[kind] for kind in kinds}, self.pairing.files
+        # An image that has failed keeps its claim to a name, so that mending it renames no other.
+        folders: dict[Path, dict[Path, tuple[Path, ...]]] = {Path(): dict.fromkeys(self.pairing.failures, ())}
+        for image, files in paired.items():
+            folders.setdefault(files.subfolder, {})[image] = files.beside
+        for subfolder, images in folders.items():
+            named = name_outputs(images, prepare_folder(self.folder / subfolder), endings, record, force)
+            self.jobs |= {
+                image: Job(paired[image], each) for image, each in named.items() if image in self.pending
+            }
+        check_plan(
+            [job.destination for job in self.jobs.values()], [*self.inputs(), *named_files()], repeatable=True
+        )
 
     def plan_summary(self, name: str, files: Iterable[str], force: bool) -> "Destination":
         """Plan the `files` that are written once for all images."""
         source = Path(os.path.commonpath(self.images))
         return plan_summary(self.folder, name, files, source, self.images, force, self.inputs())
 
-    def set_aside(self, chosen: Callable[[Path], bool]) -> list[Path]:
-        """The `chosen` images, which `guard` and `run` then leave out."""
-        answers = self.survey(chosen)
-        aside = dict.fromkeys(compress(self._pending, answers))
-        self._pending = [image for image in self._pending if image not in aside]
-        return list(aside)
-
     def run(
-        self, work: Callable[[Any], Any], images: Sequence[Path] | None = None, **where: Any
+        self, work: Callable[[Any], Any], images: Iterable[Path] | None = None, **where: Any
     ) -> Iterator[tuple[Any, Any]]:
-        """Each job with what `work` returns for it. A job is a Destination, or without a plan the image."""
+        """Each item with what `work` returns for it. An item is a Job, or without a plan the SampleFiles."""
         from lsm_seg._base.jobs import run_jobs
 
-        jobs: list[Any] = [
-            self.jobs.get(image, image) for image in (self._pending if images is None else images)
+        items: list[Any] = [
+            self.jobs.get(each, self.pending[each]) for each in (self.pending if images is None else images)
         ]
-        for outcome in run_jobs(work, jobs, **where):
+        for outcome in run_jobs(work, items, **where):
             if outcome.error is None:
                 yield outcome.item, outcome.value
             else:
-                self._fail(getattr(outcome.item, "image", outcome.item), outcome.error)
+                self._fail(getattr(outcome.item, "files", outcome.item).image, outcome.error)
 
     def write_each(
-        self, write: Callable[["Destination"], str], kind: str, force: bool, work: "Work", limit: float
+        self,
+        write: Callable[["Job"], str],
+        kind: str,
+        force: bool,
+        needs: Callable[["SampleFiles"], float],
+        limit: float,
     ) -> None:
         """All of a command that writes one file an image."""
         self.plan([kind], force)
-        self.guard(partial(work.needs, limit=limit), limit)
-        for job, summary in self.run(write):
-            say(f"{shown(job.output(job.endings[0]))}: {summary}")
+        self.guard(needs, limit)
+        for (_, destination), summary in self.run(write):
+            say(f"{shown(destination.output(destination.endings[0]))}: {summary}")
         self.finish()
 
     def finish(self) -> None:
@@ -230,7 +196,7 @@ class Batch:
             sys.exit(1)
 
     def inputs(self) -> list[Path]:
-        return [*self._found, *(file for files in self._beside.values() for file in files)]
+        return [*self.pairing.seen, *(file for files in self.pairing.files.values() for file in files.beside)]
 
     def _fail(self, image: Path, error: str) -> None:
         self.failed.append(image)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +11,14 @@ import click
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import dimensions, one_line
 from lsm_seg.cli import options
-from lsm_seg.cli.batches import Batch, force_option, say, shown
+from lsm_seg.cli.batches import Batch, force_option, memory_option, say, shown
 
 if TYPE_CHECKING:
-    from lsm_seg.engine.cutting import Cutting
-    from lsm_seg.runner.destination import Destination
+    from lsm_seg.engine.prediction import Prediction
+    from lsm_seg.engine.sample_files import SampleFiles
+    from lsm_seg.runner.inference import Inference, Job
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
+_OUTPUTS = ("labels", "marginals", "entropy", "panel", "cutout")
 
 
 class _Numbers(click.ParamType):
@@ -33,10 +35,22 @@ class _Numbers(click.ParamType):
         return numbers
 
 
+def _once(_context: click.Context, _option: click.Parameter, values: tuple[Any, ...]) -> Any:
+    if len(values) > 1:
+        raise click.BadParameter(
+            "a cut takes one; for several objects, give `infer` their boxes as YOLO or COCO"
+        )
+    return values[0] if values else None
+
+
 @click.command()
-@click.argument("image", type=_FILE)
+@click.argument("image", type=options.FILE)
 @click.option(
-    "--box", type=_Numbers("X0,Y0,X1,Y1"), help="A box around the object, in pixels from the top left."
+    "--box",
+    type=_Numbers("X0,Y0,X1,Y1"),
+    multiple=True,
+    callback=_once,
+    help="A box around the object, in pixels from the top left.",
 )
 @click.option(
     "--click", "clicks", type=_Numbers("X,Y"), multiple=True, help="A point on the object; repeatable."
@@ -46,12 +60,23 @@ class _Numbers(click.ParamType):
 )
 @click.option(
     "--scribbles",
-    type=_FILE,
+    type=options.FILE,
+    multiple=True,
+    callback=_once,
     help="Strokes: on a transparent layer, painted over the photograph, or as classes with 255 unmarked.",
 )
-@click.option("--mask", type=_FILE, help="A mask or an earlier cut-out, to be corrected.")
+@click.option(
+    "--mask",
+    type=options.FILE,
+    multiple=True,
+    callback=_once,
+    help="A mask or an earlier cut-out, to be corrected.",
+)
 @options.output_option()
+@options.model_option()
+@options.solver_options
 @force_option
+@memory_option
 @options.threads_option
 def command(
     image: Path,
@@ -61,7 +86,10 @@ def command(
     scribbles: Path | None,
     mask: Path | None,
     output: Path,
+    model: str,
+    solving: dict[str, Any],
     force: bool,
+    max_memory: float,
 ) -> None:
     """Cut an object out of a picture. With no prompt, a window opens in which to click, drag and paint.
 
@@ -74,73 +102,80 @@ def command(
       lsm-seg cut photo.jpg --click 170,200 --click 180,90 --not 60,300
       lsm-seg cut photo.jpg --scribbles strokes.png -o out
     """
-    from lsm_seg.engine.cutting import Cutting
-    from lsm_seg.engine.prepare import prepare_image, timed
-    from lsm_seg.engine.prompt_sources import turns_of
-    from lsm_seg.runner.cuts import OUTPUTS
+    from lsm_seg.engine.config import PredictConfig, check_models
+    from lsm_seg.engine.cutting import require_flat, suggestion
+    from lsm_seg.engine.prediction import WholePrediction
+    from lsm_seg.engine.sources import Inputs
+    from lsm_seg.models.loading import load_model
+    from lsm_seg.runner.inference import Inference
+    from lsm_seg.runner.pairing import files_for
 
-    seconds: dict[str, float] = {}
-    with timed(seconds, "image"):
-        cutting = Cutting(prepare_image(image, volume=False))
-    if not (box or clicks or nots or scribbles or mask):
+    config = PredictConfig(load_model(model), **solving)
+    check_models([config], {}, has_layers=False)
+    files = replace(files_for(image, Inputs()), volume=False)
+    require_flat(files.extent().shape)
+    points = {"points": [*clicks, *nots], "point_labels": [1] * len(clicks) + [0] * len(nots)}
+    prompts = {"box": box, "scribbles": scribbles, "mask": mask, **points}
+    inference = Inference(model, config, _OUTPUTS, max_memory, prompts=prompts)
+    if not any(prompts.values()):
         from lsm_seg.cli.window import new_figure
 
-        figure = new_figure()
-        _edit(figure, cutting, _planned(image, output, OUTPUTS, force))
+        files.memory_needed(max_memory, config)
+        _edit(new_figure(), inference, _planned(files, output, force))
         return
-    labels = [1] * len(clicks) + [0] * len(nots)
-    with timed(seconds, "prompts"):
-        cutting.add(turns_of(cutting.image, [], box, [*clicks, *nots], labels, scribbles, mask))
-    cutting.require_object()
-    _save(_planned(image, output, OUTPUTS, force), cutting, seconds)
-    if place := cutting.suggest():
+    job = _planned(files, output, force)
+    with inference.predicted(job) as prediction:
+        _save(inference, job, prediction)
+    if isinstance(prediction, WholePrediction) and (place := suggestion(prediction)):
         point = f"{place[1]},{place[0]}"
         say(f"Least sure near {point}: to settle it, add --click {point} or --not {point}")
 
 
-def _planned(image: Path, output: Path, kinds: Sequence[str], force: bool) -> "Destination":
-    batch = Batch([image], output)
-    batch.plan(kinds, force, "json")
-    (job,) = batch.jobs.values()
-    return job
+def _planned(files: "SampleFiles", output: Path, force: bool) -> "Job":
+    batch = Batch([files.image], output, files.inputs)
+    batch.plan(_OUTPUTS, force, "json")
+    return batch.jobs[files.image]._replace(files=files)
 
 
-def _save(job: "Destination", cutting: "Cutting", seconds: dict[str, float]) -> None:
-    from lsm_seg.runner.cuts import write_cut
-
-    record = write_cut(job, cutting, seconds)
+def _save(inference: "Inference", job: "Job", prediction: "Prediction") -> None:
+    record, output = inference.write(job, prediction), job.destination.output
     pixels = record["shape"][0] * record["shape"][1]
-    shares = ", ".join(f"{entry['name']} ({entry['pixels'] / pixels:.1%})" for entry in record["classes"][1:])
-    gap = f"gap {record['gap'] / pixels:.1e} a pixel"
-    say(f"{shown(job.image)}: {dimensions(record['shape'])}, found {shares}, {gap}")
-    say(f"Wrote {shown(job.output('cutout.png'))} and {shown(job.output('*'))}")
+    found = ", ".join(f"{entry['name']} ({entry['pixels'] / pixels:.1%})" for entry in record["classes"][1:])
+    gap = "no certificate" if record["gap"] is None else f"gap {record['gap'] / pixels:.1e} a pixel"
+    say(f"{shown(job.files.image)}: {dimensions(record['shape'])}, found {found}, {gap}")
+    if record["warning"]:
+        say(f"Warning: {record['warning']}", warning=True)
+    say(f"Wrote {shown(output('cutout.png'))} and {shown(output('*'))}")
 
 
-def _edit(figure: Any, cutting: "Cutting", job: "Destination") -> None:
-    """The window goes on from the picture's earlier result, and saves as it closes."""
+def _edit(figure: Any, inference: "Inference", job: "Job") -> None:
+    """The window goes on from the picture's earlier cut, and saves as it closes."""
+    import tempfile
+
     from lsm_seg.cli.window import CutWindow
-    from lsm_seg.engine.prompt_sources import turns_of
+    from lsm_seg.data.prompts import Prompts
+    from lsm_seg.engine.cutting import Cutting
+    from lsm_seg.engine.prompt_sources import prompts_of
+
+    cutting = Cutting(job.files.read(Prompts(job.files.extent().shape)), inference.config)
+    destination = job.destination
 
     def save() -> str:
+        assert cutting.prediction
         try:
-            _save(job, cutting, {})
+            _save(inference, job, cutting.prediction)
         except (InputError, OSError) as error:
-            return _rescue(cutting, job, error)
-        return f"Saved {shown(job.output('cutout.png'))}"
+            # The output folder has changed under the window, so the work goes into a new one.
+            spare = replace(destination, folder=Path(tempfile.mkdtemp(prefix="lsm-seg-cut-")))
+            say(f"Warning: {one_line(error)}", warning=True)
+            _save(inference, job._replace(destination=spare), cutting.prediction)
+            return f"Could not save into {shown(destination.folder)}; saved into {spare.folder} instead"
+        return f"Saved {shown(destination.output('cutout.png'))}"
 
-    earlier = job.output("labels.png")
-    if "cutout" in (job.earlier() or {}).get("outputs", ()) and earlier.is_file():
-        cutting.add(turns_of(cutting.image, [], mask=earlier))
+    # After an `infer` into the same folder, only the cut-out still holds the cut.
+    record = destination.earlier() or {}
+    earlier = destination.output("labels.png" if "cutout" in record.get("outputs", ()) else "cutout.png")
+    if "cutout.png" in record.get("files", ()) and earlier.is_file():
+        cutting.add(prompts_of(cutting.image, mask=earlier))
         say(f"Going on from {shown(earlier)}; undo starts afresh")
-    CutWindow(figure, cutting, job.image.name, save).show()
-
-
-def _rescue(cutting: "Cutting", job: "Destination", error: Exception) -> str:
-    """The output folder has changed under the window, so the work goes into a new one."""
-    import tempfile
-    from dataclasses import replace
-
-    spare = replace(job, folder=Path(tempfile.mkdtemp(prefix="lsm-seg-cut-")))
-    say(f"Warning: {one_line(error)}", warning=True)
-    _save(spare, cutting, {})
-    return f"Could not save into {shown(job.folder)}; saved into {spare.folder} instead"
+    CutWindow(figure, cutting, job.files.image.name, save).show()

@@ -8,7 +8,7 @@ import click
 from lsm_seg.cli import batches, options, scoring
 
 if TYPE_CHECKING:
-    from lsm_seg.engine.inputs import Inputs
+    from lsm_seg.engine.sources import Inputs
     from lsm_seg.evaluation.datasets.labelled import Dataset
 
 
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 @scoring.dataset_options("test")
 @options.input_options
 @options.solver_options
+@options.exclusive_option
 @batches.force_option
 @batches.memory_option
 @options.threads_option
@@ -49,6 +50,7 @@ def command(
     dataset: "Dataset",
     inputs: "Inputs",
     solving: dict[str, Any],
+    exclusive: bool,
     force: bool,
     max_memory: float,
     scheduler: str | None,
@@ -62,20 +64,20 @@ def command(
       lsm-seg cv --limit 93
       lsm-seg cv --grid configs/grid-wide.yaml --unary dinov2 --split validation --select kl
     """
+    from lsm_seg.engine.config import PredictConfig
     from lsm_seg.evaluation.bench import Bench
     from lsm_seg.evaluation.cross_validation import cross_validate
     from lsm_seg.evaluation.grid import THESIS_GRID, read_grids
     from lsm_seg.evaluation.objective import Objective
-    from lsm_seg.runner.memory import Work
 
     searches, objective = read_grids(grids or [THESIS_GRID]), Objective.parse(select)
     widths = widths if objective.width is None else [*widths, objective.width]
-    batches.announce_unary(inputs.unary, len(dataset.samples))
     paths = {search.name: f"winners/{search.name}.yaml" for search in searches if search.axes}
     files = [*scoring.REPORT_FILES, *paths.values()]
-    scoring.guard_memory(dataset, [Work(inputs, [search.base for search in searches], solving)], max_memory)
-    destination = scoring.plan_files(output, "report", files, dataset, [inputs], force)
-    bench = Bench(dataset, inputs, output, widths=widths, solving=solving, scheduler=scheduler)
+    runs = [PredictConfig(search.base, **solving, exclusive=exclusive) for search in searches]
+    bench = Bench(dataset, inputs, output, widths=widths, options=runs[0], scheduler=scheduler)
+    scoring.check_run(bench, runs, {}, max_memory)
+    destination = scoring.plan_files(output, "report", files, dataset, bench.files, force)
     cv = cross_validate(bench, searches, folds, objective)
     winners = {name: selection.config(selection.winner) for name, selection in cv.selections.items()}
     origin = {name: f"Chosen by lsm-seg cv for {each.objective}" for name, each in cv.selections.items()}

@@ -6,11 +6,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lsm_seg.cli import batches, options, scoring
-from lsm_seg.cli.evaluate_instances import annotated_truth, evaluated_instances
-from lsm_seg.cli.instances import exclusive_option
 
 if TYPE_CHECKING:
-    from lsm_seg.engine.inputs import Inputs
+    from lsm_seg.engine.sources import Inputs
     from lsm_seg.evaluation.datasets.labelled import Dataset
 
 # The rows of the thesis's Table 6.3.
@@ -37,11 +35,11 @@ THESIS_MODELS = (
 )
 @scoring.trimap_option
 @options.output_option("out/evaluate")
-@scoring.dataset_options("test", annotated=annotated_truth)
+@scoring.dataset_options("test")
 @options.input_options
 @options.override_options
 @options.solver_options
-@exclusive_option
+@options.exclusive_option
 @batches.force_option
 @batches.memory_option
 @options.threads_option
@@ -70,11 +68,12 @@ def command(
       lsm-seg evaluate --images photos/ --truth masks/ --unary scores/ --model unary,my-model.yaml
       lsm-seg evaluate --images photos/ --truth truth.json --unary rough.json
     """
+    from lsm_seg._base.messages import portable
+    from lsm_seg.engine.config import PredictConfig
     from lsm_seg.evaluation.bench import Bench
     from lsm_seg.models import DEFAULT_MODEL, preset_names
     from lsm_seg.models.baselines.settings import MissingExtraError, check_baseline
     from lsm_seg.models.loading import load_model
-    from lsm_seg.runner.memory import Work
 
     given = [name.strip() for listed in models for name in listed.split(",") if name.strip()]
     names = [each for name in given for each in (THESIS_MODELS if name == "thesis" else [name])]
@@ -86,19 +85,17 @@ def command(
         config = load_model(name).override({} if name == "unary" and len(names) > 1 else overrides)
         try:
             check_baseline(config)
-            configs[stem if stems.count(stem) == 1 else name] = config
+            configs[
+                stem if stems.count(stem) == 1 else portable(name) if portable(name) not in configs else name
+            ] = config
         except MissingExtraError as error:
             if name in given:
                 raise
             click.echo(f"Leaving out a row: {error}", err=True)
-    if evaluated_instances(
-        dataset, inputs, configs, solving, exclusive, output, force, max_memory, scheduler
-    ):
-        return
-    batches.announce_unary(inputs.unary, len(dataset.samples))
-    scoring.guard_memory(dataset, [Work(inputs, list(configs.values()), solving)], max_memory)
-    destination = scoring.plan_files(output, "report", scoring.REPORT_FILES, dataset, [inputs], force)
-    bench = Bench(dataset, inputs, output, widths=widths, solving=solving, scheduler=scheduler)
+    runs = [PredictConfig(config, **solving, exclusive=exclusive) for config in configs.values()]
+    bench = Bench(dataset, inputs, output, widths=widths, options=runs[0], scheduler=scheduler)
+    scoring.check_run(bench, runs, overrides, max_memory)
+    destination = scoring.plan_files(output, "report", scoring.REPORT_FILES, dataset, bench.files, force)
     bench.run(configs.values())
     scoring.write_report(
         bench, configs, {name: bench.tallies(config) for name, config in configs.items()}, destination

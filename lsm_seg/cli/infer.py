@@ -1,6 +1,6 @@
 """`lsm-seg infer`."""
 
-import math
+import json
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
@@ -9,14 +9,16 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lsm_seg._base.messages import dimensions, with_flags
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.messages import with_flags
 from lsm_seg.cli import options
-from lsm_seg.cli.batches import Batch, images_argument, memory_option, say, shown
-from lsm_seg.cli.instances import exclusive_option, inferred_instances, review
+from lsm_seg.cli.batches import Batch, images_argument, memory_option, plan_summary, say, share_memory, shown
+from lsm_seg.cli.review import review
+from lsm_seg.cli.summaries import summary, warn_of_faults
 
 if TYPE_CHECKING:
-    from lsm_seg.engine.inputs import Inputs
-    from lsm_seg.runner.destination import Destination
+    from lsm_seg.engine.sources import Inputs
+    from lsm_seg.runner.inference import Inference
 
 USUAL_OUTPUTS = ("labels", "marginals", "entropy", "panel")
 OUTPUTS = (*USUAL_OUTPUTS, "cutout")
@@ -33,7 +35,7 @@ def _outputs(_context: click.Context, _option: click.Parameter, text: str) -> tu
 @images_argument
 @options.output_option()
 @options.input_options
-@options.model_option
+@options.model_option()
 @options.override_options
 @options.solver_options
 @click.option(
@@ -50,7 +52,7 @@ def _outputs(_context: click.Context, _option: click.Parameter, text: str) -> tu
     metavar="LIST",
     help="What to write beside the JSON record. There is also cutout, with a transparent background.",
 )
-@exclusive_option
+@options.exclusive_option
 @click.option("--rle", is_flag=True, help="Write COCO annotations as RLE, not as polygons.")
 @click.option(
     "--force",
@@ -65,13 +67,15 @@ def command(
     output: Path,
     scheduler: str | None,
     inputs: "Inputs",
-    model: str | None,
+    model: str,
     overrides: dict[str, float],
     max_memory: float,
     force: bool,
     exclusive: bool,
     rle: bool,
-    **settings: Any,
+    solving: dict[str, Any],
+    min_confidence: float | None,
+    outputs: tuple[str, ...],
 ) -> None:
     """Segment image files, or folders of them.
 
@@ -88,86 +92,85 @@ def command(
       lsm-seg infer photos --unary instances.json -o out
       lsm-seg infer cells.png --unary ids.png --unary-kind instances --exclusive
     """
-    from lsm_seg.models import DEFAULT_MODEL
-    from lsm_seg.models.baselines.settings import check_baseline
+    from lsm_seg.engine.config import PredictConfig, check_models, refuse_unusable
     from lsm_seg.models.loading import load_model
     from lsm_seg.runner.inference import Inference
 
-    model = model or DEFAULT_MODEL
-    config = load_model(model).override(overrides)
-    check_baseline(config)
-    if inferred_instances(
-        Inference(model, config, inputs, memory_limit=max_memory, **settings),
-        images,
-        output,
-        force,
-        exclusive,
-        rle,
-        scheduler,
-    ):
-        return
-    batch = Batch.of(images, output, inputs)
+    config = PredictConfig(
+        load_model(model).override(overrides), **solving, exclusive=exclusive, min_confidence=min_confidence
+    )
+    check_models([config], overrides, inputs.superpixels is not None)
+    batch = Batch(images, output, inputs)
+    annotation_format = batch.pairing.annotation_format
+    refuse_unusable(batch.pairing.kind, config)
+    if rle and annotation_format not in ("coco", "json"):
+        raise InputError("--rle is for COCO annotations; other formats have no RLE")
+    usual = click.get_current_context().get_parameter_source("outputs") == click.core.ParameterSource.DEFAULT
+    outputs = () if annotation_format and usual else outputs
+    kinds = [*outputs, *["instances"] * (batch.pairing.kind == "stack" and "labels" in outputs)]
+    kinds += [annotation_format] if annotation_format in ("json", "yolo") else []
+    # Among the user's own JSON files, photo.json is theirs.
+    source = Path(inputs.unary.name)
+    among = (
+        annotation_format == "json"
+        and batch.folder == (source if source.is_dir() else source.parent).resolve()
+    )
+    batch.plan(kinds, force, "lsm.json" if among else "json")
     alone = len(batch.images) == 1
-    inference = Inference(model, config, inputs, memory_limit=max_memory, show_iterations=alone, **settings)
-    batch.plan(inference.outputs, force, "json", inference.made)
-    large = batch.set_aside(inference.needs_tiles)
-    batch.guard(inference.memory_needed, max_memory)
+    _run(
+        batch,
+        Inference(model, config, outputs, max_memory, usual, rle, show_iterations=alone),
+        force,
+        scheduler,
+    )
 
-    skipped = written = 0
+
+def _run(batch: Batch, inference: "Inference", force: bool, scheduler: str | None) -> None:
+    from lsm_seg.runner.review_page import Row
+
+    pairing, alone, limit = batch.pairing, len(batch.images) == 1, inference.memory_limit
+    strays, source = [], Path(pairing.inputs.unary.name)
+    if coco := pairing.coco:
+        name = f"{source.stem}.refined"
+        refined = plan_summary(batch.folder, name, [f"{name}.json"], source, [source], force, batch.images)
+        strays = [Row("", *title, note=fault) for title, fault in coco.faults.items()]
+        warn_of_faults(source, [vars(row) for row in strays])
+    needs = batch.survey(inference.memory_needed)
+    small, large = (
+        [image for image, need in needs.items() if (need > limit) == side] for side in (False, True)
+    )
+    share_memory([needs[image] for image in small], limit)
     # A large image has the machine, or the cluster, to its tiles.
     in_tiles = batch.run(replace(inference, tile_scheduler=scheduler), large, workers=1)
-    for job, record in chain(batch.run(inference, scheduler=scheduler), in_tiles):
-        if record is None:
-            skipped += 1
-            continue
-        written += 1
-        say(_summary(job, record, alone))
+    skipped = written = masks = 0
+    reasons = {row.note for row in strays}
+    for (files, destination), fresh in chain(batch.run(inference, small, scheduler=scheduler), in_tiles):
+        skipped, written = skipped + (not fresh), written + bool(fresh)
+        record = fresh or (destination.earlier() if pairing.annotation_format else {})
+        if fresh:
+            say(summary(destination, fresh, alone))
         for warning in filter(None, map(record.get, ("warning", "scores_warning", "loss_warning"))):
-            say(f"Warning: {shown(job.image)}: {with_flags(warning)}", warning=True)
-    if written:
-        say(
-            f"Wrote {shown(batch.jobs[batch.images[0]].output('*'))}"
-            if alone
-            else f"Wrote {written} results into {output}"
-        )
+            say(f"Warning: {shown(files.image)}: {with_flags(warning)}", warning=True)
+        warn_of_faults(files.image, record.get("faults", []))
+        masks += len(record.get("review", ()))
+        reasons |= {*record.get("left_alone", ()), *(fault["note"] for fault in record.get("faults", ()))}
+        if coco:
+            coco.revise(pairing.ids[files.image], json.loads(record["revised"]))
     if skipped:
         say(f"Skipped {skipped} already finished with the same settings; --force does them again")
-    if not alone:
-        review(batch, force)
+    if coco and (written or skipped):
+        refined.write({f"{name}.json": coco.as_bytes()})
+        say(f"Wrote {shown(refined.output(f'{name}.json'))}")
+    elif written:
+        say(
+            f"Wrote {shown(destination.output('*'))}"
+            if alone
+            else f"Wrote {written} results into {shown(batch.folder)}"
+        )
+    if not alone or pairing.kind != "scores":
+        review(batch, force, strays)
     batch.finish()
-
-
-def _summary(job: "Destination", record: dict[str, Any], alone: bool) -> str:
-    pixels = math.prod(record["shape"])
-    seconds = f"{sum(record['seconds'].values()):.2f} s"
-    gap = "no certificate" if record["gap"] is None else f"gap {record['gap'] / pixels:.1e} a pixel"
-    if tiles := record.get("tiles"):
-        if (worst := tiles["largest_gap_a_pixel"]) is not None:
-            gap = f"each certified by itself, largest gap {worst:.1e} a pixel"
-        gap = f"{tiles['count']} tiles, {gap}"
-    # Scores from the stored pixels of an upside-down picture would fit its shape, so say it.
-    image = f"{shown(job.image)}{' (turned upright by its EXIF tag)' * record['turned_upright']}"
-    rules = ", ".join(record["rules"]) or "none"
-    chosen = [f"{name.replace('_', ' ')} {value}" for name, value in (record.get("chosen") or {}).items()]
-    changed = f"{record['changed']:.2%} of the pixels changed"
-    if not alone:
-        rules += f"; chose {', '.join(chosen[:2])}" * bool(chosen)
-        source = f"from {record['scores']} (rules: {rules})"
-        return f"{image} -> {job.name}.*: {source}, {changed}, {gap}, {seconds}"
-    largest = sorted(record["classes"], key=lambda entry: -entry["pixels"])[:6]
-    shares = [f"{entry['name']} ({entry['pixels'] / pixels:.1%})" for entry in largest if entry["pixels"]]
-    bound = "" if record["upper_bound"] is None else f"upper bound {record['upper_bound']:.1f}, "
-    count = len(record["classes"]) - ("min_confidence" in record["settings"])
-    size = f"{dimensions(record['shape'])}, {count} classes"
-    method = f"{record['settings']['model']} by {record['solver']}"
-    return "\n".join(
-        [
-            f"{image}: {size}, from {record['scores']}",
-            f"  rules  {rules}",
-            f"  found  {', '.join(shares)}; {changed}",
-            *[f"  chose  {', '.join(chosen)}"] * bool(chosen),
-            f"  model  {method}: {bound}{gap}, {record['iterations']} iterations",
-            f"  time   {seconds}: "
-            + ", ".join(f"{stage} {spent:.2f}" for stage, spent in record["seconds"].items()),
-        ]
-    )
+    if pairing.annotation_format and not masks:
+        raise InputError(
+            f"nothing was refined: {'; '.join(sorted(reasons)[:3]) or 'there are no annotations'}"
+        )

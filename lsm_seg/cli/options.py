@@ -115,11 +115,19 @@ def _complete_model(_context: click.Context, _option: click.Parameter, typed: st
     return presets or [CompletionItem(typed, type="file")]
 
 
-model_option = click.option(
-    "--model",
-    shell_complete=_complete_model,
-    metavar="NAME|FILE",
-    help="A preset, as `lsm-seg models` lists them, or a model file.  [default: refine]",
+def model_option(default: str = "auto") -> Decorator:
+    return click.option(
+        "--model",
+        default=default,
+        show_default=True,
+        shell_complete=_complete_model,
+        metavar="NAME|FILE",
+        help="A preset, as `lsm-seg models` lists them, or a model file.",
+    )
+
+
+exclusive_option = click.option(
+    "--exclusive", is_flag=True, help="Let instances neither overlap nor leave a seam."
 )
 
 
@@ -154,7 +162,7 @@ override_options = bundle(
     member("--epsilon", type=float, help="Smoothing: 1 gives marginals, 0 the most probable labelling."),
 )
 
-# Passes `solving`: the keywords solver, tol and max_iter of pipeline.run.
+# Passes `solving`: the keywords solver, tol and max_iter of PredictConfig.
 solver_options = bundle(
     "solving",
     dict,
@@ -260,7 +268,7 @@ several_unary_options = bundle("unary", _unary_sources, member("--unary", multip
 
 
 def _inputs(unary: Any, cache: Any, superpixels: Path | None, **reading: Any) -> Any:
-    from lsm_seg.engine.inputs import Inputs
+    from lsm_seg.engine.sources import Inputs
 
     if isinstance(unary, tuple):
         return tuple(_inputs(each, cache, superpixels, **reading) for each in unary)
@@ -273,6 +281,11 @@ _BESIDE_SCORES = (
         type=click.Path(exists=True, path_type=Path),
         metavar="FILE|DIR",
         help="A (layers, H, W) array of regions that replaces the model's layers, or a folder of them.",
+    ),
+    member(
+        "--coco-dataset",
+        type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path),
+        help="The COCO file whose images a list of results, given with --unary, refers to by id.",
     ),
     ("spacing", spacing_option),
     ("window", window_option),

@@ -2,25 +2,25 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.cli.batches import plan_summary, share_memory, shown
+from lsm_seg.cli.batches import announce_unary, plan_summary, share_memory, shown
 from lsm_seg.cli.options import FOLDER, Decorator, bundle, member
 
 if TYPE_CHECKING:
-    from lsm_seg.engine.inputs import Inputs
+    from lsm_seg.engine.config import PredictConfig
+    from lsm_seg.engine.sample_files import SampleFiles
+    from lsm_seg.engine.sources import Inputs
     from lsm_seg.evaluation.accumulator import MetricSums
     from lsm_seg.evaluation.bench import Bench
     from lsm_seg.evaluation.cross_validation import CrossValidation
     from lsm_seg.evaluation.datasets.labelled import Dataset
     from lsm_seg.models import ModelConfig
     from lsm_seg.runner.destination import Destination
-    from lsm_seg.runner.memory import Work
 
 REPORT_FILES = ("report.html", "metrics.json", "metrics.csv", "classes.csv", "images.csv")
 
@@ -29,15 +29,15 @@ data_option = click.option(
 )
 
 
-def dataset_options(usual_split: str, **fixed: Any) -> Decorator:
-    """Passes `dataset`, a Dataset. `fixed` are further keywords of `select_images`."""
+def dataset_options(usual_split: str) -> Decorator:
+    """Passes `dataset`, a Dataset."""
 
     def select(ignore: Sequence[str], **choices: Any) -> Any:
         from lsm_seg.data.classes import parse_code
         from lsm_seg.evaluation.datasets.labelled import select_images
 
         return select_images(
-            ignore=tuple(map(parse_code, ignore)), usual_split=usual_split, **fixed, **choices
+            ignore=tuple(map(parse_code, ignore)), usual_split=usual_split, annotations=True, **choices
         )
 
     return bundle(
@@ -49,7 +49,7 @@ def dataset_options(usual_split: str, **fixed: Any) -> Decorator:
             "--truth",
             type=click.Path(),
             metavar="standard|refined|accurate|DIR",
-            help="MSRC's truth, or a folder of label maps.  [default: refined if present, else standard]",
+            help="MSRC's truth, a folder of label maps, or annotations.  [default: refined if present, else standard]",
         ),
         member(
             "--ignore",
@@ -93,30 +93,57 @@ trimap_option = click.option(
 
 
 def plan_files(
-    output: Path, name: str, files: Iterable[str], dataset: "Dataset", inputs: Iterable["Inputs"], force: bool
+    output: Path,
+    name: str,
+    files: Iterable[str],
+    dataset: "Dataset",
+    read: Iterable["SampleFiles"],
+    force: bool,
 ) -> "Destination":
     """Plan the `files` that are written for a data set."""
-    images, read = [sample.image for sample in dataset.samples], [sample.truth for sample in dataset.samples]
-    for each, image in product(inputs, images):
-        with suppress(InputError, OSError):  # Reported when the image is scored.
-            read += filter(None, [each.unary.file_for(image), each.layers_file(image)])
-    return plan_summary(output, name, files, images[0].parent, images, force, read)
+    images, truth = [sample.image for sample in dataset.samples], [sample.truth for sample in dataset.samples]
+    beside = [path for each in read for path in each.beside]
+    return plan_summary(output, name, files, images[0].parent, images, force, [*truth, *beside])
 
 
-def guard_memory(dataset: "Dataset", works: Iterable["Work"], limit: float) -> float:
+def paired_files(dataset: "Dataset", inputs: "Inputs | None" = None) -> list["SampleFiles"]:
+    """Of the images that have them. The others are reported when they are read."""
+    from lsm_seg.engine.sources import Inputs
+
+    files_of, found = dataset.paired(inputs or Inputs()), []
+    for sample in dataset.samples:
+        with suppress(InputError, OSError):
+            found.append(files_of(sample))
+    return found
+
+
+def guard_memory(
+    read: Iterable["SampleFiles"], limit: float, configs: Sequence["PredictConfig"] = ()
+) -> float:
     """The most that an image needs. Stop if it is too much: a score without it would be of other data."""
-    from lsm_seg.runner.memory import TooLargeError
+    from lsm_seg.engine.memory import TooLargeError
 
     needs = []
-    for work, sample in product(works, dataset.samples):
+    for files in read:
         try:
-            needs.append(work.needs(sample.image, limit, volume=sample.is_volume))
+            needs.append(files.memory_needed(limit, *configs))
         except TooLargeError as error:
-            raise InputError(f"{shown(sample.image)}: {error}") from None
+            raise InputError(f"{shown(files.image)}: {error}") from None
         except (InputError, OSError):
             continue  # Reported when the image is read.
     share_memory(needs, limit)
     return max(needs, default=0)
+
+
+def check_run(
+    bench: "Bench", configs: Sequence["PredictConfig"], overrides: Mapping[str, float], limit: float
+) -> float:
+    """Refuse what cannot run, before any work. Returns the memory that an image needs."""
+    from lsm_seg.engine.config import check_models
+
+    check_models(configs, overrides, any(files.layers for files in bench.files))
+    announce_unary(bench.unary)
+    return guard_memory(bench.files, limit, configs)
 
 
 def write_report(

@@ -15,7 +15,7 @@ from lsm_seg.cli.batches import Batch, force_option, images_argument, memory_opt
 @click.command()
 @images_argument
 @options.output_option()
-@options.model_option
+@options.model_option("refine")
 @options.spacing_option
 @options.window_option
 @force_option
@@ -23,7 +23,7 @@ from lsm_seg.cli.batches import Batch, force_option, images_argument, memory_opt
 @options.threads_option
 @options.cache_options
 def command(
-    images: Sequence[Path], output: Path, model: str | None, force: bool, max_memory: float, **settings: Any
+    images: Sequence[Path], output: Path, model: str, force: bool, max_memory: float, **settings: Any
 ) -> None:
     """Write the regions of a model's layers, int32 (layers, H, W), as NAME.superpixels.npy.
 
@@ -33,14 +33,14 @@ def command(
     Example:
       lsm-seg superpixels photo.png -o out
     """
+    from lsm_seg.engine.sample_files import SampleFiles
+    from lsm_seg.engine.sources import Inputs
     from lsm_seg.models.loading import load_model
-    from lsm_seg.runner.memory import Work
     from lsm_seg.runner.single_stages import write_layers
 
-    config = load_model(model or "refine")
-    if not config.layers:
-        raise InputError(f"the model {model} has no layers")
-    work = Work(layers=len(config.charges), spacing=settings["spacing"])
-    Batch(images, output).write_each(
-        partial(write_layers, config=config, **settings), "superpixels", force, work, max_memory
-    )
+    config = load_model(model)
+    if not config.charges:
+        raise InputError(f"the model {model} has no layers that depend on the image alone")
+    needs = partial(SampleFiles.memory_needed, limit=max_memory, layers=len(config.charges))
+    batch = Batch(images, output, Inputs(**settings))
+    batch.write_each(partial(write_layers, config=config), "superpixels", force, needs, max_memory)

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lsm_seg._base.errors import InputError
+from lsm_seg._base.messages import portable
 from lsm_seg.cli import options
 from lsm_seg.cli.batches import Batch, force_option, images_argument, memory_option, say
 
 if TYPE_CHECKING:
-    from lsm_seg.engine.inputs import Inputs
+    from lsm_seg.engine.sources import Inputs
 
 
 def _numbers(_context: click.Context, _option: click.Parameter, text: str) -> list[float]:
@@ -26,18 +27,17 @@ def _numbers(_context: click.Context, _option: click.Parameter, text: str) -> li
     return numbers
 
 
-def _follow_image(image: Path, inputs: "Inputs", **settings: Any) -> Any:
+def _follow_image(files: Any, **settings: Any) -> Any:
     from lsm_seg.evaluation.tradeoff import follow_scene
+    from lsm_seg.runner.single_stages import dense_scene
 
-    return follow_scene(inputs.scene(image), **settings)
+    return follow_scene(dense_scene(files), **settings)
 
 
 @click.command()
 @images_argument
 @options.output_option("out/tradeoff")
-@click.option(
-    "--model", default="3-layer", show_default=True, metavar="NAME|FILE", help="A preset or a file."
-)
+@options.model_option("3-layer")
 @click.option(
     "--epsilons",
     default="0.001,0.01,0.1,0.3,1,3,10,30,100,200",
@@ -81,24 +81,25 @@ def command(
       lsm-seg tradeoff photos/ --unary scores/
       lsm-seg tradeoff photo.png --epsilons 0.1,1,10 --max-iter 50
     """
+    from lsm_seg.engine.config import PredictConfig
     from lsm_seg.evaluation.report.tradeoff import draw_tradeoff
     from lsm_seg.evaluation.tradeoff import Tradeoff
     from lsm_seg.formats.writing import json_bytes
     from lsm_seg.models.loading import load_model
-    from lsm_seg.runner.memory import Work
 
     config = load_model(model)
     if config.method != "submodular":
         raise InputError(f"{model} is a baseline, which has no ε; choose a log-supermodular model")
-    batch = Batch.of(images, output, inputs)
+    batch = Batch(images, output, inputs)
     destination = batch.plan_summary("tradeoff", ["tradeoff.png", "tradeoff.json"], force)
-    needs = Work(inputs, [config], {"solver": "frank-wolfe", "tol": 0}).needs
-    batch.guard(partial(needs, limit=max_memory), max_memory)
-    work = partial(_follow_image, inputs=inputs, config=config, epsilons=epsilons, iterations=max_iter)
-    courses = dict(sorted((str(image), config) for image, config in batch.run(work)))
-    if courses:
-        tradeoff = Tradeoff.of(epsilons, list(courses.values()))
-        summary = tradeoff.summary(gaps) | {"model": model, "images": [*courses]}
+    batch.guard(
+        lambda files: files.memory_needed(max_memory, PredictConfig(config, "frank-wolfe", 0)), max_memory
+    )
+    work = partial(_follow_image, config=config, epsilons=epsilons, iterations=max_iter)
+    by_image = dict(sorted((portable(files.image), curves) for files, curves in batch.run(work)))
+    if by_image:
+        tradeoff = Tradeoff.of(epsilons, list(by_image.values()))
+        summary = tradeoff.summary(gaps) | {"model": portable(model), "images": [*by_image]}
         destination.write(
             {"tradeoff.png": draw_tradeoff(tradeoff, gaps), "tradeoff.json": json_bytes(summary)}
         )

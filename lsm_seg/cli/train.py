@@ -11,7 +11,7 @@ import click
 from lsm_seg._base.errors import InputError
 from lsm_seg.cli.batches import force_option, memory_option
 from lsm_seg.cli.options import FOLDER, threads_option
-from lsm_seg.cli.scoring import data_option, guard_memory, plan_files
+from lsm_seg.cli.scoring import data_option, guard_memory, paired_files, plan_files
 from lsm_seg.cli.train_refiner import DEFAULT_OUTPUT, DEFAULT_STEPS, train_refiner
 
 if TYPE_CHECKING:
@@ -124,8 +124,7 @@ def command(
     from lsm_seg.data.known_classes import MSRC_CLASSES, MSRC_LICENCE
     from lsm_seg.evaluation.datasets.labelled import select_images
     from lsm_seg.formats.class_files import given_classes
-    from lsm_seg.runner.inputs import find_images
-    from lsm_seg.runner.memory import Work
+    from lsm_seg.runner.file_names import find_images
     from lsm_seg.training.unaries.training import train_unary_model
     from lsm_seg.training.unaries.training_set import (
         absent_classes,
@@ -147,7 +146,7 @@ def command(
     dataset = select_images(data, images, truth, split, void, usual_split="train")
 
     def classes_of(samples: "Sequence[LabelledImage]") -> "Classes":
-        check_complete(samples, find_images([images] if images and not split else []))
+        check_complete(samples, list(find_images([images] if images and not split else [])))
         if class_file or not images:
             return given_classes(class_file or None) or MSRC_CLASSES
         return find_classes([sample.truth for sample in samples], void)
@@ -166,7 +165,7 @@ def command(
     if not samples:
         raise InputError(f"every image is in {validation}, which leaves none to train on")
     read = replace(dataset, samples=(*samples, *held))
-    guard_memory(read, [Work()], max_memory)
+    guard_memory(paired_files(read), max_memory)
     destination = plan_files(output.parent, output.name, [output.name], read, [], force)
     classes = classes_of(read.samples)
     examples, calibration = read_examples(samples, classes, size), read_examples(held, classes, size)

@@ -8,7 +8,7 @@ import click
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.cli.batches import shown
-from lsm_seg.cli.scoring import guard_memory, plan_files
+from lsm_seg.cli.scoring import guard_memory, paired_files, plan_files
 
 if TYPE_CHECKING:
     from lsm_seg.data.classes import Classes
@@ -34,12 +34,10 @@ def train_refiner(
         raise InputError('training the refiner needs the torch extra: pip install ".[torch]"')
     from tqdm import tqdm
 
-    from lsm_seg.engine.inputs import Inputs
-    from lsm_seg.engine.sources import UnarySource
+    from lsm_seg.engine.sources import Inputs, UnarySource
     from lsm_seg.models.files import dump_model
     from lsm_seg.models.loading import load_model
     from lsm_seg.refiner.network import SHIPPED, load_network
-    from lsm_seg.runner.memory import Work
     from lsm_seg.training.boundary.training import TrainConfig, train_network
     from lsm_seg.training.labelled_images import read_pictures
 
@@ -52,10 +50,9 @@ def train_refiner(
         raise InputError(f"{network} is where training starts; choose another name for the result")
     inherited = load_network(first).notes.get("trained_on", "") if first else ""
     inputs = Inputs(UnarySource.of(unary)) if unary else None
-    guard_memory(dataset, [Work()], max_memory)
-    destination = plan_files(
-        output.parent, network.name, [network.name, model.name], dataset, filter(None, [inputs]), force
-    )
+    read = paired_files(dataset, inputs)
+    guard_memory(read, max_memory)
+    destination = plan_files(output.parent, network.name, [network.name, model.name], dataset, read, force)
     pictures = read_pictures(dataset, classes, inputs)
 
     own = f"{len(pictures)} images of your own"

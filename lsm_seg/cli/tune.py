@@ -9,7 +9,7 @@ import click
 from lsm_seg.cli import batches, options, scoring
 
 if TYPE_CHECKING:
-    from lsm_seg.engine.inputs import Inputs
+    from lsm_seg.engine.sources import Inputs
     from lsm_seg.evaluation.datasets.labelled import Dataset
 
 _USUAL_TRIALS, _USUAL_SECONDS = 60, 240
@@ -24,6 +24,7 @@ _KEPT_SHARE = 0.5  # of the memory that solving leaves
     multiple=True,
     metavar="METRIC[@WIDTH]",
     help="accuracy, class_accuracy, miou, kl or ece; accuracy@5 is in the trimap of width 5. "
+    "For instances also iou, boundary_iou, pq and f1. "
     "Repeat it to weigh several alike.  [default: miou and kl]",
 )
 @click.option("--trials", type=click.IntRange(min=1), metavar="N", help="Stop after N trials.")
@@ -54,6 +55,7 @@ _KEPT_SHARE = 0.5  # of the memory that solving leaves
 @scoring.dataset_options("validation")
 @options.several_input_options
 @options.solver_options
+@options.exclusive_option
 @batches.force_option
 @batches.memory_option
 @options.threads_option
@@ -70,6 +72,7 @@ def command(
     dataset: "Dataset",
     inputs: tuple["Inputs", ...],
     solving: dict[str, Any],
+    exclusive: bool,
     force: bool,
     max_memory: float,
     scheduler: str | None,
@@ -87,6 +90,7 @@ def command(
     """
     began = time.monotonic()
     from lsm_seg._base.threads import thread_count
+    from lsm_seg.engine.config import PredictConfig
     from lsm_seg.evaluation import tuning
     from lsm_seg.evaluation.bench import Bench
     from lsm_seg.evaluation.objective import Objective
@@ -95,7 +99,6 @@ def command(
     from lsm_seg.formats.writing import json_bytes
     from lsm_seg.models import DEFAULT_MODEL
     from lsm_seg.models.loading import load_model
-    from lsm_seg.runner.memory import Work
 
     if trials is None and seconds is None:
         trials, seconds = _USUAL_TRIALS, _USUAL_SECONDS
@@ -103,21 +106,17 @@ def command(
     objectives = [Objective.parse(goal) for goal in goals] or tuning.usual_objectives(start)
     ranges = tuning.search_ranges(start, objectives, fix, limits)
     widths = [objective.width for objective in objectives if objective.width is not None]
-    for each in inputs:
-        batches.announce_unary(each.unary, len(dataset.samples))
-    need = scoring.guard_memory(dataset, [Work(each, [start], solving) for each in inputs], max_memory)
-    destination = scoring.plan_files(output, "tuning", ["tuned.yaml", "tuning.json"], dataset, inputs, force)
-    # Judging evidence is most of such a model's work, and trials can share it.
-    spare = max(max_memory - need * thread_count(), 0)
-    room = _KEPT_SHARE * spare / len(inputs) if start.evidence != "given" else 0
-    settings: dict[str, Any] = {
-        "widths": widths,
-        "solving": solving,
-        "scheduler": scheduler,
-        "ranked": False,
-        "room": room,
-    }
-    benches = [Bench(dataset, each, output, **settings) for each in inputs]
+    config = PredictConfig(start, **solving, exclusive=exclusive)
+    benches = [
+        Bench(dataset, each, output, widths=widths, options=config, scheduler=scheduler, ranked=False)
+        for each in inputs
+    ]
+    need = max(scoring.check_run(bench, [config], {}, max_memory) for bench in benches)
+    read = [files for bench in benches for files in bench.files]
+    destination = scoring.plan_files(output, "tuning", ["tuned.yaml", "tuning.json"], dataset, read, force)
+    # Correcting the scores is most of such a model's work, and trials can share it.
+    for bench in benches if start.evidence != "given" and not scheduler else ():
+        bench.keep_samples(_KEPT_SHARE * max(max_memory - need * thread_count(), 0) / len(inputs))
     deadline = None if seconds is None else began + seconds
     found = tuning.tune(benches, start, ranges, objectives, holdout=holdout, trials=trials, deadline=deadline)
     origin = f"Tuned by lsm-seg tune for {' and '.join(map(str, objectives))} in {len(found.trials)} trials"

@@ -1,7 +1,6 @@
 """`lsm-seg unary`."""
 
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -41,10 +40,8 @@ def command(
       lsm-seg unary photos -o out
       lsm-seg unary photo.png --unary logits.npy
     """
-    from lsm_seg.engine.inputs import Inputs
-    from lsm_seg.runner.memory import Work
+    from lsm_seg.engine.sources import Inputs
     from lsm_seg.runner.single_stages import write_unary
 
-    inputs = Inputs(unary, **settings)
-    batch = Batch.of(images, output, inputs)
-    batch.write_each(partial(write_unary, inputs=inputs), "unary", force, Work(inputs), max_memory)
+    batch = Batch(images, output, Inputs(unary, **settings))
+    batch.write_each(write_unary, "unary", force, lambda files: files.memory_needed(max_memory), max_memory)

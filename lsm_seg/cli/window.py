@@ -123,7 +123,7 @@ class CutWindow:
             return
         self._path.append(self._place(event))
         try:
-            self._cutting.add([self._gesture()])
+            self._cutting.add(self._gesture())
             told = ""
         except InputError as error:
             told = f"Not used: {error}"
@@ -182,7 +182,7 @@ class CutWindow:
         self._draw(told)
 
     def _draw(self, told: str) -> None:
-        shown, result = self._photo.astype(np.float32), self._cutting.result
+        shown, result = self._photo.astype(np.float32), self._cutting.prediction
         if result is not None and result.entropy is not None:
             inside = self._shrunk((result.labels > 0).astype(np.float32))
             shown += (0.6 * (1 - inside))[..., None] * (_VEIL - shown)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.decoded import Shape, as_array
+from lsm_seg.data.classes import Classes, distinct_colours
+from lsm_seg.data.decoded import Shape, Window, as_array
 from lsm_seg.data.void import VOID
 
 _PADDING = -1  # Segment Anything's label of a point that only fills a batch
@@ -44,6 +45,31 @@ class Prompts:
         if self.mask is not None:
             named |= set(np.flatnonzero(np.bincount(self.mask.ravel())).tolist())
         return sorted(named - {0}) or ([] if self.box is None else [1])
+
+    @property
+    def classes(self) -> Classes:
+        values = (0, *(self.objects or [1]))
+        names = ("background", "object") if len(values) == 2 else ("background", *map(str, values[1:]))
+        colours = [(255, 255, 255)] if len(values) == 2 else distinct_colours(len(values) - 1)
+        return Classes(names, ((0, 0, 0), *colours), values)
+
+    def marks(self, window: Window) -> np.ndarray:
+        """The position in `classes` that each pixel of a window must have, or VOID where it is free."""
+        corner = np.array([part.start for part in window])
+        marks = np.full(
+            [part.stop - part.start for part in window], VOID if self.box is None else 0, np.int32
+        )
+        if self.box is not None:
+            marks[tuple(map(slice, *np.maximum(self.box - corner, 0)))] = VOID
+        places = self.places - corner
+        inside = ((places >= 0) & (places < marks.shape)).all(axis=1)
+        marks[tuple(places[inside].T)] = np.searchsorted(self.classes.values, self.labels[inside])
+        return marks
+
+    def require_object(self) -> "Prompts":
+        if self.mask is None and not self.objects:
+            raise InputError("the prompts mark only background: mark the object too, or give a box around it")
+        return self
 
     def joined(self, later: "Prompts") -> "Prompts":
         """Marks add up, and a later box or mask replaces the earlier one."""

@@ -13,7 +13,6 @@ SEPARATE_KINDS = ("instances", "multilabel")  # Their channels do not share out 
 KINDS = ("auto", "probability", "logit", "energy", "labels", *SEPARATE_KINDS)
 FITS = ("stretch", "pad", "letterbox")
 USUAL_CONFIDENCE = 0.7
-_RELEASED_OPTIONS = ("kind", "layout", "classes", "confidence", "unknown")
 
 
 @dataclass(frozen=True)
@@ -47,10 +46,6 @@ class ScoreOptions:
         return len(self.classes) if self.classes else None
 
     def key(self) -> dict[str, Any]:
-        """The options as stored work is keyed. One that 0.1.0 lacked counts only away from its default."""
-        confidence: Any = USUAL_CONFIDENCE if self.confidence is None else self.confidence
-        usual, own = asdict(ScoreOptions()), asdict(replace(self, confidence=None))
-        own["confidence"] = "per pixel" if isinstance(confidence, np.ndarray | Path) else confidence
-        return {
-            name: value for name, value in own.items() if name in _RELEASED_OPTIONS or value != usual[name]
-        }
+        """The options as stored work is keyed."""
+        confidence = "per pixel" if isinstance(self.confidence, np.ndarray | Path) else self.confidence
+        return asdict(replace(self, confidence=None)) | {"confidence": confidence}

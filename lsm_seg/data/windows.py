@@ -83,3 +83,21 @@ def bands(shape: Shape, item_bytes: int) -> Iterator[Window]:
     """Windows of a few megabytes that follow one another in row order."""
     room = BAND_BYTES // item_bytes
     return blocks(shape, [max(1, room // math.prod(shape[axis + 1 :])) for axis in range(len(shape))])
+
+
+def sampled(array: Large, index: Sequence[np.ndarray]) -> np.ndarray:
+    """The outer product of one list of positions for each leading axis, read a block at a time."""
+    if isinstance(array, np.ndarray):
+        return array[np.ix_(*index)]
+    found = np.empty((*map(len, index), *array.shape[len(index) :]), array.dtype)
+    for block in blocks(array.shape[: len(index)], [*[1] * (len(index) - 2), 1024, 1024]):
+        inside, own = index_within(index, block)
+        if all(map(len, own)):
+            found[np.ix_(*inside)] = array[block][np.ix_(*own)]
+    return found
+
+
+def index_within(index: Sequence[np.ndarray], window: Window) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Along each axis: which entries of `index` lie in the window, and where in it."""
+    inside = [(part.start <= along) & (along < part.stop) for along, part in zip(index, window, strict=True)]
+    return inside, [along[own] - part.start for along, own, part in zip(index, inside, window, strict=True)]

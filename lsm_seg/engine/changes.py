@@ -1,8 +1,7 @@
 """What a result made of its input: how much changed, and which classes or objects have mostly gone."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -60,24 +59,10 @@ def find_losses(scene: Scene, labels: np.ndarray) -> list[Loss]:
         return list(_losses_of(scene, label, changed[before == label], int(np.sum(after == label))))
 
     shrunk = np.flatnonzero(np.bincount(before) > _SPECK / 2).tolist()
-    return _largest(loss for found in map_threads(of_class, shrunk) for loss in found)
+    return largest_losses(loss for found in map_threads(of_class, shrunk) for loss in found)
 
 
-def change_record(scene: Scene, config: ModelConfig, labels: np.ndarray) -> dict[str, Any]:
-    """The part of a command's record that tells what became of the input."""
-    changed = int(np.count_nonzero(changed_pixels(scene, labels))) / labels.size
-    return {"changed": changed} | loss_record(find_losses(scene, labels), scene.scores, config)
-
-
-def loss_record(losses: Sequence[Loss], scores: Scores, config: ModelConfig) -> dict[str, Any]:
-    losses = _largest(losses)
-    return {
-        "lost": list(map(asdict, losses)),
-        "loss_warning": describe_losses(losses, scores, config) or None,
-    }
-
-
-def _largest(losses: Iterable[Loss]) -> list[Loss]:
+def largest_losses(losses: Iterable[Loss]) -> list[Loss]:
     return sorted(losses, key=lambda loss: loss.kept - loss.pixels)[:_MOST_KEPT]
 
 

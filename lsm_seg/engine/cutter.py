@@ -1,16 +1,20 @@
 """`cut_out` and `Cutter`: an object from a box, clicks or strokes."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from lsm_seg.core.solvers.result import Result
-from lsm_seg.data.raster import Raster
-from lsm_seg.engine.cutting import Cutting
+from lsm_seg.data.prompts import Prompts
+from lsm_seg.engine.config import PredictConfig
+from lsm_seg.engine.cutting import Cutting, require_flat
+from lsm_seg.engine.predict import predict
 from lsm_seg.engine.prepare import prepare_image
-from lsm_seg.engine.prompt_sources import turns_of
+from lsm_seg.engine.prompt_sources import prompts_of
+from lsm_seg.engine.sample import Sample
+from lsm_seg.models import DEFAULT_MODEL
+from lsm_seg.models.loading import load_model
 
 
 class Cutter:
@@ -18,10 +22,11 @@ class Cutter:
 
     Args:
         image: an array, tensor or Pillow image, or the path of a picture.
+        model: a preset's name, a model file, or a dict of what such a file holds.
     """
 
-    def __init__(self, image: Any) -> None:
-        self._cutting = _cutting_of(image)
+    def __init__(self, image: Any, model: str | Path | Mapping[str, Any] = DEFAULT_MODEL) -> None:
+        self._cutting = Cutting(_unprompted(image), PredictConfig(load_model(model)))
         self._result: Result | None = None
 
     @property
@@ -44,15 +49,16 @@ class Cutter:
         """
         cutting = self._cutting
         cutting.add(
-            turns_of(cutting.image, cutting.prompts.objects, box, points, point_labels, scribbles, mask)
+            prompts_of(cutting.image, cutting.prompts.objects, box, points, point_labels, scribbles, mask)
         )
-        self._result = _in_values(cutting)
+        assert cutting.prediction
+        self._result = cutting.prediction.as_result()
         return self._result
 
     def undo(self) -> Result | None:
         """Take back the last `add`, if there is one, and return the cut as it was before."""
         self._cutting.undo()
-        self._result = self._cutting.result and _in_values(self._cutting)
+        self._result = self._cutting.prediction and self._cutting.prediction.as_result()
         return self._result
 
     def suggest(self) -> tuple[int, int] | None:
@@ -68,6 +74,7 @@ def cut_out(
     point_labels: Any = None,
     scribbles: Any = None,
     mask: Any = None,
+    model: str | Path | Mapping[str, Any] = DEFAULT_MODEL,
 ) -> Result:
     """Cut an object out of a picture. Every prompt but `mask` is obeyed exactly.
 
@@ -79,6 +86,7 @@ def cut_out(
         scribbles: (H, W) classes, 0 for the background and 255 where nothing is marked. Or a picture or its
             path: strokes on a transparent layer, or the photograph painted over.
         mask: a result to be corrected: a Result, labels, or the object's probability.
+        model: a preset's name, a model file, or a dict of what such a file holds.
 
     Returns:
         A Result. Its labels are 0 and 1, or the scribbles' classes; its marginals are in their rising order.
@@ -86,22 +94,12 @@ def cut_out(
     Raises:
         InputError: a prompt is outside the picture or contradicts another, or none marks an object.
     """
-    cutting = _cutting_of(image)
-    cutting.add(turns_of(cutting.image, [], box, points, point_labels, scribbles, mask))
-    cutting.require_object()
-    return _in_values(cutting)
+    sample = _unprompted(image)
+    prompts = prompts_of(sample.image, (), box, points, point_labels, scribbles, mask).require_object()
+    return predict(replace(sample, target=prompts), PredictConfig(load_model(model))).as_result()
 
 
-def _cutting_of(image: Any) -> Cutting:
-    source = Path(image) if isinstance(image, str) else image
-    return Cutting(source if isinstance(source, Raster) else prepare_image(source, volume=False))
-
-
-def _in_values(cutting: Cutting) -> Result:
-    result, values = cutting.result, cutting.classes.values
-    assert result is not None
-    return (
-        result
-        if values == tuple(range(len(values)))
-        else replace(result, labels=np.array(values)[result.labels])
-    )
+def _unprompted(image: Any) -> Sample:
+    raster = prepare_image(Path(image) if isinstance(image, str) else image, volume=False)
+    require_flat(raster.shape)
+    return Sample(raster, Prompts(raster.shape))

@@ -1,95 +1,124 @@
-"""One picture's cut as prompts come and go. Each state is a Scene, which is run like any other."""
+"""Prompts as a scene, and one picture's cut as prompts come and go."""
 
-from collections.abc import Iterable
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import dimensions
-from lsm_seg.core.solvers.result import Result
-from lsm_seg.data.classes import Classes, distinct_colours
 from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.scores import Scores
 from lsm_seg.data.void import VOID
+from lsm_seg.engine.config import PredictConfig
+from lsm_seg.engine.grabcut import grabcut_scores
+from lsm_seg.engine.predict import predict_scene
+from lsm_seg.engine.prediction import WholePrediction
 from lsm_seg.engine.prompted import picture_of
-from lsm_seg.engine.run import run
+from lsm_seg.engine.sample import Sample
 from lsm_seg.engine.scene import Scene
 from lsm_seg.models import ModelConfig
-from lsm_seg.models.loading import load_model
 from lsm_seg.refiner.prompted.sketch import Sketch
 from lsm_seg.refiner.prompted.suggestion import standing_out, suggested
 
-MODEL = "auto"
+_MOST_CLICKS = 20  # More marked pixels than this are strokes.
+
+
+def require_flat(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise InputError(f"an object is cut out of a flat picture, not a volume of {dimensions(shape)}")
+
+
+def prompted_scene(sample: Sample, model: ModelConfig, sketch: Sketch | None = None) -> Scene:
+    """Trained weights run only for a model whose evidence is learned. `sketch` is for these very prompts."""
+    image, prompts = sample.image, sample.target
+    assert isinstance(image, Raster) and isinstance(prompts, Prompts)
+    scene = Scene(image, _marked(prompts), sample.layers_in((slice(None),) * 2), sample.cache)
+    if model.evidence != "learned":
+        return replace(scene, scores=grabcut_scores(picture_of(image), prompts))
+    return replace(scene, sketch=sketch or _after(Sketch.blank(picture_of(image)), prompts))
+
+
+def _marked(prompts: Prompts) -> Scores:
+    classes = prompts.classes
+    if prompts.mask is None:
+        labels = np.full(prompts.shape, VOID, np.int32)
+        labels[tuple(prompts.places.T)] = np.searchsorted(classes.values, prompts.labels)
+    else:
+        labels = np.searchsorted(classes.values, prompts.mask).astype(np.int32)
+    return Scores(labels, "labels", prompts.shape, classes, "prompts", from_mask=True)
+
+
+def _after(sketch: Sketch, prompts: Prompts) -> Sketch:
+    """Clicks come last and one by one, as a user would give them."""
+    clicks = len(prompts.labels) if len(prompts.labels) <= _MOST_CLICKS else 0
+    if not clicks or prompts.box is not None or prompts.mask is not None:
+        sketch = sketch.after(
+            replace(prompts, places=prompts.places[clicks:], labels=prompts.labels[clicks:])
+        )
+    for index in range(clicks):
+        sketch = sketch.after(Prompts(prompts.shape, prompts.places[[index]], prompts.labels[[index]]))
+    return sketch
 
 
 class Cutting:
     """Attributes:
+    sample: the picture, with no prompts.
     sketches: the blank one, and then one for each `add` that stands.
     """
 
-    def __init__(self, image: Raster) -> None:
-        if len(image.shape) != 2:
-            raise InputError(
-                f"an object is cut out of a flat picture, not a volume of {dimensions(image.shape)}"
-            )
-        self.image, self.sketches = image, [Sketch.blank(picture_of(image))]
-        self._result: Result | None = None
-
-    @cached_property
-    def config(self) -> ModelConfig:
-        return load_model(MODEL)
+    def __init__(self, sample: Sample, config: PredictConfig) -> None:
+        require_flat(sample.shape)
+        assert isinstance(sample.image, Raster)
+        self.sample, self.config, self.image = sample, config, sample.image
+        self.sketches = [Sketch.blank(picture_of(self.image))]
+        self._prediction: WholePrediction | None = None
 
     @property
     def prompts(self) -> Prompts:
         return self.sketches[-1].prompts
 
     @property
-    def classes(self) -> Classes:
-        values = (0, *(self.prompts.objects or [1]))
-        names = ("background", "object") if len(values) == 2 else ("background", *map(str, values[1:]))
-        colours = [(255, 255, 255)] if len(values) == 2 else distinct_colours(len(values) - 1)
-        return Classes(names, ((0, 0, 0), *colours), values)
+    def prediction(self) -> WholePrediction | None:
+        """None before the first prompt."""
+        if self._prediction is None and len(self.sketches) > 1:
+            self._prediction = self._predict(self.sketches[-1])
+        return self._prediction
 
-    @property
-    def scene(self) -> Scene:
-        prompts, classes = self.prompts, self.classes
-        if prompts.mask is None:
-            labels = np.full(prompts.shape, VOID, np.int32)
-            labels[tuple(prompts.places.T)] = np.searchsorted(classes.values, prompts.labels)
-        else:
-            labels = np.searchsorted(classes.values, prompts.mask).astype(np.int32)
-        scores = Scores(labels, "labels", prompts.shape, classes, "prompts", from_mask=True)
-        return Scene(self.image, scores, sketch=self.sketches[-1])
-
-    @property
-    def result(self) -> Result | None:
-        """Its labels are positions in `classes`. None before the first prompt."""
-        if self._result is None and len(self.sketches) > 1:
-            self._result = run(self.scene, self.config)
-        return self._result
-
-    def add(self, turns: Iterable[Prompts]) -> None:
+    def add(self, prompts: Prompts) -> None:
         """All of the prompts or, if one is refused, none."""
-        sketch = self.sketches[-1]
-        for turn in turns:
-            sketch = sketch.after(turn)
+        last = self.sketches[-1]
+        if self.config.model.evidence == "learned":
+            sketch, self._prediction = _after(last, prompts), None
+        else:
+            sketch = replace(last, prompts=last.prompts.joined(prompts))
+            self._prediction = self._predict(sketch)
         self.sketches.append(sketch)
-        self._result = None
 
     def undo(self) -> None:
         if len(self.sketches) > 1:
             self.sketches.pop()
-            self._result = None
+            self._prediction = None
 
     def suggest(self) -> tuple[int, int] | None:
         """(row, column)."""
-        sketch, result = self.sketches[-1], self.result
-        if result is None or result.marginals is None or not sketch.logits:
-            return standing_out(sketch)
-        return suggested(sketch, result.marginals, list(self.classes.values))
+        return suggestion(self.prediction) if self.prediction else standing_out(self.sketches[-1])
 
-    def require_object(self) -> None:
-        if self.prompts.mask is None and not self.prompts.objects:
-            raise InputError("the prompts mark only background: mark the object too, or give a box around it")
+    def _predict(self, sketch: Sketch) -> WholePrediction:
+        sample = replace(self.sample, target=sketch.prompts)
+        return predict_scene(sample, self.config, prompted_scene(sample, self.config.model, sketch))
+
+
+def suggestion(prediction: WholePrediction) -> tuple[int, int] | None:
+    """The (row, column) that is most worth a further click."""
+    sketch, marginals = prediction.scene.sketch, prediction.marginals
+    if sketch is None or marginals is None:
+        entropy = prediction.entropy
+        return (
+            None if entropy is None or not entropy.any() else divmod(int(entropy.argmax()), entropy.shape[1])
+        )
+    return (
+        suggested(sketch, marginals, list(prediction.classes.values))
+        if sketch.logits
+        else standing_out(sketch)
+    )

@@ -1,42 +1,59 @@
 """A result as a cut-out: a soft edge, in the object's own colours and none of the old background's."""
 
+import math
+
 import cv2
 import numpy as np
-from PIL import Image
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.core.solvers.result import Result
+from lsm_seg.data.cropped_masks import CroppedMask, common, whole, widened
+from lsm_seg.data.decoded import Window
+from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.raster import as_rgb
-from lsm_seg.engine.scene import Scene
+from lsm_seg.data.void import VOID
+from lsm_seg.data.windows import Large, LazyArray, blocks, extent, within
+from lsm_seg.engine.prediction import Prediction
 from lsm_seg.refiner.outlines import distance_to_boundary
 
 _REACH, _LEAST_REACH = 0.016, 3.0  # how far hair may stray from the outline, in the picture's mean side
+_BLOCK = 512  # pixels along a side of what is matted at once in a tiled image
 _NOISE = 4.0  # the variance of a colour on even the plainest ground
 _MIXED, _STRAY = 0.3, 0.12  # the variance of opacity at the outline, and further off
 
 
-def cutout_picture(scene: Scene, result: Result) -> Image.Image:
+def cutout_pixels(prediction: Prediction) -> Large:
     """RGBA of all but the class called background, or else all but the first."""
-    image, classes = scene.image, scene.classes
-    if len(image.shape) != 2:
+    shape = prediction.sample.shape
+    if len(shape) != 2:
         raise InputError("a cut-out is made of a flat picture, not of a volume")
-    names = [name.lower() for name in classes.names]
-    ground = names.index("background") if "background" in names else 0
-    inside = result.labels != ground
-    if image.valid is not None:
-        inside &= image.valid
-    reach = max(_REACH * inside.size**0.5, _LEAST_REACH)
-    left, top, width, height = cv2.boundingRect(inside.view(np.uint8))
-    margin, rgba = int(4 * reach), np.zeros((*image.shape, 4), np.uint8)
-    near = (
-        slice(max(top - margin, 0), top + height + margin),
-        slice(max(left - margin, 0), left + width + margin),
-    )
-    # What a prompt has settled is not for the colours to change.
-    prompted = result.chosen.get("evidence") == "prompts"
-    free = result.marginals[(*near, ground)] % 1 > 0 if prompted and result.marginals is not None else True
-    rgba[near] = matted(as_rgb(image.pixels[near]), inside[near], reach, free)
-    return Image.fromarray(rgba)
+    reach = max(_REACH * math.prod(shape) ** 0.5, _LEAST_REACH)
+    if isinstance(prediction.labels, np.ndarray):
+        return _cutout(prediction, whole(shape), reach)
+    reach = min(reach, _BLOCK / 16)
+
+    def read(window: Window) -> np.ndarray:
+        rgba = np.empty((*extent(window[:2]), 4), np.uint8)
+        for block in blocks(shape, (_BLOCK, _BLOCK), window[:2]):
+            part = common(block, window[:2])
+            outer = widened(part, int(4 * reach), shape)
+            rgba[within(part, window[:2])] = _cutout(prediction, outer, reach)[within(part, outer)]
+        return rgba[..., window[2]]
+
+    return LazyArray((*shape, 4), np.dtype(np.uint8), read)
+
+
+def _cutout(prediction: Prediction, window: Window, reach: float) -> np.ndarray:
+    names, target = [name.lower() for name in prediction.classes.names], prediction.sample.target
+    inside = prediction.labels[window] != (names.index("background") if "background" in names else 0)
+    if prediction.valid is not None:
+        inside &= prediction.valid[window]
+    rgba = np.zeros((*inside.shape, 4), np.uint8)
+    if inside.any():
+        near = widened(CroppedMask.of(inside).window, int(4 * reach), inside.shape)
+        # What a prompt has settled is not for the colours to change.
+        free = target.marks(window)[near] == VOID if isinstance(target, Prompts) else True
+        rgba[near] = matted(as_rgb(prediction.sample.image.pixels[window][near]), inside[near], reach, free)
+    return rgba
 
 
 def matted(

@@ -1,4 +1,4 @@
-"""From arrays or files to a Scene."""
+"""From arrays to a Sample."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -10,17 +10,18 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from lsm_seg._base.cache import NO_CACHE, StageCache
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.decoded import Decoded, Header, Shape
+from lsm_seg.data.decoded import Decoded, Header, Shape, as_array
 from lsm_seg.data.interpret.image_rules import interpret_image, is_volume
+from lsm_seg.data.interpret.instances import InstanceSet, interpret_instances
 from lsm_seg.data.interpret.layers import clean_layers
 from lsm_seg.data.interpret.score_rules import interpret_scores
 from lsm_seg.data.known_classes import in_known_colours
 from lsm_seg.data.raster import Raster
-from lsm_seg.data.scores import ScoreOptions, Scores
-from lsm_seg.engine.scene import Scene
-from lsm_seg.engine.sources import UnarySource
+from lsm_seg.data.score_options import SEPARATE_KINDS, ScoreOptions
+from lsm_seg.data.scores import Scores
+from lsm_seg.engine.config import refuse_unusable
+from lsm_seg.engine.sample import Sample
 from lsm_seg.formats.load import read_layers, read_raster
 from lsm_seg.formats.pictures import decode_picture
 
@@ -32,43 +33,48 @@ def prepare(
     *,
     superpixels: Any = None,
     spacing: Sequence[float] | None = None,
-    volume: bool | None = None,
     window: Sequence[float] | None = None,
-    cache: StageCache = NO_CACHE,
-) -> Scene:
-    """Decode and interpret an image and what goes with it.
-
-    Args:
-        image: an array, tensor, Pillow image or Path.
-        scores: an array, tensor or Pillow image, read by `options`; or, for a Path, a UnarySource.
-        superpixels: layers of regions, or the Path of a file of them.
-        volume: whether the image is one, where the caller knows. `spacing` overrules it.
-        window: the image's values for black and white.
-    """
-    seconds: dict[str, float] = {}
-    options = scores.options if isinstance(scores, UnarySource) else options or ScoreOptions()
-    with timed(seconds, "image"):
-        if volume is None or spacing is not None:
-            volume = says_volume(image, scores, options, spacing)
-        raster = prepare_image(image, volume, spacing, window)
-    with timed(seconds, "unary"):
-        if isinstance(scores, UnarySource):
-            checked = scores.scores(image, raster, cache)
-        else:
-            checked = interpret_scores(decoded_values(scores, "the scores"), raster.shape, options)
-    if options.classes is None and checked.kind != "labels":
-        checked = replace(checked, classes=in_known_colours(checked.classes))
-    raster = with_gaps_of(checked, raster)
-    if raster.valid is not None and not raster.valid.any():
-        raise InputError("every pixel of the image or of its scores is NaN or marked as no data")
-    return Scene(raster, checked, given_layers(superpixels, raster.shape), cache, seconds)
+) -> Sample:
+    """Interpret arrays, tensors or Pillow images. The keywords are those of `segment`."""
+    options = options or ScoreOptions()
+    separate = options.kind in SEPARATE_KINDS
+    if separate and isinstance(scores, list | tuple):
+        planes = [decoded_values(mask, "each mask").array for mask in scores]
+        if len({plane.shape for plane in planes}) > 1:
+            raise InputError("the masks in a list must have one shape")
+        scores = as_array(np.stack(planes), "the masks") if planes else np.zeros(0)
+    stored, own = (Header(tuple(getattr(each, "shape", ()))) for each in (scores, image))
+    empty = separate and stored.shape[:1] == (0,)
+    volume = is_volume(spacing, Header(()) if empty else stored, options.layout, own)
+    raster = prepare_image(image, volume, spacing, window)
+    if empty:
+        return Sample(raster, InstanceSet.numbered([], "no masks"))
+    target = interpret_target(
+        decoded_values(scores, "the masks" if separate else "the scores"), raster.shape, options
+    )
+    sample = Sample(raster, target, given_layers(superpixels, raster.shape))
+    return sample if separate else sample.require_data()
 
 
-def with_gaps_of(scores: Scores, image: Raster) -> Raster:
-    """A pixel without scores is as far apart as one without colour."""
-    if scores.valid is None:
-        return image
-    return replace(image, valid=scores.valid if image.valid is None else scores.valid & image.valid)
+def interpret_target(decoded: Decoded, shape: Shape, options: ScoreOptions) -> Scores | InstanceSet:
+    if options.kind in SEPARATE_KINDS:
+        return stated_instances(interpret_instances(decoded, shape, options), options)
+    scores = interpret_scores(decoded, shape, options)
+    refuse_unread(scores, options)
+    if options.classes is None and scores.kind != "labels":
+        return replace(scores, classes=in_known_colours(scores.classes))
+    return scores
+
+
+def refuse_unread(scores: Scores, options: ScoreOptions) -> None:
+    is_mask = scores.from_mask and options.background_threshold is None
+    refuse_unusable("mask" if is_mask else "scores", options)
+
+
+def stated_instances(instances: InstanceSet, options: ScoreOptions) -> InstanceSet:
+    refuse_unusable(instances.kind, options)
+    assert not isinstance(options.confidence, Path)
+    return replace(instances, confidence=options.confidence)
 
 
 def prepare_image(
@@ -77,7 +83,7 @@ def prepare_image(
     spacing: Sequence[float] | None = None,
     window: Sequence[float] | None = None,
 ) -> Raster:
-    """The first half of `prepare`, for work that needs no scores."""
+    """From an array, tensor, Pillow image or Path."""
     if isinstance(image, Path):
         return read_raster(image, volume, spacing, window)
     decoded = decoded_values(image, "the image")
@@ -95,15 +101,6 @@ def timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
 
 def decoded_values(values: Any, what: str) -> Decoded:
     return decode_picture(values) if isinstance(values, Image.Image) else Decoded.of(values, what)
-
-
-def says_volume(
-    image: Any, scores: Any, options: ScoreOptions, spacing: Sequence[float] | None
-) -> bool | None:
-    if isinstance(scores, UnarySource):
-        return scores.is_volume(image, spacing)
-    stored, own = (Header(tuple(getattr(each, "shape", ()))) for each in (scores, image))
-    return is_volume(spacing, stored, options.layout, own)
 
 
 def given_layers(superpixels: Any, shape: Shape) -> list[np.ndarray] | None:

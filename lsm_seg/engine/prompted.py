@@ -1,5 +1,7 @@
 """The evidence of a scene that holds prompts: a cut-out's, or a mask that is only a few strokes."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from lsm_seg.data.prompts import Prompts
@@ -56,3 +58,11 @@ def refine_scribbles(image: Raster, scores: Scores, corrector: Corrector) -> Ref
     prompts = Prompts.of_scribbles(np.where(scores.values == VOID, VOID, scores.values + labels[0]))
     sketch = Sketch.blank(picture_of(image))
     return imposed(on_pixels(sketch.after(prompts), labels, corrector), prompts, labels)
+
+
+def constrained(probabilities: Scores, marks: np.ndarray) -> Scores:
+    """As energies that forbid every other class wherever `marks` is not VOID."""
+    energy = -np.log(np.maximum(probabilities.values, np.float32(1e-4)))
+    allowed = marks[marks != VOID, None] == np.arange(energy.shape[-1])
+    energy[marks != VOID] = np.where(allowed, 0, np.inf)
+    return replace(probabilities, values=energy, kind="energy")

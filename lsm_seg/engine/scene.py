@@ -8,7 +8,7 @@ import numpy as np
 
 from lsm_seg._base.cache import NO_CACHE, StageCache
 from lsm_seg.data.classes import Classes
-from lsm_seg.data.decoded import Shape, Window
+from lsm_seg.data.decoded import Shape
 from lsm_seg.data.energies import given_energy
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.scores import Scores
@@ -21,12 +21,11 @@ Derived = TypeVar("Derived")
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """What any number of models can be run on. `prepare` makes one.
+    """A crop in memory, on which any number of models can be run.
 
     Attributes:
         scores: as they were given: coarse ones are still coarse, and a mask is still a mask.
         given_layers: the user's regions, which replace a model's own. -1 is in no region.
-        seconds: the time that each stage of `prepare` took.
         sketch: for a cut-out, its prompts and what has been made of them.
     """
 
@@ -34,7 +33,6 @@ class Scene:
     scores: Scores
     given_layers: Sequence[np.ndarray] | None = None
     cache: StageCache = NO_CACHE
-    seconds: dict[str, float] = field(default_factory=dict)
     sketch: Sketch | None = None
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -71,7 +69,3 @@ class Scene:
             return self.given_layers
         searches: Any = tuple(config.searches(self.shape, self.image.spacing, self.image.tile))
         return self.derived(("layers", searches), lambda: find_layers(self.image, config, self.cache))
-
-    def window(self, window: Window) -> "Scene":
-        layers = self.given_layers and [np.ascontiguousarray(layer[window]) for layer in self.given_layers]
-        return Scene(self.image.window(window), self.scores.window(window), layers, self.cache)

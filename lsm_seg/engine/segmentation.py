@@ -1,31 +1,29 @@
-"""`segment`: the whole road in one call."""
+"""`segment` and `segment_instances`: from arrays to a result in one call."""
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lsm_seg._base.errors import ConvergenceWarning, InputError, LossWarning
+from lsm_seg._base.errors import InputError
 from lsm_seg._base.forks import forks_wait
 from lsm_seg._base.messages import dimensions
 from lsm_seg._base.threads import use_threads
-from lsm_seg.core.solvers.result import Result, shortfall
+from lsm_seg.core.solvers.result import Result
 from lsm_seg.core.terms.protocol import Term
 from lsm_seg.data.classes import Code
 from lsm_seg.data.decoded import as_array
-from lsm_seg.data.interpret.instances import independence_warning
 from lsm_seg.data.interpret.score_layout import MisfitError
 from lsm_seg.data.interpret.scribbles import scribbles_hint
 from lsm_seg.data.score_options import SEPARATE_KINDS
-from lsm_seg.data.scores import ScoreOptions
-from lsm_seg.data.unsure import unsure_marked, with_unsure
-from lsm_seg.engine.changes import describe_losses, find_losses
-from lsm_seg.engine.instance_segmentation import refine_arrays
+from lsm_seg.data.scores import ScoreOptions, Scores
+from lsm_seg.engine.config import PredictConfig, check_models
+from lsm_seg.engine.instance_results import Instances
+from lsm_seg.engine.predict import predict
+from lsm_seg.engine.prediction import Prediction
 from lsm_seg.engine.prepare import prepare
-from lsm_seg.engine.run import run
 from lsm_seg.formats.class_files import given_classes
 from lsm_seg.models import DEFAULT_MODEL
 from lsm_seg.models.loading import load_model
@@ -106,54 +104,101 @@ def segment(
         UserWarning: what could be a batch, for `segment_batch`, was taken for a volume.
     """
     overrides = {"alpha": alpha, "beta": beta, "gamma": gamma, "theta": theta, "epsilon": epsilon}
-    config = load_model(model).override(overrides)
-    unknown = [] if unknown is None else unknown if isinstance(unknown, list) else [unknown]
+    terms = list(terms) if isinstance(terms, Iterable) else [terms]
+    config = PredictConfig(
+        load_model(model).override(overrides),
+        solver,
+        tol,
+        max_iter,
+        min_confidence=min_confidence,
+        terms=terms,
+    )
+    check_models([config], overrides, superpixels is not None)
     options = ScoreOptions(
         kind,
         layout,
         given_classes(classes),
         _confidence(confidence),
-        tuple(unknown),
+        _codes(unknown),
         fit,
         background_threshold,
         _listed(present),
     )
-    terms = terms if isinstance(terms, Iterable) else [terms]
     with use_threads(threads):
-        if kind in SEPARATE_KINDS:
-            if list(terms) or min_confidence is not None:
-                raise InputError(f'`terms` and `min_confidence` cannot be used with `kind="{kind}"`')
-            solving = {"solver": solver, "tol": tol, "max_iter": max_iter}
-            found = refine_arrays(
-                image, scores, options, config, solving, False, superpixels, spacing, window
-            )
-            return found.as_result(multilabel=kind == "multilabel")
-        batch = spacing is None and _could_be_batch(image, scores, layout)
+        batch = kind not in SEPARATE_KINDS and spacing is None and _could_be_batch(image, scores, layout)
         try:
-            scene = prepare(image, scores, options, superpixels=superpixels, spacing=spacing, window=window)
+            sample = prepare(image, scores, options, superpixels=superpixels, spacing=spacing, window=window)
         except MisfitError as error:
             if not batch:
                 raise
             raise InputError(f"{batch} look like a batch: {_FOR_BATCHES}") from error
-        if batch and len(scene.shape) == 3:
+        if batch and len(sample.shape) == 3:
             warnings.warn(
                 f"{batch} are taken for a volume; if they are a batch, {_FOR_BATCHES}", stacklevel=3
             )
-        if not unknown and (hint := scribbles_hint(scene.scores, "unknown=")):
+        if (
+            not options.unknown
+            and isinstance(sample.target, Scores)
+            and (hint := scribbles_hint(sample.target, "unknown="))
+        ):
             warnings.warn(hint, stacklevel=3)
-        if warning := independence_warning(scene.scores):
-            warnings.warn(warning, stacklevel=3)
-        result = run(scene, config, terms, solver=solver, tol=tol, max_iter=max_iter)
-        if lost := describe_losses(find_losses(scene, result.labels), scene.scores, config):
-            warnings.warn(lost, LossWarning, stacklevel=3)
-    if result.converged is False:
-        warnings.warn(shortfall(result, tol), ConvergenceWarning, stacklevel=3)
-    written, labels = scene.classes, result.labels
-    if min_confidence is not None:
-        written, labels = with_unsure(written), unsure_marked(labels, result.marginals, min_confidence)
-    if written.values == tuple(range(len(written))):
-        return result
-    return replace(result, labels=np.array(written.values)[labels])
+        return _warned(predict(sample, config)).as_result()
+
+
+@forks_wait()
+def segment_instances(
+    image: Any,
+    masks: Any,
+    exclusive: bool = False,
+    *,
+    model: str | Path | Mapping[str, Any] = DEFAULT_MODEL,
+    solver: str = "auto",
+    tol: float = 1e-3,
+    max_iter: int = 1000,
+    layout: str | None = None,
+    fit: str | None = None,
+    confidence: float | None = None,
+    unknown: Code | list[Code] | None = None,
+    spacing: Sequence[float] | None = None,
+    threads: int | None = None,
+) -> Instances:
+    """Refine each instance of an image in a window around itself.
+
+    Args:
+        image: as for `segment`.
+        masks: an (N, H, W) stack or a list of masks, probabilities or logits; or a map of ids, in which 0 is
+            the background.
+        exclusive: solve neighbours jointly, so that they neither overlap nor leave a seam.
+        unknown: a value or colour of a map that is no instance, or a list of them.
+        model, solver, tol, max_iter, layout, fit, confidence, spacing, threads: as for `segment`.
+
+    Returns:
+        Instances, in the stack's order or by rising id.
+
+    Raises:
+        InputError: an array or setting cannot be used.
+
+    Warns:
+        ConvergenceWarning: a window's gap did not reach `tol`.
+    """
+    options = ScoreOptions("instances", layout, None, _confidence(confidence), _codes(unknown), fit)
+    config = PredictConfig(load_model(model), solver, tol, max_iter, exclusive)
+    check_models([config], {}, has_layers=False)
+    with use_threads(threads):
+        instances = _warned(predict(prepare(image, masks, options, spacing=spacing), config)).instances
+    assert instances is not None
+    return instances
+
+
+def _warned(prediction: Prediction) -> Prediction:
+    for category, words in prediction.warnings.items():
+        if words:
+            warnings.warn(words, category, stacklevel=4)
+    return prediction
+
+
+def _codes(unknown: Code | list[Code] | None) -> tuple[Code, ...]:
+    return () if unknown is None else tuple(unknown) if isinstance(unknown, list) else (unknown,)
 
 
 def _could_be_batch(image: Any, scores: Any, layout: str | None) -> str:

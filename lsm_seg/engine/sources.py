@@ -1,32 +1,17 @@
 """Where the scores of image files come from: files, or a unary model through the stage cache."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from lsm_seg._base.cache import StageCache
+from lsm_seg._base.cache import NO_CACHE, StageCache
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.classes import checked_classes
-from lsm_seg.data.decoded import Header, Shape
-from lsm_seg.data.interpret.image_rules import is_volume
-from lsm_seg.data.interpret.instances import InstanceSet, interpret_instances
-from lsm_seg.data.interpret.score_rules import adjusted, interpret_scores, least_class_count, score_shape
-from lsm_seg.data.known_classes import known_classes
-from lsm_seg.data.raster import Raster
-from lsm_seg.data.scores import ScoreOptions, Scores
-from lsm_seg.engine.pairing import paired_file
-from lsm_seg.formats import textonboost
-from lsm_seg.formats.load import refuse_misplaced
-from lsm_seg.formats.reading import about
-from lsm_seg.formats.registry import SCORE_SUFFIXES, decode, look, suffix
+from lsm_seg.data.scores import ScoreOptions
+from lsm_seg.engine.config import refuse_unusable
 
 if TYPE_CHECKING:
     from lsm_seg.unaries import UnaryModel
-
-
-_WHAT = "scores or a mask"
 
 
 @lru_cache(maxsize=2)
@@ -40,8 +25,8 @@ def _load_model(name: str, backbone: str | None, _changed: int) -> "UnaryModel":
 class UnarySource:
     """Where scores come from: a file, a folder of files named like the images, or a model."""
 
-    name: str  # A shipped model's name, or an absolute path.
-    is_model: bool
+    name: str = ""  # A shipped model's name, or an absolute path. Empty for a command without scores.
+    is_model: bool = False
     options: ScoreOptions = field(default_factory=ScoreOptions)
     key: str | None = None
     backbone: str | None = None
@@ -61,9 +46,15 @@ class UnarySource:
             if not name or not Path(name).exists():
                 raise InputError(f"--unary {name}: no such file or folder, nor one of {', '.join(KINDS)}")
             name = str(Path(name).absolute())
-        return cls(
+        source = cls(
             name, is_unary_model(name), options or ScoreOptions(), key, backbone and locate_backbone(backbone)
         )
+        if source.is_model:
+            refuse_unusable("model", source.options)
+            if key or source.options.kind not in ("auto", "probability"):
+                option = "--unary-key" if key else f"--unary-kind {source.options.kind}"
+                raise InputError(f"{option} cannot be used with a unary model; give a file with --unary")
+        return source
 
     @property
     def model(self) -> "UnaryModel | None":
@@ -75,83 +66,22 @@ class UnarySource:
 
     @property
     def is_folder(self) -> bool:
-        return not self.is_model and Path(self.name).is_dir()
-
-    def file_for(self, image_path: Path) -> Path:
-        return paired_file(Path(self.name), image_path) if self.is_folder else Path(self.name)
-
-    def confidence_file(self, image_path: Path) -> Path | None:
-        """The file of an image's per-pixel confidence, if there is one."""
-        given = self.options.confidence
-        if not isinstance(given, Path):
-            return None
-        return paired_file(given, image_path, ("", ".confidence", "_confidence")) if given.is_dir() else given
-
-    def options_for(self, image_path: Path) -> ScoreOptions:
-        """The options, with any file of confidence read."""
-        if (path := self.confidence_file(image_path)) is None:
-            return self.options
-        decoded = decode(path, "a confidence for each pixel")
-        values = decoded.array if decoded.palette is None else decoded.palette[decoded.array]
-        return replace(self.options, confidence=values)
-
-    def identity(self, image_path: Path) -> list[Any]:
-        """All that decides an image's scores besides the image, for content_key."""
-        origin = [self.model.fingerprint, self.backbone] if self.model else self.file_for(image_path)
-        confidence = self.confidence_file(image_path)
-        return [origin, self.options.key(), self.key, *([confidence] if confidence else [])]
-
-    def stored_shape(self, image_path: Path) -> Shape | None:
-        """The shape of an image's scores, from their file's header; None for a model's."""
-        header = self.checked_header(image_path)
-        return score_shape(header) if header else None
-
-    def checked_header(self, image_path: Path) -> Header | None:
-        if self.is_model:
-            return None
-        path = self.file_for(image_path)
-        if suffix(path) not in SCORE_SUFFIXES:
-            raise InputError(f"{path}: scores and masks must be saved as one of {' '.join(SCORE_SUFFIXES)}")
-        header = look(path, _WHAT, self.key)
-        refuse_misplaced(path, header, image_path)
-        return header
-
-    def is_volume(self, image_path: Path, spacing: Sequence[float] | None) -> bool | None:
-        """What the options and the files' headers say of an image."""
-        return is_volume(
-            spacing, self.checked_header(image_path), self.options.layout, look(image_path, "an image")
-        )
-
-    def least_class_count(self, image_path: Path, shape: Shape) -> int:
-        """The number of classes, without loading the scores. A mask may turn out to have more."""
-        if self.model:
-            return len(self.model.classes)
-        with about(self.file_for(image_path)):
-            return least_class_count(self.stored_shape(image_path) or (), shape, self.options)
-
-    def instances(self, image_path: Path, shape: Shape) -> InstanceSet:
-        """For the kinds instances and multilabel."""
-        path = self.file_for(image_path)
-        with about(path):
-            return interpret_instances(decode(path, _WHAT, self.key), shape, self.options)
-
-    def scores(self, image_path: Path, image: Raster, cache: StageCache) -> Scores:
-        options = self.options_for(image_path)
-        if (model := self.model) is None:
-            self.checked_header(image_path)
-            return read_scores(self.file_for(image_path), image.shape, options, self.key)
-        classes = checked_classes(self.options.classes or model.classes, len(model.classes))
-        key = [image.pixels, model.fingerprint, self.backbone]
-        values = cache.fetch("unary", key, lambda: model.coarse_probabilities(image.pixels))
-        words = f"the {model.kind} model's probabilities"
-        return adjusted(Scores(values, "probability", image.shape, classes, words), options)
+        return not self.is_model and bool(self.name) and Path(self.name).is_dir()
 
 
-def read_scores(path: Path, shape: Shape, options: ScoreOptions, key: str | None = None) -> Scores:
-    """The scores in a file, for an image of `shape`."""
-    decoded = decode(path, _WHAT, key)
-    if options.classes is None and path.suffix.lower() in textonboost.SUFFIXES:
-        # That format is known from published scores alone, so there the count does tell the classes.
-        options = replace(options, classes=known_classes(decoded.array.shape[-1]))
-    with about(path):
-        return interpret_scores(decoded, shape, options)
+@dataclass(frozen=True)
+class Inputs:
+    """The options that say what goes with the images, and how all of it is read.
+
+    Attributes:
+        superpixels: a file, or a folder of files named like the images.
+        window: the images' values for black and white.
+        coco_dataset: the COCO file whose `images` give the file names of a list of results.
+    """
+
+    unary: UnarySource = field(default_factory=UnarySource)
+    cache: StageCache = NO_CACHE
+    superpixels: Path | None = None
+    spacing: tuple[float, ...] | None = None
+    window: tuple[float, float] | None = None
+    coco_dataset: Path | None = None

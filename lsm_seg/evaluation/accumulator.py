@@ -1,12 +1,13 @@
 """All that the metrics need to know of one result, in a few kilobytes."""
 
-from collections.abc import Mapping, Sequence
+import io
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from lsm_seg._base.compiled import kernel
+from lsm_seg.engine.prediction import Prediction
 from lsm_seg.evaluation.roc import SKETCH_SIZE, sketch_ranks
 from lsm_seg.evaluation.shapes import Shapes
 from lsm_seg.evaluation.trimap import trimap_rings
@@ -19,8 +20,8 @@ KL_FLOOR = 1e-8
 class MetricSums:
     """Sums over the pixels of each trimap ring, and over the truth's shapes.
 
-    A method without marginals has no `log_loss`, `calibration` or `sketches`. The last three are None where
-    the input's labels were not given, as in every tally of release 0.1.0.
+    A method without marginals has no `log_loss`, `calibration` or `sketches`. Where the input's labels were
+    not given, there are no `rims`, `objects` or `input_counts`.
 
     Attributes:
         counts: (rings, 3, L): for each class its true pixels, its predicted pixels, and those that are both.
@@ -31,6 +32,8 @@ class MetricSums:
         sketches: a row of order statistics for each entry of `group_sizes` that is not zero.
         rims, objects: (2, L), as `Shapes` counts them.
         input_counts: (3, L): the input's own `counts`, over all rings.
+        matches: for instances, (2, true objects): each one's IoU and Boundary IoU with the mask paired to it.
+        masks: for instances, how many were predicted.
     """
 
     counts: np.ndarray
@@ -42,16 +45,20 @@ class MetricSums:
     rims: np.ndarray | None = None
     objects: np.ndarray | None = None
     input_counts: np.ndarray | None = None
+    matches: np.ndarray | None = None
+    masks: int = 0
+
+    def pack(self) -> bytes:
+        content = io.BytesIO()
+        np.savez_compressed(
+            content, **{name: value for name, value in vars(self).items() if value is not None}
+        )
+        return content.getvalue()
 
     @classmethod
-    def of(cls, arrays: Mapping[str, np.ndarray]) -> "MetricSums":
-        fields: dict[str, Any] = {
-            name: value if value.ndim else value.item() for name, value in arrays.items()
-        }
-        return cls(**fields)
-
-    def arrays(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if value is not None}
+    def unpack(cls, packed: bytes) -> "MetricSums":
+        with np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
+            return cls(**{name: value if value.ndim else value.item() for name, value in arrays.items()})
 
     @property
     def group_sizes(self) -> np.ndarray:
@@ -64,13 +71,19 @@ class MetricAccumulator:
     """Tallies any number of results against one truth, in the trimaps of the rising `widths`.
 
     `given` holds the input's labels, or VOID where it had none. Without it, shapes are not scored.
+    `rings` are those of a truth that is not one grid.
     """
 
     def __init__(
-        self, truth: np.ndarray, widths: Sequence[int], label_count: int, given: np.ndarray | None = None
+        self,
+        truth: np.ndarray,
+        widths: Sequence[int],
+        label_count: int,
+        given: np.ndarray | None = None,
+        rings: np.ndarray | None = None,
     ) -> None:
         self._shape = (len(widths) + 1, label_count)
-        rings = trimap_rings(truth, widths).ravel().astype(np.int64)
+        rings = (trimap_rings(truth, widths) if rings is None else rings).ravel().astype(np.int64)
         scored = np.flatnonzero(rings >= 0)
         groups = (rings * label_count + truth.ravel())[scored]
         # Narrow integers sort in linear time.
@@ -84,6 +97,9 @@ class MetricAccumulator:
             self._shapes = Shapes(truth, given, label_count)
             # The first class wins a tie, as it does for the model `unary`.
             self._input_counts = self._counts(np.maximum(given.ravel()[self._pixels], 0)).sum(axis=0)
+
+    def score(self, prediction: Prediction, *, ranked: bool) -> MetricSums:
+        return self.tally(prediction.labels, prediction.marginals, ranked=ranked)
 
     def tally(self, labels: np.ndarray, marginals: np.ndarray | None, *, ranked: bool = True) -> MetricSums:
         """Without `ranked` there are no sketches, hence no AUC, and the work is a third."""

@@ -1,91 +1,104 @@
-"""Running models over a data set: each image and setting once, in parallel, and resumably."""
+"""The one evaluator: each image and setting once, in parallel, and resumably."""
 
 import time
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from tqdm import tqdm
+from typing import NamedTuple
+from zipfile import BadZipFile
 
 from lsm_seg._base.cache import RESULTS_VERSION, content_key
 from lsm_seg._base.errors import InputError
-from lsm_seg._base.jobs import Outcome, run_jobs
+from lsm_seg._base.jobs import run_jobs
 from lsm_seg._base.messages import dimensions, one_line
-from lsm_seg._base.threads import map_threads, spans, thread_count, use_threads
-from lsm_seg.core.solvers.result import Result
+from lsm_seg._base.store import STORE_FORMAT, ResultStore
+from lsm_seg._base.threads import use_threads
 from lsm_seg.data.classes import Classes
+from lsm_seg.data.interpret.instances import InstanceSet
 from lsm_seg.data.masks import BINARY_CLASSES
-from lsm_seg.engine.inputs import Inputs
-from lsm_seg.engine.run import run
-from lsm_seg.engine.scene import Scene
+from lsm_seg.data.scores import Scores
+from lsm_seg.engine.config import PredictConfig
+from lsm_seg.engine.predict import predict
+from lsm_seg.engine.prediction import Prediction
+from lsm_seg.engine.sample_files import SampleFiles
+from lsm_seg.engine.sources import Inputs
 from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums
 from lsm_seg.evaluation.datasets.labelled import Dataset, LabelledImage
-from lsm_seg.evaluation.kept import Held, KeptScenes
-from lsm_seg.evaluation.result_store import STORE_FORMAT, ResultStore, pack
+from lsm_seg.evaluation.instances import InstanceAccumulator
+from lsm_seg.evaluation.kept import Held, KeptSamples
 from lsm_seg.models import ModelConfig
 from lsm_seg.models.baselines.settings import check_baseline
-from lsm_seg.models.loading import model_key
 
-Job = tuple[LabelledImage, dict[str, ModelConfig]]  # An image, and the recipes that it lacks, by their keys.
+_INSTANCE_CLASSES = Classes.named(("background", "object"))
+_USUAL_OPTIONS = PredictConfig(ModelConfig())
+
+
+class Item(NamedTuple):
+    labelled: LabelledImage
+    files: SampleFiles
+
+
+Job = tuple[Item, dict[str, ModelConfig]]  # An image, and the models that it lacks, by their keys.
 
 
 @dataclass(frozen=True)
 class Procedure:
-    """How one image is solved and tallied. It travels to the workers."""
+    """How one image is solved and scored. It travels to the workers. `options` hold all but the model."""
 
-    inputs: Inputs
     classes: Classes
     score_names: tuple[str, ...]
     widths: tuple[int, ...]
-    solving: dict[str, Any]
+    options: PredictConfig
     ranked: bool
 
-    def read(self, sample: LabelledImage) -> tuple[Scene, np.ndarray]:
-        """The scene and its truth."""
-        truth, scene = sample.read_truth(self.classes), self.inputs.scene(sample.image, sample.is_volume)
-        if truth.shape != scene.shape:
+    def __call__(self, job: Job) -> dict[str, bytes]:
+        return self.score(self.hold(job[0]), job[1])
+
+    def hold(self, item: Item) -> Held:
+        sample, labelled = item.files.read(), item.labelled
+        if isinstance(target := sample.target, InstanceSet):
+            objects = InstanceAccumulator(labelled, sample.shape, self.widths, target.kind == "multilabel")
+            return Held(sample, objects.labels, objects)
+        assert isinstance(target, Scores)
+        truth = labelled.read_truth(self.classes)
+        if truth.shape != sample.shape:
             raise InputError(
-                f"{sample.truth}: is {dimensions(truth.shape)}, but its image is {dimensions(scene.shape)}"
+                f"{labelled.truth}: is {dimensions(truth.shape)}, but its image is {dimensions(sample.shape)}"
             )
-        names = {scene.classes.names, self.score_names}
+        names = {target.classes.names, self.score_names}
         # An empty mask cannot say whether the others are 0 and 1 or black and white.
         if len(names) > 1 and names != {("0", "1"), BINARY_CLASSES.names}:
             raise InputError("its scores have other classes than the first image's; name them with --classes")
-        return replace(scene, scores=replace(scene.scores, classes=self.classes)), truth
+        accumulator = MetricAccumulator(
+            truth, self.widths, len(self.classes), target.best_labels() if self.ranked else None
+        )
+        return Held(replace(sample, target=replace(target, classes=self.classes)), truth, accumulator)
 
-    def solve(self, scene: Scene, configs: Iterable[ModelConfig]) -> Iterator[tuple[Result, float]]:
-        """Each recipe's result, and the processor seconds that inference took on one thread."""
+    def solve(self, held: Held, models: Iterable[ModelConfig]) -> Iterator[tuple[Prediction, float]]:
+        """Each model's prediction, and the processor seconds that inference took on one thread."""
         # A plain model without layers is there to compare with, so given layers do not change it.
-        bare = scene if scene.given_layers is None else replace(scene, given_layers=None)
-        for config in configs:
-            own = scene if config.layers or config.evidence != "given" else bare
-            own.layers(config)  # Models share these two, so the first is not charged for them.
-            if config.evidence == "given":
-                own.energy(config)
+        bare = held.sample if held.sample.layers is None else replace(held.sample, layers=None)
+        for model in models:
+            sample = held.sample if model.layers or model.evidence != "given" else bare
+            if isinstance(sample.target, Scores):  # Models share these, so the first is not charged for them.
+                sample.scene.layers(model)
+                if model.evidence == "given":
+                    sample.scene.energy(model)
             with use_threads(1):
                 start = time.thread_time()
-                result = run(own, config, **self.solving)
+                prediction = predict(sample, replace(self.options, model=model))
                 seconds = time.thread_time() - start
-            yield result, seconds
+            yield prediction, seconds
 
-    def __call__(self, job: Job) -> dict[str, bytes]:
-        held = self.hold(job[0])
-        return self.tally(held.scene, held.scorer, job[1])
-
-    def hold(self, sample: LabelledImage) -> Held:
-        scene, truth = self.read(sample)
-        given = scene.scores.best_labels() if self.ranked else None
-        return Held(scene, MetricAccumulator(truth, self.widths, len(self.classes), given))
-
-    def tally(
-        self, scene: Scene, scorer: MetricAccumulator, configs: dict[str, ModelConfig]
-    ) -> dict[str, bytes]:
+    def score(self, held: Held, models: dict[str, ModelConfig]) -> dict[str, bytes]:
         packed = {}
-        for key, (result, seconds) in zip(configs, self.solve(scene, configs.values()), strict=True):
-            tally = scorer.tally(result.labels, result.marginals, ranked=self.ranked)
-            packed[key] = pack(replace(tally, seconds=seconds, stopped_short=result.converged is False))
+        for key, (prediction, seconds) in zip(models, self.solve(held, models.values()), strict=True):
+            sums = held.accumulator.score(prediction, ranked=self.ranked)
+            packed[key] = replace(
+                sums, seconds=seconds, stopped_short=prediction.certificate.converged is False
+            ).pack()
         return packed
 
 
@@ -93,9 +106,7 @@ class Bench:
     """A data set with its scores. An image that fails is put in `failures`, and left out for every model.
 
     Args:
-        ranked: whether to tally what only a report needs: AUC, and the figures of shapes.
-        room: the bytes in which scenes and their evidence may be kept between runs. With any, and no
-            scheduler, the images are shared among threads and not processes.
+        ranked: whether to sum what only a report needs: AUC, and the figures of shapes.
     """
 
     def __init__(
@@ -105,31 +116,64 @@ class Bench:
         folder: Path,
         *,
         widths: Iterable[int] = (),
-        solving: dict[str, Any] | None = None,
+        options: PredictConfig = _USUAL_OPTIONS,
         scheduler: str | None = None,
         ranked: bool = True,
-        room: float = 0,
     ) -> None:
         self.dataset, self.unary, self.widths = dataset, inputs.unary, tuple(sorted(set(widths)))
+        self.items: dict[str, Item] = {}
         self.failures: dict[str, str] = {}
-        self._scheduler, self._keys = scheduler, {}
-        self._kept = KeptScenes(room) if room and not scheduler else None
-        scored = None
+        self._scheduler, self._keys, self._folder = scheduler, {}, folder
+        self._kept: KeptSamples | None = None
+        files_of = dataset.paired(inputs)
         for sample in dataset.samples:
             try:
-                files = [sample.image, sample.truth, *inputs.identity(sample.image)]
-                self._keys[sample.name] = content_key(files, sample.ignore)
-                if scored is None:
-                    scores = inputs.scene(sample.image, sample.is_volume).scores
-                    scored, self.scores_description = scores.classes, scores.description
+                files, truth = (
+                    files_of(sample),
+                    sample.annotated.identity() if sample.annotated else sample.truth,
+                )
+                self._keys[sample.name] = content_key(files.identity(), truth, sample.ignore)
+                self.items[sample.name] = Item(sample, files)
             except (InputError, OSError) as error:
                 self.failures[sample.name] = one_line(error)
         self._require_images()
-        assert scored is not None
-        self.classes = dataset.classes_for(scored)
-        self.procedure = Procedure(inputs, self.classes, scored.names, self.widths, solving or {}, ranked)
-        self._terms = [STORE_FORMAT, RESULTS_VERSION, vars(self.classes), self.widths, solving, ranked]
-        self._ledger = ResultStore(folder / "progress.sqlite")
+        self._options, self._ranked = options, ranked
+        first = next(iter(self.items.values()))
+        self.has_instances = first.files.has_instances
+        if self.has_instances and dataset.is_msrc:
+            raise InputError("instances and annotations need your own --images and --truth")
+        if not self.has_instances and (options.exclusive or first.labelled.annotated):
+            what = "--exclusive" if options.exclusive else "annotations as the truth"
+            raise InputError(
+                f"with {what}, --unary must be annotations, or masks with --unary-kind instances"
+            )
+
+    @property
+    def files(self) -> list[SampleFiles]:
+        return [item.files for item in self.items.values()]
+
+    @property
+    def classes(self) -> Classes:
+        return self.procedure.classes
+
+    @cached_property
+    def procedure(self) -> Procedure:
+        """The first image that can be read names the classes. No pixels are read before this."""
+        for name, item in self.items.items():
+            try:
+                target = item.files.read().target
+                break
+            except (InputError, OSError) as error:
+                self.failures[name] = one_line(error)
+        self._require_images()
+        if isinstance(target, InstanceSet):
+            self.scores_description = (
+                "annotations" if item.files.annotation_format else self.unary.options.kind
+            )
+            return Procedure(_INSTANCE_CLASSES, (), self.widths, self._options, self._ranked)
+        assert isinstance(target, Scores)
+        self.scores_description, classes = target.description, self.dataset.classes_for(target.classes)
+        return Procedure(classes, target.classes.names, self.widths, self._options, self._ranked)
 
     @property
     def samples(self) -> list[LabelledImage]:
@@ -140,56 +184,57 @@ class Bench:
         trained_on = set(self.unary.model.trained_on if self.unary.model else ())
         return [sample.name for sample in self.samples if sample.name in trained_on]
 
-    def run(self, configs: Iterable[ModelConfig], samples: Sequence[LabelledImage] | None = None) -> None:
-        """Solve whatever the ledger lacks, on `samples` or on all."""
-        wanted = {self._key(config): config for config in configs}
-        for config in wanted.values():
-            check_baseline(config)
+    def keep_samples(self, room: float) -> None:
+        """Keep samples and their potentials between runs, in so many bytes. Threads then share the images."""
+        self._kept = KeptSamples(room) if room else None
+
+    def run(self, models: Iterable[ModelConfig], samples: Sequence[LabelledImage] | None = None) -> None:
+        """Solve whatever the store lacks, on `samples` or on all."""
+        wanted = {self._key(model): model for model in models}
+        for model in wanted.values():
+            check_baseline(model)
         jobs = []
-        for sample in self.samples if samples is None else samples:
-            done = self._ledger.models_done(self._keys[sample.name])
-            if missing := {key: config for key, config in wanted.items() if key not in done}:
-                jobs.append((sample, missing))
-        for outcome in self._outcomes(jobs):
-            name = outcome.item[0].name
+        for name in (sample.name for sample in samples or self.samples if sample.name not in self.failures):
+            done = self._store.done(self._keys[name])
+            if missing := {key: model for key, model in wanted.items() if key not in done}:
+                jobs.append((self.items[name], missing))
+        work = self._on_kept if self._kept else self.procedure
+        for outcome in run_jobs(work, jobs, scheduler=self._scheduler, in_threads=self._kept is not None):
+            name = outcome.item[0].labelled.name
             if outcome.error is None:
-                self._ledger.add(self._keys[name], outcome.value)
+                self._store.add(self._keys[name], outcome.value)
             else:
                 self.failures[name] = outcome.error
         self._require_images()
 
-    def tallies(
-        self, config: ModelConfig, samples: Sequence[LabelledImage] | None = None
-    ) -> list[MetricSums]:
-        """What `run` found for a recipe, one for each of `samples` or of `self.samples`."""
+    def tallies(self, model: ModelConfig, samples: Sequence[LabelledImage] | None = None) -> list[MetricSums]:
+        """What `run` found for a model, one for each of `samples` or of `self.samples`."""
         images = [self._keys[sample.name] for sample in (self.samples if samples is None else samples)]
-        return self._ledger.tallies(images, self._key(config))
-
-    def _outcomes(self, jobs: Sequence[Job]) -> Iterator[Outcome[Job]]:
-        if self._kept is None:
-            yield from run_jobs(self.procedure, jobs, scheduler=self._scheduler)
-            return
-        with tqdm(total=len(jobs), desc="images", unit="", leave=False, delay=1, disable=None) as progress:
-            for span in spans(len(jobs), 4 * thread_count()):
-                yield from map_threads(self._on_kept, jobs[span])
-                progress.update(span.stop - span.start)
-
-    def _on_kept(self, job: Job) -> Outcome[Job]:
-        assert self._kept
-        sample, configs = job
-        packed: dict[str, bytes] = {}
         try:
-            held = self._kept.get(sample.name) or self._kept.offer(sample.name, self.procedure.hold(sample))
-            for key, config in configs.items():
-                packed |= self.procedure.tally(held.scene_for(config), held.scorer, {key: config})
-        except Exception as error:
-            return Outcome(job, None, one_line(error))
-        return Outcome(job, packed, None)
+            return list(map(MetricSums.unpack, self._store.get(images, self._key(model))))
+        except (BadZipFile, zlib.error) as error:
+            raise self._store.damaged(error) from error
 
-    def _key(self, config: ModelConfig) -> str:
-        # Only judged evidence tells a stated confidence from the usual one.
-        stated = config.evidence != "given" and self.unary.options.confidence is not None
-        return content_key(self._terms, model_key(config), *["confidence stated"] * stated)
+    @cached_property
+    def _store(self) -> ResultStore:
+        return ResultStore(self._folder)
+
+    def _on_kept(self, job: Job) -> dict[str, bytes]:
+        assert self._kept
+        (item, models), packed = job, dict[str, bytes]()
+        held = self._kept.get(item.labelled.name) or self._kept.offer(
+            item.labelled.name, self.procedure.hold(item)
+        )
+        for key, model in models.items():
+            held.forget_for(model)
+            packed |= self.procedure.score(held, {key: model})
+        return packed
+
+    def _key(self, model: ModelConfig) -> str:
+        settings = replace(self._options, model=model).settings()
+        return content_key(
+            STORE_FORMAT, RESULTS_VERSION, vars(self.classes), self.widths, self._ranked, settings
+        )
 
     def _require_images(self) -> None:
         if not self.samples:

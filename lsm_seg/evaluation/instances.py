@@ -2,66 +2,120 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 from scipy.ndimage import minimum_filter
-from scipy.optimize import linear_sum_assignment
 
-from lsm_seg.data.cropped_masks import CroppedMask, meeting
+from lsm_seg._base.errors import InputError
+from lsm_seg.data.cropped_masks import CroppedMask, meeting, whole, widened
 from lsm_seg.data.decoded import Shape
+from lsm_seg.data.interpret.instances import interpret_instances
+from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.data.void import VOID
+from lsm_seg.data.windows import extent
+from lsm_seg.engine.instance_results import painted
+from lsm_seg.engine.prediction import Prediction
+from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums
+from lsm_seg.evaluation.datasets.labelled import LabelledImage
+from lsm_seg.evaluation.trimap import trimap_rings
+from lsm_seg.formats.annotations import marks_on
+from lsm_seg.formats.reading import about
+from lsm_seg.formats.registry import decode
 
-_RIM_SHARE = 0.02  # of the image's diagonal
-_THRESHOLDS = np.arange(10, 20) / 20
-
-
-class Matches(NamedTuple):
-    """One image's result. The lists have an entry for each true object, which is 0 if no mask is its own."""
-
-    ious: list[float]
-    boundary_ious: list[float]
-    masks: int
-    seconds: float = 0
-    stopped_short: bool = False
-
-
-def matched(
-    masks: Sequence[CroppedMask], truth: Sequence[CroppedMask], shape: Shape, in_order: bool = False
-) -> Matches:
-    """Pair them one to one for the greatest sum of IoUs, unless they are `in_order` already."""
-    ious = np.zeros((len(truth), len(masks)))
-    for row, columns in enumerate(meeting([each.window for each in truth], [each.window for each in masks])):
-        ious[row, columns] = [truth[row].iou(masks[column]) for column in columns]
-    pairs = enumerate(range(len(masks))) if in_order else zip(*linear_sum_assignment(-ious), strict=True)
-    width = max(1, round(_RIM_SHARE * math.hypot(*shape)))
-    figures = np.zeros((2, len(truth)))
-    for row, column in pairs:
-        if ious[row, column]:
-            figures[:, row] = ious[row, column], _rim(truth[row], width).iou(_rim(masks[column], width))
-    whole, rims = figures[:, [each.area > 0 for each in truth]].tolist()
-    return Matches(whole, rims, sum(each.area > 0 for each in masks))
+_RIM_FRACTION = 0.02  # of the image's diagonal
 
 
-def instance_figures(images: Sequence[Matches]) -> dict[str, float | None]:
-    """With objects pooled over the images."""
-    ious = np.array([iou for each in images for iou in each.ious])
-    rims = np.array([iou for each in images for iou in each.boundary_ious])
-    masks = sum(each.masks for each in images)
-    mean_count = (len(ious) + masks) / 2
-    found = np.count_nonzero(ious[:, None] > _THRESHOLDS, axis=0)
-    return {
-        "iou": float(ious.mean()) if len(ious) else None,
-        "boundary_iou": float(rims.mean()) if len(ious) else None,
-        "pq": float(ious[ious > 0.5].sum() / mean_count) if mean_count else None,
-        "f1_50": float(found[0] / mean_count) if mean_count else None,
-        "f1": float(found.mean() / mean_count) if mean_count else None,
-        "objects": len(ious),
-        "masks": masks,
-        "seconds": float(np.median([each.seconds for each in images])),
-        "stopped_short": sum(each.stopped_short for each in images),
-    }
+class InstanceAccumulator:
+    """Pairs masks and true objects one to one, for the greatest sum of IoUs.
+
+    For the pixel metrics, each pair is a problem of two classes in the true object's box, widened by half its
+    longer side and by the widest trimap. Labels of a multilabel input are paired in order, over the whole image.
+    """
+
+    def __init__(self, item: LabelledImage, shape: Shape, widths: Sequence[int], multilabel: bool) -> None:
+        truth, self._scored = _read_truth(item, shape, "multilabel" if multilabel else "instances")
+        self._truth = truth if multilabel else [each.trimmed() for each in truth if each.area]
+        self._in_order, self._shape = multilabel, shape
+        self._windows = [
+            whole(shape)
+            if multilabel
+            else widened(each.window, max([max(extent(each.window)) // 2, *widths]) + 1, shape)
+            for each in self._truth
+        ]
+        maps = [
+            np.where(self._scored[window], each.within(window), np.int8(VOID))
+            for each, window in zip(self._truth, self._windows, strict=True)
+        ]
+        rings = _joined([trimap_rings(each, widths) for each in maps], np.int16)
+        self._pixels = MetricAccumulator(_joined(maps, np.int8), widths, 2, rings=rings)
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The true objects as a map."""
+        return painted(self._truth, whole(self._shape))
+
+    def score(self, prediction: Prediction, *, ranked: bool) -> MetricSums:
+        assert prediction.instances is not None
+        pieces = prediction.instances.pieces
+        if self._in_order and len(pieces) != len(self._truth):
+            raise InputError(f"its scores have {len(pieces)} labels, but its truth has {len(self._truth)}")
+        masks = [
+            CroppedMask(each.mask.window, each.mask.values & self._scored[each.mask.window])
+            for each in pieces
+        ]
+        width = max(1, round(_RIM_FRACTION * math.hypot(*self._shape)))
+        matches = np.zeros((2, len(self._truth)))
+        labels = [np.zeros(extent(window), bool) for window in self._windows]
+        own = [np.zeros(extent(window), np.float32) for window in self._windows]
+        for row, column in self._pairs(masks):
+            truth, mask, window = self._truth[row], masks[column], self._windows[row]
+            matches[:, row] = truth.iou(mask), _rim(truth, width).iou(_rim(mask, width))
+            labels[row], own[row] = mask.within(window), pieces[column].marginals.within(window)
+        inside = _joined(own, np.float32)
+        has_marginals = prediction.config.model.method != "robust-pn"
+        marginals = np.column_stack([1 - inside, inside]) if has_marginals else None
+        sums = self._pixels.tally(_joined(labels, np.int8), marginals, ranked=ranked)
+        present = [each.area > 0 for each in self._truth]
+        return replace(sums, matches=matches[:, present], masks=sum(each.area > 0 for each in masks))
+
+    def _pairs(self, masks: Sequence[CroppedMask]) -> list[tuple[int, int]]:
+        from scipy.optimize import linear_sum_assignment
+
+        if self._in_order:
+            return [(index, index) for index in range(len(masks))]
+        ious = np.zeros((len(self._truth), len(masks)))
+        for row, columns in enumerate(
+            meeting([each.window for each in self._truth], [each.window for each in masks])
+        ):
+            ious[row, columns] = [self._truth[row].iou(masks[column]) for column in columns]
+        return [pair for pair in zip(*linear_sum_assignment(-ious), strict=True) if ious[pair]]
+
+
+def _joined(arrays: Sequence[np.ndarray], dtype: type) -> np.ndarray:
+    return np.concatenate([np.zeros(0, dtype), *(each.ravel() for each in arrays)]).astype(dtype)
 
 
 def _rim(patch: CroppedMask, width: int) -> CroppedMask:
     mask = patch.mask.values
     return CroppedMask(patch.window, mask & ~minimum_filter(mask, 2 * width + 1, mode="constant"))
+
+
+def _read_truth(item: LabelledImage, shape: Shape, kind: str) -> tuple[list[CroppedMask], np.ndarray]:
+    """The true masks, and which pixels are scored."""
+    scored, masks = np.ones(shape, bool), []
+    if item.annotated:
+        marks = marks_on(item.annotated.annotations(), shape)[0].values()
+        return [mark for mark in marks if isinstance(mark, CroppedMask)], scored
+    with about(item.truth):
+        truth = interpret_instances(decode(item.truth, "true instances"), shape, ScoreOptions(kind))
+    ids = truth.classes.values[1:]
+    # In a map, 255 is void unless it is the only id, or the ids run up to it or past it.
+    void = {*item.ignore, *[255] * (len(ids) > 1 and max(ids) == 255 and 254 not in ids)}
+    for patch, value, colour in zip(truth.patches, ids, truth.classes.colours[1:], strict=True):
+        assert isinstance(patch, CroppedMask)
+        if truth.kind == "ids" and void & {value, colour}:
+            scored &= ~patch.within(whole(shape))
+        else:
+            masks.append(patch.mask)
+    return masks, scored

@@ -1,36 +1,37 @@
-"""Scenes kept in memory from one run to the next, so that a search judges each one's evidence once."""
+"""Samples kept in memory from one run to the next, so that a search corrects each one's scores once."""
 
 import math
 import threading
 from dataclasses import dataclass, replace
 
-from lsm_seg.engine.scene import Scene
+import numpy as np
+
+from lsm_seg.engine.sample import Sample
 from lsm_seg.evaluation.accumulator import MetricAccumulator
+from lsm_seg.evaluation.instances import InstanceAccumulator
 from lsm_seg.models import ModelConfig
 
-# For the scores, the evidence and its affinities, the image and the scorer's indices.
+# For the scores, the potentials, the image and the accumulator's indices.
 _BYTES_A_CLASS, _BYTES_A_PIXEL = 12, 48
 
 
 @dataclass
 class Held:
-    """One image, ready to be solved and tallied."""
+    """One image, ready to be solved and scored."""
 
-    scene: Scene
-    scorer: MetricAccumulator
+    sample: Sample
+    truth: np.ndarray
+    accumulator: MetricAccumulator | InstanceAccumulator
     _settings: tuple = ()
 
-    def scene_for(self, config: ModelConfig) -> Scene:
-        """It has derived only what the last such recipe needed, so it does not grow as a search goes on."""
-        if config.evidence == "given":
-            return replace(self.scene)
+    def forget_for(self, config: ModelConfig) -> None:
+        """Drop what was derived for other settings, so that the sample does not grow as a search goes on."""
         settings = config.evidence, config.network, config.roughness, config.floor, config.charges
-        if settings != self._settings:
-            self.scene, self._settings = replace(self.scene), settings
-        return self.scene
+        if config.evidence == "given" or settings != self._settings:
+            self.sample, self._settings = replace(self.sample), settings
 
 
-class KeptScenes:
+class KeptSamples:
     """The first images that fit into `room` bytes. A search goes round and round, so none is ever dropped."""
 
     def __init__(self, room: float) -> None:
@@ -41,7 +42,7 @@ class KeptScenes:
         return self._held.get(name)
 
     def offer(self, name: str, held: Held) -> Held:
-        size = math.prod(held.scene.shape) * (_BYTES_A_PIXEL + _BYTES_A_CLASS * len(held.scene.classes))
+        size = math.prod(held.sample.shape) * (_BYTES_A_PIXEL + _BYTES_A_CLASS * len(held.sample.classes))
         with self._lock:
             if size <= self._room:
                 self._room -= size

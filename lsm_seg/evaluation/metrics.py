@@ -11,6 +11,8 @@ from lsm_seg.evaluation.roc import roc_curve
 
 METRICS = ("accuracy", "class_accuracy", "miou", "auc", "kl", "ece")
 SHAPE_METRICS = ("boundary_iou", "objects_lost")  # Of whole images: no trimap has its own.
+INSTANCE_METRICS = ("iou", "boundary_iou", "pq", "f1_50", "f1")
+_F1_THRESHOLDS = np.arange(10, 20) / 20
 LOWER_IS_BETTER = ("kl", "ece", "objects_lost")
 NEED_MARGINALS = ("auc", "kl", "ece")
 
@@ -23,7 +25,9 @@ class Pool:
     rings: int | None = None
 
     def metric(self, name: str) -> float | None:
-        if not self.pixels:
+        if name in INSTANCE_METRICS and self.has_instances:
+            return self.instance_figures[name]
+        if not self.pixels or name in set(INSTANCE_METRICS) - set(SHAPE_METRICS):
             return None
         support, _, right = self._counts
         if name == "accuracy":
@@ -52,6 +56,26 @@ class Pool:
             return np.array([self._curves.get(label, [np.nan])[0] for label in range(len(support))])
         total = support if name == "class_accuracy" else support + predicted - right
         return right / np.where(support > 0, total, np.nan)
+
+    @property
+    def has_instances(self) -> bool:
+        return self.tallies[0].matches is not None
+
+    @cached_property
+    def instance_figures(self) -> dict[str, float | None]:
+        """With objects pooled over the images."""
+        ious, rims = np.hstack([np.asarray(each.matches) for each in self.tallies])
+        masks = sum(each.masks for each in self.tallies)
+        mean_count, found = (len(ious) + masks) / 2, np.count_nonzero(ious[:, None] > _F1_THRESHOLDS, axis=0)
+        return {
+            "iou": float(ious.mean()) if len(ious) else None,
+            "boundary_iou": float(rims.mean()) if len(ious) else None,
+            "pq": float(ious[ious > 0.5].sum() / mean_count) if mean_count else None,
+            "f1_50": float(found[0] / mean_count) if mean_count else None,
+            "f1": float(found.mean() / mean_count) if mean_count else None,
+            "objects": len(ious),
+            "masks": masks,
+        }
 
     @property
     def pixels(self) -> int:

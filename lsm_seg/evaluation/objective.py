@@ -8,7 +8,7 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.evaluation.accumulator import MetricSums
-from lsm_seg.evaluation.metrics import LOWER_IS_BETTER, METRICS, Pool
+from lsm_seg.evaluation.metrics import INSTANCE_METRICS, LOWER_IS_BETTER, METRICS, Pool
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,13 @@ class Objective:
     def parse(cls, text: str) -> "Objective":
         """Like "kl" or "accuracy@5"."""
         match = re.fullmatch(rf"({'|'.join(METRICS)})(?:@(\d+))?", text.strip().lower().replace("-", "_"))
+        if not match and text.strip().lower() in INSTANCE_METRICS:
+            return cls(text.strip().lower())
         if not match:
-            raise InputError(f"{text!r} is not one of {', '.join(METRICS)}, with or without a trimap like @5")
+            raise InputError(
+                f"{text!r} is not one of {', '.join(METRICS)}, with or without a trimap like @5; "
+                f"nor, for instances, one of {', '.join(INSTANCE_METRICS)}"
+            )
         return cls(match[1], int(match[2]) if match[2] else None)
 
     def __str__(self) -> str:

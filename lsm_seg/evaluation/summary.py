@@ -1,11 +1,13 @@
 """What metrics.json holds. The tables, the CSV files and the page are all made from it."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from lsm_seg import __version__
+from lsm_seg._base.messages import portable
 from lsm_seg.evaluation.accumulator import MetricSums
 from lsm_seg.evaluation.bench import Bench
 from lsm_seg.evaluation.metrics import METRICS, SHAPE_METRICS, Pool
@@ -27,16 +29,23 @@ def band_pools(tallies: Sequence[MetricSums], widths: Sequence[int]) -> dict[str
 def describe_data(bench: Bench) -> Summary:
     dataset = bench.dataset
     return {
-        "split": dataset.split,
-        "truth": dataset.truth,
-        "unary": bench.unary.name,
+        "split": portable(dataset.split),
+        "truth": portable(dataset.truth),
+        "unary": portable(bench.unary.name),
         "scores": bench.scores_description,
         "images": len(bench.samples),
         "available": dataset.available,
         "seed": dataset.seed,
         "seen_in_training": bench.seen_in_training,
-        "failures": dict(sorted(bench.failures.items())),
+        "failures": {name: _without_folders(why, bench) for name, why in sorted(bench.failures.items())},
     }
+
+
+def _without_folders(message: str, bench: Bench) -> str:
+    first = bench.dataset.samples[0]
+    for path in (Path(bench.unary.name), first.truth.parent, first.image.parent):
+        message = message.replace(str(path), portable(path))
+    return message
 
 
 def summarise(bench: Bench, configs: Mapping[str, ModelConfig], pools: Pools) -> Summary:
@@ -46,8 +55,9 @@ def summarise(bench: Bench, configs: Mapping[str, ModelConfig], pools: Pools) ->
         "lsm_seg": __version__,
         "data": describe_data(bench),
         "trimap": list(bench.widths),
-        "solving": bench.procedure.solving,
-        "settings": {model: config.settings() for model, config in configs.items()},
+        "solving": bench.procedure.options.solving,
+        "exclusive": bench.procedure.options.exclusive,
+        "settings": {model: _portable(config.settings()) for model, config in configs.items()},
         "models": {model: _by_band(bands) for model, bands in pools.items()},
         "classes": {
             model: {band: _by_class(pool, bench.classes.names, band) for band, pool in bands.items()}
@@ -64,6 +74,10 @@ def summarise(bench: Bench, configs: Mapping[str, ModelConfig], pools: Pools) ->
     }
 
 
+def _portable(settings: Summary) -> Summary:
+    return {key: portable(value) if isinstance(value, str) else value for key, value in settings.items()}
+
+
 def _by_band(bands: Mapping[str, Pool], in_trimaps: Sequence[str] = _REPORTED) -> Summary:
     whole = bands["all"]
     effort = {
@@ -72,7 +86,8 @@ def _by_band(bands: Mapping[str, Pool], in_trimaps: Sequence[str] = _REPORTED) -
         "stopped_short": sum(tally.stopped_short for tally in whole.tallies),
     }
     trimaps = {band: pool_figures(pool, in_trimaps) for band, pool in bands.items() if band != "all"}
-    return {"all": pool_figures(whole, (*_REPORTED, *SHAPE_METRICS)) | effort, **trimaps}
+    objects = whole.instance_figures if whole.has_instances else {}
+    return {"all": pool_figures(whole, (*_REPORTED, *SHAPE_METRICS)) | objects | effort, **trimaps}
 
 
 def pool_figures(pool: Pool, metrics: Sequence[str]) -> Summary:

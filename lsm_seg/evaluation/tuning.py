@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from lsm_seg import __version__
 from lsm_seg._base.errors import InputError
+from lsm_seg._base.messages import portable
 from lsm_seg.evaluation.bench import Bench
 from lsm_seg.evaluation.datasets.labelled import LabelledImage
 from lsm_seg.evaluation.metrics import LOWER_IS_BETTER, NEED_MARGINALS
@@ -236,7 +237,7 @@ def summarise_tuning(
             for key, (low, high, _) in found.ranges.items()
         },
         "checks": [
-            {"unary": bench.unary.name, "objective": str(objective)}
+            {"unary": portable(bench.unary.name), "objective": str(objective)}
             | _compare(bench, found.config, start, objective, found.held_out or found.fitted)
             for bench in benches
             for objective in objectives

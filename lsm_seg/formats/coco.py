@@ -58,7 +58,7 @@ class CocoFile:
             else:
                 self.positions.setdefault(key, []).append(position)
 
-    def sheet(self, key: str, rle: bool = False) -> "CocoAnnotations":
+    def of_image(self, key: str, rle: bool = False) -> "CocoAnnotations":
         positions, image = self.positions.get(key, []), self._images.get(key, {})
         return CocoAnnotations(
             [self._annotations[position] for position in positions],
@@ -185,8 +185,7 @@ def _title(entry: Any, position: int, categories: Mapping[str, Any]) -> Title:
 
 def _file_name(image: dict[str, Any], key: str) -> str:
     """LVIS names its images only by their addresses."""
-    address = str(image.get("coco_url") or "").split("/", 3)[-1]
-    return str(image.get("file_name") or address or key)
+    return str(image.get("file_name") or image.get("coco_url") or key)
 
 
 def _is_bitmap(segmentation: Any, shape: Shape) -> bool:

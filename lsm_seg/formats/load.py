@@ -1,5 +1,6 @@
 """A file decoded and then interpreted, with its name before any error."""
 
+import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -7,16 +8,18 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import Classes, Code
-from lsm_seg.data.decoded import Header, Shape
+from lsm_seg.data.decoded import Decoded, Header, Shape
 from lsm_seg.data.georeference import refuse_other_grid
 from lsm_seg.data.interpret.image_rules import interpret_image
 from lsm_seg.data.interpret.label_maps import Codes, LabelMap, decode_labels, label_codes
 from lsm_seg.data.interpret.layers import clean_layers
+from lsm_seg.data.interpret.score_rules import interpret_scores, score_shape
 from lsm_seg.data.raster import Raster
 from lsm_seg.formats import npy, npz
 from lsm_seg.formats.nifti import ScanPlace
+from lsm_seg.data.score_options import ScoreOptions
 from lsm_seg.formats.reading import about
-from lsm_seg.formats.registry import ARRAY_SUFFIXES, decode, look, suffix
+from lsm_seg.formats.registry import ARRAY_SUFFIXES, IMAGE_SUFFIXES, decode, look, suffix
 
 
 def read_raster(
@@ -75,3 +78,22 @@ def read_layers(path: Path, shape: Shape) -> list[np.ndarray]:
         if suffix(path) not in ARRAY_SUFFIXES:
             raise InputError(f"an array must be saved as one of {' '.join(ARRAY_SUFFIXES)}")
         return clean_layers(decode(path, "superpixels").array, shape)
+
+
+def mask_files(folder: Path) -> list[Path]:
+    """In the order of the numbers in their names."""
+    files = (path for path in folder.iterdir() if suffix(path) in IMAGE_SUFFIXES and path.name[0] != ".")
+    return sorted(files, key=lambda path: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), path.name))
+
+
+def read_mask_folder(folder: Path) -> Decoded:
+    """One instance a file, as a stack. Each is read as a single mask would be."""
+    masks: list[np.ndarray] = []
+    for path in mask_files(folder):
+        with about(path):
+            decoded = decode(path, "a mask")
+            scores = interpret_scores(decoded, score_shape(decoded.header), ScoreOptions())
+            if len(scores.classes) > 2 or (masks and scores.shape != masks[0].shape):
+                raise InputError("the files in an image's folder of masks must be binary, and of one size")
+            masks.append(scores.best_labels() > 0)
+    return Decoded.of(np.stack(masks))

@@ -15,11 +15,6 @@ from lsm_seg.refiner.network import load_network
 
 Model = str | Path | Mapping[str, Any] | ModelConfig
 
-_RELEASED_KEYS = {
-    *("version", "method", "floor", "temperature", "epsilon", "reference_size", "alpha", "beta", "layers"),
-    *("gamma", "theta", "tree", "label_cost", "class_costs", "truncation", "dense_crf"),
-}
-
 
 def load_model(model: Model) -> ModelConfig:
     """A preset by name, a model file, or a mapping of what a model file holds."""
@@ -33,13 +28,8 @@ def load_model(model: Model) -> ModelConfig:
 
 
 def model_key(config: ModelConfig) -> dict[str, Any]:
-    """Every setting, as stored work is keyed. One that 0.1.0 lacked counts only away from its default.
-
-    A network counts by its content, so that new weights never pass for the old.
-    """
-    usual = Baseline().model_dump(mode="json")
-    settings = usual | config.model_dump(mode="json")
-    keyed = {key: value for key, value in settings.items() if key in _RELEASED_KEYS or value != usual[key]}
+    """Every setting, as records show it. A network counts by its content, not by its name."""
+    keyed = Baseline().model_dump(mode="json") | config.model_dump(mode="json")
     if config.evidence == "learned":
         keyed["network_digest"] = load_network(config.network).digest
     return keyed

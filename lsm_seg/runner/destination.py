@@ -14,23 +14,24 @@ import numpy as np
 from PIL import Image
 
 from lsm_seg._base.atomic import PARTIAL_SUFFIX, writing
-from lsm_seg._base.cache import content_key
+from lsm_seg._base.cache import checksum, content_key
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.locks import locked, release_as
 from lsm_seg.formats.writing import json_bytes
 from lsm_seg.runner.records import (
     RECORD_FORMAT,
     Record,
-    checksum,
     is_as_recorded,
     is_damaged,
-    is_released_output,
     read_record,
 )
 
 # A function writes into the file that it is given. A Path is a finished file, which is moved into place.
 Content = np.ndarray | Image.Image | bytes | str | Path | Callable[[BinaryIO], Any]
 Kinds = Mapping[str, tuple[str, ...]]  # For each kind of output, the endings that its files may have.
+
+# A person's work may be in these, so only a run that writes them anew replaces them.
+_LASTING = ("cutout.png", "refined.json", "txt")
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,8 @@ class Destination:
             return False
         if not set(outputs) <= set(record.get("outputs", ())) or not self._owns(record):
             return False
-        files = {self.output(ending): size for ending, size in record["files"].items()}
+        own = {*self.endings, *self._stale(record)}
+        files = {self.output(ending): size for ending, size in record["files"].items() if ending in own}
         if not all(is_as_recorded(path, size, None) for path, size in files.items()):
             return False
         if record["image"] != str(self.image):  # Or the next image at its old place would pass for it.
@@ -147,8 +149,13 @@ class Destination:
             "files": {ending: draft.stat().st_size for ending, draft in drafts.items()},
             "checksums": {ending: checksum(draft) for ending, draft in drafts.items()},
         }
-        if not self.prefix and self._owns(earlier):  # A report's other files stay, and stay ours.
-            facts = {part: earlier.get(part, {}) | new for part, new in facts.items()}
+        if self._owns(earlier):  # What is not stale stays, and stays ours.
+            stale = self._stale(earlier)
+            for part, new in facts.items():
+                old = earlier.get(part, {}).items()
+                facts[part] = {
+                    name: value for name, value in old if name not in stale and self.output(name).exists()
+                } | new
         return {"program": "lsm-seg", "format": RECORD_FORMAT, **told, **self._origin(), **facts}
 
     def _origin(self) -> Record:
@@ -158,8 +165,9 @@ class Destination:
         return record.get("image") in (str(self.image), self.formerly)
 
     def _stale(self, record: Record) -> list[str]:
-        """An image's earlier files, which would pass for this run's."""
-        return [ending for ending in record.get("files", ()) if self.prefix and Path(ending).name == ending]
+        """An image's earlier files, which would pass for this run's. A report's other files are not."""
+        endings = record.get("files", ()) if self.prefix else ()
+        return [ending for ending in endings if Path(ending).name == ending and ending not in _LASTING]
 
     def _losses(self) -> dict[Path, str]:
         """The files that may not be replaced, each with the reason."""
@@ -182,8 +190,7 @@ class Destination:
             if not os.path.lexists(path := self.output(ending)):
                 continue
             if ending not in sizes:
-                if self.prefix or not is_released_output(path):
-                    strangers[path] = f"is not in lsm-seg's records{way_out}"
+                strangers[path] = f"is not in lsm-seg's records{way_out}"
             elif not self._owns(record):
                 strangers[path] = f"was written for {record.get('image')}{way_out}"
             elif not (
@@ -193,6 +200,21 @@ class Destination:
             ):
                 strangers[path] = f"was changed after lsm-seg wrote it{way_out}"
         return strangers
+
+    @contextmanager
+    def work_folder(self) -> Iterator[Path]:
+        """A hidden folder that one run has at a time. If the block fails, only finished tiles stay in it."""
+        folder = self._staged(self.record_path).with_suffix(".tiles")
+        with writing(folder), locked(folder.with_suffix(".tiles-lock")):
+            folder.mkdir(exist_ok=True)
+            try:
+                yield folder
+                shutil.rmtree(folder)
+            finally:
+                with suppress(OSError):
+                    for copy in filter(Path.is_file, folder.iterdir()):
+                        copy.unlink()
+                    folder.rmdir()
 
     @contextmanager
     def _locked(self) -> Iterator[BinaryIO]:

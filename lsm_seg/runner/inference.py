@@ -1,153 +1,218 @@
-"""One image file in, its result files out."""
+"""One image's files in, its result files and record out."""
 
+import json
 import math
-from collections.abc import Mapping
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
 
+import numpy as np
 from tqdm import tqdm
 
+from lsm_seg import __version__
 from lsm_seg._base.cache import RESULTS_VERSION, content_key
+from lsm_seg._base.errors import ConvergenceWarning, LossWarning
 from lsm_seg.core.solvers.progress import Progress
-from lsm_seg.core.solvers.result import Result
-from lsm_seg.data.interpret.instances import independence_warning
 from lsm_seg.data.interpret.scribbles import scribbles_hint
-from lsm_seg.engine.changes import change_record, given_labels
-from lsm_seg.engine.inputs import Inputs
-from lsm_seg.engine.matting import cutout_picture
+from lsm_seg.data.prompts import Prompts
+from lsm_seg.data.score_options import USUAL_CONFIDENCE
+from lsm_seg.data.scores import Scores
+from lsm_seg.engine.config import PredictConfig, Workspace
+from lsm_seg.engine.instance_prediction import InstancePrediction
+from lsm_seg.engine.memory import PROCESS_BYTES, checked_bytes, extent_of, peak_bytes
+from lsm_seg.engine.predict import predict
+from lsm_seg.engine.prediction import Prediction
 from lsm_seg.engine.prepare import timed
-from lsm_seg.engine.run import run
-from lsm_seg.engine.scene import Scene
-from lsm_seg.models import ModelConfig
-from lsm_seg.models.loading import model_key
+from lsm_seg.engine.prompt_sources import prompts_of
+from lsm_seg.engine.sample import Sample
+from lsm_seg.engine.sample_files import SampleFiles
+from lsm_seg.engine.tiling import tiling_within
+from lsm_seg.formats.annotations import left_alone
 from lsm_seg.runner.destination import Content, Destination
-from lsm_seg.runner.findings import mask_finding
-from lsm_seg.runner.ground import Ground
-from lsm_seg.runner.inputs import paired_inputs
-from lsm_seg.runner.memory import TooLargeError, Work
-from lsm_seg.runner.outputs import result_files
-from lsm_seg.runner.panel import draw_panel
+from lsm_seg.runner.findings import findings
+from lsm_seg.runner.outputs import annotation_file, output_files
 from lsm_seg.runner.records import Record
-from lsm_seg.runner.result_records import result_record
+
+_MOST_USUAL_MARGINALS = 1 << 26
+_MOST_LISTED = 100  # More marked pixels than this are strokes.
+_MARKED_BYTES = 24  # For each pixel of scribbles or of a mask to correct, which are read whole.
+_LOST = "nothing of it was found, or left by its neighbours"
+
+
+class Job(NamedTuple):
+    files: SampleFiles
+    destination: Destination
 
 
 @dataclass(frozen=True)
 class Inference:
-    """The settings of an `infer` run. A call does one job and returns its record, or None if finished."""
+    """The settings of an `infer` or `cut` run. A call does one job and returns its record, or None if finished.
+
+    Attributes:
+        model: the name that the user gave it.
+        usual_outputs: whether the user left the outputs to us, who then leave out huge marginals of instances.
+        prompts: for a cut, the keywords of `prompts_of`.
+    """
 
     model: str
-    config: ModelConfig
-    inputs: Inputs
-    solving: Mapping[str, Any]
+    config: PredictConfig
     outputs: tuple[str, ...]
     memory_limit: float
+    usual_outputs: bool = False
+    rle: bool = False
+    prompts: Mapping[str, Any] | None = None
     show_iterations: bool = False
-    min_confidence: float | None = None
     tile_scheduler: str | None = None
 
-    def memory_needed(self, image: Path, classes: int | None = None) -> float:
-        """From the files' headers. Raises if it is above the limit."""
-        return Work(self.inputs, [self.config], self.solving).needs(image, self.memory_limit, classes)
+    def memory_needed(self, files: SampleFiles) -> float:
+        """To solve it whole, from the files' headers. Raises if not even tiles would do."""
+        extent = files.extent(self.config.exclusive)
+        if (needed := peak_bytes(extent, self.config)) > self.memory_limit:
+            tiling_within(self.memory_limit, extent, self.config)
+            if self.prompts and (self.prompts["scribbles"] or self.prompts["mask"]):
+                checked_bytes(
+                    PROCESS_BYTES + _MARKED_BYTES * math.prod(extent.shape), self.memory_limit, extent
+                )
+        return needed
 
-    def needs_tiles(self, image: Path) -> bool:
-        cost = Work(self.inputs, [self.config], self.solving).cost(image)
-        return "cutout" not in self.outputs and cost.of(cost.shape) > self.memory_limit
-
-    def made(self, job: Destination, record: Record) -> bool:
-        """Whether this image and its scores, with the record's own settings, give the record's key."""
-        settings = {name: value for name, value in record["settings"].items() if name in self._numbers}
-        return self._key(job.image, settings) == record["key"]
-
-    def __call__(self, job: Destination) -> Record | None:
-        return replace(self, inputs=paired_inputs(self.inputs, job.beside))._infer(job)
-
-    def _infer(self, job: Destination) -> Record | None:
-        key = self._key(job.image, self._numbers)
-        if job.is_finished(key, self.outputs):
+    def __call__(self, job: Job) -> Record | None:
+        key = self._key(job.files)
+        if job.destination.is_finished(key, self.outputs):
             return None
+        with self.predicted(job) as prediction:
+            return self.write(job, prediction, key)
 
-        with ExitStack() as cleanup:
-            files, record = self._whole(job.image) or self._in_tiles(job, key, cleanup)
-            settings = {"model": self.model, **self._numbers, **self._sources(job.image)}
-            record |= {"settings": settings, "key": key, "outputs": self.outputs}
-            job.write(files, record)
+    @contextmanager
+    def predicted(self, job: Job) -> Iterator[Prediction]:
+        """Its arrays may be on disk, until the block ends."""
+        files, limit = job.files, self.memory_limit
+        blank = None if self.prompts is None else Prompts(files.extent().shape)
+        sample = files.read(blank) if self.memory_needed(files) <= limit else None
+        # Only now is a mask's class count known.
+        if sample and (files.has_instances or peak_bytes(extent_of(sample), self.config) <= limit):
+            yield self._predict(sample, Workspace())
+            return
+        del sample
+        with job.destination.work_folder() as folder:
+            workspace = Workspace(limit, folder, self._key(files), self.outputs, self.tile_scheduler)
+            yield self._predict(files.open(folder, limit, blank), workspace)
+
+    def write(self, job: Job, prediction: Prediction, key: str | None = None) -> Record:
+        """Without a `key`, the result never counts as finished."""
+        wanted, sample = set(self.outputs), prediction.sample
+        is_large = math.prod(sample.shape) * len(prediction.classes) > _MOST_USUAL_MARGINALS
+        if self.usual_outputs and is_large and getattr(sample.target, "kind", "") in ("stack", "ids"):
+            wanted.discard("marginals")
+        files, record = output_files(prediction, wanted), _record(prediction)
+        record.setdefault("estimated_bytes", round(min(self.memory_needed(job.files), self.memory_limit)))
+        if isinstance(prediction, InstancePrediction) and job.files.annotation_format:
+            files |= self._annotated(job, prediction, record)
+        elif not sample.is_prompted:
+            record["review"] = findings(prediction)
+        options = job.files.inputs.unary.options
+        if isinstance(sample.target, Scores) and not record["warning"] and not options.unknown:
+            record["warning"] = scribbles_hint(sample.target, "--unknown ")
+        record |= {"settings": self._settings(job.files, sample), "key": key, "outputs": self.outputs}
+        job.destination.write(files, record)
         return record
 
-    def _whole(self, image: Path) -> tuple[dict[str, Content], Record] | None:
-        """None if it needs tiles."""
-        if self.needs_tiles(image):
-            return None
-        scene = self.inputs.scene(image)
-        classes, seconds = scene.classes, dict(scene.seconds)
-        try:
-            estimate = self.memory_needed(image, len(classes))  # Only now is a mask's class count known.
-        except TooLargeError:
-            if "cutout" in self.outputs:
-                raise
-            return None
-        with timed(seconds, "superpixels"):
-            scene.layers(self.config)
-        with timed(seconds, "inference"):
-            result = self._solve(scene)
-
-        ground = Ground.of(image, self.inputs.unary, scene.image.valid)
-        files = result_files(result, classes, self.outputs, ground, self.min_confidence)
-        if "panel" in self.outputs:
-            files["panel.png"] = draw_panel(scene, self.config, result)
-        if "cutout" in self.outputs:
-            files["cutout.png"] = cutout_picture(scene, result)
-        record = result_record(scene, result, self.solving["tol"], self.min_confidence)
-        record |= change_record(scene, self.config, result.labels)
-        if not record["warning"] and not self.inputs.unary.options.unknown:
-            record["warning"] = scribbles_hint(scene.scores, "--unknown ")
-        return files, record | {
-            "scores_warning": independence_warning(scene.scores),
-            "seconds": seconds,
-            "estimated_bytes": round(estimate),
-            "review": [mask_finding(scene.image, self.config, given_labels(scene), result)],
-        }
-
-    def _in_tiles(self, job: Destination, key: str, cleanup: ExitStack) -> tuple[dict[str, Content], Record]:
-        from lsm_seg.runner.tile_store import work_folder
-        from lsm_seg.runner.tiled import Tiled
-
-        tiled = Tiled(self.config, self.inputs, self.solving, self.outputs, self.min_confidence)
-        folder = cleanup.enter_context(work_folder(job))
-        return tiled.solve(job.image, folder, key, self.memory_limit, self.tile_scheduler)
-
-    @property
-    def _numbers(self) -> dict[str, Any]:
-        newer = {"window": self.inputs.window, "min_confidence": self.min_confidence}
-        given = {name: value for name, value in newer.items() if value is not None}
-        return {**model_key(self.config), **self.solving, "spacing": self.inputs.spacing, **given}
-
-    def _key(self, image: Path, numbers: Mapping[str, Any]) -> str:
-        scores, layers = self.inputs.unary.identity(image), self.inputs.layers_file(image)
-        # Only the models that judge their input tell a given confidence from the usual one.
-        given, network = self.inputs.unary.options.confidence is not None, self.config.network
-        more = [given, network and Path(network)] if "evidence" in numbers else []
-        return content_key(RESULTS_VERSION, image, scores, layers, numbers, *more)
-
-    def _solve(self, scene: Scene) -> Result:
+    def _predict(self, sample: Sample, workspace: Workspace) -> Prediction:
+        if self.prompts is not None:
+            sample = replace(sample, target=prompts_of(sample.image, **self.prompts).require_object())
+        if isinstance(sample.target, Scores) and workspace == Workspace():
+            with timed(sample.seconds, "superpixels"):
+                sample.scene.layers(self.config.model)
         # A callback would make the other models solve every pixel, so a terminal would change their results.
-        hidden = None if self.show_iterations and self.config.evidence == "given" else True
-        with tqdm(desc="solving", unit=" iterations", delay=1, leave=False, disable=hidden) as bar:
+        shown = (
+            self.show_iterations
+            and self.config.model.evidence == "given"
+            and isinstance(sample.target, Scores)
+        )
+        bar = tqdm(desc="solving", unit=" iterations", delay=1, leave=False, disable=None if shown else True)
 
-            def show(progress: Progress) -> None:
-                bar.set_postfix_str(f"gap {progress.gap / math.prod(scene.shape):.1e} a pixel", refresh=False)
-                bar.update(progress.iteration - bar.n)
+        def show(progress: Progress) -> None:
+            bar.set_postfix_str(f"gap {progress.gap / math.prod(sample.shape):.1e} a pixel", refresh=False)
+            bar.update(progress.iteration - bar.n)
 
-            return run(scene, self.config, callback=None if bar.disable else show, **self.solving)
+        with bar, timed(sample.seconds, "inference"):
+            return predict(sample, replace(self.config, callback=None if bar.disable else show), workspace)
 
-    def _sources(self, image: Path) -> dict[str, Any]:
-        options, layers = self.inputs.unary.options.key(), self.inputs.layers_file(image)
+    def _annotated(self, job: Job, prediction: InstancePrediction, record: Record) -> Mapping[str, Content]:
+        """The image's own file of annotations. What is told of them is added to `record`."""
+        annotations, target, shape = (
+            job.files.annotations(self.rle),
+            prediction.target,
+            prediction.sample.shape,
+        )
+        pieces, titles = (
+            dict(zip(target.positions, prediction.instances.pieces, strict=True)),
+            annotations.titles,
+        )
+        faults = {**target.faults, **{index: _LOST for index, piece in pieces.items() if not piece.mask.area}}
+        revised = annotations.revised(
+            {index: piece.mask for index, piece in pieces.items() if index not in faults}, shape
+        )
+        found = findings(prediction, [titles[index] for index in pieces])
+        record["review"] = [each for index, each in zip(pieces, found, strict=True) if index not in faults]
+        record["faults"] = [
+            titles[index]._asdict() | {"note": note} for index, note in sorted(faults.items())
+        ]
+        record["left_alone"] = left_alone(annotations, shape, {*pieces, *faults})
+        if job.files.entries:
+            record["revised"] = json.dumps(revised)  # As text, or each number would get a line of its own.
+            return {}
+        return annotation_file(annotations, revised, job.files.image, job.destination.folder)
+
+    def _key(self, files: SampleFiles) -> str:
+        return content_key(RESULTS_VERSION, files.identity(), self.config.settings(), self.rle, self.prompts)
+
+    def _settings(self, files: SampleFiles, sample: Sample) -> Record:
+        inputs, settings = files.inputs, {"model": self.model, **self.config.settings()}
+        if isinstance(prompts := sample.target, Prompts):
+            listed = np.column_stack([prompts.places[:, ::-1], prompts.labels])
+            return settings | {
+                "box": None if prompts.box is None else prompts.box[:, ::-1].ravel().tolist(),
+                "points": listed.tolist() if len(listed) <= _MOST_LISTED else None,
+                "marked_pixels": len(listed),
+                "corrects_a_mask": prompts.mask is not None,
+            }
+        options = inputs.unary.options.key()
         del options["classes"]
-        if self.config.evidence != "given" and self.inputs.unary.options.confidence is None:
-            options["confidence"] = None
-        return {
-            "unary": str(self.inputs.unary.file_for(image)),
-            **options,
-            "superpixels": layers and str(layers),
+        if self.config.model.evidence == "given" and options["confidence"] is None:
+            options["confidence"] = USUAL_CONFIDENCE
+        sources = {
+            "unary": str(files.scores or inputs.unary.name),
+            "superpixels": files.layers and str(files.layers),
         }
+        return settings | {"spacing": inputs.spacing, "window": inputs.window} | options | sources
+
+
+def _record(prediction: Prediction) -> Record:
+    """What a record tells of any prediction."""
+    sample, warnings, classes = prediction.sample, prediction.warnings, prediction.output_classes
+    record = {
+        "version": __version__,
+        "shape": sample.shape,
+        "turned_upright": sample.image.turned,
+        "scores": prediction.description,
+        "rules": prediction.rules,
+        **vars(prediction.certificate),
+        "warning": warnings.get(ConvergenceWarning),
+        "scores_warning": warnings.get(UserWarning),
+        "loss_warning": warnings.get(LossWarning),
+        "chosen": prediction.chosen,
+        "nodes": prediction.node_names,
+        "changed": prediction.changed,
+        "lost": list(map(asdict, prediction.losses)),
+        "seconds": sample.seconds,
+        **prediction.details,
+    }
+    if (counts := prediction.class_counts) is not None:
+        record["classes"] = [
+            {"name": name, "value": value, "colour": f"#{bytes(colour).hex()}", "pixels": count}
+            for name, value, colour, count in zip(
+                classes.names, classes.values, classes.colours, counts, strict=True
+            )
+        ]
+    return record

@@ -8,16 +8,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from lsm_seg.core.solvers.result import Result
 from lsm_seg.data.classes import Classes, distinct_colours
-from lsm_seg.data.raster import Raster, as_rgb
+from lsm_seg.data.raster import as_rgb
 from lsm_seg.data.resampling import nearest_cells
 from lsm_seg.data.void import VOID
-from lsm_seg.engine.changes import changed_pixels, given_labels
-from lsm_seg.engine.scene import Scene
-from lsm_seg.models import ModelConfig
+from lsm_seg.engine.prediction import Prediction, preview_index
 
-_TILE, _LEAST_WIDTH, _MARGIN, _LINE, _SWATCH = 320, 160, 10, 24, 14
+_LEAST_WIDTH, _MARGIN, _LINE, _SWATCH = 160, 10, 24, 14
 _MOST_LEGEND_ENTRIES = 30
 _TINT = 0.55
 _UNMARKED, _CHANGED = (215, 215, 215), (230, 0, 90)
@@ -28,46 +25,33 @@ def entropy_levels(entropy: np.ndarray, class_count: int) -> np.ndarray:
     return np.rint(np.minimum(entropy * (255 / math.log(class_count)), 255)).astype(np.uint8)
 
 
-def draw_panel(scene: Scene, config: ModelConfig, result: Result) -> Image.Image:
+def draw_panel(prediction: Prediction) -> Image.Image:
     """Shows the layer of fewest regions, and a volume's middle slice. What the model lacks is left out."""
-    shown, layers, classes = shown_pixels(scene.shape), scene.layers(config), scene.classes
-    photo, labels, given = as_rgb(scene.image.pixels[shown]), result.labels[shown], given_labels(scene)[shown]
+    preview, classes = prediction.preview, prediction.classes
+    index = preview_index(preview.labels.shape)
+    plane = tuple(int(along[0]) for along in index[:-2])
+
+    def shown(array: np.ndarray) -> np.ndarray:
+        return array[plane][np.ix_(*index[-2:])]
+
+    photo, labels, given = as_rgb(shown(preview.image.pixels)), shown(preview.labels), shown(preview.given)
     colours = np.array([*_telling_colours(classes), _UNMARKED], np.uint8)  # VOID takes the last.
     tiles = {"image": photo}
-    if len(layers):
-        coarsest = min((layer[shown] for layer in layers), key=lambda regions: len(np.unique(regions)))
-        title = "superpixels" if len(layers) == 1 else f"superpixels, 1 of {len(layers)}"
-        tiles[title] = _regions(photo, coarsest)
+    if len(layers := preview.layers):
+        coarsest = min(map(shown, layers), key=lambda regions: len(np.unique(regions)))
+        tiles["superpixels" if len(layers) == 1 else f"superpixels, 1 of {len(layers)}"] = _regions(
+            photo, coarsest
+        )
     tiles["input"], tiles["result"] = (_tinted(photo, colours.take(each, axis=0)) for each in (given, labels))
-    if not scene.sketch:  # A cut-out has prompts, not labels to change.
-        changed = changed_pixels(scene, result.labels)
-        title = f"changed, {np.count_nonzero(changed) / changed.size:.2%}"
-        tiles[title] = _highlighted(photo, changed[shown[:-2]])
-    if result.entropy is not None:
-        tiles["entropy"] = entropy_levels(result.entropy[shown], len(classes))
+    if prediction.changed is not None:
+        changed = (preview.labels[plane] != preview.given[plane]) & (preview.given[plane] != VOID)
+        tiles[f"changed, {prediction.changed:.2%}"] = _highlighted(photo, changed)
+    if preview.entropy is not None:
+        tiles["entropy"] = entropy_levels(shown(preview.entropy), prediction.label_count)
 
     areas = np.bincount(np.concatenate([given[given != VOID], labels.ravel()]))
     listed = [label for label in np.argsort(-areas, kind="stable") if areas[label]][:_MOST_LEGEND_ENTRIES]
     return _lay_out(tiles, [(classes.names[label], tuple(colours[label].tolist())) for label in listed])
-
-
-def draw_instance_panel(
-    image: Raster, before: np.ndarray, after: np.ndarray, entropy: np.ndarray, classes: Classes
-) -> Image.Image:
-    """From maps of positions in `classes`, of which the first is the background."""
-    shown, colours = shown_pixels(image.shape), np.array(classes.colours, np.uint8)
-    photo = as_rgb(image.pixels[shown])
-    tiles = {"image": photo}
-    tiles["input"], tiles["result"] = (_tinted(photo, colours[each[shown]]) for each in (before, after))
-    tiles["entropy"] = entropy_levels(entropy[shown], 2)
-    return _lay_out(tiles, list(zip(classes.names, classes.colours, strict=True))[1:][:_MOST_LEGEND_ENTRIES])
-
-
-def shown_pixels(shape: tuple[int, ...]) -> tuple:
-    """An index that picks the pixels of a tile, so that large images cost no more to draw."""
-    scale = _TILE / max(shape[-2:])
-    tile = tuple(max(1, round(size * scale)) for size in shape[-2:])
-    return (*(size // 2 for size in shape[:-2]), *nearest_cells(shape[-2:], tile))
 
 
 def _telling_colours(classes: Classes) -> Sequence[tuple[int, int, int]]:

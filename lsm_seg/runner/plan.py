@@ -7,7 +7,7 @@ never share an output.
 import filecmp
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,12 +15,11 @@ from tempfile import TemporaryFile
 
 from lsm_seg._base.cache import content_key
 from lsm_seg._base.errors import InputError
-from lsm_seg.engine.pairing import image_names
 from lsm_seg.runner.destination import Destination, Kinds
+from lsm_seg.runner.file_names import image_names
 from lsm_seg.runner.records import Record
 
 _LONGEST_NAME = 255  # Bytes, on all common file systems.
-Recogniser = Callable[[Destination, Record], bool]
 
 
 def prepare_folder(folder: Path) -> Path:
@@ -39,14 +38,12 @@ def name_outputs(
     kinds: Kinds,
     record: str | None,
     force: bool,
-    made_from: Recogniser | None = None,
 ) -> dict[Path, Destination]:
     """Each image keeps the name that it has in `folder`, or else gets its shortest free one.
 
     Args:
         images: each with the files that were paired with it.
         record: the ending of the record; None keeps a hidden one, named for the first kind.
-        made_from: whether a record of release 0.1.0, which has no digest, is of this image.
     """
 
     def choices_for(image: Path) -> list[Destination]:
@@ -69,7 +66,7 @@ def name_outputs(
             replace(choice, formerly=found["image"])
             for choice, found in records
             if found and found.get("image") not in batch and taken.isdisjoint(_names(choice))
-            if _has_moved(choice, found, made_from)
+            if _has_moved(choice, found)
         )
         free = (
             choice
@@ -121,12 +118,10 @@ def _fits(destination: Destination) -> bool:
     return max(len(os.fsencode(name)) for name in names) <= _LONGEST_NAME
 
 
-def _has_moved(destination: Destination, record: Record, made_from: Recogniser | None) -> bool:
+def _has_moved(destination: Destination, record: Record) -> bool:
     """Whether a record that names another place is of this image. A copy must have the same scores too."""
     with suppress(OSError, InputError, KeyError):
         then = Path(record["image"])
-        if "digest" not in record and made_from:
-            return made_from(destination, record)
         pairs = zip(record["beside"], destination.beside, strict=False)
         same = record["digest"] == destination.digest
         return same and (not then.exists() or all(filecmp.cmp(*pair, shallow=False) for pair in pairs))

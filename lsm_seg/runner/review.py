@@ -26,7 +26,11 @@ def write_review(destination: Destination, names: Iterable[str], strays: Sequenc
     `strays` are the annotations that belong to no image.
     """
     earlier = (destination.earlier() or {}).get("records", ())
-    paths = [destination.folder / Path(name).name for name in dict.fromkeys([*earlier, *names])]
+    paths = [
+        destination.folder / name
+        for name in dict.fromkeys([*earlier, *names])
+        if ".." not in Path(name).parts and not Path(name).anchor
+    ]
     rows, faulty = [], list(strays)
     worst: list[tuple[float, int, Row, Path]] = []  # Only these keep their sketches.
     for path, record in _reviewed(paths):
@@ -54,7 +58,8 @@ def write_review(destination: Destination, names: Iterable[str], strays: Sequenc
     ]
     sheet = csv_text(_COLUMNS, (dict(zip(_COLUMNS, line, strict=True)) for line in lines))
     destination.write(
-        dict(zip(REVIEW_FILES, (page, sheet), strict=True)), {"records": [path.name for path in paths]}
+        dict(zip(REVIEW_FILES, (page, sheet), strict=True)),
+        {"records": [path.relative_to(destination.folder).as_posix() for path in paths]},
     )
 
 
@@ -82,13 +87,15 @@ def _pictures(shown: Sequence[tuple[Row, Path]]) -> list[list[str]]:
     def draw(path: Path) -> None:
         record = read_record(path) or {}
         shape, levels = tuple(record.get("shape", ())), record.get("settings", {}).get("window")
-        try:
-            image = prepare_image(Path(record.get("image", "")), len(shape) == 3, None, levels)
-        except InputError:
-            return
-        for position in positions[path] if image.shape == shape else ():
-            if sketch := shown[position][0].sketch:
-                pictures[position] = draw_sketch(image.pixels, sketch)
+        sketches = {position: shown[position][0].sketch or {} for position in positions[path]}
+        pixels = None
+        if not all("photo" in sketch for sketch in sketches.values()):
+            try:
+                pixels = prepare_image(Path(record.get("image", "")), len(shape) == 3, None, levels).pixels
+            except InputError:
+                return
+        for position, sketch in sketches.items() if pixels is None or pixels.shape[:-1] == shape else ():
+            pictures[position] = draw_sketch(pixels, sketch)
 
     map_threads(draw, list(positions))
     return pictures

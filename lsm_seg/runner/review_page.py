@@ -34,8 +34,13 @@ class Row:
     sketch: dict[str, Any] | None = None
 
 
-def sketch_of(before: np.ndarray, after: np.ndarray, window: Window, background: int) -> dict[str, Any]:
-    """Small copies of the labels in a window, for a record. Of a volume, its most changed plane."""
+def sketch_of(
+    before: np.ndarray, after: np.ndarray, window: Window, background: int, pixels: np.ndarray | None = None
+) -> dict[str, Any]:
+    """Small copies of the labels in a window, for a record. Of a volume, its most changed plane.
+
+    It keeps a copy of the image's `pixels` too, if they are given.
+    """
     corners = [[part.start, part.stop] for part in window]
     if before.ndim == 3:
         plane = int(((before != after).sum(axis=(1, 2)) + (after != background).mean(axis=(1, 2))).argmax())
@@ -51,16 +56,24 @@ def sketch_of(before: np.ndarray, after: np.ndarray, window: Window, background:
         for labels in (before[cells], after[cells])
     ]
     labels = _encoded(Image.fromarray(np.hstack(drawn).astype(np.uint8)), "PNG")
-    return {"window": corners, "labels": labels}
+    photo = {} if pixels is None else {"photo": _encoded(_photo(pixels, corners), "JPEG", quality=85)}
+    return {"window": corners, "labels": labels, **photo}
 
 
-def draw_sketch(pixels: np.ndarray, sketch: dict[str, Any]) -> list[str]:
-    """Before and after on the image, as JPEG files in base64."""
-    photo = as_rgb(pixels[tuple(slice(*part) for part in sketch["window"])])
-    photo = photo.reshape(photo.shape[-3:])
-    size = _fitted(photo.shape[:2], _SIDE)
-    photo = np.asarray(Image.fromarray(photo).resize((size[1], size[0]), Image.Resampling.BILINEAR))
-    both = np.asarray(Image.open(io.BytesIO(base64.b64decode(sketch["labels"])), formats=["PNG"]))
+def _photo(pixels: np.ndarray, corners: Sequence[Sequence[int]]) -> Image.Image:
+    photo = as_rgb(pixels[tuple(slice(*part) for part in corners)])
+    height, width = _fitted(photo.shape[-3:-1], _SIDE)
+    return Image.fromarray(photo.reshape(photo.shape[-3:])).resize((width, height), Image.Resampling.BILINEAR)
+
+
+def _decoded(text: str) -> np.ndarray:
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(text)), formats=["PNG", "JPEG"]))
+
+
+def draw_sketch(pixels: np.ndarray | None, sketch: dict[str, Any]) -> list[str]:
+    """Before and after on the image, or on the sketch's own copy of it, as JPEG files in base64."""
+    photo = _decoded(sketch["photo"]) if pixels is None else np.asarray(_photo(pixels, sketch["window"]))
+    size, both = photo.shape[:2], _decoded(sketch["labels"])
     colours = np.array([(0, 0, 0), _ONE_OBJECT, *distinct_colours(int(both.max()))], np.uint8)
     pictures = []
     for small in np.hsplit(both, 2):

@@ -2,31 +2,34 @@
 
 import numpy as np
 
-from lsm_seg._base.cache import StageCache
+from lsm_seg._base.errors import InputError
 from lsm_seg.data.energies import given_probabilities
 from lsm_seg.data.interpret.image_rules import is_volume
-from lsm_seg.engine.inputs import Inputs
 from lsm_seg.engine.layers import find_layers
 from lsm_seg.engine.prepare import prepare_image
+from lsm_seg.engine.sample_files import SampleFiles
+from lsm_seg.engine.scene import Scene
 from lsm_seg.models import ModelConfig
-from lsm_seg.runner.destination import Destination
-from lsm_seg.runner.inputs import paired_inputs
+from lsm_seg.runner.inference import Job
 
 
-def write_unary(job: Destination, inputs: Inputs) -> str:
-    scene = paired_inputs(inputs, job.beside).scene(job.image)
+def dense_scene(files: SampleFiles) -> Scene:
+    """For the commands that work on class scores alone."""
+    if files.has_instances:
+        raise InputError("this command takes class scores or a mask, not instances or annotations")
+    return files.read().scene
+
+
+def write_unary(job: Job) -> str:
+    scene = dense_scene(job.files)
     scores, rules = scene.scores, ", ".join(scene.rules) or "none"
-    job.write({"unary.npy": given_probabilities(scores)})
+    job.destination.write({"unary.npy": given_probabilities(scores)})
     return f"{len(scores.classes)} classes, from {scores.description} (rules: {rules})"
 
 
-def write_layers(
-    job: Destination,
-    config: ModelConfig,
-    cache: StageCache,
-    spacing: tuple[float, ...] | None,
-    window: tuple[float, float] | None,
-) -> str:
-    layers = find_layers(prepare_image(job.image, is_volume(spacing), spacing, window), config, cache)
-    job.write({"superpixels.npy": np.stack(layers)})
+def write_layers(job: Job, config: ModelConfig) -> str:
+    inputs = job.files.inputs
+    image = prepare_image(job.files.image, is_volume(inputs.spacing), inputs.spacing, inputs.window)
+    layers = find_layers(image, config, inputs.cache)
+    job.destination.write({"superpixels.npy": np.stack(layers)})
     return ", ".join(str(np.count_nonzero(np.bincount(layer.ravel()))) for layer in layers) + " regions"

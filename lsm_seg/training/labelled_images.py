@@ -8,10 +8,11 @@ from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import dimensions
 from lsm_seg.data.classes import Classes
 from lsm_seg.data.energies import given_probabilities
-from lsm_seg.engine.inputs import Inputs
 from lsm_seg.engine.prepare import prepare_image
+from lsm_seg.engine.sources import Inputs
 from lsm_seg.evaluation.datasets.labelled import Dataset, LabelledImage
 from lsm_seg.refiner.intensity import to_rgb8
+from lsm_seg.runner.single_stages import dense_scene
 from lsm_seg.training.boundary.samples import Labelled
 from lsm_seg.training.unaries.examples import map_with_progress
 
@@ -20,9 +21,10 @@ _FLOOR = 1e-4
 
 def read_pictures(dataset: Dataset, classes: Classes, inputs: Inputs | None) -> list[Labelled]:
     """Those that have a labelled pixel. With `inputs`, the classes are their scores', as in `evaluate`."""
+    files_of = dataset.paired(inputs) if inputs else None
 
     def read(sample: LabelledImage) -> Labelled:
-        scene = inputs.scene(sample.image) if inputs else None
+        scene = dense_scene(files_of(sample)) if files_of else None
         image = scene.image if scene else prepare_image(sample.image)
         if len(image.shape) != 2 or image.pixels.shape[-1] not in (1, 3):
             raise InputError(f"{sample.image}: the refiner learns from colour and grey pictures only")

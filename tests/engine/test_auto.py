@@ -127,7 +127,7 @@ def test_the_certificate_holds_for_every_pixel_and_class_by_enumeration(seed):
     assert merging.kept.tolist() == [0, 1] and 1 < len(evidence.doubtful) < 6
 
     unary = np.dstack(
-        [evidence.energy[..., :2], evidence.energy[..., 2:] - np.log(merging.within(merging.shares))]
+        [evidence.energy[..., :2], evidence.energy[..., 2:] - np.log(merging.within(merging.probabilities))]
     )
     doubtful = np.isin(np.arange(6), evidence.doubtful).reshape(2, 3)
     labellings = np.array(list(itertools.product(range(5), repeat=6))).reshape(-1, 2, 3)

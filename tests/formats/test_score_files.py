@@ -11,8 +11,8 @@ from lsm_seg.data.classes import Classes
 from lsm_seg.data.energies import given_energy, given_probabilities
 from lsm_seg.data.known_classes import MSRC_CLASSES
 from lsm_seg.data.scores import ScoreOptions
-from lsm_seg.engine.pairing import paired_file
 from lsm_seg.engine.sources import UnarySource, read_scores
+from lsm_seg.runner.pairing import paired_file
 from tests.scenes import probabilities, refused, scene
 
 _, TRUTH, LOGITS = scene()

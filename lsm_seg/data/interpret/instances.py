@@ -1,12 +1,13 @@
 """Masks that may overlap or leave pixels out: a map of ids, a stack, or independent sigmoids."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import Classes, distinct_colours
-from lsm_seg.data.cropped_masks import CroppedMask, whole, widened
+from lsm_seg.data.cropped_masks import Box, CroppedMask, whole, widened
 from lsm_seg.data.decoded import Decoded, Shape
 from lsm_seg.data.interpret.label_maps import Codes, decode_labels, label_codes
 from lsm_seg.data.interpret.score_kinds import OVERSHOOT, full_scale
@@ -21,16 +22,26 @@ _FAINT, _FAINT_MARGIN = 0.05, 8  # A soft instance ends this many pixels beyond 
 
 @dataclass(frozen=True, eq=False)
 class InstanceSet:
-    """`classes` holds the background and then each mask, with its id as its value."""
+    """Attributes:
+    patches: each instance's mask or probabilities, or only its box.
+    classes: the background and then each instance, with its id as its value.
+    kind: "stack", "ids", "multilabel" or "annotations".
+    confidence: the probability that the masks are right, as the user stated it.
+    positions: of annotations, where each patch stands among them.
+    faults: what is wrong with the bad annotations, by position.
+    """
 
-    patches: list[CroppedMask]
+    patches: Sequence[CroppedMask | Box]
     classes: Classes
     description: str
-    stacked: bool = True
+    kind: str = "stack"
+    confidence: float | np.ndarray | None = None
+    positions: Sequence[int] = ()
+    faults: Mapping[int, str] = field(default_factory=dict)
 
     @classmethod
     def numbered(
-        cls, patches: list[CroppedMask], description: str, names: Classes | None = None
+        cls, patches: Sequence[CroppedMask | Box], description: str, names: Classes | None = None
     ) -> "InstanceSet":
         count = len(patches)
         if names and len(names) != count:
@@ -108,7 +119,7 @@ def _from_ids(codes: Codes, shape: Shape, options: ScoreOptions) -> InstanceSet:
         (_BLACK, *(colours[index] for index in ids)),
         (background, *ids.values()),
     )
-    return InstanceSet(patches, classes, f"a map of {len(ids)} instances", stacked=False)
+    return InstanceSet(patches, classes, f"a map of {len(ids)} instances", "ids")
 
 
 def _from_planes(planes: np.ndarray, layout: Layout, shape: Shape, options: ScoreOptions) -> InstanceSet:
@@ -136,7 +147,8 @@ def _from_planes(planes: np.ndarray, layout: Layout, shape: Shape, options: Scor
         return CroppedMask(window, values[window].copy())
 
     words = "masks" if hard else "sigmoids' logits" if logits else "sigmoids' probabilities"
-    return InstanceSet.numbered(list(map(patch, planes)), f"{len(planes)} {words}", options.classes)
+    found = InstanceSet.numbered(list(map(patch, planes)), f"{len(planes)} {words}", options.classes)
+    return replace(found, kind="multilabel") if options.kind == "multilabel" else found
 
 
 def _is_hard(plane: np.ndarray) -> bool:

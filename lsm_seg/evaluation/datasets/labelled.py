@@ -1,7 +1,7 @@
 """Which images are scored, and against which truth."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,13 +10,23 @@ from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import Classes, Code
 from lsm_seg.data.known_classes import MSRC_CLASSES
 from lsm_seg.data.void import binary_classes
-from lsm_seg.engine.pairing import files_by_name, truth_by_name
+from lsm_seg.engine.sample_files import SampleFiles
+from lsm_seg.engine.sources import Inputs, UnarySource
 from lsm_seg.evaluation.datasets.msrc import IMAGES, TRUTHS, Msrc, find_msrc
 from lsm_seg.evaluation.datasets.msrc_split import SPLITS, split_names
 from lsm_seg.evaluation.datasets.truth import grey_maps, read_truth
+from lsm_seg.formats.annotation_files import ANNOTATION_FORMATS
 from lsm_seg.formats.load import refuse_misplaced
 from lsm_seg.formats.reading import reading
-from lsm_seg.formats.registry import look, stem
+from lsm_seg.formats.registry import IMAGE_SUFFIXES, look, stem, suffix
+from lsm_seg.runner.file_names import FolderIndex, images_in, sole_files
+from lsm_seg.runner.pairing import is_results, pair
+
+_TRUTH_WORDS = ("gt", "hqgt", "truth", "mask", "label", "labels")
+_TRUTH_TAGS = (
+    *(mark + case(word) for word in _TRUTH_WORDS for mark in "_.-" for case in (str, str.upper, str.title)),
+    "",
+)
 
 
 @dataclass(frozen=True)
@@ -26,11 +36,12 @@ class LabelledImage:
     truth: Path
     msrc_truth: tuple[Msrc, str] | None = None  # The data and the kind, where the truth is MSRC's own.
     ignore: tuple[Code, ...] = ()
+    annotated: SampleFiles | None = field(default=None, compare=False)  # Where the truth is annotations.
 
     @property
     def is_volume(self) -> bool:
         """What the truth says of its image, which may not name its axes."""
-        header = None if self.msrc_truth else look(self.truth, "a label map")
+        header = None if self.msrc_truth or self.annotated else look(self.truth, "a label map")
         return (
             header is not None
             and len(header.shape) == 3
@@ -54,6 +65,20 @@ class Dataset:
     available: int  # How many the split offered, before any limit.
     seed: int
     is_msrc: bool
+
+    def paired(self, inputs: Inputs) -> "Callable[[LabelledImage], SampleFiles]":
+        """What gives an image's files, or raises because it has none."""
+        first = self.samples[0]
+        if first.annotated and not inputs.coco_dataset and first.annotated.entries and is_results(inputs):
+            inputs = replace(inputs, coco_dataset=first.truth)
+        pairing = pair([sample.image for sample in self.samples if sample.image.exists()], inputs)
+
+        def files_of(sample: LabelledImage) -> SampleFiles:
+            sample.image.stat()
+            files = pairing.of(sample.image)
+            return files if files.has_instances else replace(files, volume=sample.is_volume)
+
+        return files_of
 
     def classes_for(self, scored: Classes) -> Classes:
         """The classes that the truth is read in, given those of the scores."""
@@ -83,11 +108,11 @@ def select_images(
     limit: int | None = None,
     seed: int = 0,
     usual_split: str = "test",
-    annotated: Callable[[Path, Path], dict[Path, Path] | None] | None = None,
+    annotations: bool = False,
 ) -> Dataset:
     """MSRC-21 in `data`, or the folder `images`. Truth that covers only some images selects those.
 
-    Where the truth may be annotations, `annotated` finds each image's file of them.
+    With `annotations`, the truth may be COCO, labelme or YOLO annotations.
     """
     if images and (truth is None or truth in TRUTHS):
         raise InputError("--images needs --truth DIR, a folder of label maps named like the images")
@@ -96,8 +121,8 @@ def select_images(
         images, truth = msrc.root / IMAGES, truth or ("refined" if msrc.has_truth("refined") else "standard")
     assert images and truth
     split = split or (usual_split if msrc else "all")
-    image_files = files_by_name(images)
-    names = _names_in(split, image_files)
+    image_files = _by_name(images)
+    names, annotated = _names_in(split, image_files), dict[str, SampleFiles]()
     if msrc and truth in TRUTHS:
         if not msrc.has_truth(truth):
             raise InputError(f"{msrc.root} has no {truth} truth; add it with `lsm-seg data --from`")
@@ -106,10 +131,10 @@ def select_images(
         truth_files = {name: msrc.truth_path(name, truth) for name in names}
         if truth == "accurate":
             truth_files = {name: path for name, path in truth_files.items() if path.exists()}
-    elif annotated and (files := annotated(Path(truth), images)):
-        truth_files = {stem(image): file for image, file in files.items() if image.parent == images.resolve()}
+    elif annotations and (annotated := _annotated(Path(truth), images)):
+        truth_files = {name: Path(str(files.scores)) for name, files in annotated.items()}
     elif Path(truth).is_dir():
-        truth_files = truth_by_name(Path(truth), image_files)
+        truth_files = _label_maps(Path(truth), image_files)
     else:
         raise InputError(f"the truth {truth} is neither a folder nor one of {', '.join(TRUTHS)}")
     if split in (*SPLITS, "all"):
@@ -124,10 +149,38 @@ def select_images(
             truth_files.get(name, Path(truth).absolute() / name),
             (msrc, truth) if msrc and truth in TRUTHS else None,
             tuple(ignore),
+            annotated.get(name),
         )
         for name in (names[index] for index in chosen)
     )
     return Dataset(samples, split, truth, len(names), seed, msrc is not None)
+
+
+def _by_name(folder: Path) -> dict[str, Path]:
+    files: dict[str, Path] = {}
+    for path in images_in(folder.resolve()):
+        if files.setdefault(stem(path), path) != path:
+            raise InputError(f"{files[stem(path)]} and {path.name} have one name; keep one of them")
+    return files
+
+
+def _label_maps(folder: Path, images: Mapping[str, Path]) -> dict[str, Path]:
+    """`a_GT.png` wins over `a.png`, which beside it is likely a copy of the image."""
+    index = FolderIndex(folder.absolute(), lambda path: suffix(path) in IMAGE_SUFFIXES)
+    flat = dict.fromkeys(images.values(), Path())
+    matches = index.named(flat, _TRUTH_TAGS) or index.by_constant_suffix(flat)
+    files, failures = sole_files(matches, matches, folder)
+    if failures:
+        raise InputError(min(failures.values()))
+    return {stem(image): file for image, file in files.items()}
+
+
+def _annotated(truth: Path, images: Path) -> dict[str, SampleFiles]:
+    if not truth.is_dir() and suffix(truth) not in ANNOTATION_FORMATS:
+        return {}
+    pairing = pair([images], Inputs(UnarySource(str(truth.absolute()))))
+    found = pairing.files.items() if pairing.annotation_format else ()
+    return {stem(image): files for image, files in found if image.parent == images.resolve()}
 
 
 def _names_in(split: str, known: Collection[str]) -> list[str]:

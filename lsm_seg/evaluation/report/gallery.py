@@ -9,9 +9,10 @@ import numpy as np
 from PIL import Image
 
 from lsm_seg._base.jobs import run_jobs
+from lsm_seg.data.classes import distinct_colours
+from lsm_seg.data.interpret.instances import InstanceSet
 from lsm_seg.data.raster import as_rgb
-from lsm_seg.evaluation.bench import Bench, Procedure
-from lsm_seg.evaluation.datasets.labelled import LabelledImage
+from lsm_seg.evaluation.bench import Bench, Job, Procedure
 from lsm_seg.evaluation.summary import Summary
 from lsm_seg.models import ModelConfig
 from lsm_seg.runner.panel import entropy_levels
@@ -53,12 +54,12 @@ def draw_gallery(
         f"Worst images for {leader}": ranked[len(best) :][::-1][:_IMAGES_A_SIDE],
     }
     jobs = [
-        (sample, {model: config_for(model, bench.samples.index(sample)) for model in shown})
+        (bench.items[sample.name], {model: config_for(model, bench.samples.index(sample)) for model in shown})
         for side in sides.values()
         for sample in side
     ]
     outcomes = run_jobs(partial(_example, bench.procedure), jobs, workers=1, description="pictures")
-    drawn = {outcome.item[0].name: outcome.value for outcome in outcomes}
+    drawn = {outcome.item[0].labelled.name: outcome.value for outcome in outcomes}
     return {
         title: [drawn[sample.name] for sample in side if drawn[sample.name]]
         for title, side in sides.items()
@@ -66,10 +67,16 @@ def draw_gallery(
     }
 
 
-def _example(procedure: Procedure, job: tuple[LabelledImage, dict[str, ModelConfig]]) -> GalleryItem:
-    sample, configs = job
-    scene, truth = procedure.read(sample)
-    colours = np.array([*procedure.classes.colours, (0, 0, 0)], np.uint8)
+def _example(procedure: Procedure, job: Job) -> GalleryItem:
+    item, configs = job
+    held = procedure.hold(item)
+    truth, many = held.truth, isinstance(held.sample.target, InstanceSet)
+    own = (
+        [(0, 0, 0), *distinct_colours(max(truth.max(), len(held.sample.classes)))]
+        if many
+        else procedure.classes.colours
+    )
+    colours = np.array([*own, (0, 0, 0)], np.uint8)
 
     def png(pixels: np.ndarray) -> bytes:
         picture = Image.fromarray(pixels[len(pixels) // 2] if truth.ndim == 3 else pixels)
@@ -81,8 +88,10 @@ def _example(procedure: Procedure, job: tuple[LabelledImage, dict[str, ModelConf
     results = {
         model: (
             png(colours[result.labels]),
-            None if result.entropy is None else png(entropy_levels(result.entropy, len(procedure.classes))),
+            None if result.entropy is None else png(entropy_levels(result.entropy, result.label_count)),
         )
-        for model, (result, _) in zip(configs, procedure.solve(scene, configs.values()), strict=True)
+        for model, (result, _) in zip(configs, procedure.solve(held, configs.values()), strict=True)
     }
-    return GalleryItem(sample.name, png(as_rgb(scene.image.pixels)), png(colours[truth]), results)
+    return GalleryItem(
+        item.labelled.name, png(as_rgb(held.sample.image.pixels[()])), png(colours[truth]), results
+    )

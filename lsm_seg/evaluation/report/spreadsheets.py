@@ -19,8 +19,6 @@ def spreadsheets(summary: Summary) -> dict[str, str]:
     texts = {}
     source = {key: summary["data"][key] for key in ("split", "truth", "unary")}
     for name, (part, levels) in _SHEETS.items():
-        if part not in summary:
-            continue
         rows = _rows(summary[part], levels)
         columns = list(dict.fromkeys([*levels, *(key for row in rows for key in row), *source]))
         texts[name] = csv_text(columns, (row | source for row in rows))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from lsm_seg.evaluation.metrics import LOWER_IS_BETTER, METRICS, SHAPE_METRICS
+from lsm_seg.evaluation.metrics import INSTANCE_METRICS, LOWER_IS_BETTER, METRICS, SHAPE_METRICS
 from lsm_seg.evaluation.summary import Summary
 
 ABSENT = "–"
@@ -17,6 +17,10 @@ HEADINGS = {
     "ece": "ECE",
     "boundary_iou": "Boundary IoU %",
     "objects_lost": "Objects lost %",
+    "iou": "IoU %",
+    "pq": "PQ %",
+    "f1_50": "F1 at 0.5 %",
+    "f1": "F1 %",
     "seconds": "Seconds",
 }
 _MOST_WORSE_NAMED = 8
@@ -81,9 +85,7 @@ def overall_table(summary: Summary) -> Table:
 
 def instance_table(summary: Summary) -> Table:
     models = [bands["all"] for bands in summary["models"].values()]
-    headings = {"iou": "IoU", "boundary_iou": "Boundary IoU", "pq": "PQ", "f1_50": "F1 at 0.5", "f1": "F1"}
-    columns = {f"{name} %": ("miou", [each[key] for each in models]) for key, name in headings.items()}
-    columns["Seconds"] = ("seconds", [each["seconds"] for each in models])
+    columns = {HEADINGS[key]: (key, [each[key] for each in models]) for key in INSTANCE_METRICS}
     return _ranked(f"Means over {models[0]['objects']} objects", columns, summary["models"])
 
 
@@ -151,7 +153,8 @@ def _spread(selection: Mapping[str, Any], metric: str) -> str:
 def main_tables(summary: Summary) -> list[Table]:
     """The thesis's Tables 6.3, 6.1 and 6.2 among them."""
     by_width = [trimap_table(summary, metric) for metric in ("accuracy", "auc", "kl") if summary["trimap"]]
-    return [overall_table(summary), *by_width, *(fold_tables(summary) if "cv" in summary else [])]
+    objects = [instance_table(summary)] if "pq" in next(iter(summary["models"].values()))["all"] else []
+    return [*objects, overall_table(summary), *by_width, *(fold_tables(summary) if "cv" in summary else [])]
 
 
 def data_line(data: Summary) -> str:

@@ -20,7 +20,7 @@ _DECODING_COPIES = 3.5  # Pillow holds a picture three times over as it hands it
 
 
 @dataclass(frozen=True, eq=False)
-class LargeFile:
+class LazyFile:
     """It is small, and travels to the workers.
 
     Attributes:
@@ -48,7 +48,7 @@ class LargeFile:
         copy: Path,
         room: float,
         key: str | None = None,
-    ) -> "LargeFile":
+    ) -> "LazyFile":
         """`copy` is written if need be. Decoding may take `room` bytes."""
         header = look(path, what, key)
         own = cls(path, what, header, header.shape[:2] if header.picture else shape, tuple(axes))
@@ -90,7 +90,7 @@ class LargeFile:
         stored = tuple(next(parts) if size > 1 else slice(0, 1) for size in self.header.shape)
         return Decoded(decode(self.path, self.what, window=stored).array.reshape(extent(window)), self.header)
 
-    def _copied_in_bands(self, copy: Path) -> "LargeFile":
+    def _copied_in_bands(self, copy: Path) -> "LazyFile":
         corner, rank = self._read((slice(0, 1),) * len(self.shape)), len(self.shape)
 
         def windowed(name: str) -> LazyArray | None:
@@ -104,7 +104,7 @@ class LargeFile:
 
         return self._copied(copy, windowed("array"), windowed("alpha"), corner)
 
-    def _copied(self, copy: Path, array: Large | None, alpha: Large | None, like: Decoded) -> "LargeFile":
+    def _copied(self, copy: Path, array: Large | None, alpha: Large | None, like: Decoded) -> "LazyFile":
         alpha_copy = None if alpha is None else copy.with_suffix(".alpha.npy")
         for path, values in ((copy, array), (alpha_copy, alpha)):
             if path and values is not None:

@@ -1,11 +1,14 @@
 """How a large image is cut: cores that share no pixel, each solved with a margin of its neighbours."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from lsm_seg._base.messages import byte_size
 from lsm_seg.data.decoded import Shape, Window
 from lsm_seg.data.windows import blocks, completed
+from lsm_seg.engine.config import PredictConfig
+from lsm_seg.engine.memory import Extent, TooLargeError, peak_bytes
 from lsm_seg.models import ModelConfig
 from lsm_seg.superpixels.searches import Frame
 
@@ -44,10 +47,15 @@ def reach_of(config: ModelConfig, has_layers: bool) -> float:
     return 48 + 12 * (config.roughness or 0)
 
 
-def plan_tiling(
-    shape: Shape, spacing: Sequence[float] | None, reach: float, fits: Callable[[Shape], bool]
-) -> Tiling | None:
-    """The largest useful tiles that `fits` allows. Small cores get less margin than `reach`."""
+def tiling_within(
+    limit: float,
+    extent: Extent,
+    config: PredictConfig,
+    spacing: Sequence[float] | None = None,
+    reach: float = 0,
+) -> Tiling:
+    """The largest useful tiles that fit in `limit` bytes. Small cores get less margin than `reach`."""
+    shape = extent.shape
     steps, unit = Frame.of(shape, spacing, None).spacing, _UNITS[len(shape)]
     length = max(size * step for size, step in zip(shape, steps, strict=True))
     while length >= len(shape) * unit:
@@ -60,7 +68,7 @@ def plan_tiling(
             )
         tiling = Tiling(shape, tuple(sides), tuple(margins))
         useful = math.prod(sides) <= _USUAL_PIXELS or length <= _CORE_REACHES * reach
-        if useful and fits(tiling.largest):
+        if useful and peak_bytes(extent._replace(shape=tiling.largest), config) <= limit:
             return tiling
         length *= 0.95
-    return None
+    raise TooLargeError(f"not even a tile fits in the limit of {byte_size(limit)}; raise --max-memory")

@@ -7,7 +7,7 @@ import numpy as np
 
 from lsm_seg.data.decoded import Decoded, Shape, Window
 from lsm_seg.data.windows import BAND_BYTES, blocks
-from lsm_seg.engine.large.files import LargeFile
+from lsm_seg.engine.lazy.lazy_file import LazyFile
 
 _PATCH_PIXELS = 4096
 _SPREAD = 24  # Patches anywhere, and as many where the values change.
@@ -15,7 +15,7 @@ _MOST_CODES = 1024  # With more values than this, it is no label map.
 Point = tuple[int, ...]
 
 
-def telling_sample(file: LargeFile, search: bool = True) -> Decoded:
+def excerpt_of(file: LazyFile, search: bool = True) -> Decoded:
     """With `search`, the file is gone through for its extremes, its borders and each of a mask's values."""
     grid = file.grid
     if math.prod(grid) <= 2 * _SPREAD * _PATCH_PIXELS:
@@ -23,14 +23,15 @@ def telling_sample(file: LargeFile, search: bool = True) -> Decoded:
     points = np.random.default_rng(0).integers(grid, size=(_SPREAD, len(grid))).tolist()
     sides = _sides(grid, _PATCH_PIXELS)
     patches = [
-        file.read(_around(point, sides, grid)) for point in points + (_telling(file) if search else [])
+        file.read(_around(point, sides, grid))
+        for point in points + (_informative_points(file) if search else [])
     ]
     arrays, alphas = ([getattr(patch, part) for patch in patches] for part in ("array", "alpha"))
     alpha = None if alphas[0] is None else np.concatenate(alphas, file.axes[0])
     return replace(patches[0], array=np.concatenate(arrays, file.axes[0]), alpha=alpha)
 
 
-def _telling(file: LargeFile) -> list[Point]:
+def _informative_points(file: LazyFile) -> list[Point]:
     codes: dict[float, Point] = {}
     borders: list[Point] = []
     extremes: list[tuple[float, Point]] = []
@@ -76,7 +77,7 @@ def _run_starts(rows: np.ndarray) -> np.ndarray:
     return np.flatnonzero(differs)
 
 
-def _values(file: LargeFile, window: Window) -> tuple[np.ndarray, np.ndarray | None]:
+def _values(file: LazyFile, window: Window) -> tuple[np.ndarray, np.ndarray | None]:
     """(*grid, channels) with any alpha last, and the pixels without data."""
     decoded, first = file.read(window), range(len(window))
     values = np.moveaxis(decoded.array, file.axes, first)

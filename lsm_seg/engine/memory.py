@@ -1,0 +1,94 @@
+"""How much memory an image will need, and how much there is."""
+
+import math
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.messages import byte_size, dimensions
+from lsm_seg.core.solvers.precision import precision_for
+from lsm_seg.data.decoded import Shape
+from lsm_seg.engine.config import PredictConfig
+from lsm_seg.engine.sample import Sample
+
+PROCESS_BYTES = 3e8
+_FEATURE_BYTES = 24  # For each pixel and channel, while the image is scaled and its layers are found.
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+class Extent(NamedTuple):
+    """The sizes that decide the memory. `layers` counts the user's own, if there are any."""
+
+    shape: Shape
+    channels: int
+    classes: int = 0
+    layers: int | None = None
+
+
+class TooLargeError(InputError):
+    """An image would need more memory than is allowed."""
+
+
+def extent_of(sample: Sample) -> Extent:
+    layers = None if sample.layers is None else len(sample.layers)
+    return Extent(sample.shape, sample.image.pixels.shape[-1], len(sample.classes), layers)
+
+
+def peak_bytes(extent: Extent, config: PredictConfig | None = None) -> float:
+    """Arrays of the marginals' size, each part's index, and copies of the image.
+
+    Without a config, the work stops at the scores or the layers.
+    """
+    shape, channels, classes, layers = extent
+    pixels, features = math.prod(shape), _FEATURE_BYTES * channels
+    if config is None:
+        return PROCESS_BYTES + pixels * max(features + 8 * (layers or 0), 12 * classes)
+    model = config.model
+    parts = (len(model.charges) if layers is None else layers) + len(shape) * (model.gamma > 0)
+    # Soft-move holds each part's dual variables and their total, and the momentum of all these.
+    arrays = 8 if config.solver.startswith("frank-wolfe") else 5 + 2 * parts
+    number_bytes = precision_for(pixels, classes, parts, model.epsilon, config.tol).itemsize
+    solving = number_bytes * classes * arrays + 16 * parts + 18 + 4 * channels
+    if model.evidence != "given":  # Probabilities and affinities. No header tells how few are in doubt.
+        solving += 4 * (classes + len(shape))
+    return PROCESS_BYTES + pixels * max(solving, features)
+
+
+def checked_bytes(needed: float, limit: float, extent: Extent) -> float:
+    """`needed`, or an error that names a size that would fit."""
+    if needed <= limit:
+        return needed
+    fraction = max(0, limit - PROCESS_BYTES) / (needed - PROCESS_BYTES)
+    smaller = [int(size * fraction ** (1 / len(extent.shape))) for size in extent.shape]
+    fitting = f"{dimensions(smaller)} would fit" if min(smaller) else "no image would fit"
+    kinds = f" with {extent.classes} classes" if extent.classes else ""
+    raise TooLargeError(
+        f"{dimensions(extent.shape)} pixels{kinds} need about {byte_size(needed)} of memory, "
+        f"above the limit of {byte_size(limit)}; {fitting}. Shrink the image, or raise --max-memory"
+    )
+
+
+def default_limit() -> float:
+    """Four fifths of the least of the machine's memory, its container's, and what `ulimit -v` leaves."""
+    if sys.platform == "win32":
+        import psutil
+
+        return 0.8 * psutil.virtual_memory().total
+    import resource
+
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for path in _CGROUP_LIMITS:
+        with suppress(OSError, ValueError):
+            limits.append(int(Path(path).read_text()))
+    if (
+        sys.platform == "linux"
+        and (cap := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY
+    ):
+        import psutil
+
+        used = psutil.Process().memory_info()
+        limits.append(cap - used.vms + used.rss)  # Libraries reserve address space that they never fill.
+    return 0.8 * min(limits)

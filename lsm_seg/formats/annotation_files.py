@@ -1,0 +1,24 @@
+"""One image's own file of annotations, in any format."""
+
+from pathlib import Path
+
+from lsm_seg._base.errors import InputError
+from lsm_seg.formats.annotations import ImageAnnotations, read_json
+from lsm_seg.formats.coco import SamAnnotations, is_sam
+from lsm_seg.formats.labelme import LabelmeAnnotations, is_labelme
+from lsm_seg.formats.yolo import YoloAnnotations
+
+ANNOTATION_FORMATS = {".txt": "yolo", ".json": "json"}
+
+
+def read_annotations(path: Path, rle: bool = False) -> ImageAnnotations:
+    content = None if path.suffix.lower() == ".txt" else read_json(path)
+    if is_sam(content) and not is_labelme(content):
+        return SamAnnotations(content, rle)
+    if rle:
+        raise InputError("--rle is for COCO annotations; other formats have no RLE")
+    if path.suffix.lower() == ".txt":
+        return YoloAnnotations(path)
+    if not is_labelme(content):
+        raise InputError(f"{path}: has neither labelme's `shapes` nor, given alone, COCO's `annotations`")
+    return LabelmeAnnotations(content)

@@ -1,0 +1,186 @@
+"""Which files are images, and which file of a folder goes with each, by name."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+from lsm_seg._base.errors import InputError
+from lsm_seg.formats.registry import IMAGE_SUFFIXES, stem, suffix
+
+# Each kind of output with every ending that its files may have. These are never taken for inputs.
+KINDS = {
+    "labels": ("labels.png", "labels.npy", "labels.tif", "labels.nii.gz"),
+    "marginals": ("marginals.npy", "nodes.npy"),
+    "entropy": ("entropy.png", "entropy.npy", "entropy.nii.gz"),
+    "panel": ("panel.png",),
+    "cutout": ("cutout.png",),
+    "instances": ("instances.npy",),
+    "json": ("refined.json",),
+    "yolo": ("txt",),
+    "unary": ("unary.npy",),
+    "superpixels": ("superpixels.npy",),
+}
+_OUR_ENDINGS = tuple(f".{ending}" for endings in KINDS.values() for ending in endings if "." in ending)
+# A suffix that begins with a number tells frames apart, but for nnU-Net's first channel.
+_SUFFIX_START = re.compile(r"[_.-](?=[^\W\d_]|0000$)")
+_MASK_WORDS = ("mask", "labelids", "label")
+Images = Mapping[Path, Path]  # Each image, with its folder within the one that was given.
+Matches = dict[Path, list[Path]]
+
+
+def is_output(path: Path) -> bool:
+    return path.name.endswith(_OUR_ENDINGS)
+
+
+def visible(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+
+
+def images_in(folder: Path) -> list[Path]:
+    images = [path for path in visible(folder) if suffix(path) in IMAGE_SUFFIXES and not is_output(path)]
+    return [
+        path for path in images if suffix(path) != ".npy"
+    ] or images  # Beside pictures, arrays are scores.
+
+
+def find_images(
+    paths: Iterable[Path], mirror: Path | None = None, skip: Collection[Path] = ()
+) -> dict[Path, Path]:
+    """The files given, and the images in the folders given. A link is an image of its own.
+
+    A folder's subfolders are searched if it holds no images itself, or if `mirror` has them too.
+    """
+    skipped = {path.resolve() for path in (*skip, *filter(None, [mirror]))}
+
+    def search(root: Path, within: Path, above: frozenset[Path]) -> dict[Path, Path]:
+        folder = root / within
+        found = dict.fromkeys(images_in(folder), within)
+        is_leaf = bool(found)
+        for path in visible(folder):
+            mirrored = (
+                mirror and mirror.resolve() != root.resolve() and (mirror / within / path.name).is_dir()
+            )
+            if (mirrored or not is_leaf) and path.is_dir() and path.resolve() not in skipped | above:
+                found |= search(root, within / path.name, above | {folder.resolve()})
+        return found
+
+    images: dict[Path, Path] = {}
+    for path in paths:
+        if not (found := search(path, Path(), frozenset()) if path.is_dir() else {path: Path()}):
+            raise InputError(f"{path} holds no images")
+        for image, within in found.items():
+            images.setdefault(image.parent.resolve() / image.name, within)
+    return images
+
+
+def image_names(image: Path) -> list[str]:
+    """Ever more exact names for what belongs to an image: photo, day1_photo, photo.png, day1_photo.png."""
+    prefixes = "", f"{image.absolute().parent.name}_"
+    return [prefix + name for name in (stem(image), image.name) for prefix in prefixes]
+
+
+class FolderIndex:
+    """The entries of a folder that `accepts`, and those of its subfolders that are named like the images'."""
+
+    def __init__(self, folder: Path, accepts: Callable[[Path], bool]) -> None:
+        @cache
+        def by_stem(place: Path) -> dict[str, list[Path]]:
+            files = defaultdict(list)
+            for path in filter(accepts, visible(place)) if place.is_dir() else ():
+                files[path.name if path.is_dir() else stem(path)].append(path)
+            return dict(files)
+
+        self._folder, self._by_stem = folder, by_stem
+
+    def named(self, images: Images, tags: Sequence[str] = ("",)) -> Matches:
+        """For each image that has any, the entries of its most exact name plus the first tag that fits."""
+        matches = {}
+        for image, within in images.items():
+            names = [name + tag for name in reversed(image_names(image)) for tag in tags]
+            found = (
+                _others(files.get(name, []), image) for files in self._places(image, within) for name in names
+            )
+            if best := next(filter(None, found), None):
+                matches[image] = best
+        return matches
+
+    def by_constant_suffix(self, images: Images) -> Matches:
+        """By the one pair of suffixes, on the images' names and on the files', that pairs the most."""
+
+        @cache
+        def by_base(place: Path) -> dict[str, list[tuple[str, list[Path]]]]:
+            bases = defaultdict(list)
+            for name, files in self._by_stem(place).items():
+                for base, ending in _splits(name) if not is_output(files[0]) else ():
+                    bases[base].append((ending, files))
+            return bases
+
+        options: dict[tuple[str, str], Matches] = defaultdict(dict)
+        for image, within in images.items():
+            for place in reversed(self._folders(image, within)):
+                for base, own in _splits(stem(image)):
+                    for ending, files in by_base(place).get(base, ()):
+                        # In one folder, the longer name is the mask's.
+                        if (
+                            own != ending
+                            and "0000" not in ending
+                            and (ending or place.resolve() != image.parent)
+                        ):
+                            options[own, ending][image] = files
+
+        def rank(endings: tuple[str, str]) -> tuple[int, list[bool]]:
+            return len(options[endings]), [word in endings[1].lower() for word in _MASK_WORDS]
+
+        # Two suffixes are constant only if they recur.
+        ranked = sorted(
+            (each for each in options if not all(each) or len(options[each]) > 1), key=rank, reverse=True
+        )
+        rivals = [
+            each for each in ranked if rank(each) == rank(ranked[0]) and options[each] != options[ranked[0]]
+        ]
+        if rivals:
+            first, second = (next(iter(options[each].values()))[0].name for each in (ranked[0], rivals[0]))
+            raise InputError(f"{self._folder} has files like both {first} and {second}; keep one kind there")
+        return options[ranked[0]] if ranked else {}
+
+    def _folders(self, image: Path, within: Path) -> list[Path]:
+        return list(
+            dict.fromkeys(
+                self._folder / place for place in (within if within.name else image.parent.name, "")
+            )
+        )
+
+    def _places(self, image: Path, within: Path) -> list[dict[str, list[Path]]]:
+        return list(map(self._by_stem, self._folders(image, within)))
+
+
+def sole_files(
+    images: Iterable[Path], matches: Matches, folder: Path
+) -> tuple[dict[Path, Path], dict[Path, str]]:
+    """Each image's one file that is no other's, and for the other images the reason."""
+    images = list(images)
+    users = Counter(file for image in images for file in matches.get(image, ()))
+    files, failures = {}, {}
+    for image in images:
+        if not (found := matches.get(image)):
+            failures[image] = f"{folder} has no file for {image.name}, such as {stem(image)}.npy"
+        elif len(found) > 1:
+            failures[image] = f"{folder} has both {found[0].name} and {found[1].name}; keep one"
+        elif users[found[0]] > 1:
+            failures[image] = (
+                f"{found[0]} fits {users[found[0]]} images by its name; "
+                f"call this one's {image.parent.name}_{image.name}{suffix(found[0])}"
+            )
+        else:
+            files[image] = found[0]
+    return files, failures
+
+
+def _others(files: list[Path], image: Path) -> list[Path]:
+    return [path for path in files if path.resolve() != image.resolve()]
+
+
+def _splits(name: str) -> list[tuple[str, str]]:
+    return [(name, ""), *((name[: at.start()], name[at.start() :]) for at in _SUFFIX_START.finditer(name, 1))]

@@ -1,0 +1,299 @@
+"""The one pairing of images with their scores, masks, annotations, layers and confidence."""
+
+import filecmp
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from lsm_seg._base.errors import InputError
+from lsm_seg.engine.sample_files import SampleFiles, is_copy
+from lsm_seg.engine.sources import Inputs
+from lsm_seg.formats.annotation_files import ANNOTATION_FORMATS, read_annotations
+from lsm_seg.formats.annotations import read_json
+from lsm_seg.formats.coco import CocoAnnotations, CocoFile, is_coco
+from lsm_seg.formats.load import mask_files, read_image
+from lsm_seg.formats.pictures import JPEG_SUFFIXES
+from lsm_seg.formats.reading import about
+from lsm_seg.formats.registry import IMAGE_SUFFIXES, SCORE_SUFFIXES, decode, stem, suffix
+from lsm_seg.runner.coco_pairing import NAME_THE_DATASET, by_file_name, by_image_id
+from lsm_seg.runner.file_names import (
+    FolderIndex,
+    Images,
+    Matches,
+    find_images,
+    is_output,
+    sole_files,
+    visible,
+)
+from lsm_seg.runner.records import is_record
+
+_SCORE_TAGS = ("", ".unary", "_mask")
+_NO_ANNOTATIONS = CocoAnnotations([], [], (None, None), False, True)
+_NEVER_IMAGES = (
+    *SCORE_SUFFIXES,
+    *ANNOTATION_FORMATS,
+    ".csv",
+    ".html",
+    ".yaml",
+    ".yml",
+    ".xml",
+    ".sqlite",
+    ".db",
+)
+
+
+@dataclass
+class Pairing:
+    """Attributes:
+    failures: why each of the other images cannot be done.
+    notes: what was passed over.
+    seen: every file that was taken for an image, masks among them included.
+    annotation_format: as in SampleFiles.
+    ids: each image's id in the `coco` file.
+    """
+
+    inputs: Inputs
+    files: dict[Path, SampleFiles] = field(default_factory=dict)
+    failures: dict[Path, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    seen: list[Path] = field(default_factory=list)
+    annotation_format: str | None = None
+    coco: CocoFile | None = None
+    ids: dict[Path, str] = field(default_factory=dict)
+
+    @property
+    def kind(self) -> str:
+        """Which options can act, as far as the files' names tell."""
+        if self.annotation_format:
+            return "annotations"
+        if (kind := self.inputs.unary.options.kind) == "multilabel":
+            return kind
+        return (
+            "stack"
+            if kind == "instances" or any(each.has_instances for each in self.files.values())
+            else "scores"
+        )
+
+    def of(self, image: Path) -> SampleFiles:
+        """An image that the annotations leave out has no objects, as YOLO has it."""
+        image = image.parent.resolve() / image.name
+        if image in self.failures:
+            raise InputError(self.failures[image])
+        if image not in self.files and not self.annotation_format:
+            raise InputError(f"{image} is another image's mask")
+        return self.files.get(image) or SampleFiles(self.inputs, image, image, "coco", _NO_ANNOTATIONS)
+
+    def note(self, names: Sequence[str], what: str) -> None:
+        if names:
+            self.notes.append(f"{len(names)} {what}: {', '.join(names[:5])}{', …' * (len(names) > 5)}")
+
+    def add(self, images: Images, scores: Mapping[Path, Path | None], **more: Any) -> None:
+        for image, file in scores.items():
+            self.files[image] = SampleFiles(
+                self.inputs, image, file, self.annotation_format, subfolder=images[image], **more
+            )
+
+
+def pair(paths: Sequence[Path], inputs: Inputs, output: Path | None = None) -> Pairing:
+    """For image files and folders of them. The `output` folder is not searched."""
+    pairing, unary, source = Pairing(inputs), inputs.unary, Path(inputs.unary.name)
+    own_format = None if unary.is_model or unary.is_folder else ANNOTATION_FORMATS.get(source.suffix.lower())
+    skip = list(filter(None, [output, inputs.superpixels]))
+    if own_format == "json" and is_coco(content := read_json(source)):
+        with about(source):
+            _pair_coco(pairing, CocoFile(content, source), source, paths, skip)
+    else:
+        images = find_images(paths, source if unary.is_folder else None, skip)
+        pairing.seen, pairing.annotation_format = list(images), own_format
+        if unary.is_folder:
+            _pair_folder(pairing, images, source, [path for path in paths if path.is_dir()])
+        elif unary.is_model or not unary.name:
+            pairing.add(images, dict.fromkeys(images))
+        elif len(images) > 1:
+            raise InputError(
+                f"--unary names one file for {len(images)} images; give a folder of files named like them"
+            )
+        else:
+            pairing.add(images, dict.fromkeys(images, source))
+            if own_format:
+                read_annotations(source)
+    if inputs.coco_dataset and not (pairing.coco and not pairing.coco.file_names):
+        raise InputError("--coco-dataset is for a list of COCO results, given with --unary")
+    if not pairing.coco:
+        _name_other_files(
+            pairing, [path for path in paths if path.is_dir()], source if unary.is_folder else None
+        )
+    _pair_extra(pairing, "layers", inputs.superpixels, (".superpixels", ""))
+    _pair_extra(pairing, "confidence", unary.options.confidence, ("", ".confidence", "_confidence"))
+    return pairing
+
+
+def is_results(inputs: Inputs) -> bool:
+    """Whether `--unary` is a list of COCO results, which names no files."""
+    source = Path(inputs.unary.name)
+    return (
+        suffix(source) == ".json"
+        and is_coco(content := read_json(source))
+        and not CocoFile(content, source).file_names
+    )
+
+
+def files_for(image: Path, inputs: Inputs) -> SampleFiles:
+    return pair([image], inputs).of(image)
+
+
+def _pair_coco(
+    pairing: Pairing, coco: CocoFile, source: Path, paths: Sequence[Path], skip: Collection[Path]
+) -> None:
+    names, listing = coco.file_names, source
+    if not names and (dataset := pairing.inputs.coco_dataset):
+        if not (is_coco(content := read_json(dataset)) or "images" in content):
+            raise InputError(f"--coco-dataset {dataset.name} lists no `images`")
+        names, listing = CocoFile({"annotations": []} | dict(content), dataset).file_names, dataset
+    if names:
+        found = {
+            key: image for key, image in by_file_name(names, paths, listing).items() if key in coco.positions
+        }
+    else:
+        one_was_named = len(paths) == 1 and not paths[0].is_dir()
+        found = by_image_id(coco.positions, list(find_images(paths, skip=skip)), one_was_named)
+    missing = [names.get(key, f"image_id {key}")[:200] for key in coco.positions if key not in found]
+    if missing and not found:
+        advice = "give the folder that its file names start from" if names else NAME_THE_DATASET
+        raise InputError(f"none of its images, such as {missing[0]}, is among those given; {advice}")
+    pairing.note(missing, f"images of {source.name} are not among those given, and keep their annotations")
+    pairing.coco, pairing.annotation_format, pairing.seen = coco, "coco", list(found.values())
+    for key, image in found.items():
+        pairing.ids[image] = key
+        pairing.add({image: Path()}, {image: source}, entries=coco.of_image(key))
+
+
+def _pair_folder(pairing: Pairing, images: Images, folder: Path, given_folders: Sequence[Path]) -> None:
+    """Masks win over annotations beside them, and names that the manual lists over a constant suffix."""
+    masks, stacks = (
+        _mask_index(folder),
+        FolderIndex(folder, lambda path: path.is_dir() and bool(mask_files(path))),
+    )
+    annotations = {name: _annotation_index(folder, ending) for ending, name in ANNOTATION_FORMATS.items()}
+    # A refined file stands in only where the original is gone, so that it never hides an edit.
+    annotated = {name: index.named(images, ("", ".refined")) for name, index in annotations.items()}
+    matches = _without_copies(
+        masks.named(images, _SCORE_TAGS), {image for each in annotated.values() for image in each}
+    )
+    if not matches and not any(annotated.values()):
+        matches = stacks.named(images) or _without_copies(masks.by_constant_suffix(images), ())
+        annotated = (
+            {} if matches else {name: each.by_constant_suffix(images) for name, each in annotations.items()}
+        )
+    if not matches and (own := next((name for name, found in annotated.items() if found), None)):
+        pairing.annotation_format, matches = own, annotated[own]
+        pairing.note(
+            [image.name for image in images if image not in matches],
+            f"images have no annotations in {folder.name}",
+        )
+        # Tools find annotations by their folder and name, so the outputs keep both.
+        images = {image: files[0].parent.relative_to(folder) for image, files in matches.items()}
+    files, pairing.failures = sole_files(_without_masks(images, matches), matches, folder)
+    pairing.add(images, files)
+    if given_folders and files:
+        used = {file for found in matches.values() for file in found}
+        endings, places = {suffix(file) for file in used}, {file.parent for file in used}
+        unused = [
+            path
+            for place in places
+            for path in visible(place)
+            if suffix(path) in endings and path not in used
+        ]
+        seen = set(pairing.seen)
+        unused = [
+            path
+            for path in unused
+            if path.resolve() not in seen and not is_output(path) and not is_record(path)
+        ]
+        pairing.note(
+            [path.name for path in unused if path.name != "classes.txt"],
+            f"files in {folder.name} fit no image",
+        )
+
+
+def _mask_index(folder: Path) -> FolderIndex:
+    return FolderIndex(folder, lambda path: suffix(path) in SCORE_SUFFIXES)
+
+
+def _annotation_index(folder: Path, ending: str) -> FolderIndex:
+    return FolderIndex(folder, lambda path: suffix(path) == ending and not is_record(path))
+
+
+def _without_copies(matches: Matches, annotated: Collection[Path]) -> Matches:
+    """Tools keep a copy of the photograph beside its annotations, perhaps saved anew."""
+
+    def is_photograph(file: Path, image: Path) -> bool:
+        with suppress(InputError, OSError):
+            if filecmp.cmp(file, image, shallow=False):
+                return True
+            if image in annotated and suffix(file) in IMAGE_SUFFIXES:
+                return is_copy(decode(file, "a mask").array, read_image(image))
+        return False
+
+    kept = {
+        image: [file for file in files if not is_photograph(file, image)] for image, files in matches.items()
+    }
+    return {image: files for image, files in kept.items() if files}
+
+
+def _without_masks(images: Images, matches: Matches) -> list[Path]:
+    """`images` less those that are another's mask. Of photo.jpg and photo.png, the JPEG is the image."""
+    pairs = {(image.resolve(), files[0].resolve()) for image, files in matches.items() if len(files) == 1}
+    masks = {
+        mask
+        for image, mask in pairs
+        if (mask, image) not in pairs or (suffix(image) in JPEG_SUFFIXES and suffix(mask) == ".png")
+    }
+    return [image for image in images if image.resolve() not in masks]
+
+
+def _name_other_files(pairing: Pairing, folders: Sequence[Path], source: Path | None) -> None:
+    """A file that is no known kind of image is named, and fails the run if it has a mask."""
+    stems = {(image.parent, stem(image)) for image in pairing.seen}
+    places = {folder.resolve(): Path() for folder in folders} | {
+        image.parent: files.subfolder
+        for image, files in pairing.files.items()
+        if files.subfolder.name and folders
+    }
+    others = {
+        path: within
+        for place, within in places.items()
+        for path in visible(place)
+        if suffix(path) not in _NEVER_IMAGES
+        and (place, path.name.partition(".")[0]) not in stems
+        and path.is_file()
+        if (place, stem(path)) not in stems
+    }
+    index = source and FolderIndex(
+        source, lambda path: suffix(path) in (*SCORE_SUFFIXES, *ANNOTATION_FORMATS)
+    )
+    masked = index.named(others, _SCORE_TAGS) if index else {}
+    for path, files in masked.items():
+        pairing.failures[path] = (
+            f"{path}: has the mask {files[0].name}, but is no kind of image that can be read"
+        )
+    pairing.note(
+        [path.name for path in others if path not in masked], "files are not images, and are passed over"
+    )
+
+
+def _pair_extra(pairing: Pairing, name: str, source: Any, tags: Sequence[str]) -> None:
+    """A file is shared by all images, and a folder has one for each."""
+    if not isinstance(source, Path):
+        return
+    images = {image: files.subfolder for image, files in pairing.files.items()}
+    found: Mapping[Path, Any] = dict.fromkeys(images, source)
+    if source.is_dir():
+        index = _mask_index(source)
+        found, failures = sole_files(
+            images, index.named(images, tags) or index.by_constant_suffix(images), source
+        )
+        pairing.failures |= failures
+    pairing.files = {image: replace(pairing.files[image], **{name: file}) for image, file in found.items()}
