@@ -13,11 +13,11 @@ from scipy.special import softmax
 
 from lsm_seg._base.cache import StageCache
 from lsm_seg.data.energies import given_probabilities
-from lsm_seg.engine.prepare import prepare
-from lsm_seg.engine.sources import UnarySource
+from lsm_seg.engine.sources import Inputs, UnarySource
 from lsm_seg.evaluation.datasets.labelled import select_images
 from lsm_seg.evaluation.datasets.msrc import data_folder
 from lsm_seg.formats.load import read_image
+from lsm_seg.runner.pairing import files_for
 
 SOURCES = ("TextonBoost", "noisy", "texton", "dinov2")
 VALIDATION_IMAGES = 6
@@ -52,7 +52,7 @@ def load_cases(data, source):
         ]
     cases = []
     for path in paths:
-        scene = prepare(path, unary, cache=StageCache.at())
+        scene = files_for(path, Inputs(unary, StageCache.at())).read().scene
         image, probabilities = scene.image.pixels, given_probabilities(scene.scores)
         if source == "noisy":
             probabilities = untied(probabilities)

@@ -74,14 +74,14 @@ def figures(sums):
     }
 
 
-def measure_image(procedure, configs, measure, settings, kept, sample):
-    scene, truth = procedure.read(sample)
+def measure_image(procedure, configs, measure, settings, kept, item):
+    held = procedure.hold(item)
 
     def compute(name):
-        ((result, _),) = procedure.solve(scene, [configs[name]])
-        return measure(result, truth, *settings.get(name, ()))
+        ((result, _),) = procedure.solve(held, [configs[name]])
+        return measure(result, held.truth, *settings.get(name, ()))
 
-    key = [scene.image.pixels, truth, procedure.inputs.unary.identity(sample.image)]
+    key = [item.files.identity(), held.truth]
     return [
         kept.fetch(
             measure.__name__,
@@ -97,7 +97,9 @@ def measure_all(bench, configs, output, measure, settings=None):
     work = partial(
         measure_image, bench.procedure, configs, measure, settings or {}, StageCache(output / "sums")
     )
-    outcomes = sorted(run_jobs(work, bench.samples), key=lambda outcome: outcome.item.name)
+    outcomes = sorted(
+        run_jobs(work, list(bench.items.values())), key=lambda outcome: outcome.item.labelled.name
+    )
     if errors := [*bench.failures.values(), *(outcome.error for outcome in outcomes if outcome.error)]:
         raise click.ClickException(errors[0])
     return dict(zip(configs, np.stack([outcome.value for outcome in outcomes], axis=1), strict=True))
@@ -107,7 +109,7 @@ def median_seconds(bench, models):
     """From an image and its probabilities to a result: warm, on --threads cores, with no cache."""
     seconds = {name: [] for name in models}
     for sample in [bench.samples[0], *bench.samples[:: max(1, len(bench.samples) // TIMED_IMAGES)]]:
-        scene, _ = bench.procedure.read(sample)
+        scene = bench.items[sample.name].files.read().scene
         image, probabilities = scene.image.pixels, scene.scores.values
         for name, model in models.items():
             start = time.perf_counter()

@@ -42,7 +42,7 @@ def config(scene, config, solver, max_iter):
 )
 def compare(data, scores, output):
     case = load_cases(data, scores)[0]
-    scene = prepare(case.image, case.probabilities)
+    scene = prepare(case.image, case.probabilities).scene
     configs = {name: load_model(name) for name in preset_names() if name != "unary"}
     configs = {name: config for name, config in configs.items() if config.method == "submodular"}
     figure = Figure((12, 6), layout="constrained")

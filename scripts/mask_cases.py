@@ -22,6 +22,7 @@ from lsm_seg.data.classes import Classes
 from lsm_seg.data.energies import given_probabilities
 from lsm_seg.data.scores import ScoreOptions
 from lsm_seg.engine.run import run
+from lsm_seg.engine.sample import Sample
 from lsm_seg.engine.sources import Inputs, UnarySource
 from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums
 from lsm_seg.evaluation.datasets.labelled import select_images
@@ -200,7 +201,11 @@ def _read_crop(inputs, sample, image_set):
         start = max(low, min(middle - image_set.crop // 2, high - image_set.crop))
         window.append(slice(int(start), int(min(start + image_set.crop, high))))
     truth = truth[tuple(window)]
-    return scene.window(tuple(window)), truth, MetricAccumulator(truth, [BAND], image_set.classes)
+    return (
+        Sample(scene.image, scene.scores).window(tuple(window)).scene,
+        truth,
+        MetricAccumulator(truth, [BAND], image_set.classes),
+    )
 
 
 def _write_exact(sample, class_count, path):

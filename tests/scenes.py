@@ -1,6 +1,8 @@
 """A small synthetic scene whose answer is evident, and a way to run commands on it."""
 
 from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pytest
@@ -10,6 +12,8 @@ from scipy.special import softmax
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.cli.main import main
+from lsm_seg.engine.sources import Inputs, UnarySource
+from lsm_seg.runner.pairing import files_for
 
 
 def scene(seed=0, shape=(48, 64)):
@@ -46,6 +50,17 @@ def run(*arguments, status=0):
     result = CliRunner().invoke(main, arguments, env={"LSM_SEG_CACHE": "cache"}, catch_exceptions=False)
     assert result.exit_code == status, result.output
     return result
+
+
+def read_sample(image, scores, options=None, key=None):
+    return files_for(Path(image), Inputs(UnarySource.of(scores, options, key))).read()
+
+
+def read_scores(path, shape, options, key=None):
+    """As they are read beside an image of `shape`."""
+    with TemporaryDirectory() as folder:
+        np.save(image := Path(folder, "image.npy"), np.zeros((*shape, 3), np.uint8))
+        return read_sample(image, path, options, key).target
 
 
 def snapshot(folder):

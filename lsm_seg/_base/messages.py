@@ -49,7 +49,7 @@ def byte_size(count: float) -> str:
 
 
 def portable(path: str | Path) -> str:
-    """For a file that may be shared: within the current folder a relative path, and elsewhere only its name."""
+    """For files that users share: a relative path within the current folder, and elsewhere only the name."""
     path = Path(path)
     if not path.is_absolute():
         return path.as_posix()

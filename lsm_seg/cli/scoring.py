@@ -49,7 +49,8 @@ def dataset_options(usual_split: str) -> Decorator:
             "--truth",
             type=click.Path(),
             metavar="standard|refined|accurate|DIR",
-            help="MSRC's truth, a folder of label maps, or annotations.  [default: refined if present, else standard]",
+            help="MSRC's truth, a folder of label maps, or annotations.  "
+            "[default: refined if present, else standard]",
         ),
         member(
             "--ignore",

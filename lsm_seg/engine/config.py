@@ -90,7 +90,9 @@ def check_models(
     layered = [model for model in models if model.method in ("submodular", "robust-pn")]
     charges = [charge for model in layered for charge in model.with_given_layers(1).charges if has_layers]
     charges += [layer for model in layered for layer in model.layers]
-    powers = [own.function for each in charges for own in (each, *each.classes.values())]
+    powers = [each.function for each in charges] + [
+        own.function for each in charges for own in each.classes.values()
+    ]
     methods = {model.method for model in models}
     unused = {
         "alpha": "power" not in powers and "has no region term with an exponent",

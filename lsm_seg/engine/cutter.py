@@ -58,7 +58,8 @@ class Cutter:
     def undo(self) -> Result | None:
         """Take back the last `add`, if there is one, and return the cut as it was before."""
         self._cutting.undo()
-        self._result = self._cutting.prediction and self._cutting.prediction.as_result()
+        prediction = self._cutting.prediction
+        self._result = prediction.as_result() if prediction else None
         return self._result
 
     def suggest(self) -> tuple[int, int] | None:

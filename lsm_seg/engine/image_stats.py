@@ -63,7 +63,7 @@ def image_stats(sample: Sample, config: ModelConfig, tiling: Tiling) -> ImageSta
 
 
 def _survey(sample: Sample, tiling: Tiling) -> tuple[np.ndarray, ClassStats, IntensityScale]:
-    """How many pixels of outline each row has, the classes' statistics, and the contrast around the outlines."""
+    """Each row's pixels of outline, the classes' statistics, and the contrast around the outlines."""
     lengths, count = np.zeros(sample.shape[:-1], np.int64), len(sample.classes)
     areas, peaks, lows = np.zeros(count, np.int64), np.zeros(count, np.float32), np.ones(count, np.float32)
     blank = ClassStats(areas, peaks, np.zeros(count, np.float32))  # So that no tile undoes label smoothing.

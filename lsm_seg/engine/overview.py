@@ -24,7 +24,7 @@ from lsm_seg.engine.tiling import Tiling
 
 @dataclass(frozen=True, eq=False)
 class Overview:
-    """The overview's marginals as coarse scores, under the hard constraints that `marks` gives for a window."""
+    """Its marginals as coarse scores, under the hard constraints that `marks` gives for a window."""
 
     coarse: Scores
     marks: Callable[[Window], np.ndarray]

@@ -157,7 +157,7 @@ class Prediction:
 
 def merged_choices(parts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """What the crops agree on, and all the methods and networks that any of them ran."""
-    merged = {}
+    merged: dict[str, Any] = {}
     for name in dict.fromkeys(name for part in parts for name in part):
         values = list(dict.fromkeys(part[name] for part in parts if name in part))
         if isinstance(values[0], str):

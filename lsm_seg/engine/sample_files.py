@@ -62,7 +62,7 @@ class SampleFiles:
     """What `pair` found for one image. It is small, and travels to the workers.
 
     Attributes:
-        scores: a file of scores or annotations, or a folder with a mask for each instance. None for a model's.
+        scores: a file of scores or annotations, or a folder of instances' masks. None for a model's.
         annotation_format: "coco", "yolo", or "json" for labelme's and SAM's, if `scores` holds annotations.
         entries: the image's own annotations of a COCO file, so that no worker needs the whole file.
         subfolder: where its outputs go within the output folder.
@@ -105,8 +105,8 @@ class SampleFiles:
         if header and self.scores and not self.has_instances:
             with about(self.scores):
                 count = least_class_count(score_shape(header), shape, self._options)
-        stored = look(self.layers, "superpixels").shape if self.layers else None
-        return Extent(shape, channels, count, stored and (stored[0] if stored[1:] == shape else 1))
+        stored = look(self.layers, "superpixels").shape if self.layers else ()
+        return Extent(shape, channels, count, stored[0] if stored[1:] == shape else 1 if stored else None)
 
     def memory_needed(self, limit: float, *configs: PredictConfig, layers: int | None = None) -> float:
         """To work on it whole: by any of `configs`, or else to find its scores or so many `layers`.

@@ -65,7 +65,7 @@ def predict_tiles(sample: Sample, config: PredictConfig, workspace: Workspace) -
     merged.details["tiles"]["resumed"] = len(cores) - len(pending)
     merged.details["estimated_bytes"] = round(needed)
     if overview:
-        merged.chosen = merged_choices([overview.chosen, merged.chosen]) | {"roughness": stats.roughness}
+        merged.chosen = merged_choices([overview.chosen, merged.chosen])
         merged.changed, merged.losses = None if sample.is_prompted else 0, []
     return merged
 
@@ -169,7 +169,7 @@ class TiledPrediction(Prediction):
                         np.ix_(*index_within(index, core)[0])
                     ] = part
         flat: dict[str, Any] = {name: array[(0,) * (len(index) - 2)] for name, array in small.items()}
-        return Preview(**flat | {"image": Raster(as_rgb(flat["image"]))})
+        return Preview(Raster(as_rgb(flat.pop("image"))), **flat)
 
 
 def _lies_in(loss: Loss, core: Window) -> bool:

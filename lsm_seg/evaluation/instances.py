@@ -30,7 +30,7 @@ class InstanceAccumulator:
     """Pairs masks and true objects one to one, for the greatest sum of IoUs.
 
     For the pixel metrics, each pair is a problem of two classes in the true object's box, widened by half its
-    longer side and by the widest trimap. Labels of a multilabel input are paired in order, over the whole image.
+    longer side and by the widest trimap. Multilabel masks are paired in order, over the whole image.
     """
 
     def __init__(self, item: LabelledImage, shape: Shape, widths: Sequence[int], multilabel: bool) -> None:

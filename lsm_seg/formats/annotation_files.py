@@ -1,6 +1,7 @@
 """One image's own file of annotations, in any format."""
 
 from pathlib import Path
+from typing import Any
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.formats.annotations import ImageAnnotations, read_json
@@ -12,7 +13,7 @@ ANNOTATION_FORMATS = {".txt": "yolo", ".json": "json"}
 
 
 def read_annotations(path: Path, rle: bool = False) -> ImageAnnotations:
-    content = None if path.suffix.lower() == ".txt" else read_json(path)
+    content: Any = None if path.suffix.lower() == ".txt" else read_json(path)
     if is_sam(content) and not is_labelme(content):
         return SamAnnotations(content, rle)
     if rle:

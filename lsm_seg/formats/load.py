@@ -15,9 +15,9 @@ from lsm_seg.data.interpret.label_maps import Codes, LabelMap, decode_labels, la
 from lsm_seg.data.interpret.layers import clean_layers
 from lsm_seg.data.interpret.score_rules import interpret_scores, score_shape
 from lsm_seg.data.raster import Raster
+from lsm_seg.data.score_options import ScoreOptions
 from lsm_seg.formats import npy, npz
 from lsm_seg.formats.nifti import ScanPlace
-from lsm_seg.data.score_options import ScoreOptions
 from lsm_seg.formats.reading import about
 from lsm_seg.formats.registry import ARRAY_SUFFIXES, IMAGE_SUFFIXES, decode, look, suffix
 

@@ -145,7 +145,7 @@ class Destination:
 
     def _record(self, told: Mapping[str, Any], earlier: Record, endings: Collection[str]) -> Record:
         drafts = {ending: self._staged(self.output(ending)) for ending in endings}
-        facts = {
+        facts: dict[str, Record] = {
             "files": {ending: draft.stat().st_size for ending, draft in drafts.items()},
             "checksums": {ending: checksum(draft) for ending, draft in drafts.items()},
         }

@@ -47,11 +47,12 @@ class Job(NamedTuple):
 
 @dataclass(frozen=True)
 class Inference:
-    """The settings of an `infer` or `cut` run. A call does one job and returns its record, or None if finished.
+    """The settings of an `infer` or `cut` run. A call does one job and returns its record, or None
+    if it was finished before.
 
     Attributes:
         model: the name that the user gave it.
-        usual_outputs: whether the user left the outputs to us, who then leave out huge marginals of instances.
+        usual_outputs: whether they are the default, which leaves out huge marginals of instances.
         prompts: for a cut, the keywords of `prompts_of`.
     """
 

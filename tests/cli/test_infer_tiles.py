@@ -78,6 +78,7 @@ def test_a_stopped_run_keeps_its_finished_tiles(monkeypatch):
         if done:
             raise OSError("No space left on device")
         done.append(put(*arguments))
+        return done[0]
 
     with monkeypatch.context() as patch:
         patch.setattr(TileStore, "put", fail_on_the_second)

@@ -19,8 +19,7 @@ from lsm_seg.data.energies import given_probabilities
 from lsm_seg.data.interpret.score_rules import interpret_scores
 from lsm_seg.data.rules import Rule
 from lsm_seg.data.scores import ScoreOptions
-from lsm_seg.engine.sources import read_scores
-from tests.scenes import refused
+from tests.scenes import read_scores, refused
 
 SHAPE = (60, 80)
 ROWS, COLUMNS = np.indices(SHAPE)

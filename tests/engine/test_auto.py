@@ -120,7 +120,7 @@ def test_the_certificate_holds_for_every_pixel_and_class_by_enumeration(seed):
     random = np.random.default_rng(seed)
     logits = random.normal(size=(2, 3, 5)) - [0, 0, 5, 5, 5]
     logits[0, 0, 0] = 12
-    given = prepare(random.integers(255, size=(2, 3, 3), dtype=np.uint8), logits)
+    given = prepare(random.integers(255, size=(2, 3, 3), dtype=np.uint8), logits).scene
     config = load_model({"evidence": "guided", "gamma": 0.3, "theta": 0, "roughness": 1.5})
     merging = merging_of(given.scores, config.floor)
     evidence, result = potentials_for(given, config, merging.scores), run(given, config)

@@ -63,6 +63,13 @@ def test_an_instance_that_the_model_would_erase_is_kept(exclusive):
     assert found.masks.sum(axis=0).max() == 2 - exclusive
 
 
+def test_a_duplicate_is_kept_whole_and_its_original_refined():
+    image, truth, rough = discs(2)
+    found = segment_instances(image, rough[[0, 1, 0]], exclusive=True)
+    assert found.kept == (3,) and np.array_equal(found.masks[2], rough[0])
+    assert iou(found.masks[:2], truth) > iou(rough, truth)
+
+
 @pytest.mark.parametrize(("first_ends", "second_starts"), [(30, 34), (35, 29)])
 def test_exclusive_neighbours_neither_overlap_nor_leave_a_seam(first_ends, second_starts):
     image = np.random.default_rng(0).integers(100, 108, (48, 64, 3), dtype=np.uint8)

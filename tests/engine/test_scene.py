@@ -19,7 +19,7 @@ WINDOW = np.s_[5:31, 50:]
 @pytest.mark.parametrize("scores", [LOGITS, LOGITS[::4, ::4], TRUTH, TRUTH[::4, ::4]])
 def test_a_window_holds_that_part_of_the_whole(scores):
     whole = prepare(IMAGE, scores, superpixels=TRUTH)
-    part = whole.window(WINDOW)
+    whole, part = whole.scene, whole.window(WINDOW).scene
     assert whole.scores.grid == scores.shape[:2]
     np.testing.assert_allclose(part.energy(ModelConfig()), whole.energy(ModelConfig())[WINDOW], atol=1e-5)
     np.testing.assert_array_equal(part.image.pixels, IMAGE[WINDOW])
@@ -37,7 +37,7 @@ def test_a_window_is_read_alone(tmp_path):
 
 
 def test_a_mask_stays_a_mask():
-    usual, stated = (prepare(IMAGE, TRUTH, ScoreOptions(confidence=each)).scores for each in (None, 0.7))
+    usual, stated = (prepare(IMAGE, TRUTH, ScoreOptions(confidence=each)).target for each in (None, 0.7))
     assert (usual.kind, usual.from_mask, usual.confidence) == ("labels", True, 0.7)
     assert stated.confidence_given and not usual.confidence_given
 

@@ -54,11 +54,11 @@ def solves(monkeypatch):
     """Every (image, recipe) solved for a tally. The page's charts and pictures are left out."""
     monkeypatch.setattr("lsm_seg.evaluation.report.charts.draw_charts", lambda *_: {})
     monkeypatch.setattr("lsm_seg.evaluation.report.gallery.draw_gallery", lambda *_: {})
-    calls, solve = [], bench.run
+    calls, solve = [], bench.predict
 
-    def counted(scene, config, *rest, **options):
-        calls.append((scene.image.pixels.tobytes(), config.model_dump_json()))
-        return solve(scene, config, *rest, **options)
+    def counted(sample, config, *rest, **options):
+        calls.append((sample.image.pixels.tobytes(), config.model.model_dump_json()))
+        return solve(sample, config, *rest, **options)
 
-    monkeypatch.setattr(bench, "run", counted)
+    monkeypatch.setattr(bench, "predict", counted)
     return calls

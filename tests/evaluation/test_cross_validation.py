@@ -80,15 +80,15 @@ def test_each_image_and_setting_is_solved_once(cv, solves):
 
 
 def test_an_image_that_fails_late_is_left_out_of_earlier_models_too(cv, monkeypatch):
-    solve, failed = bench.run, []
+    solve, failed = bench.predict, []
 
-    def failing_once(scene, config, *rest, **options):
-        if config.method == "mean-field" and not failed:
+    def failing_once(sample, config, *rest, **options):
+        if config.model.method == "mean-field" and not failed:
             failed.append(True)
             raise MemoryError
-        return solve(scene, config, *rest, **options)
+        return solve(sample, config, *rest, **options)
 
-    monkeypatch.setattr(bench, "run", failing_once)
+    monkeypatch.setattr(bench, "predict", failing_once)
     summary = cv(exit_code=1).summary
     assert [len(images) for images in summary["images"].values()] == [7, 7]
     assert "9 folds need" in cv("--folds", 9, exit_code=1).stderr

@@ -65,7 +65,7 @@ def test_without_extras_thesis_leaves_their_rows_out(run, monkeypatch):
 def test_an_interrupted_run_goes_on_and_a_changed_file_is_solved_again(run, mini, solves, monkeypatch):
     whole = run("evaluate", "--model", "unary,bp", output="whole")
     solves.clear()
-    solve = bench.run
+    solve = bench.predict
 
     def interrupted(*arguments, **options):
         if len(solves) == 7:
@@ -73,7 +73,7 @@ def test_an_interrupted_run_goes_on_and_a_changed_file_is_solved_again(run, mini
         return solve(*arguments, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(bench, "run", interrupted)
+        patch.setattr(bench, "predict", interrupted)
         run("evaluate", "--model", "unary,bp", exit_code=1)
     solves.clear()
     assert figures(run("evaluate", "--model", "unary,bp")) == figures(whole)

@@ -9,11 +9,10 @@ import tifffile
 from PIL import ExifTags, Image, ImageOps
 
 from lsm_seg.data.interpret.image_rules import image_extent
-from lsm_seg.engine.prepare import prepare, prepare_image
-from lsm_seg.engine.sources import UnarySource
+from lsm_seg.engine.prepare import prepare_image
 from lsm_seg.formats.load import read_image
 from lsm_seg.formats.registry import look
-from tests.scenes import refused, scene
+from tests.scenes import read_sample, refused, scene
 
 RGB = scene()[0]
 GREY = RGB[..., 0]
@@ -196,9 +195,9 @@ def test_a_tiffs_pages_are_a_volume_unless_the_scores_fit_one_page(tmp_path):
     np.save(tmp_path / "flat.npy", GREY > 100)
     for name in ("plain.tif", "time.tif", "appended.tif"):
         np.testing.assert_array_equal(read_image(tmp_path / name), stack[..., None])
-        masked = prepare(tmp_path / name, UnarySource.of(tmp_path / "mask.tif"))
+        masked = read_sample(tmp_path / name, tmp_path / "mask.tif").scene
         np.testing.assert_array_equal(masked.scores.values, stack > 100)
-    assert prepare(tmp_path / "plain.tif", UnarySource.of(tmp_path / "flat.npy")).shape == GREY.shape
+    assert read_sample(tmp_path / "plain.tif", tmp_path / "flat.npy").scene.shape == GREY.shape
     tifffile.imwrite(tmp_path / "bands.tif", stack.transpose(1, 2, 0))
     assert read_image(tmp_path / "bands.tif").shape == (48, 64, 6)
 

@@ -11,9 +11,8 @@ from lsm_seg.data.classes import Classes
 from lsm_seg.data.energies import given_energy, given_probabilities
 from lsm_seg.data.known_classes import MSRC_CLASSES
 from lsm_seg.data.scores import ScoreOptions
-from lsm_seg.engine.sources import UnarySource, read_scores
-from lsm_seg.runner.pairing import paired_file
-from tests.scenes import probabilities, refused, scene
+from lsm_seg.formats import registry
+from tests.scenes import probabilities, read_scores, refused, scene
 
 _, TRUTH, LOGITS = scene()
 P = np.round(probabilities(LOGITS), 3)
@@ -45,7 +44,7 @@ def read(path, key=None, **options):
 
 
 def stored_shape(path):
-    return UnarySource(str(path), is_model=False).stored_shape(path)
+    return registry.look(path, "scores or a mask").shape
 
 
 def read_mask(tmp_path, picture, name="mask.png", **options):
@@ -164,20 +163,3 @@ def test_bad_masks(tmp_path):
         read_mask(tmp_path, 10 * TRUTH, classes=Classes.numbered(3))
     with refused("`confidence` must be above 0.333"):
         given_energy(read_mask(tmp_path, TRUTH, confidence=0.3))
-
-
-def test_pairing_by_name(tmp_path):
-    for name in ("a.png", "a.npy", "a.b.mat", "b_mask.png", "c.npy", "c.tif", "day/a.npz"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).touch()
-    for image, expected in {
-        "a.png": "a.npy",
-        "a.b.jpg": "a.b.mat",
-        "b.jpg": "b_mask.png",
-        "x/day/a.jpg": "day/a.npz",
-    }.items():
-        assert paired_file(tmp_path, tmp_path / image) == tmp_path / expected
-    with refused("both c.npy and c.tif"):
-        paired_file(tmp_path, tmp_path / "c.jpg")
-    with refused("no file for d.jpg"):
-        paired_file(tmp_path, tmp_path / "d.jpg")

@@ -1,9 +1,7 @@
-"""What release 0.1.0 stored is opened and taken as finished, and what it wrote is still written."""
+"""What release 0.1.0 stored is never lost, and what it wrote is still written."""
 
 import json
 import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +9,9 @@ import pytest
 from PIL import Image
 
 import lsm_seg
+from tests import scenes
 from tests.released.cases import COMMANDS, FILES, FOLDER_MARK, run
 
-same_release = pytest.mark.skipif(lsm_seg.__version__ != "0.1.0", reason="a new release redoes stored work")
 INFERENCES = [name for name in COMMANDS if name.startswith("infer")]
 
 
@@ -32,12 +30,7 @@ def read_json(path):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
-
-
-def progress(folder):
-    with closing(sqlite3.connect(Path(folder, "progress.sqlite"))) as database:
-        return set(database.execute("SELECT image, model, tally FROM tallies"))
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
 def leaves(value, path=""):
@@ -57,12 +50,12 @@ def assert_keeps(now, then, tolerance):
     assert {path: now[path] for path in figures} == pytest.approx(figures, rel=tolerance, abs=tolerance)
 
 
-@same_release
 @pytest.mark.parametrize("name", INFERENCES)
-def test_a_finished_image_is_skipped(name):
+def test_an_earlier_result_is_known_as_ours_and_redone_in_its_place(name):
     before = contents(name)
-    assert "Skipped 1" in run(COMMANDS[name], "-o", name)
-    assert contents(name) == before
+    run(COMMANDS[name], "-o", name)
+    assert contents(name).keys() == before.keys()
+    assert read_json(f"{name}/0.json")["version"] == lsm_seg.__version__
 
 
 @pytest.mark.parametrize("name", INFERENCES)
@@ -81,26 +74,24 @@ def test_a_record_and_its_files_are_written_as_before(name):
         assert np.abs(new.astype(float) - old).mean() <= 0.01 * old.max()
 
 
-@same_release
-def test_cached_scores_and_layers_are_reused():
-    entries = {path: path.stat().st_ino for path in Path("cache").iterdir()}
-    assert {path.name.partition("-")[0] for path in entries} == {"unary", "layers"}
-    for name in ("infer", "infer-trained"):
-        run(COMMANDS[name], "-o", "again")
-    assert {path: path.stat().st_ino for path in Path("cache").iterdir()} == entries
-
-
-@same_release
 @pytest.mark.parametrize(
     ("name", "summary"), [("evaluate", "metrics"), ("cv", "metrics"), ("tune", "tuning")]
 )
-def test_progress_is_resumed_and_gives_the_same_figures(name, summary):
-    tallies, then = progress(name), read_json(f"{name}/{summary}.json")
-    run(COMMANDS[name], "-o", name)
-    assert progress(name) == tallies
-    assert_keeps(read_json(f"{name}/{summary}.json"), then, 1e-6)
-    now = leaves(read_json(f"{name}/{summary}.json"))
-    assert all(now[path] is None for path in now if path.endswith(("boundary_iou", "objects_lost")))
+def test_a_report_is_replaced_only_by_force_and_keeps_its_figures(name, summary):
+    before, then = contents(name), read_json(f"{name}/{summary}.json")
+    assert "--force" in scenes.run(f"{COMMANDS[name]} -o {name}", status=1).output
+    assert contents(name) == before
+    run(COMMANDS[name], "-o", name, "--force")
+    now = read_json(f"{name}/{summary}.json")
+    assert leaves(then).keys() <= leaves(now).keys()
+    assert_keeps(now.get("models", {}), without_effort(then.get("models", {})), 0.02)
+
+
+def without_effort(models):
+    return {
+        model: {band: {key: row[key] for key in row if key != "seconds"} for band, row in bands.items()}
+        for model, bands in models.items()
+    }
 
 
 def test_the_tradeoff_is_written_as_before():

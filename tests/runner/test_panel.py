@@ -5,6 +5,8 @@ import numpy as np
 from lsm_seg.core.solvers.result import Result
 from lsm_seg.data.classes import Classes
 from lsm_seg.data.scores import ScoreOptions
+from lsm_seg.engine.config import PredictConfig
+from lsm_seg.engine.prediction import WholePrediction
 from lsm_seg.engine.prepare import prepare
 from lsm_seg.models import ModelConfig
 from lsm_seg.runner.panel import draw_panel
@@ -12,13 +14,15 @@ from tests.scenes import probabilities, scene
 
 IMAGE, TRUTH, LOGITS = scene()
 CLASSES = Classes.named(["sky", "grass", "box", "absent"], [(1, 2, 200), (3, 200, 4), (200, 5, 6), (7, 8, 9)])
-SCENE = prepare(IMAGE, np.dstack([LOGITS, np.full(TRUTH.shape, -9)]), ScoreOptions(classes=CLASSES))
+SAMPLE = prepare(IMAGE, np.dstack([LOGITS, np.full(TRUTH.shape, -9)]), ScoreOptions(classes=CLASSES))
+
+
+def panel_of(sample, result):
+    return draw_panel(WholePrediction(sample, PredictConfig(ModelConfig()), sample.scene, result))
 
 
 def test_the_result_is_drawn_in_the_classes_colours_and_absent_classes_are_not():
-    panel = draw_panel(
-        replace(SCENE, given_layers=[TRUTH]), ModelConfig(), Result(TRUTH, probabilities(LOGITS))
-    )
+    panel = panel_of(replace(SAMPLE, layers=[TRUTH]), Result(TRUTH, probabilities(LOGITS)))
     result_tile = np.asarray(panel)[24:264:5, 1000:1320:5]
     tinted = 0.55 * np.array(CLASSES.colours)[TRUTH] + 0.45 * IMAGE.mean(axis=-1, keepdims=True)
     np.testing.assert_allclose(result_tile, tinted, atol=0.501)  # rounding to bytes
@@ -28,11 +32,11 @@ def test_the_result_is_drawn_in_the_classes_colours_and_absent_classes_are_not()
 
 
 def test_what_a_model_lacks_is_left_out():
-    assert draw_panel(SCENE, ModelConfig(), Result(TRUTH)).width == 4 * 330 + 10
+    assert panel_of(SAMPLE, Result(TRUTH)).width == 4 * 330 + 10
 
 
 def test_the_changed_pixels_are_marked_and_no_others():
-    labels = SCENE.scores.best_labels()
+    labels = SAMPLE.target.best_labels()
     labels[10:20, 30:40] = 3
-    tile = np.asarray(draw_panel(SCENE, ModelConfig(), Result(labels)))[24:264:5, 1000:1320:5]
+    tile = np.asarray(panel_of(SAMPLE, Result(labels)))[24:264:5, 1000:1320:5]
     np.testing.assert_array_equal(tile[..., 0] != tile[..., 1], labels == 3)

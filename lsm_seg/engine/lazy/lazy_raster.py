@@ -73,7 +73,7 @@ class LazyRaster:
         return LazyArray(
             self.shape + corner.shape[rank:],
             corner.dtype,
-            lambda window: self.window(window[:rank]).pixels[(..., *window[rank:])],
+            lambda window: self.window(window[:rank]).pixels[..., window[rank]],
         )
 
     @property
