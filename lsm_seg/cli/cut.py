@@ -123,9 +123,13 @@ def command(
         files.memory_needed(max_memory, config)
         _edit(new_figure(), inference, _planned(files, output, force))
         return
-    job = _planned(files, output, force)
-    with inference.predicted(job) as prediction:
-        _save(inference, job, prediction)
+    is_new, job = not output.exists(), _planned(files, output, force)
+    try:
+        with inference.predicted(job) as prediction:
+            _save(inference, job, prediction)
+    finally:
+        if is_new and not any(output.iterdir()):  # A refused prompt leaves nothing behind.
+            output.rmdir()
     if isinstance(prediction, WholePrediction) and (place := suggestion(prediction)):
         point = f"{place[1]},{place[0]}"
         say(f"Least sure near {point}: to settle it, add --click {point} or --not {point}")

@@ -208,9 +208,9 @@ def test_a_full_disk_leaves_earlier_results_and_the_same_command_finishes():
 def test_under_a_memory_cap_a_large_image_is_refused_and_a_small_one_is_done():
     Image.new("1", (15000, 15000)).save("photos/1.png")  # Above Pillow's own limit too.
     np.save("scores/1.npy", LOGITS[:10, :10])
-    command = f"ulimit -v 3000000; {shlex.quote(sys.executable)} -m lsm_seg infer photos --unary scores"
+    command = f"ulimit -v 3000000; {shlex.quote(sys.executable)} -m lsm_seg unary photos --unary scores"
     process = subprocess.run(
-        f"{command} --threads 1 --no-cache --outputs cutout",  # A cut-out is not made in tiles.
+        f"{command} --threads 1 --no-cache",
         shell=True,
         capture_output=True,
         text=True,
@@ -219,7 +219,7 @@ def test_under_a_memory_cap_a_large_image_is_refused_and_a_small_one_is_done():
     assert process.returncode == 1
     limit = re.search(r"15000×15000 .* limit of ([\d.]+) GB; \d+×\d+ would fit", process.stderr)
     assert float(limit[1]) < 3
-    assert sorted(path.name for path in OUT.glob("*.json")) == ["0.json", "2.json"]
+    assert sorted(path.name for path in OUT.glob("*.npy")) == ["0.unary.npy", "2.unary.npy"]
 
 
 def write_header(name, shape):
