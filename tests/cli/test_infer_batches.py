@@ -81,8 +81,10 @@ def test_no_folder_is_listed_again_for_each_image(workspace, monkeypatch):
     listed, iterdir, glob = [], Path.iterdir, Path.glob
     monkeypatch.setattr(Path, "iterdir", lambda folder: listed.append(folder.name) or iterdir(folder))
     monkeypatch.setattr(Path, "glob", lambda folder, text: listed.append(folder.name) or glob(folder, text))
-    run(f"{INFER} --model unary -o scores")
-    assert listed.count("scores") == 1
+    run("infer photos/0.png photos/1.png --unary scores --model unary")
+    for_two = listed.count("scores")
+    run("infer photos/0.png photos/1.png photos/2.png --unary scores --model unary -o scores")
+    assert listed.count("scores") == 2 * for_two
 
 
 def test_a_json_file_that_does_not_parse_is_still_somebody_elses(workspace):

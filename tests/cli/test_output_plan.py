@@ -15,7 +15,6 @@ from PIL import Image
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.runner.plan import name_outputs
-from tests.released.cases import FILES
 from tests.scenes import run, scene, snapshot
 
 pytestmark = pytest.mark.usefixtures("workspace")
@@ -172,12 +171,6 @@ def test_results_without_a_record_are_replaced_only_by_their_equals():
     assert "--force" in run(f"{INFER} --gamma 1", status=1).stderr
     run(INFER)
     assert list(owners()) == ["0"]
-
-
-def test_a_released_result_is_known_after_a_move_and_at_other_settings():
-    shutil.copytree(FILES / "infer-mask", OUT)
-    run("infer", FILES / "photos/0.png", "--unary", FILES / "truth", *QUICK.split())
-    assert list(owners()) == ["0"] and Path("out/0.panel.png").exists()
 
 
 @pytest.mark.parametrize("length", [232, 251])

@@ -130,7 +130,7 @@ def test_the_dense_crf_is_tuned_too(run):
         (["--fix", "beta"], "parameters are"),
         (["--range", "gamma", 2, 1], "the lower first"),
         (["--range", "gamma", 1, "inf"], "gamma: should be a finite number"),
-        (["--objective", "f1"], "not one of"),
+        (["--objective", "f2"], "not one of"),
         (["--limit", 1], "none to fit"),
     ],
 )

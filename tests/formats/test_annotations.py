@@ -43,7 +43,7 @@ def dense(patch):
 
 def coco_sheet(rle=False, **entry):
     content = {"images": [{"id": 1}], "annotations": [{"image_id": "1", **entry}]}
-    return CocoFile(content, Path("set.json")).sheet("1", rle)
+    return CocoFile(content, Path("set.json")).of_image("1", rle)
 
 
 def coco_mask(segmentation):
@@ -244,7 +244,7 @@ def test_a_yolo_box_without_a_mask_becomes_its_corners(tmp_path):
 @pytest.mark.parametrize("more", [{}, {"bbox": []}])
 def test_pycocotools_measures_a_refined_result_by_its_mask(more):
     results = CocoFile([{"image_id": 1, "category_id": 1, "segmentation": DISC_RLE, **more}], Path("r.json"))
-    results.revise("1", results.sheet("1").revised(MOVED, SHAPE))
+    results.revise("1", results.of_image("1").revised(MOVED, SHAPE))
     truth = COCO()
     truth.dataset = {"info": {}, "images": [{"id": 1}], "categories": [{"id": 1}]}
     truth.createIndex()
