@@ -77,17 +77,17 @@ class Crops:
         if crop is None:
             return None
         kind, side = random.random(), len(crop.truth)
-        if kind < 0.14:
+        if kind < 0.23:
             picture, labels = self._read(random, source)
             other = _cut(random, picture, labels, labels > 0, side)
             return other and _pasted(random, crop, other)
-        if kind < 0.19:
+        if kind < 0.28:
             return crop._replace(truth=crop.truth & _basins(random, crop), neighbour=crop.truth)
-        if kind < 0.25:
+        if kind < 0.34:
             shape = random_shape(random, side)
             truth = (shape, crop.truth & ~shape, crop.truth | shape)[random.integers(3)]
             return crop._replace(truth=truth, visible=False)
-        if kind < 0.28:
+        if kind < 0.36:
             return crop._replace(truth=~crop.truth)
         return crop._replace(neighbour=crop.neighbour if crop.neighbour.any() else _basins(random, crop))
 
@@ -97,7 +97,7 @@ def _cut(
 ) -> Crop | None:
     """Mostly the target's box with a margin, else the whole picture or a close-up, stretched to a square."""
     others = np.zeros_like(target)
-    if target.any() and random.random() < 0.5:
+    if target.any() and random.random() < 0.7:
         parts = cv2.connectedComponents(target.view(np.uint8))[1]
         chosen = parts == random.choice(parts[target])
         target, others = (chosen, target & ~chosen) if chosen.sum() > 150 else (target, others)

@@ -111,8 +111,8 @@ class Episode:
         """The first prompts, or the last answer with perhaps a click on its largest error."""
         truth, kind, logit = self.crop.truth, random.random(), self.answer
         if logit is not None:
-            self._click(random, logit > 0, int(kind > 0.25))
-        elif kind < 0.15 or not self.crop.visible:  # Far into a session, where no short episode gets to.
+            self._click(random, logit > 0, (kind > 0.15) + (kind > 0.8))
+        elif kind < 0.2 or not self.crop.visible:  # Far into a session, where no short episode gets to.
             self._marks[1][user.drawn_place(user.inner_distance(truth) ** 2, random)] = True
             self._click(random, self._with_wrong_parts(random), random.integers(1, 5))
             logit = rough_logit(random, self._with_wrong_parts(random), self.crop.picture, 0.02 * len(truth))
@@ -120,7 +120,7 @@ class Episode:
             self._click(random, logit > 0, random.integers(1, 6))
         else:
             logit = np.zeros(truth.shape, np.float32)
-            if kind < 0.55:
+            if kind < 0.57:
                 loose = random.choice([0, 0.02, 0.07], p=[0.4, 0.35, 0.25]) * len(truth)
                 (top, left), (bottom, right) = user.box_around(
                     truth, loose * random.uniform(-0.2, 1.5, (2, 2))
