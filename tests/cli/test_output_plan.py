@@ -15,6 +15,7 @@ from PIL import Image
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.runner.plan import name_outputs
+from tests.released.cases import FILES
 from tests.scenes import run, scene, snapshot
 
 pytestmark = pytest.mark.usefixtures("workspace")
@@ -171,6 +172,13 @@ def test_results_without_a_record_are_replaced_only_by_their_equals():
     assert "--force" in run(f"{INFER} --gamma 1", status=1).stderr
     run(INFER)
     assert list(owners()) == ["0"]
+
+
+def test_a_moved_result_without_a_digest_is_left_as_it_is():
+    shutil.copytree(FILES / "infer-mask", OUT)
+    run("infer", FILES / "photos/0.png", "--unary", FILES / "truth", *QUICK.split())
+    assert sorted(owners()) == ["0", "photos_0"]
+    assert Path("out/0.labels.png").read_bytes() == (FILES / "infer-mask/0.labels.png").read_bytes()
 
 
 @pytest.mark.parametrize("length", [232, 251])

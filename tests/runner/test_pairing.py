@@ -58,7 +58,8 @@ def paired(names, given, unary, **more):
         ),
         ("i/c.tif m/c_cp_masks.png m/c_seg.npy m/c_flows.tif", {"c.tif": "c_cp_masks.png"}),
         (
-            "i/a_left.png i/b_left.png m/a_gt_labelIds.png m/b_gt_labelIds.png m/a_gt_color.png m/b_gt_color.png",
+            "i/a_left.png i/b_left.png m/a_gt_labelIds.png m/b_gt_labelIds.png "
+            "m/a_gt_color.png m/b_gt_color.png",
             {f"{n}_left.png": f"{n}_gt_labelIds.png" for n in "ab"},
         ),
         ("i/a.png m/a/0.png m/a/1.png", {"a.png": "a"}),
