@@ -94,6 +94,7 @@ def command(
     """
     from lsm_seg.engine.config import PredictConfig, check_models, refuse_unusable
     from lsm_seg.models.loading import load_model
+    from lsm_seg.runner.batch_classes import batch_classes
     from lsm_seg.runner.inference import Inference
 
     config = PredictConfig(
@@ -116,13 +117,11 @@ def command(
         and batch.folder == (source if source.is_dir() else source.parent).resolve()
     )
     batch.plan(kinds, force, "lsm.json" if among else "json")
-    alone = len(batch.images) == 1
-    _run(
-        batch,
-        Inference(model, config, outputs, max_memory, usual, rle, show_iterations=alone),
-        force,
-        scheduler,
+    alone, classes = len(batch.images) == 1, batch_classes(list(batch.pending.values()), max_memory)
+    inference = Inference(
+        model, config, outputs, max_memory, usual, rle, show_iterations=alone, classes=classes
     )
+    _run(batch, inference, force, scheduler)
 
 
 def _run(batch: Batch, inference: "Inference", force: bool, scheduler: str | None) -> None:

@@ -49,14 +49,6 @@ class Raster:
         """(H, W) or (D, H, W)."""
         return self.pixels.shape[:-1]
 
-    def shown(self, index: tuple = ()) -> np.ndarray:
-        """The pixels at `index` as uint8 RGB to look at. All parts of an image have the same stretch."""
-        black, white = self.reading.shown if self.reading else (0, 255)
-        pixels = self.pixels[index]
-        if (black, white) != (0, 255):
-            pixels = np.clip((pixels - np.float32(black)) * (255 / (white - black)), 0, 255)
-        return as_rgb(pixels)
-
     def without_gaps(self, layer: np.ndarray) -> np.ndarray:
         """A layer of regions in which the pixels without data are in none."""
         return layer if self.valid is None else np.where(self.valid, layer, np.int32(-1))
@@ -80,8 +72,14 @@ class Raster:
         )
 
 
-def as_rgb(image: np.ndarray) -> np.ndarray:
-    """A clean image as uint8 RGB: the mean of its channels, unless there are three."""
+def as_rgb(image: np.ndarray, reading: ImageReading | None = None) -> np.ndarray:
+    """Clean pixels as uint8 RGB: the mean of their channels, unless there are three.
+
+    With the image's `reading`, a dim one is stretched to be looked at.
+    """
+    if reading and reading.shown != (0, 255):
+        black, white = reading.shown
+        image = np.clip((image - np.float32(black)) * (255 / (white - black)), 0, 255)
     if image.shape[-1] != 3:
         image = np.repeat(image.mean(axis=-1, keepdims=True, dtype=np.float32), 3, axis=-1)
     return image if image.dtype == np.uint8 else np.rint(image).astype(np.uint8)

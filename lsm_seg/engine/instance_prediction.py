@@ -43,7 +43,10 @@ class InstancePrediction(Prediction):
     ) -> None:
         assert isinstance(sample.target, InstanceSet)
         self.sample, self.config, self.target, self.certificate = sample, config, sample.target, certificate
-        self.instances = Instances(sample.shape, self.classes.values[1:], pieces, **vars(certificate))
+        background, *ids = self.classes.values
+        self.instances = Instances(
+            sample.shape, tuple(ids), pieces, **vars(certificate), background=background
+        )
         self.chosen, self.description = merged_choices(chosen), self.target.description
         self.rules, self.valid = [rule.title for rule in sample.image.rules], sample.image.valid
         self.warnings = {ConvergenceWarning: certificate.shortfall(config.tol)}
@@ -79,7 +82,7 @@ class InstancePrediction(Prediction):
         index = preview_index(self.sample.shape)
         arrays = (self.sample.image.pixels, self.given, self.labels, self.entropy)
         pixels, given, labels, entropy = (sampled(each, index)[(0,) * (len(index) - 2)] for each in arrays)
-        return Preview(Raster(as_rgb(pixels)), given, labels, entropy=entropy)
+        return Preview(Raster(as_rgb(pixels, self.sample.image.reading)), given, labels, entropy=entropy)
 
     def as_result(self) -> Result:
         """Many labels a pixel make `labels` 0 or 1 for each."""

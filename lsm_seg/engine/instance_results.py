@@ -29,6 +29,7 @@ class Instances:
 
     Attributes:
         ids: each instance's value in `labels`: a map's own ids, or 1 to N for a stack.
+        background: 0, or a map's negative background if its ids count from 0.
         variables: the pixels of all windows, of which the gap is at most `tol` each.
         energy: None if an instance was kept as it was given.
         upper_bound, gap, converged, iterations, energy_lower_bound, stop_reason, solver: as in a Result.
@@ -46,6 +47,7 @@ class Instances:
     energy_lower_bound: float | None
     stop_reason: StopReason
     solver: str
+    background: int = 0
 
     def __len__(self) -> int:
         return len(self.pieces)
@@ -67,8 +69,10 @@ class Instances:
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """A map of ids, (H, W), with 0 for none. Where masks overlap, the smaller lies on top."""
-        return np.array([0, *self.ids])[painted([piece.mask for piece in self.pieces], whole(self.shape))]
+        """A map of ids, (H, W), with `background` for none. Where masks overlap, the smaller lies on top."""
+        return np.array([self.background, *self.ids])[
+            painted([piece.mask for piece in self.pieces], whole(self.shape))
+        ]
 
     @cached_property
     def entropy(self) -> np.ndarray:

@@ -52,7 +52,8 @@ def _cutout(prediction: Prediction, window: Window, reach: float) -> np.ndarray:
         near = widened(CroppedMask.of(inside).window, int(4 * reach), inside.shape)
         # What a prompt has settled is not for the colours to change.
         free = target.marks(window)[near] == VOID if isinstance(target, Prompts) else True
-        rgba[near] = matted(as_rgb(prediction.sample.image.pixels[window][near]), inside[near], reach, free)
+        image = prediction.sample.image
+        rgba[near] = matted(as_rgb(image.pixels[window][near], image.reading), inside[near], reach, free)
     return rgba
 
 

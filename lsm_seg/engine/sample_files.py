@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.classes import checked_classes
+from lsm_seg.data.classes import Classes, checked_classes
 from lsm_seg.data.decoded import Decoded, Header, Shape
 from lsm_seg.data.interpret.image_rules import image_extent, is_volume
 from lsm_seg.data.interpret.instances import InstanceSet
-from lsm_seg.data.interpret.score_rules import adjusted, least_class_count, score_shape
+from lsm_seg.data.interpret.score_rules import adjusted, interpret_scores, least_class_count, score_shape
 from lsm_seg.data.known_classes import known_classes
 from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.raster import Raster
@@ -36,13 +37,14 @@ from lsm_seg.formats import matlab, npz, textonboost
 from lsm_seg.formats.annotation_files import read_annotations
 from lsm_seg.formats.annotations import ImageAnnotations, marks_on
 from lsm_seg.formats.coco import CocoAnnotations
-from lsm_seg.formats.load import mask_files, read_mask_folder, refuse_misplaced
+from lsm_seg.formats.load import mask_files, read_mask_folder, refuse_misplaced, scan_layout
 from lsm_seg.formats.reading import about
 from lsm_seg.formats.registry import SCORE_SUFFIXES, decode, look, suffix
 
 _WHAT = "scores or a mask"
 _JOINT_CLASSES = 8  # About what a crowd of exclusive neighbours needs.
 _MOST_MASK_LEVELS = 32
+_MOST_SURVEYED_WHOLE = 1 << 24
 _INSTANCE_BYTES = 12  # For each value of a file of instances, which is decoded whole.
 
 
@@ -67,6 +69,7 @@ class SampleFiles:
         entries: the image's own annotations of a COCO file, so that no worker needs the whole file.
         subfolder: where its outputs go within the output folder.
         volume: whether the image is one, where its truth says so.
+        outlines: whether YOLO's lines are known to be no poses or oriented boxes.
     """
 
     inputs: Inputs
@@ -78,6 +81,7 @@ class SampleFiles:
     confidence: Path | None = None
     subfolder: Path = Path()
     volume: bool | None = None
+    outlines: bool = False
 
     @property
     def beside(self) -> tuple[Path, ...]:
@@ -93,6 +97,7 @@ class SampleFiles:
         """All that decides the sample, for content_key."""
         inputs, unary = self.inputs, self.inputs.unary
         files = [self.image, *self.beside[self.entries is not None :], self.entries and vars(self.entries)]
+        files += [self.outlines] * self.outlines
         model = unary.model and unary.model.fingerprint
         return [files, model, unary.backbone, unary.options.key(), unary.key, inputs.spacing, inputs.window]
 
@@ -119,9 +124,31 @@ class SampleFiles:
             extent = extent._replace(classes=0, layers=layers)
         return checked_bytes(max(peak_bytes(extent, config) for config in configs or [None]), limit, extent)
 
+    def mask_classes(self, limit: float) -> Classes | None:
+        """Those that a hard mask holds, unless the user names them."""
+        options, header = self._options, self._scores_header()
+        if not (header and self.scores) or options.classes or options.kind not in ("auto", "labels"):
+            return None
+        shape = self.extent().shape
+        if not header.could_be_picture and least_class_count(score_shape(header), shape, options) > 2:
+            return None
+        options, key = replace(options, confidence=None), self.inputs.unary.key
+        if np.prod(header.shape) < _MOST_SURVEYED_WHOLE:
+            reading = interpret_scores(decode(self.scores, _WHAT, key), shape, options).reading
+        else:
+            with TemporaryDirectory() as folder:
+                reading = LazyScores.open(self.scores, shape, options, Path(folder, "a"), limit, key).reading
+        return (
+            reading.classes if reading and reading.source != "hottest" and reading.kind == "labels" else None
+        )
+
     def annotations(self, rle: bool = False) -> ImageAnnotations:
         assert self.scores
-        return replace(self.entries, rle=rle) if self.entries else read_annotations(self.scores, rle)
+        return (
+            replace(self.entries, rle=rle)
+            if self.entries
+            else read_annotations(self.scores, rle, self.outlines)
+        )
 
     def read(self, target: Prompts | None = None) -> Sample:
         """All of it, in memory. `target` takes the place of any scores."""
@@ -162,6 +189,8 @@ class SampleFiles:
         if options.classes is None and self.scores and suffix(self.scores) in textonboost.SUFFIXES:
             # That format is known from published scores alone, so there the count does tell the classes.
             return replace(options, classes=known_classes(look(self.scores, _WHAT).shape[-1]))
+        if self.scores and not options.layout and not options.fit and not self.annotation_format:
+            return replace(options, layout=scan_layout(self.scores, self.inputs.unary.key, self.image))
         return options
 
     def _read_options(self) -> ScoreOptions:

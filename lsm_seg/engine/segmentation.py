@@ -15,6 +15,7 @@ from lsm_seg.core.solvers.result import Result
 from lsm_seg.core.terms.protocol import Term
 from lsm_seg.data.classes import Code
 from lsm_seg.data.decoded import as_array
+from lsm_seg.data.interpret.image_rules import are_slices
 from lsm_seg.data.interpret.score_layout import MisfitError
 from lsm_seg.data.interpret.scribbles import scribbles_hint
 from lsm_seg.data.score_options import SEPARATE_KINDS
@@ -133,6 +134,8 @@ def segment(
                 raise
             raise InputError(f"{batch} look like a batch: {_FOR_BATCHES}") from error
         if batch and len(sample.shape) == 3:
+            if not are_slices(sample.image.pixels[()]):
+                raise InputError(f"{batch} look like a batch, since the images are unlike: {_FOR_BATCHES}")
             warnings.warn(
                 f"{batch} are taken for a volume; if they are a batch, {_FOR_BATCHES}", stacklevel=3
             )

@@ -169,7 +169,7 @@ class TiledPrediction(Prediction):
                         np.ix_(*index_within(index, core)[0])
                     ] = part
         flat: dict[str, Any] = {name: array[(0,) * (len(index) - 2)] for name, array in small.items()}
-        return Preview(Raster(as_rgb(flat.pop("image"))), **flat)
+        return Preview(Raster(as_rgb(flat.pop("image"), self.sample.image.reading)), **flat)
 
 
 def _lies_in(loss: Loss, core: Window) -> bool:

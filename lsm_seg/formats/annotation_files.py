@@ -12,14 +12,14 @@ from lsm_seg.formats.yolo import YoloAnnotations
 ANNOTATION_FORMATS = {".txt": "yolo", ".json": "json"}
 
 
-def read_annotations(path: Path, rle: bool = False) -> ImageAnnotations:
+def read_annotations(path: Path, rle: bool = False, outlines: bool = False) -> ImageAnnotations:
     content: Any = None if path.suffix.lower() == ".txt" else read_json(path)
     if is_sam(content) and not is_labelme(content):
         return SamAnnotations(content, rle)
     if rle:
         raise InputError("--rle is for COCO annotations; other formats have no RLE")
     if path.suffix.lower() == ".txt":
-        return YoloAnnotations(path)
+        return YoloAnnotations(path, outlines)
     if not is_labelme(content):
         raise InputError(f"{path}: has neither labelme's `shapes` nor, given alone, COCO's `annotations`")
     return LabelmeAnnotations(content)

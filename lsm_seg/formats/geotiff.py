@@ -75,6 +75,7 @@ def write_tiled(
     place: Georeference | None = None,
     no_data: float | None = None,
     palette: np.ndarray | None = None,
+    rgba: bool = False,
 ) -> None:
     """(H, W) or (H, W, bands) as a tiled and compressed TIFF. `palette` is (256, 3), for bytes.
 
@@ -94,11 +95,12 @@ def write_tiled(
         shape=values.shape,
         dtype=values.dtype,
         bigtiff=math.prod(values.shape) * values.dtype.itemsize > 4e9,
-        photometric="minisblack" if palette is None else "palette",
+        photometric="rgb" if rgba else "minisblack" if palette is None else "palette",
         planarconfig="contig" if math.prod(values.shape[2:]) > 1 else None,
         colormap=None if palette is None else palette.T.astype(np.uint16) * 257,
         tile=(_TILE, _TILE),
         compression="zlib",
+        compressionargs={"level": 1},
         maxworkers=1,  # More would hold up to half a gigabyte of tiles.
         metadata=None,
         software="lsm-seg",

@@ -16,8 +16,7 @@ from lsm_seg.data.interpret.layers import clean_layers
 from lsm_seg.data.interpret.score_rules import interpret_scores, score_shape
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.score_options import ScoreOptions
-from lsm_seg.formats import npy, npz
-from lsm_seg.formats.nifti import ScanPlace
+from lsm_seg.formats import nifti, npy, npz
 from lsm_seg.formats.reading import about
 from lsm_seg.formats.registry import ARRAY_SUFFIXES, IMAGE_SUFFIXES, decode, look, suffix
 
@@ -45,11 +44,11 @@ def refuse_misplaced(path: Path, header: Header, image: Path) -> None:
             refuse_other_grid(header.place, place, is_mask=header.shape == header.place.shape)
 
 
-def scan_layout(path: Path, key: str | None, image: Header) -> str | None:
+def scan_layout(path: Path, key: str | None, image: Path) -> str | None:
     """The layout of an array that has a NIfTI scan's axes reversed, as SimpleITK and nnU-Net have them."""
-    if not isinstance(image.place, ScanPlace) or suffix(path) not in (*npy.SUFFIXES, *npz.SUFFIXES):
+    if suffix(image) not in nifti.SUFFIXES or suffix(path) not in (*npy.SUFFIXES, *npz.SUFFIXES):
         return None
-    shape, grid = look(path, "scores or a mask", key).shape, image.place.shape
+    shape, grid = look(path, "scores or a mask", key).shape, look(image, "an image").shape[:3]
     if len(grid) != 3 or len(shape) > 4 or shape[-3:] != grid[::-1]:
         return None
     if grid not in (shape[:3], shape[-3:]):

@@ -53,13 +53,16 @@ def read_window(path: Path, window: Window) -> Decoded:
 def write_scan(file: BinaryIO, values: Large, place: Georeference) -> None:
     """A compressed NIfTI file of `values`, with both of the transforms of the scan at `place`."""
     header = type(place.reference)()
-    header.set_data_shape(values.shape)
+    rank = len(place.shape)  # Channels follow the third axis, even of a flat scan.
+    header.set_data_shape(
+        values.shape[:rank] + (1,) * (3 - rank) * (values.ndim > rank) + values.shape[rank:]
+    )
     header.set_data_dtype(values.dtype)
     for field in _GEOMETRY:
         header[field] = place.reference[field]
     header.set_slope_inter(1, 0)
     header.set_intent("none" if values.dtype.kind == "f" else "label")
-    with gzip.GzipFile("", "wb", 3, file, mtime=0) as stream:
+    with gzip.GzipFile("", "wb", 1, file, mtime=0) as stream:
         header.write_to(stream)
         # The first axis runs fastest. nibabel's own writer needs the whole array.
         for band in bands(values.shape[::-1], values.dtype.itemsize):

@@ -17,14 +17,15 @@ from lsm_seg.formats.annotations import Title
 from lsm_seg.formats.polygons import Polygon, fill_centres, joined, outlines
 from lsm_seg.formats.reading import reading
 
+NO_OUTLINES = 'the lines are {}, not outlines; if they are outlines, give `kind="instances"`'
 _OVERSHOOT = 0.5  # An object may reach out of the image; coordinates in pixels go much further.
 _CORNERS = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 
 
 class YoloAnnotations:
-    """`other_task` is "poses" or "oriented boxes" if the lines are no outlines, and otherwise empty."""
+    """`other_task` is "poses" or "oriented boxes" if the lines look so, unless they `are_outlines`."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, are_outlines: bool = False) -> None:
         with reading(path, "YOLO labels"):
             self._lines = path.read_text(encoding="utf-8-sig").split("\n")
         self._positions = [at for at, line in enumerate(self._lines) if line.strip()[:1] not in ("", "#")]
@@ -33,7 +34,9 @@ class YoloAnnotations:
             with suppress(InputError):
                 rows.append(_numbers(self._lines[position].split()[1:]))
         self._tracked = _are_tracked(rows)
-        self.other_task = _other_task([row[: len(row) - self._tracked] for row in rows])
+        self.other_task = (
+            "" if are_outlines else _other_task([row[: len(row) - self._tracked] for row in rows])
+        )
 
     @property
     def titles(self) -> list[Title]:
@@ -44,7 +47,7 @@ class YoloAnnotations:
 
     def rough(self, index: int, shape: Shape) -> CroppedMask | Box | str:
         if self.other_task:
-            return f"YOLO's {self.other_task}, not outlines"
+            return NO_OUTLINES.format(self.other_task)
         _, points, _ = self._fields(index)
         if len(points) == 2:
             return Box.around(_corners(points) * shape[::-1], shape)

@@ -12,11 +12,13 @@ from lsm_seg.formats.registry import IMAGE_SUFFIXES, stem, suffix
 # Each kind of output with every ending that its files may have. These are never taken for inputs.
 KINDS = {
     "labels": ("labels.png", "labels.npy", "labels.tif", "labels.nii.gz"),
-    "marginals": ("marginals.npy", "nodes.npy"),
-    "entropy": ("entropy.png", "entropy.npy", "entropy.nii.gz"),
+    "marginals": tuple(
+        f"{name}.{form}" for name in ("marginals", "nodes") for form in ("npy", "tif", "nii.gz")
+    ),
+    "entropy": ("entropy.png", "entropy.npy", "entropy.tif", "entropy.nii.gz"),
     "panel": ("panel.png",),
-    "cutout": ("cutout.png",),
-    "instances": ("instances.npy",),
+    "cutout": ("cutout.png", "cutout.tif"),
+    "instances": ("instances.npy", "instances.tif", "instances.nii.gz"),
     "json": ("refined.json",),
     "yolo": ("txt",),
     "unary": ("unary.npy",),

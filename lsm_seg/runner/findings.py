@@ -8,7 +8,7 @@ import numpy as np
 
 from lsm_seg.data.cropped_masks import Box, CroppedMask, around, whole, widened
 from lsm_seg.data.decoded import Window
-from lsm_seg.data.raster import Raster
+from lsm_seg.data.raster import Raster, as_rgb
 from lsm_seg.data.windows import extent, sampled
 from lsm_seg.engine.instance_prediction import InstancePrediction
 from lsm_seg.engine.instance_results import RefinedInstance
@@ -49,7 +49,8 @@ def _of_instance(prediction: Prediction, given: CroppedMask | Box, piece: Refine
     ]
     if not isinstance(image, Raster):
         step = math.ceil((arrays[0].size / _MOST_PIXELS) ** (1 / len(window)))
-        image = Raster(sampled(image.pixels, [np.arange(part.start, part.stop, step) for part in window]))
+        pixels = sampled(image.pixels, [np.arange(part.start, part.stop, step) for part in window])
+        image = Raster(as_rgb(pixels, image.reading))
         arrays, window = (
             [each[(slice(None, None, step),) * len(window)] for each in arrays],
             whole(image.shape),

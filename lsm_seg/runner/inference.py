@@ -14,6 +14,7 @@ from lsm_seg import __version__
 from lsm_seg._base.cache import RESULTS_VERSION, content_key
 from lsm_seg._base.errors import ConvergenceWarning, LossWarning
 from lsm_seg.core.solvers.progress import Progress
+from lsm_seg.data.classes import Classes
 from lsm_seg.data.interpret.scribbles import scribbles_hint
 from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.score_options import USUAL_CONFIDENCE
@@ -29,6 +30,7 @@ from lsm_seg.engine.sample import Sample
 from lsm_seg.engine.sample_files import SampleFiles
 from lsm_seg.engine.tiling import tiling_within
 from lsm_seg.formats.annotations import left_alone
+from lsm_seg.runner.batch_classes import Written, as_written
 from lsm_seg.runner.destination import Content, Destination
 from lsm_seg.runner.findings import findings
 from lsm_seg.runner.outputs import annotation_file, output_files
@@ -54,6 +56,7 @@ class Inference:
         model: the name that the user gave it.
         usual_outputs: whether they are the default, which leaves out huge marginals of instances.
         prompts: for a cut, the keywords of `prompts_of`.
+        classes: those of the whole batch, where its masks differ in theirs.
     """
 
     model: str
@@ -65,6 +68,7 @@ class Inference:
     prompts: Mapping[str, Any] | None = None
     show_iterations: bool = False
     tile_scheduler: str | None = None
+    classes: Classes | None = None
 
     def memory_needed(self, files: SampleFiles) -> float:
         """To solve it whole, from the files' headers. Raises if not even tiles would do."""
@@ -105,7 +109,8 @@ class Inference:
         is_large = math.prod(sample.shape) * len(prediction.classes) > _MOST_USUAL_MARGINALS
         if self.usual_outputs and is_large and getattr(sample.target, "kind", "") in ("stack", "ids"):
             wanted.discard("marginals")
-        files, record = output_files(prediction, wanted), _record(prediction)
+        written = as_written(prediction, self.classes)
+        files, record = output_files(prediction, written, wanted), _record(prediction, written)
         record.setdefault("estimated_bytes", round(min(self.memory_needed(job.files), self.memory_limit)))
         if isinstance(prediction, InstancePrediction) and job.files.annotation_format:
             files |= self._annotated(job, prediction, record)
@@ -166,7 +171,8 @@ class Inference:
         return annotation_file(annotations, revised, job.files.image, job.destination.folder)
 
     def _key(self, files: SampleFiles) -> str:
-        return content_key(RESULTS_VERSION, files.identity(), self.config.settings(), self.rle, self.prompts)
+        settings = self.config.settings(), self.rle, self.prompts, self.classes and self.classes.names
+        return content_key(RESULTS_VERSION, files.identity(), *settings)
 
     def _settings(self, files: SampleFiles, sample: Sample) -> Record:
         inputs, settings = files.inputs, {"model": self.model, **self.config.settings()}
@@ -189,9 +195,9 @@ class Inference:
         return settings | {"spacing": inputs.spacing, "window": inputs.window} | options | sources
 
 
-def _record(prediction: Prediction) -> Record:
+def _record(prediction: Prediction, written: Written) -> Record:
     """What a record tells of any prediction."""
-    sample, warnings, classes = prediction.sample, prediction.warnings, prediction.output_classes
+    sample, warnings, classes = prediction.sample, prediction.warnings, written.classes
     record = {
         "version": __version__,
         "shape": sample.shape,
@@ -209,7 +215,7 @@ def _record(prediction: Prediction) -> Record:
         "seconds": sample.seconds,
         **prediction.details,
     }
-    if (counts := prediction.class_counts) is not None:
+    if (counts := written.counts) is not None:
         record["classes"] = [
             {"name": name, "value": value, "colour": f"#{bytes(colour).hex()}", "pixels": count}
             for name, value, colour, count in zip(

@@ -10,33 +10,37 @@ import numpy as np
 from PIL import Image
 
 from lsm_seg.data.classes import Classes
+from lsm_seg.data.decoded import Window
 from lsm_seg.data.interpret.label_maps import label_values
-from lsm_seg.data.windows import Large, mapped
+from lsm_seg.data.windows import Large, LazyArray, mapped
 from lsm_seg.engine.instance_prediction import InstancePrediction
 from lsm_seg.engine.matting import cutout_pixels
 from lsm_seg.engine.prediction import Prediction
 from lsm_seg.formats.annotations import ImageAnnotations
-from lsm_seg.formats.geotiff import write_tiled
+from lsm_seg.formats.geotiff import MapPlace, write_tiled
 from lsm_seg.formats.labelme import LabelmeAnnotations, labelme_bytes
 from lsm_seg.formats.nifti import ScanPlace, write_scan
 from lsm_seg.formats.npy import write_npy
 from lsm_seg.formats.png_rows import write_png
+from lsm_seg.runner.batch_classes import Written
 from lsm_seg.runner.destination import Content
 from lsm_seg.runner.panel import draw_panel, entropy_levels
 
 
-def output_files(prediction: Prediction, wanted: Collection[str]) -> dict[str, Content]:
+def output_files(prediction: Prediction, written: Written, wanted: Collection[str]) -> dict[str, Content]:
     """By ending. What the model does not give is left out."""
-    files = _label_files(prediction) if "labels" in wanted else {}
+    files = _label_files(prediction, written) if "labels" in wanted else {}
     if "marginals" in wanted:
-        arrays = {"marginals.npy": prediction.marginals, "nodes.npy": prediction.node_marginals}
-        files |= {ending: _npy(values) for ending, values in arrays.items() if values is not None}
+        for name, values in (("marginals", written.marginals), ("nodes", prediction.node_marginals)):
+            files |= {} if values is None else _array_files(name, values, prediction)
     if "entropy" in wanted and prediction.entropy is not None:
         files |= _entropy_files(prediction)
     if "panel" in wanted:
         files["panel.png"] = draw_panel(prediction)
     if "cutout" in wanted:
-        files["cutout.png"] = _png(cutout_pixels(prediction))
+        files["cutout.png"] = _png(rgba := cutout_pixels(prediction))
+        if isinstance(place := prediction.sample.georeference, MapPlace):
+            files["cutout.tif"] = partial(write_tiled, values=rgba, place=place, rgba=True)
     return files
 
 
@@ -51,15 +55,16 @@ def annotation_file(
     return {"refined.json": json.dumps(revised) + "\n"}
 
 
-def _label_files(prediction: Prediction) -> dict[str, Content]:
+def _label_files(prediction: Prediction, written: Written) -> dict[str, Content]:
     files: dict[str, Content] = {}
     if isinstance(prediction, InstancePrediction):
         if prediction.target.kind == "multilabel":
-            return {"labels.npy": _npy(prediction.masks(np.uint8, last=True))}
+            return _array_files("labels", prediction.masks(np.uint8, last=True), prediction)
         if prediction.target.kind == "stack":
             files["instances.npy"] = _npy(prediction.masks(bool, last=False))
-    classes, place = prediction.output_classes, prediction.sample.georeference
-    values = mapped(partial(label_values, classes=classes), prediction.output_labels)
+            files |= _placed("instances", prediction.masks(np.uint8, last=True), prediction)
+    classes, place = written.classes, prediction.sample.georeference
+    values = mapped(partial(label_values, classes=classes), written.labels)
     if isinstance(place, ScanPlace):
         return files | {"labels.nii.gz": partial(write_scan, values=values, place=place)}
     few = len(classes) <= 256 or prediction.instances is not None  # Hundreds of ids are usual.
@@ -68,16 +73,16 @@ def _label_files(prediction: Prediction) -> dict[str, Content]:
     else:
         files["labels.npy"] = _npy(values)
     if values.ndim == 2 and (place or not isinstance(values, np.ndarray)):
-        coded, no_data = _with_no_data(values, prediction)
+        coded, no_data = _with_no_data(values, classes, prediction)
         files["labels.tif"] = partial(
             write_tiled, values=coded, place=place, no_data=no_data, palette=_palette(classes, coded)
         )
     return files
 
 
-def _with_no_data(values: Large, prediction: Prediction) -> tuple[Large, int | None]:
+def _with_no_data(values: Large, classes: Classes, prediction: Prediction) -> tuple[Large, int | None]:
     """Labels with a no-data value where there is no data: the declared one, unless a class has it."""
-    declared, valid, taken = prediction.sample.no_data, prediction.valid, prediction.output_classes.values
+    declared, valid, taken = prediction.sample.no_data, prediction.valid, classes.values
     if not declared and valid is None:
         return values, None
     whole = [
@@ -91,14 +96,35 @@ def _with_no_data(values: Large, prediction: Prediction) -> tuple[Large, int | N
 
 
 def _entropy_files(prediction: Prediction) -> dict[str, Content]:
-    entropy, place = prediction.entropy, prediction.sample.georeference
+    entropy = prediction.entropy
+    placed = _placed("entropy", entropy, prediction)
+    if entropy.ndim == 2 and "entropy.nii.gz" not in placed:
+        levels = mapped(partial(entropy_levels, class_count=prediction.label_count), entropy)
+        return {"entropy.png": _png(levels), **placed}
+    return placed or {"entropy.npy": _npy(entropy)}
+
+
+def _array_files(name: str, values: Large, prediction: Prediction) -> dict[str, Content]:
+    return {f"{name}.npy": _npy(values), **_placed(name, values, prediction)}
+
+
+def _placed(name: str, values: Large, prediction: Prediction) -> dict[str, Content]:
+    """An array in its scan's or map's own format, if there is one. A map's floats are NaN without data."""
+    place, valid = prediction.sample.georeference, prediction.valid
+    if place is None or 0 in values.shape:
+        return {}
     if isinstance(place, ScanPlace):
-        return {"entropy.nii.gz": partial(write_scan, values=entropy, place=place)}
-    if entropy.ndim == 2:
-        return {
-            "entropy.png": _png(mapped(partial(entropy_levels, class_count=prediction.label_count), entropy))
-        }
-    return {"entropy.npy": _npy(entropy)}
+        return {f"{name}.nii.gz": partial(write_scan, values=values, place=place)}
+    if len(prediction.sample.shape) != 2:
+        return {}
+    if valid is None or values.dtype.kind != "f":
+        return {f"{name}.tif": partial(write_tiled, values=values, place=place)}
+
+    def read(window: Window) -> np.ndarray:
+        return np.where(valid[window[:2]].T, values[window].T, np.float32(np.nan)).T
+
+    gapped = LazyArray(values.shape, np.dtype(np.float32), read)
+    return {f"{name}.tif": partial(write_tiled, values=gapped, place=place, no_data=np.nan)}
 
 
 def _palette(classes: Classes, values: Large) -> np.ndarray | None:

@@ -17,6 +17,7 @@ from lsm_seg.formats.load import mask_files, read_image
 from lsm_seg.formats.pictures import JPEG_SUFFIXES
 from lsm_seg.formats.reading import about
 from lsm_seg.formats.registry import IMAGE_SUFFIXES, SCORE_SUFFIXES, decode, stem, suffix
+from lsm_seg.formats.yolo import NO_OUTLINES, YoloAnnotations
 from lsm_seg.runner.coco_pairing import NAME_THE_DATASET, by_file_name, by_image_id
 from lsm_seg.runner.file_names import (
     FolderIndex,
@@ -119,6 +120,8 @@ def pair(paths: Sequence[Path], inputs: Inputs, output: Path | None = None) -> P
             pairing.add(images, dict.fromkeys(images, source))
             if own_format:
                 read_annotations(source)
+    if pairing.annotation_format == "yolo" and _are_outlines(pairing):
+        pairing.files = {image: replace(files, outlines=True) for image, files in pairing.files.items()}
     if inputs.coco_dataset and not (pairing.coco and not pairing.coco.file_names):
         raise InputError("--coco-dataset is for a list of COCO results, given with --unary")
     if not pairing.coco:
@@ -216,6 +219,21 @@ def _pair_folder(pairing: Pairing, images: Images, folder: Path, given_folders: 
             [path.name for path in unused if path.name != "classes.txt"],
             f"files in {folder.name} fit no image",
         )
+
+
+def _are_outlines(pairing: Pairing) -> bool:
+    """Whether all YOLO files surely are. They serve one task, though a few may look like another."""
+    if pairing.inputs.unary.options.kind == "instances":
+        return True
+    tasks = []
+    for files in list(pairing.files.values())[:: len(pairing.files) // 200 + 1]:
+        with suppress(InputError):
+            if isinstance(labels := files.annotations(), YoloAnnotations) and labels.titles:
+                tasks.append(labels.other_task)
+    others = [task for task in tasks if task]
+    if 2 * len(others) > len(tasks):
+        raise InputError(f"nothing was refined: {NO_OUTLINES.format(max(others, key=others.count))}")
+    return 10 * len(others) < len(tasks)
 
 
 def _mask_index(folder: Path) -> FolderIndex:

@@ -34,7 +34,8 @@ def draw_panel(prediction: Prediction) -> Image.Image:
     def shown(array: np.ndarray) -> np.ndarray:
         return array[plane][np.ix_(*index[-2:])]
 
-    photo, labels, given = as_rgb(shown(preview.image.pixels)), shown(preview.labels), shown(preview.given)
+    photo = as_rgb(shown(preview.image.pixels), preview.image.reading)
+    labels, given = shown(preview.labels), shown(preview.given)
     colours = np.array([*_telling_colours(classes), _UNMARKED], np.uint8)  # VOID takes the last.
     tiles = {"image": photo}
     if len(layers := preview.layers):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.threads import map_threads
+from lsm_seg.data.raster import as_rgb
 from lsm_seg.engine.prepare import prepare_image
 from lsm_seg.formats.csv import csv_text
 from lsm_seg.runner.destination import Destination
@@ -91,9 +92,10 @@ def _pictures(shown: Sequence[tuple[Row, Path]]) -> list[list[str]]:
         pixels = None
         if not all("photo" in sketch for sketch in sketches.values()):
             try:
-                pixels = prepare_image(Path(record.get("image", "")), len(shape) == 3, None, levels).pixels
+                image = prepare_image(Path(record.get("image", "")), len(shape) == 3, None, levels)
             except InputError:
                 return
+            pixels = as_rgb(image.pixels, image.reading)
         for position, sketch in sketches.items() if pixels is None or pixels.shape[:-1] == shape else ():
             pictures[position] = draw_sketch(pixels, sketch)
 

@@ -40,6 +40,7 @@ def test_segment_points_a_batch_to_segment_batch():
     first = STACK.transpose(0, 3, 1, 2)
     for images, scores in (
         (IMAGES, first),
+        (IMAGES, STACK),
         (IMAGES[0], first),
         (IMAGES, first[:, :1]),
         (IMAGES[..., 0], first),
@@ -47,7 +48,7 @@ def test_segment_points_a_batch_to_segment_batch():
         with refused("segment_batch"):
             segment(images, scores, model="unary")
     with pytest.warns(UserWarning, match="volume.*segment_batch"):
-        assert segment(IMAGES, STACK, model="unary").labels.shape == (5, 24, 32)
+        assert segment(IMAGES[..., 0], STACK, model="unary").labels.shape == (5, 24, 32)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         segment(IMAGES, STACK, model="unary", spacing=(1, 1, 1))

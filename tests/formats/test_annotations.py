@@ -218,7 +218,7 @@ def test_yolo_oriented_boxes_are_left_alone(tmp_path, tail):
     corners = cv2.boxPoints(((40, 20), (30, 12), 25)) / SHAPE[::-1]
     labels = yolo(tmp_path, [*corners.ravel(), *tail])
     assert marks_on(labels, SHAPE) == ({}, {})
-    assert left_alone(labels, SHAPE, ()) == ["YOLO's oriented boxes, not outlines"]
+    assert "oriented boxes" in left_alone(labels, SHAPE, ())[0]
     assert labels.revised({}, SHAPE) == (tmp_path / "a.txt").read_text()
 
 

@@ -12,6 +12,7 @@ from rasterio import Affine
 from rasterio.control import GroundControlPoint
 
 from lsm_seg.data.interpret.score_rules import interpret_scores
+from lsm_seg.data.raster import as_rgb
 from lsm_seg.data.scores import ScoreOptions
 from lsm_seg.formats.geotiff import write_tiled
 from lsm_seg.formats.load import read_raster, refuse_misplaced
@@ -228,6 +229,6 @@ def test_avif_and_heic_are_upright():
 
 def test_a_dim_deep_picture_is_shown_stretched():
     image = read_raster(save_map(BANDS.astype(np.uint16) * 5 + 5000))
-    assert image.pixels.max() < 25 and image.shown().min() == 0 and image.shown().max() == 255
-    np.testing.assert_array_equal(image.window(WINDOW).shown(), image.shown(WINDOW))
-    np.testing.assert_array_equal(read_raster(save_map(BANDS.astype(np.uint16) * 257)).shown(), IMAGE)
+    assert image.pixels.max() < 25 and np.ptp(as_rgb(image.pixels, image.reading)) == 255
+    image = read_raster(save_map(BANDS.astype(np.uint16) * 257))
+    np.testing.assert_array_equal(as_rgb(image.pixels, image.reading), IMAGE)

@@ -78,6 +78,11 @@ def is_volume(
         return len(spacing) == 3
     if layout is not None:
         return "d" in layout.lower()
+    if image and not image.axes and len(image.shape) == 4 and image.shape[0] > 1 and 3 in image.shape[1::2]:
+        raise InputError(
+            f"an array of {dimensions(image.shape)} could be a batch of colour images, which go one at a "
+            "time or to `segment_batch`; if it is a volume, give `spacing`"
+        )
     if scores is None or not scores.shape:
         return None
     image, shape = image or Header(()), scores.shape[:2] if scores.picture else scores.shape
@@ -98,6 +103,14 @@ def is_volume(
             f'are a volume, or `layout="{order}"` if the image has as many channels as there are classes'
         )
     return False if paged else None
+
+
+def are_slices(pixels: np.ndarray) -> bool:
+    """Whether the planes of (D, H, W, C) are at least half as like the next as their rows are."""
+    values = pixels[..., :: pixels.shape[2] // 64 + 1, 0].astype(np.float32)
+    values -= values.mean(axis=(1, 2), keepdims=True)
+    across, within = (values[1:] * values[:-1]).sum(), (values[1:, 1:] * values[1:, :-1]).sum()
+    return bool(across >= within / 2 or within < 0.2 * np.square(values).sum())  # Noise tells nothing.
 
 
 def _stated_spacing(header: Header, axes: int) -> tuple[float, ...] | None:

@@ -1,13 +1,12 @@
 """A few patches of a large file, side by side, from which the rules can tell what all of it holds."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from lsm_seg.data.decoded import Decoded, Shape, Window
 from lsm_seg.data.windows import BAND_BYTES, blocks
-from lsm_seg.engine.lazy.lazy_file import LazyFile
+from lsm_seg.engine.lazy.lazy_file import PARTS, LazyFile
 
 _PATCH_PIXELS = 4096
 _SPREAD = 24  # Patches anywhere, and as many where the values change.
@@ -26,9 +25,9 @@ def excerpt_of(file: LazyFile, search: bool = True) -> Decoded:
         file.read(_around(point, sides, grid))
         for point in points + (_informative_points(file) if search else [])
     ]
-    arrays, alphas = ([getattr(patch, part) for patch in patches] for part in ("array", "alpha"))
-    alpha = None if alphas[0] is None else np.concatenate(alphas, file.axes[0])
-    return replace(patches[0], array=np.concatenate(arrays, file.axes[0]), alpha=alpha)
+    parts = {name: [getattr(patch, name) for patch in patches] for name in PARTS}
+    joined = {name: np.concatenate(each, file.axes[0]) for name, each in parts.items() if each[0] is not None}
+    return Decoded(header=patches[0].header, palette=patches[0].palette, **joined)
 
 
 def _informative_points(file: LazyFile) -> list[Point]:
@@ -82,7 +81,9 @@ def _values(file: LazyFile, window: Window) -> tuple[np.ndarray, np.ndarray | No
     decoded, first = file.read(window), range(len(window))
     values = np.moveaxis(decoded.array, file.axes, first)
     values = values.reshape(*values.shape[: len(window)], -1)
-    missing = decoded.header.missing(values, None, infinite=file.what == "an image")
+    masked = decoded.masked
+    masked = None if masked is None else np.moveaxis(masked, file.axes, first).reshape(values.shape)
+    missing = decoded.header.missing(values, masked, infinite=file.what == "an image")
     if decoded.alpha is not None:
         values = np.dstack([values, np.moveaxis(decoded.alpha, file.axes, first)])
     return values, missing

@@ -1,9 +1,10 @@
 """A file whose array is read a window at a time."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,10 +12,11 @@ from lsm_seg._base.atomic import atomic_write
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import byte_size
 from lsm_seg.data.decoded import Decoded, Header, Shape, Window
-from lsm_seg.data.windows import BAND_BYTES, Large, LazyArray, extent
+from lsm_seg.data.windows import BAND_BYTES, LazyArray, extent
 from lsm_seg.formats.npy import write_npy
 from lsm_seg.formats.registry import decode, least_block, look
 
+PARTS = ("array", "alpha", "masked")  # The fields of a Decoded that have a value for each pixel.
 _LARGEST_BLOCK_SIDE = 1024  # Strips and pages that are longer would be decoded anew for every tile.
 _DECODING_COPIES = 3.5  # Pillow holds a picture three times over as it hands it to numpy.
 
@@ -26,7 +28,7 @@ class LazyFile:
     Attributes:
         shape: the shape in which the array is regarded.
         axes: the axis of `shape` for each of the image's.
-        copy: a .npy file of the array, where the format has no cheap windows.
+        copies: a .npy file for each of the `PARTS` that it has, where the format has no cheap windows.
     """
 
     path: Path
@@ -34,8 +36,7 @@ class LazyFile:
     header: Header
     shape: Shape
     axes: tuple[int, ...]
-    copy: Path | None = None
-    alpha_copy: Path | None = None
+    copies: Mapping[str, Path] | None = None
     palette: np.ndarray | None = None
 
     @classmethod
@@ -65,9 +66,7 @@ class LazyFile:
                 "the limit allows; save it as a tiled TIFF, .npy or .nii, or raise --max-memory"
             )
         whole = decode(path, what, key)
-        return own._copied(
-            copy, whole.array if header.picture else whole.array.reshape(shape), whole.alpha, whole
-        )
+        return own._copied(copy, vars(whole if header.picture else _reshaped(whole, shape)), whole)
 
     @property
     def grid(self) -> Shape:
@@ -79,16 +78,14 @@ class LazyFile:
         return self._read(tuple(parts.get(axis, slice(0, size)) for axis, size in enumerate(self.shape)))
 
     def _read(self, window: Window) -> Decoded:
-        if self.copy:
-            alpha = decode(self.alpha_copy, self.what, window=window).array if self.alpha_copy else None
-            return Decoded(
-                decode(self.copy, self.what, window=window).array, self.header, self.palette, alpha
-            )
+        if self.copies:
+            read = {name: decode(path, self.what, window=window).array for name, path in self.copies.items()}
+            return Decoded(header=self.header, palette=self.palette, **read)
         if self.header.picture:
             return decode(self.path, self.what, window=window)
         parts = (part for part, size in zip(window, self.shape, strict=True) if size > 1)
         stored = tuple(next(parts) if size > 1 else slice(0, 1) for size in self.header.shape)
-        return Decoded(decode(self.path, self.what, window=stored).array.reshape(extent(window)), self.header)
+        return _reshaped(decode(self.path, self.what, window=stored), extent(window))
 
     def _copied_in_bands(self, copy: Path) -> "LazyFile":
         corner, rank = self._read((slice(0, 1),) * len(self.shape)), len(self.shape)
@@ -102,15 +99,19 @@ class LazyFile:
                 lambda window: getattr(self._read(window[:rank]), name)[(..., *window[rank:])],
             )
 
-        return self._copied(copy, windowed("array"), windowed("alpha"), corner)
+        return self._copied(copy, {name: windowed(name) for name in PARTS}, corner)
 
-    def _copied(self, copy: Path, array: Large | None, alpha: Large | None, like: Decoded) -> "LazyFile":
-        alpha_copy = None if alpha is None else copy.with_suffix(".alpha.npy")
-        for path, values in ((copy, array), (alpha_copy, alpha)):
-            if path and values is not None:
-                with atomic_write(path) as file:
-                    write_npy(file, values)
-        return replace(self, header=like.header, copy=copy, alpha_copy=alpha_copy, palette=like.palette)
+    def _copied(self, copy: Path, parts: Mapping[str, Any], like: Decoded) -> "LazyFile":
+        copies = {name: copy.with_suffix(f".{name}.npy") for name in PARTS if parts[name] is not None}
+        for name, path in copies.items():
+            with atomic_write(path) as file:
+                write_npy(file, parts[name])
+        return replace(self, header=like.header, copies=copies, palette=like.palette)
+
+
+def _reshaped(decoded: Decoded, shape: Shape) -> Decoded:
+    masked = None if decoded.masked is None else decoded.masked.reshape(shape)
+    return replace(decoded, array=decoded.array.reshape(shape), masked=masked)
 
 
 def _long_sides(shape: Shape) -> list[int]:

@@ -82,9 +82,7 @@ class LazyRaster:
             valid = self.window(window).valid
             return np.ones(extent(window), bool) if valid is None else valid
 
-        has_gaps = (
-            self.file.header.no_data is not None or np.dtype(self.file.header.dtype or "u1").kind == "f"
-        )
+        has_gaps = self.file.header.is_map or np.dtype(self.file.header.dtype or "u1").kind == "f"
         return LazyArray(self.shape, np.dtype(bool), read) if has_gaps else None
 
     def window(self, window: Window) -> Raster:

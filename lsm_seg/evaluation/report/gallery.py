@@ -93,5 +93,8 @@ def _example(procedure: Procedure, job: Job) -> GalleryItem:
         for model, (result, _) in zip(configs, procedure.solve(held, configs.values()), strict=True)
     }
     return GalleryItem(
-        item.labelled.name, png(as_rgb(held.sample.image.pixels[()])), png(colours[truth]), results
+        item.labelled.name,
+        png(as_rgb(held.sample.image.pixels[()], held.sample.image.reading)),
+        png(colours[truth]),
+        results,
     )
