@@ -10,6 +10,7 @@ from lsm_seg._base.messages import dimensions
 
 Shape = tuple[int, ...]
 Window = tuple[slice, ...]
+FRAMES_APART = 1e5  # The step along a time axis, in pixels: nothing is smoothed from one frame to the next.
 _FILL = 1e30  # Programs fill a float image's gaps with numbers beyond this, often without declaring them.
 
 

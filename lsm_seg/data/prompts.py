@@ -140,7 +140,7 @@ def checked_box(box: Any, shape: Shape) -> np.ndarray:
         raise InputError(f"the box {text} reaches outside the picture, {_extent(shape)}")
     if (stop <= 1).all() and (corners % 1).any():
         raise InputError(
-            f"the box {text} holds no whole pixel: give it in pixels, not in shares of the picture"
+            f"the box {text} holds no whole pixel: give it in pixels, not in fractions of the picture"
         )
     return np.clip([np.floor(start), np.ceil(stop)], 0, shape).astype(np.int64)
 

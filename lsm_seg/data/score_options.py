@@ -9,7 +9,7 @@ import numpy as np
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import Classes, Code
 
-SEPARATE_KINDS = ("instances", "multilabel")  # Their channels do not share out the pixels.
+SEPARATE_KINDS = ("instances", "multilabel")  # Their channels are independent masks.
 KINDS = ("auto", "probability", "logit", "energy", "labels", *SEPARATE_KINDS)
 FITS = ("stretch", "pad", "letterbox")
 USUAL_CONFIDENCE = 0.7

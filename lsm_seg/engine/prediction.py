@@ -10,7 +10,7 @@ import numpy as np
 from lsm_seg._base.errors import ConvergenceWarning, LossWarning
 from lsm_seg.core.solvers.result import Result, StopReason, shortfall
 from lsm_seg.data.classes import Classes
-from lsm_seg.data.interpret.confidence import judged_description
+from lsm_seg.data.interpret.confidence import plain_description
 from lsm_seg.data.interpret.instances import independence_warning
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.resampling import nearest_cells
@@ -180,7 +180,7 @@ class WholePrediction(Prediction):
             scene.image.valid,
             list(result.node_marginals),
         )
-        self.description = judged_description(scene.scores) if result.chosen else scene.scores.description
+        self.description = plain_description(scene.scores) if result.chosen else scene.scores.description
         self.rules = scene.rules
 
     @property

@@ -4,11 +4,12 @@ import math
 from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
+from lsm_seg.data.decoded import FRAMES_APART
+
 if TYPE_CHECKING:
     from tifffile import TiffFile
 
 _MICRONS = {"pm": 1e-6, "Å": 1e-4, "nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6}
-_FRAMES_APART = 1000  # Pixels. Frames are not slices: nothing is smoothed from one to the next.
 
 
 def stated_spacing(file: "TiffFile", series: int, axes: str) -> tuple[float, ...] | None:
@@ -16,7 +17,7 @@ def stated_spacing(file: "TiffFile", series: int, axes: str) -> tuple[float, ...
     stated = _ome_steps(file, series) if file.is_ome else _imagej_steps(file) if file.is_imagej else {}
     steps = {axis: step for axis, step in stated.items() if 0 < step < math.inf}
     if "T" in axes:
-        steps["T"] = _FRAMES_APART * steps.setdefault("X", 1)
+        steps["T"] = FRAMES_APART * steps.setdefault("X", 1)
     if "X" not in steps:
         return None
     return tuple(float(f"{steps.get(axis, steps['X']):.7g}") for axis in axes if axis not in "CS")

@@ -10,6 +10,7 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.threads import map_threads
+from lsm_seg.data.decoded import FRAMES_APART
 from lsm_seg.data.raster import Tile
 from lsm_seg.superpixels.bilateral import bilateral_regions, smoothed
 from lsm_seg.superpixels.colour import lab_features
@@ -53,7 +54,8 @@ class Frame:
         if reference_size is None:
             return cls(relative)
         # The two longest axes, so that a thin stack of slices is treated like one of them.
-        extents = sorted(size * step for size, step in zip(shape, relative, strict=True))
+        axes = zip(shape, relative, strict=True)
+        extents = sorted(size * step for size, step in axes if step < FRAMES_APART / 2)
         return cls(
             relative,
             math.sqrt(math.prod(extents[-2:])) / reference_size,

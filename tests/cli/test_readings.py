@@ -118,7 +118,7 @@ def test_an_object_in_one_frame_of_a_time_series_stays():
     masks[2] = TRUTH[0, :, :48]
     tifffile.imwrite("a.ome.tif", frames, metadata={"axes": "TYX"})
     tifffile.imwrite("m.tif", masks)
-    for model in ("auto", "fast"):
+    for model in ("auto", "refine"):
         run(f"infer a.ome.tif --unary m.tif --model {model} --outputs labels")
         assert iou(np.load("out/a.ome.labels.npy") > 0, masks > 0) > 0.95
 

@@ -47,8 +47,8 @@ def with_stated_confidence(scores: Scores, options: ScoreOptions) -> Scores:
     )
 
 
-def judged_description(scores: Scores) -> str:
-    """For a model that judges a mask itself, and so has no use for the usual confidence."""
+def plain_description(scores: Scores) -> str:
+    """For a model that estimates a mask's error itself, and so has no use for the usual confidence."""
     usual = "" if scores.confidence_given else f" of confidence {USUAL_CONFIDENCE:g}"
     return scores.description.removesuffix(usual)
 
