@@ -74,7 +74,7 @@ class Box(NamedTuple):
         return cls(*inside.min(axis=0).tolist(), *inside.max(axis=0).tolist())
 
     @property
-    def patch(self) -> CroppedMask:
+    def filled(self) -> CroppedMask:
         left, top, right, bottom = (int(side + 0.5) for side in self)
         return CroppedMask(
             (slice(top, bottom), slice(left, right)), np.ones((bottom - top, right - left), bool)

@@ -62,7 +62,7 @@ class InstancePrediction(Prediction):
 
     @cached_property
     def given(self) -> Large:
-        rough = [each.patch if isinstance(each, Box) else each for each in self.target.patches]
+        rough = [each.filled if isinstance(each, Box) else each for each in self.target.masks]
         return self._flat(partial(painted, rough), np.int32)
 
     @cached_property

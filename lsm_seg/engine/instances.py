@@ -64,7 +64,7 @@ class _Solved(NamedTuple):
 def predict_instances(sample: Sample, config: PredictConfig, workspace: Workspace) -> InstancePrediction:
     """A label of a multilabel input may vanish; an instance that the model would erase is kept."""
     assert isinstance(sample.target, InstanceSet)
-    splitter, rough, exclusive = _Splitter(sample, config, workspace), sample.target.patches, config.exclusive
+    splitter, rough, exclusive = _Splitter(sample, config, workspace), sample.target.masks, config.exclusive
     solved = splitter.solve(
         [splitter.box(index, box) for index, box in enumerate(rough) if isinstance(box, Box)]
     )
@@ -99,7 +99,7 @@ class _Splitter:
 
     def box(self, index: int, box: Box) -> _Crop:
         margin = round(max(_LEAST_MARGIN, (box.right - box.left + box.bottom - box.top) / 4))
-        window = rows, columns = widened(box.patch.window, margin, self._sample.shape)
+        window = rows, columns = widened(box.filled.window, margin, self._sample.shape)
         corners = checked_box(np.subtract(box, (columns.start, rows.start) * 2), extent(window))
         return _Crop(window, {index: (1, window)}, partial(Prompts, extent(window), box=corners))
 

@@ -37,6 +37,7 @@ from lsm_seg.formats import matlab, npz, textonboost
 from lsm_seg.formats.annotation_files import read_annotations
 from lsm_seg.formats.annotations import ImageAnnotations, marks_on
 from lsm_seg.formats.coco import CocoAnnotations
+from lsm_seg.formats.geotiff import sidecars
 from lsm_seg.formats.load import mask_files, read_mask_folder, refuse_misplaced, scan_layout
 from lsm_seg.formats.reading import about
 from lsm_seg.formats.registry import SCORE_SUFFIXES, decode, look, suffix
@@ -96,7 +97,9 @@ class SampleFiles:
     def identity(self) -> list[Any]:
         """All that decides the sample, for content_key."""
         inputs, unary = self.inputs, self.inputs.unary
-        files = [self.image, *self.beside[self.entries is not None :], self.entries and vars(self.entries)]
+        files: list[Any] = [self.image, *self.beside[self.entries is not None :]]
+        files += [self.entries and vars(self.entries)]
+        files += [each for file in (self.image, *self.beside) for each in sidecars(file)]
         files += [self.outlines] * self.outlines
         model = unary.model and unary.model.fingerprint
         return [files, model, unary.backbone, unary.options.key(), unary.key, inputs.spacing, inputs.window]

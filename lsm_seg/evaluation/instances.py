@@ -112,7 +112,7 @@ def _read_truth(item: LabelledImage, shape: Shape, kind: str) -> tuple[list[Crop
     ids = truth.classes.values[1:]
     # In a map, 255 is void unless it is the only id, or the ids run up to it or past it.
     void = {*item.ignore, *[255] * (len(ids) > 1 and max(ids) == 255 and 254 not in ids)}
-    for patch, value, colour in zip(truth.patches, ids, truth.classes.colours[1:], strict=True):
+    for patch, value, colour in zip(truth.masks, ids, truth.classes.colours[1:], strict=True):
         assert isinstance(patch, CroppedMask)
         if truth.kind == "ids" and void & {value, colour}:
             scored &= ~patch.within(whole(shape))

@@ -26,13 +26,14 @@ class MapPlace(Georeference):
     """Its `reference` holds rasterio's keywords for a file in the same place."""
 
 
-def has_sidecar(path: Path) -> bool:
-    """Whether a world file, or GDAL's own metadata or mask, lies beside it."""
+def sidecars(path: Path) -> list[Path]:
+    """Any world file, and GDAL's own metadata and mask, beside it."""
     own = path.suffix.lower()
     endings = (f"{own[:2]}{own[-1:]}w", f"{own}w", ".wld")
     names = [path.stem + each for ending in endings for each in (ending, ending.upper())]
     names += [f"{path.name}.aux.xml", f"{path.name}.msk"]
-    return any(os.access(path.with_name(name), os.F_OK) for name in names)  # `exists` raises on long names.
+    # Path.exists raises on a name that is too long.
+    return [file for file in map(path.with_name, names) if os.access(file, os.F_OK)]
 
 
 def map_header(path: Path, header: Header) -> Header:

@@ -59,7 +59,7 @@ def decode(path: Path, what: str, key: str | None = None, window: Window | None 
 
 
 def _is_map(path: Path, header: Header) -> bool:
-    return header.is_map or (header.picture and geotiff.has_sidecar(path))
+    return header.is_map or (header.picture and bool(geotiff.sidecars(path)))
 
 
 def _format(path: Path) -> ModuleType:

@@ -13,7 +13,7 @@ from PIL import Image
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.decoded import Decoded, Header, Shape, Window, as_array, rescaled
 from lsm_seg.data.windows import completed
-from lsm_seg.formats.geotiff import METADATA_TAG, NO_DATA_TAG, PLACE_TAGS, has_sidecar
+from lsm_seg.formats.geotiff import METADATA_TAG, NO_DATA_TAG, PLACE_TAGS, sidecars
 from lsm_seg.formats.orientation import upright, upright_header
 from lsm_seg.formats.tiff_spacing import stated_spacing
 from lsm_seg.formats.tiff_windows import series_window, stored_block
@@ -153,7 +153,7 @@ def _colour_model(file: Any) -> str:
 def _is_map(file: Any) -> bool:
     tagged = any(code in file.pages.first.tags for code in (*PLACE_TAGS, METADATA_TAG, NO_DATA_TAG))
     masked = any(series.keyframe.is_mask for series in file.series[1:2])
-    return tagged or masked or has_sidecar(Path(file.filehandle.path))
+    return tagged or masked or bool(sidecars(Path(file.filehandle.path)))
 
 
 def _calibration(file: Any) -> tuple[float, float] | None:

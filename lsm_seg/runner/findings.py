@@ -34,12 +34,12 @@ def findings(prediction: Prediction, titles: Sequence[Title] = ()) -> list[Findi
         ]
     names = zip(prediction.instances.ids, prediction.classes.names[1:], strict=True)
     titles = titles or [Title(f"instance {number}", name * (name != str(number))) for number, name in names]
-    rows = zip(titles, prediction.target.patches, prediction.instances.pieces, strict=True)
+    rows = zip(titles, prediction.target.masks, prediction.instances.pieces, strict=True)
     return [title._asdict() | _of_instance(prediction, given, piece) for title, given, piece in rows]
 
 
 def _of_instance(prediction: Prediction, given: CroppedMask | Box, piece: RefinedInstance) -> Finding:
-    image, before = prediction.sample.image, given.patch if isinstance(given, Box) else given.mask.trimmed()
+    image, before = prediction.sample.image, given.filled if isinstance(given, Box) else given.mask.trimmed()
     window = around(before.window, piece.mask.trimmed().window)
     window = widened(window, 8 + max(extent(window)) // 8, image.shape)
     # Of one that was kept, the page shows what the model made of it.

@@ -60,6 +60,8 @@ def test_every_output_of_a_map_keeps_its_place_and_its_panel_shows():
     assert min(iou(found["labels"][0] == value, TRUTH[value - 1]) for value in (1, 2)) > 0.85
     assert np.ptp(np.asarray(Image.open("out/geo.panel.png"))[30:120, 20:320]) > 200
     assert "Skipped 1" in run("infer geo.tif --unary mask.tif --outputs labels").output
+    Path("mask.tif.aux.xml").write_text("<PAMDataset></PAMDataset>")
+    assert "Skipped" not in run("infer geo.tif --unary mask.tif --outputs labels").output
 
 
 @pytest.mark.parametrize("shape", [(12, 10, 8), (12, 10, 12)])

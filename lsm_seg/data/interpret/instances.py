@@ -23,15 +23,15 @@ _FAINT, _FAINT_MARGIN = 0.05, 8  # A soft instance ends this many pixels beyond 
 @dataclass(frozen=True, eq=False)
 class InstanceSet:
     """Attributes:
-    patches: each instance's mask or probabilities, or only its box.
+    masks: each instance's mask or probabilities, or only its box.
     classes: the background and then each instance, with its id as its value.
     kind: "stack", "ids", "multilabel" or "annotations".
     confidence: the probability that the masks are right, as the user stated it.
-    positions: of annotations, where each patch stands among them.
+    positions: of annotations, where each mask stands among them.
     faults: what is wrong with the bad annotations, by position.
     """
 
-    patches: Sequence[CroppedMask | Box]
+    masks: Sequence[CroppedMask | Box]
     classes: Classes
     description: str
     kind: str = "stack"
@@ -41,13 +41,13 @@ class InstanceSet:
 
     @classmethod
     def numbered(
-        cls, patches: Sequence[CroppedMask | Box], description: str, names: Classes | None = None
+        cls, masks: Sequence[CroppedMask | Box], description: str, names: Classes | None = None
     ) -> "InstanceSet":
-        count = len(patches)
+        count = len(masks)
         if names and len(names) != count:
             raise InputError(f"there are {count} masks, but {len(names)} classes are named")
         own = names or Classes.named(map(str, range(1, count + 1)), distinct_colours(count))
-        return cls(patches, Classes.named(("background", *own.names), (_BLACK, *own.colours)), description)
+        return cls(masks, Classes.named(("background", *own.names), (_BLACK, *own.colours)), description)
 
 
 def interpret_instances(decoded: Decoded, shape: Shape, options: ScoreOptions) -> InstanceSet:
@@ -111,7 +111,7 @@ def _from_ids(codes: Codes, shape: Shape, options: ScoreOptions) -> InstanceSet:
     ids = {index: value for index, value in ids.items() if value > background}
     nowhere = whole((0,) * len(shape))
     windows = [window or nowhere for window in find_objects(labels + 1, len(found.classes) + 1)]
-    patches = [CroppedMask(windows[index], labels[windows[index]] == index) for index in ids]
+    masks = [CroppedMask(windows[index], labels[windows[index]] == index) for index in ids]
     is_painted = codes.coloured or codes.palette is not None
     colours = found.classes.colours if is_painted else distinct_colours(len(found.classes))
     classes = Classes(
@@ -119,7 +119,7 @@ def _from_ids(codes: Codes, shape: Shape, options: ScoreOptions) -> InstanceSet:
         (_BLACK, *(colours[index] for index in ids)),
         (background, *ids.values()),
     )
-    return InstanceSet(patches, classes, f"a map of {len(ids)} instances", "ids")
+    return InstanceSet(masks, classes, f"a map of {len(ids)} instances", "ids")
 
 
 def _from_planes(planes: np.ndarray, layout: Layout, shape: Shape, options: ScoreOptions) -> InstanceSet:
@@ -132,7 +132,7 @@ def _from_planes(planes: np.ndarray, layout: Layout, shape: Shape, options: Scor
     if logits and low >= 0:
         raise InputError(f"masks from {low:.3g} to {high:.3g} are neither probabilities nor logits")
 
-    def patch(plane: np.ndarray) -> CroppedMask:
+    def cropped(plane: np.ndarray) -> CroppedMask:
         values = plane != 0 if hard else np.clip(plane.astype(np.float32), -1e4, None if white > 1 else 1e4)
         if plane.shape != shape or layout.box:
             values = resample(values.astype(np.float32), shape, whole(shape), box=layout.box)
@@ -147,7 +147,7 @@ def _from_planes(planes: np.ndarray, layout: Layout, shape: Shape, options: Scor
         return CroppedMask(window, values[window].copy())
 
     words = "masks" if hard else "sigmoids' logits" if logits else "sigmoids' probabilities"
-    found = InstanceSet.numbered(list(map(patch, planes)), f"{len(planes)} {words}", options.classes)
+    found = InstanceSet.numbered(list(map(cropped, planes)), f"{len(planes)} {words}", options.classes)
     return replace(found, kind="multilabel") if options.kind == "multilabel" else found
 
 
