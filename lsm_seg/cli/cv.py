@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 @scoring.trimap_option
 @options.output_option("out/cv")
 @scoring.dataset_options("test")
-@options.input_options
+@options.experiment_input_options
 @options.solver_options
 @options.exclusive_option
 @batches.force_option

@@ -36,7 +36,7 @@ THESIS_MODELS = (
 @scoring.trimap_option
 @options.output_option("out/evaluate")
 @scoring.dataset_options("test")
-@options.input_options
+@options.experiment_input_options
 @options.override_options
 @options.solver_options
 @options.exclusive_option

@@ -59,6 +59,7 @@ def _outputs(_context: click.Context, _option: click.Parameter, text: str) -> tu
     is_flag=True,
     help="Redo finished images, and replace files that lsm-seg did not write or that were changed.",
 )
+@click.option("-v", "--verbose", is_flag=True, help="Also print the rules, estimates, bounds and times.")
 @memory_option
 @options.threads_option
 @options.scheduler_option
@@ -76,6 +77,7 @@ def command(
     solving: dict[str, Any],
     min_confidence: float | None,
     outputs: tuple[str, ...],
+    verbose: bool,
 ) -> None:
     """Segment image files, or folders of them.
 
@@ -121,10 +123,10 @@ def command(
     inference = Inference(
         model, config, outputs, max_memory, usual, rle, show_iterations=alone, classes=classes
     )
-    _run(batch, inference, force, scheduler)
+    _run(batch, inference, force, scheduler, verbose)
 
 
-def _run(batch: Batch, inference: "Inference", force: bool, scheduler: str | None) -> None:
+def _run(batch: Batch, inference: "Inference", force: bool, scheduler: str | None, verbose: bool) -> None:
     from lsm_seg.runner.review_page import Row
 
     pairing, alone, limit = batch.pairing, len(batch.images) == 1, inference.memory_limit
@@ -147,7 +149,7 @@ def _run(batch: Batch, inference: "Inference", force: bool, scheduler: str | Non
         skipped, written = skipped + (not fresh), written + bool(fresh)
         record = fresh or (destination.earlier() if pairing.annotation_format else {})
         if fresh:
-            say(summary(destination, fresh, alone))
+            say(summary(destination, fresh, alone, verbose))
         for warning in filter(None, map(record.get, ("warning", "scores_warning", "loss_warning"))):
             say(f"Warning: {shown(files.image)}: {with_flags(warning)}", warning=True)
         warn_of_faults(files.image, record.get("faults", []))

@@ -186,7 +186,7 @@ solver_options = bundle(
 
 
 def _unary_source(
-    unary: str | None, unary_kind: str, unary_key: str | None, backbone: str | None, **reading: Any
+    unary: str, unary_kind: str, unary_key: str | None, backbone: str | None, **reading: Any
 ) -> Any:
     from lsm_seg.data.classes import parse_code
     from lsm_seg.data.scores import ScoreOptions
@@ -199,15 +199,22 @@ def _unary_source(
 
 
 def _unary_sources(unary: tuple[str, ...], **reading: Any) -> tuple[Any, ...]:
-    return tuple(_unary_source(name, **reading) for name in unary or [None])
+    return tuple(_unary_source(name, **reading) for name in unary)
 
 
-_UNARY: dict[str, Any] = {
-    "type": click.Path(),
-    "metavar": "FILE|DIR|MODEL",
-    "help": "Scores, a mask, or COCO, labelme or YOLO annotations; a folder of them, named like the images; "
-    "or a model: texton, dinov2 or a trained file.  [default: texton]",
-}
+def _unary(default: Any, **settings: Any) -> tuple[str, Decorator]:
+    return member(
+        "--unary",
+        type=click.Path(),
+        metavar="FILE|DIR|MODEL",
+        default=default,
+        show_default=True,
+        help="Scores, a mask, or COCO, labelme or YOLO annotations; a folder of them, named like the images; "
+        "or a model: mobilenet, texton, dinov2 or a trained file.",
+        **settings,
+    )
+
+
 _READING = (
     member(
         "--unary-kind",
@@ -262,9 +269,10 @@ _READING = (
         help="Where dinov2 finds its network.  [default: facebook/dinov2-small]",
     ),
 )
-# Both pass `unary`: a UnarySource, or a tuple of them.
-unary_options = bundle("unary", _unary_source, member("--unary", **_UNARY), *_READING)
-several_unary_options = bundle("unary", _unary_sources, member("--unary", multiple=True, **_UNARY), *_READING)
+# Each passes `unary`: a UnarySource, or a tuple of them. In experiments texton stands in for TextonBoost.
+unary_options = bundle("unary", _unary_source, _unary("mobilenet"), *_READING)
+_experiment_unary = bundle("unary", _unary_source, _unary("texton"), *_READING)
+_several_unaries = bundle("unary", _unary_sources, _unary(["texton"], multiple=True), *_READING)
 
 
 def _inputs(unary: Any, cache: Any, superpixels: Path | None, **reading: Any) -> Any:
@@ -291,6 +299,7 @@ _BESIDE_SCORES = (
     ("window", window_option),
     ("cache", cache_options),
 )
-# Both pass `inputs`: an Inputs, or a tuple of them with one for each --unary.
+# Each passes `inputs`: an Inputs, or a tuple of them with one for each --unary.
 input_options = bundle("inputs", _inputs, ("unary", unary_options), *_BESIDE_SCORES)
-several_input_options = bundle("inputs", _inputs, ("unary", several_unary_options), *_BESIDE_SCORES)
+experiment_input_options = bundle("inputs", _inputs, ("unary", _experiment_unary), *_BESIDE_SCORES)
+several_input_options = bundle("inputs", _inputs, ("unary", _several_unaries), *_BESIDE_SCORES)

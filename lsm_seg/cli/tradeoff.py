@@ -57,7 +57,7 @@ def _follow_image(files: Any, **settings: Any) -> Any:
 @click.option(
     "--max-iter", type=click.IntRange(min=1), default=100, show_default=True, help="Iterations for each ε."
 )
-@options.input_options
+@options.experiment_input_options
 @force_option
 @memory_option
 @options.threads_option

@@ -22,7 +22,7 @@ _ONLY_FOR_REFINER, _NOT_FOR_REFINER = ("unary", "start", "steps"), ("validation"
 
 
 @click.command()
-@click.argument("kind", type=click.Choice(["texton", "dinov2", "refiner"]), default="texton")
+@click.argument("kind", type=click.Choice(["mobilenet", "texton", "dinov2", "refiner"]), default="texton")
 @click.option(
     "-o",
     "--output",
@@ -115,7 +115,7 @@ def command(
     \b
     Examples:
       lsm-seg train texton -o texton.npz
-      lsm-seg train dinov2 --images photos/ --truth masks/ --classes classes.csv -o mine.npz
+      lsm-seg train mobilenet --images photos/ --truth masks/ --classes classes.csv -o mine.npz
       lsm-seg infer new.jpg --unary mine.npz
       lsm-seg train refiner --images photos/ --truth masks/ --unary rough/ -o mine.yaml
       lsm-seg infer new.jpg --unary new-rough.png --model mine.yaml

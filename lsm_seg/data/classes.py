@@ -11,6 +11,13 @@ from lsm_seg._base.errors import InputError
 
 Colour = tuple[int, int, int]
 Code = int | Colour  # What a label map holds at a pixel.
+# From the sixth on, each is the colour furthest in CIEDE2000 from those before it.
+_PALETTE = [
+    bytes.fromhex(code)
+    for code in """2d72b2 f2184a 59b25f 7d3df2 b27a12 ffccff 005533 00ddff 663344 554400 ffaa88 997799 993300
+    228888 99aaff bbbb00 00ffcc 557700 cc0088 dd77ff 444477 aa7766 ffbb44 ff77aa 005566 770088 00aaff aaee66
+    66bbaa 999966 ee6622 008855""".split()  # noqa: SIM905
+]
 
 
 @dataclass(frozen=True)
@@ -48,10 +55,14 @@ def checked_classes(classes: Classes | None, count: int) -> Classes:
 
 
 def distinct_colours(count: int) -> tuple[Colour, ...]:
-    """Hues a golden angle apart, so that any first few differ clearly."""
-    hues = [(0.58 + 0.381966 * n, (0.75, 0.9, 0.5)[n % 3], (0.7, 0.95)[n % 2]) for n in range(count)]
-    colours = (colorsys.hsv_to_rgb(hue % 1, saturation, value) for hue, saturation, value in hues)
-    return tuple((round(255 * red), round(255 * green), round(255 * blue)) for red, green, blue in colours)
+    """The palette, and then hues a golden angle apart."""
+    later = range(len(_PALETTE), count)
+    hues = [((0.58 + 0.381966 * n) % 1, (0.75, 0.9, 0.5)[n % 3], (0.7, 0.95)[n % 2]) for n in later]
+    colours = [
+        *_PALETTE[:count],
+        *([round(255 * part) for part in colorsys.hsv_to_rgb(*hue)] for hue in hues),
+    ]
+    return tuple((red, green, blue) for red, green, blue in colours)
 
 
 def parse_whole(text: str) -> int:

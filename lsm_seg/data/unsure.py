@@ -9,7 +9,7 @@ from lsm_seg.data.void import WHITE
 _COLOUR = (224, 224, 192)  # That of PASCAL VOC's void.
 
 
-def with_unsure(classes: Classes) -> Classes:
+def with_unsure(classes: Classes, last: str = "unsure") -> Classes:
     """`classes` and a last one of the value 255. To make room, the white of a binary mask becomes 1."""
     values = (0, 1) if classes.values == (0, WHITE) else classes.values
     if WHITE in values:
@@ -18,7 +18,7 @@ def with_unsure(classes: Classes) -> Classes:
             f"`min_confidence` writes unsure pixels as 255, but that stands for the class {name}"
         )
     names = tuple("1" if name == "255" else name for name in classes.names)
-    return Classes((*names, "unsure"), (*classes.colours, _COLOUR), (*values, WHITE))
+    return Classes((*names, last), (*classes.colours, _COLOUR), (*values, WHITE))
 
 
 def unsure_marked(labels: np.ndarray, marginals: np.ndarray | None, least: float) -> np.ndarray:

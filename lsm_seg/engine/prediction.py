@@ -10,6 +10,7 @@ import numpy as np
 from lsm_seg._base.errors import ConvergenceWarning, LossWarning
 from lsm_seg.core.solvers.result import Result, StopReason, shortfall
 from lsm_seg.data.classes import Classes
+from lsm_seg.data.decoded import Window
 from lsm_seg.data.interpret.confidence import plain_description
 from lsm_seg.data.interpret.instances import independence_warning
 from lsm_seg.data.raster import Raster
@@ -104,7 +105,7 @@ class Prediction:
 
     Attributes:
         labels: each pixel's position in `classes`. Of instances, the smaller lies on top.
-        output_labels: positions in `output_classes`, which adds the unsure pixels of `min_confidence`.
+        output_labels: positions in `output_classes`, which adds the unsure and the unknown pixels.
         marginals: (*shape, L), or None for a baseline that has none.
         given: the input's likeliest class, or VOID where it favours none.
         valid: which pixels hold data, or None for all.
@@ -148,7 +149,14 @@ class Prediction:
 
     @property
     def output_classes(self) -> Classes:
-        return self.classes if self.config.min_confidence is None else with_unsure(self.classes)
+        if self.config.min_confidence is not None:
+            return with_unsure(self.classes)
+        return self.classes if self.sample.unknown is None else with_unsure(self.classes, "unknown")
+
+    @property
+    def unknown(self) -> np.ndarray | None:
+        """`Sample.unknown`, unless a `min_confidence` of 0 asks for a class at every pixel."""
+        return None if self.config.min_confidence == 0 else self.sample.unknown
 
     def as_result(self) -> Result:
         """With the input's own values for labels."""
@@ -171,6 +179,8 @@ def merged_choices(parts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 
 class WholePrediction(Prediction):
     """Of one crop, which was solved as one problem."""
+
+    window: Window | None = None  # Where it lies in the sample, if it is not all of it.
 
     def __init__(self, sample: Sample, config: PredictConfig, scene: Scene, result: Result) -> None:
         self.sample, self.config, self.scene, self.result = sample, config, scene, result
@@ -204,7 +214,11 @@ class WholePrediction(Prediction):
     @cached_property
     def output_labels(self) -> np.ndarray:
         least = self.config.min_confidence
-        return self.labels if least is None else unsure_marked(self.labels, self.marginals, least)
+        labels = self.labels if least is None else unsure_marked(self.labels, self.marginals, least)
+        if self.unknown is None:
+            return labels
+        cells = nearest_cells(self.unknown.shape, self.sample.shape, self.window)
+        return np.where(self.unknown[cells], len(self.classes), labels)
 
     @property
     def class_counts(self) -> list[int]:
@@ -237,9 +251,17 @@ class WholePrediction(Prediction):
     def warnings(self) -> dict[type[Warning], str | None]:
         return {
             ConvergenceWarning: self.certificate.shortfall(self.config.tol),
-            UserWarning: independence_warning(self.scene.scores),
+            UserWarning: independence_warning(self.scene.scores) or self._unknown_warning(),
             LossWarning: describe_losses(self.losses, self.scene.scores, self.config.model) or None,
         }
+
+    def _unknown_warning(self) -> str | None:
+        if self.unknown is None:
+            return None
+        return (
+            f"{self.unknown.mean():.1%} of the picture is unlike anything that the unary model knows, and is "
+            "labelled 255, unknown. For its guesses there, give `min_confidence=0`"
+        )
 
     def as_result(self) -> Result:
         values = self.output_classes.values

@@ -37,6 +37,7 @@ class Sample:
         georeference: where the image, or else its mask, lies in the world.
         no_data: the values that the image and its scores declare to be none, in that order.
         seconds: the time that each stage of reading took.
+        unknown: on any grid, the pixels that are unlike all that the unary model knows. None if none is.
     """
 
     image: Raster | LazyRaster
@@ -46,6 +47,7 @@ class Sample:
     georeference: Georeference | None = None
     no_data: tuple[float, ...] = ()
     seconds: dict[str, float] = field(default_factory=dict)
+    unknown: np.ndarray | None = None
 
     @property
     def shape(self) -> Shape:

@@ -19,6 +19,7 @@ from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.score_options import SEPARATE_KINDS, ScoreOptions
 from lsm_seg.data.scores import Scores
+from lsm_seg.data.void import WHITE
 from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.lazy.lazy_raster import LazyLayers, LazyRaster, downscaled
 from lsm_seg.engine.lazy.lazy_scores import LazyScores
@@ -159,8 +160,14 @@ class SampleFiles:
         with timed(seconds, "image"):
             image = prepare_image(self.image, self._is_volume(), inputs.spacing, inputs.window)
         with timed(seconds, "unary"):
-            found = target or (self._model_scores(image) if inputs.unary.model else self._target(image))
-        sample = self._sample(image, found, given_layers(self.layers, image.shape), seconds)
+            found, unknown = (
+                self._model_scores(image)
+                if inputs.unary.model and not target
+                else (target or self._target(image), None)
+            )
+        sample = replace(
+            self._sample(image, found, given_layers(self.layers, image.shape), seconds), unknown=unknown
+        )
         return sample.require_data() if isinstance(found, Scores) else sample
 
     def open(self, folder: Path, limit: float, target: Prompts | None = None) -> Sample:
@@ -170,19 +177,21 @@ class SampleFiles:
             image = LazyRaster.open(
                 self.image, self._is_volume(), inputs.spacing, inputs.window, folder / "image.npy", room
             )
-            shape, layers = image.shape, None
+            shape, layers, unknown = image.shape, None, None
             if self.layers:
                 layers = LazyLayers.open(self.layers, shape, folder / "layers.npy", room)
             found: DenseTarget | InstanceSet | Prompts
-            if target or inputs.unary.model:
-                found = target or self._model_scores(image)
+            if target:
+                found = target
+            elif inputs.unary.model:
+                found, unknown = self._model_scores(image)
             elif self.has_instances:
                 values = np.prod(header.shape) if (header := self._scores_header()) else 0
                 checked_bytes(PROCESS_BYTES + _INSTANCE_BYTES * values, limit, Extent(shape, 1))
                 found = self._target(image)
             else:
                 found = self._lazy_scores(shape, folder, room)
-        return self._sample(image, found, layers, seconds)
+        return replace(self._sample(image, found, layers, seconds), unknown=unknown)
 
     @property
     def _options(self) -> ScoreOptions:
@@ -267,8 +276,8 @@ class SampleFiles:
         refuse_unread(scores.window((slice(0, 1),) * len(shape)), options)
         return replace(scores, confidence=confidence)
 
-    def _model_scores(self, image: Raster | LazyRaster) -> Scores:
-        """A model scores a small copy of any picture, so of a large one only that copy is made."""
+    def _model_scores(self, image: Raster | LazyRaster) -> tuple[Scores, np.ndarray | None]:
+        """With `Sample.unknown`. A model scores a small copy, so of a large picture only that is made."""
         from lsm_seg.unaries.maps import check_photograph
 
         unary, options = self.inputs.unary, self._read_options()
@@ -280,10 +289,12 @@ class SampleFiles:
             check_photograph(image.window((slice(0, 1),) * len(image.shape)).pixels)
             pixels = downscaled(image, max(1, max(image.shape) // (4 * model.size)))
         classes = checked_classes(options.classes or model.classes, len(model.classes))
-        key = [pixels, model.fingerprint, unary.backbone]
-        values = self.inputs.cache.fetch("unary", key, lambda: model.coarse_probabilities(pixels))
+        key = [pixels, model.fingerprint, unary.backbone, model.least_logit]
+        values = self.inputs.cache.fetch("unary", key, lambda: model.coarse_scores(pixels))
+        values, unknown = np.ascontiguousarray(values[..., :-1]), values[..., -1] > 0
         words = f"the {model.kind} model's probabilities"
-        return adjusted(Scores(values, "probability", image.shape, classes, words), options)
+        scores = adjusted(Scores(values, "probability", image.shape, classes, words), options)
+        return scores, unknown if unknown.any() and WHITE not in classes.values else None
 
     def _sample(
         self,

@@ -34,14 +34,14 @@ class UnarySource:
     @classmethod
     def of(
         cls,
-        unary: str | Path | None,
+        unary: str | Path,
         options: ScoreOptions | None = None,
         key: str | None = None,
         backbone: str | None = None,
     ) -> "UnarySource":
-        from lsm_seg.unaries import DEFAULT_UNARY, KINDS, is_unary_model, locate_backbone
+        from lsm_seg.unaries import KINDS, is_unary_model, locate_backbone
 
-        name = str(DEFAULT_UNARY if unary is None else unary)
+        name = str(unary)
         if name not in KINDS:
             if not name or not Path(name).exists():
                 raise InputError(f"--unary {name}: no such file or folder, nor one of {', '.join(KINDS)}")

@@ -80,10 +80,10 @@ def _solve_tile(
 ) -> Facts:
     outer = store.tiling.with_margin(core)
     tile, inner = predict_scene(sample, config, stats.crop(sample, outer)), within(core, outer)
+    tile.window = outer
     names = ["labels", "valid", *{"marginals", "entropy"} & {*workspace.outputs}]
-    names += ["node_marginals"] * ("marginals" in names) + ["output_labels"] * (
-        config.min_confidence is not None
-    )
+    names += ["node_marginals"] * ("marginals" in names)
+    names += ["output_labels"] * (tile.output_classes != tile.classes)
     arrays = {name: array[inner] for name in names if (array := getattr(tile, name)) is not None}
     for name in arrays.keys() & {"labels", "output_labels"}:
         arrays[name] = arrays[name].astype(np.min_scalar_type(len(tile.output_classes)))

@@ -17,7 +17,7 @@ OBJECTS_KEY, OBJECTS_VERSION = "lsm_seg_objects", "1"
 STRIDE = 16  # The sides of the boundary network's input are multiples of this.
 
 
-class _Network:
+class OnnxNetwork:
     """Attributes:
     digest: tells these weights from any others.
     notes: what the file says of itself.
@@ -45,7 +45,7 @@ class _Network:
         self.digest = hashlib.sha256(content).hexdigest()
 
 
-class BoundaryNetwork(_Network):
+class BoundaryNetwork(OnnxNetwork):
     format = VERSION_KEY, FORMAT_VERSION
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
@@ -59,7 +59,7 @@ class BoundaryNetwork(_Network):
         return outputs
 
 
-class ObjectNetwork(_Network):
+class ObjectNetwork(OnnxNetwork):
     format = OBJECTS_KEY, OBJECTS_VERSION
 
     def __call__(self, picture: np.ndarray, inputs: np.ndarray) -> np.ndarray:
@@ -81,5 +81,5 @@ def object_network() -> ObjectNetwork:
 
 
 @lru_cache(maxsize=5)
-def _load(kind: type[_Network], path: Path, written: int, process: int) -> Any:
+def _load(kind: type[OnnxNetwork], path: Path, written: int, process: int) -> Any:
     return kind(path)

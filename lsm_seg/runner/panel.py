@@ -17,7 +17,7 @@ from lsm_seg.engine.prediction import Prediction, preview_index
 _LEAST_WIDTH, _MARGIN, _LINE, _SWATCH = 160, 10, 24, 14
 _MOST_LEGEND_ENTRIES = 30
 _TINT = 0.55
-_UNMARKED, _CHANGED = (215, 215, 215), (230, 0, 90)
+_UNMARKED, _UNKNOWN, _CHANGED = (215, 215, 215), (255, 235, 0), (230, 0, 90)
 
 
 def entropy_levels(entropy: np.ndarray, class_count: int) -> np.ndarray:
@@ -36,7 +36,9 @@ def draw_panel(prediction: Prediction) -> Image.Image:
 
     photo = as_rgb(shown(preview.image.pixels), preview.image.reading)
     labels, given = shown(preview.labels), shown(preview.given)
-    colours = np.array([*_telling_colours(classes), _UNMARKED], np.uint8)  # VOID takes the last.
+    if (unknown := prediction.unknown) is not None:
+        labels = np.where(unknown[nearest_cells(unknown.shape, labels.shape)], len(classes), labels)
+    colours = np.array([*_telling_colours(classes), _UNKNOWN, _UNMARKED], np.uint8)  # VOID takes the last.
     tiles = {"image": photo}
     if len(layers := preview.layers):
         coarsest = min(map(shown, layers), key=lambda regions: len(np.unique(regions)))
@@ -52,7 +54,8 @@ def draw_panel(prediction: Prediction) -> Image.Image:
 
     areas = np.bincount(np.concatenate([given[given != VOID], labels.ravel()]))
     listed = [label for label in np.argsort(-areas, kind="stable") if areas[label]][:_MOST_LEGEND_ENTRIES]
-    return _lay_out(tiles, [(classes.names[label], tuple(colours[label].tolist())) for label in listed])
+    names = *classes.names, "unknown"
+    return _lay_out(tiles, [(names[label], tuple(colours[label].tolist())) for label in listed])
 
 
 def _telling_colours(classes: Classes) -> Sequence[tuple[int, int, int]]:

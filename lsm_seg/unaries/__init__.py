@@ -2,6 +2,6 @@
 
 from lsm_seg.unaries.dinov2.backbone import locate_backbone
 from lsm_seg.unaries.model import UnaryModel
-from lsm_seg.unaries.model_file import DEFAULT_UNARY, KINDS, is_unary_model, load_unary_model
+from lsm_seg.unaries.model_file import KINDS, is_unary_model, load_unary_model
 
-__all__ = ["DEFAULT_UNARY", "KINDS", "UnaryModel", "is_unary_model", "load_unary_model", "locate_backbone"]
+__all__ = ["KINDS", "UnaryModel", "is_unary_model", "load_unary_model", "locate_backbone"]

@@ -60,6 +60,6 @@ def _by_channels(operation: Callable[[np.ndarray], np.ndarray], image: np.ndarra
 
 def softmax(logits: np.ndarray) -> np.ndarray:
     # The limit keeps subnormal numbers, which are slow, out of whatever follows.
-    shares = np.exp(np.maximum(logits - logits.max(axis=-1, keepdims=True), -30))
-    shares /= shares.sum(axis=-1, keepdims=True)
-    return shares
+    odds = np.exp(np.maximum(logits - logits.max(axis=-1, keepdims=True), -30))
+    odds /= odds.sum(axis=-1, keepdims=True)
+    return odds

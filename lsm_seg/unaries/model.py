@@ -6,7 +6,9 @@ from typing import Protocol
 import numpy as np
 
 from lsm_seg.data.classes import Classes
-from lsm_seg.unaries.maps import resize, softmax, working_picture
+from lsm_seg.unaries.maps import blur, resize, softmax, working_picture
+
+_TOP_LOGIT_BLUR = 1 / 24  # of the picture's longer side
 
 
 class Scorer(Protocol):
@@ -19,7 +21,10 @@ class Scorer(Protocol):
 
 @dataclass(frozen=True)
 class UnaryModel:
-    """`size` is the longer side at which pictures are scored; `fingerprint` changes with the weights."""
+    """`size` is the longer side at which pictures are scored; `fingerprint` changes with the weights.
+
+    A pixel is unknown where the top logit around it is below `least_logit` (Hendrycks et al. 2022).
+    """
 
     kind: str
     scorer: Scorer
@@ -30,20 +35,27 @@ class UnaryModel:
     calibrated_on: tuple[str, ...]
     licence: str
     fingerprint: str = ""
+    least_logit: float | None = None
 
     def probabilities(self, image: np.ndarray) -> np.ndarray:
         """float32 (H, W, L) class probabilities of a grey or RGB (H, W, C) image on the 0-255 scale."""
-        return resize(self.coarse_probabilities(image), image.shape)
+        return resize(np.ascontiguousarray(self.coarse_scores(image)[..., :-1]), image.shape)
 
-    def coarse_probabilities(self, image: np.ndarray) -> np.ndarray:
-        """The same at the model's scale, or at the image's if that is the smaller."""
-        shares = softmax(self.logits(image) / np.float32(self.temperature))
-        return shares if max(image.shape[:2]) > self.size else resize(shares, image.shape)
+    def unknown(self, image: np.ndarray) -> np.ndarray:
+        """bool (H, W): the pixels that are unlike any that the model learned from."""
+        return resize(self.coarse_scores(image)[..., -1:], image.shape)[..., 0] > 0
 
-    def logits(self, image: np.ndarray) -> np.ndarray:
-        """Scores before the temperature, one for each pixel at the model's scale."""
+    def coarse_scores(self, image: np.ndarray) -> np.ndarray:
+        """The probabilities, and a last channel that is above 0 where the pixel is unknown.
+
+        They are at the model's scale, or at the image's if that is the smaller.
+        """
         picture = working_picture(image, self.size)
-        return resize(self.scorer.logits(picture), picture.shape)
+        grid = self.scorer.logits(picture)
+        shortfall = 0 * grid[..., :1] if self.least_logit is None else self.least_logit - top_logits(grid)
+        probabilities = softmax(resize(grid, picture.shape) / np.float32(self.temperature))
+        scores = np.dstack([probabilities, resize(shortfall, picture.shape)])
+        return scores if max(image.shape[:2]) > self.size else resize(scores, image.shape)
 
     @property
     def notice(self) -> str:
@@ -51,3 +63,8 @@ class UnaryModel:
         names = self.classes.names
         known = f"This {self.kind} model knows only {len(names)} classes: {', '.join(names)}."
         return f"{known} {self.licence}".strip()
+
+
+def top_logits(grid: np.ndarray) -> np.ndarray:
+    """(rows, columns, 1): the largest logit, averaged around each cell of a scorer's grid."""
+    return blur(grid.max(axis=-1, keepdims=True), _TOP_LOGIT_BLUR * max(grid.shape[:2]))

@@ -14,11 +14,12 @@ from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import Classes
 from lsm_seg.formats.reading import reading
 from lsm_seg.unaries.dinov2.scorer import Dinov2Scorer
+from lsm_seg.unaries.mobilenet import MobilenetScorer
 from lsm_seg.unaries.model import Scorer, UnaryModel
+from lsm_seg.unaries.perceptron import Perceptron
 from lsm_seg.unaries.texton.scorer import TextonScorer
 
-KINDS = ("texton", "dinov2")
-DEFAULT_UNARY = "texton"
+KINDS = ("mobilenet", "texton", "dinov2")
 # Covers the features too: weights mean nothing once the descriptors change.
 FORMAT_VERSION = 1
 _HEADER = "lsm_seg_unary_model"
@@ -59,6 +60,7 @@ def load_unary_model(name_or_path: str | Path, backbone: str | Path | None = Non
             calibrated_on=tuple(header["calibrated_on"]),
             licence=header["licence"],
             fingerprint=hashlib.sha256(content).hexdigest(),
+            least_logit=header.get("least_logit"),
         )
 
 
@@ -72,6 +74,7 @@ def save_unary_model(model: UnaryModel, file: BinaryIO) -> None:
         "trained_on": model.trained_on,
         "calibrated_on": model.calibrated_on,
         "licence": model.licence,
+        "least_logit": model.least_logit,
     }
     arrays: dict[str, Any] = {_HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8)}
     arrays.update(model.scorer.arrays())
@@ -81,6 +84,8 @@ def save_unary_model(model: UnaryModel, file: BinaryIO) -> None:
 def _scorer(kind: str, arrays: dict[str, np.ndarray], backbone: str | Path | None) -> Scorer:
     if not all(np.isfinite(array).all() for array in arrays.values() if array.dtype.kind == "f"):
         raise InputError("holds weights that are not finite; train it again")
+    if kind == "mobilenet":
+        return MobilenetScorer(Perceptron.from_arrays(arrays))
     if kind == "texton":
         return TextonScorer.from_arrays(arrays)
     if kind == "dinov2":

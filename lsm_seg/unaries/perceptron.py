@@ -64,7 +64,7 @@ def fit_network(
     for step in trange(1, steps + 1, desc="network", unit="", leave=False, disable=None):
         batch = rng.integers(len(features), size=_BATCH)
         inputs = (features[batch].astype(np.float32) - centre) * scale
-        masks = [_dropout_mask(size, share, rng) for size, share in zip(sizes[:-1], dropouts, strict=True)]
+        masks = [_dropout_mask(size, rate, rng) for size, rate in zip(sizes[:-1], dropouts, strict=True)]
         slopes = list(gradients(layers, inputs, targets[batch].astype(np.float32), masks))
         rate = schedule.rate * min(step / 50, 1) * (1 - (step - 1) / steps)
         for layer, slope, (mean, square) in zip(layers[::-1], slopes, moments[::-1], strict=True):
@@ -99,8 +99,8 @@ def _random_layer(inputs: int, outputs: int, rng: np.random.Generator) -> np.nda
     return rng.standard_normal((inputs + 1, outputs), dtype=np.float32) * inputs**-0.5
 
 
-def _dropout_mask(size: int, share: float, rng: np.random.Generator) -> np.ndarray:
-    if not share:
+def _dropout_mask(size: int, rate: float, rng: np.random.Generator) -> np.ndarray:
+    if not rate:
         return np.ones(1, np.float32)
-    kept = np.frombuffer(rng.bytes(_BATCH * size), np.uint8).reshape(_BATCH, size) >= round(256 * share)
-    return kept * np.float32(1 / (1 - share))
+    kept = np.frombuffer(rng.bytes(_BATCH * size), np.uint8).reshape(_BATCH, size) >= round(256 * rate)
+    return kept * np.float32(1 / (1 - rate))

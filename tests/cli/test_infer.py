@@ -28,6 +28,13 @@ def record(name="0"):
     return json.loads((OUT / f"{name}.json").read_text())
 
 
+def test_the_summary_leads_with_what_was_found_and_keeps_the_bounds_for_verbose(workspace):
+    brief, full = run(INFER).stdout, run(f"{INFER} --force --verbose").stdout
+    assert "found" in brief.splitlines()[0] and "pixels changed" in brief and "certificate" in brief
+    for detail in ("upper bound", "network", "strength"):
+        assert detail in full and detail not in brief
+
+
 def test_the_outputs_hold_what_segment_returns():
     assert "from logits" in run(f"{INFER} --beta 2 --gamma 0.5").output
     expected = segment(IMAGE, LOGITS, beta=2, gamma=0.5)

@@ -45,7 +45,7 @@ def record(folder):
 @pytest.mark.parametrize("given", ["logits.npy", "coarse.npy", "mask.png", "logits.npy --model pair"])
 def test_tiles_agree_with_the_whole(given):
     run(f"infer map.tif --unary {given} -o whole")
-    assert "each certified by itself" in run(f"infer map.tif --unary {given} {SMALL} -o tiled").output
+    assert "each with a certificate" in run(f"infer map.tif --unary {given} {SMALL} -o tiled").output
     whole, tiled = record("whole"), record("tiled")
     assert tiled["tiles"]["count"] > 1 and "tiles" not in whole
     assert (labels("tiled") == labels("whole")).mean() > 0.999

@@ -94,7 +94,7 @@ def test_the_command_names_its_rules_and_redoes_work_for_each_new_option(tmp_pat
     Path("sure").mkdir()
     Image.fromarray(np.where(TRUTH == 0, 153, 230).astype(np.uint8)).save("sure/0.png")
     command = "infer photos --unary voc.png --model unary --outputs labels"
-    assert "rules  labels, void" in run(command).output
+    assert "rules  labels, void" in run(f"{command} --verbose").output
     for more in ("--window -10,200", "--confidence sure", "--min-confidence 0.7"):
         assert "Skipped" not in run(command := f"{command} {more}").output
     np.testing.assert_array_equal(Image.open("out/0.labels.png"), np.array([255, 1, 255])[TRUTH])

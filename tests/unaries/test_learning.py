@@ -70,7 +70,7 @@ def test_faultless_scores_are_not_calibrated_into_certainty():
 def test_a_cells_targets_are_its_shares_of_labelled_pixels():
     labels = np.random.default_rng(0).integers(-1, 3, (8, 12))
     expected = (labels[..., None] == np.arange(3)).reshape(2, 4, 3, 4, 3).mean(axis=(1, 3))
-    assert np.array_equal(Example("", np.zeros((8, 12, 3)), labels).shares((2, 3), 3), expected)
+    assert np.array_equal(Example("", np.zeros((8, 12, 3)), labels).class_fractions((2, 3), 3), expected)
 
 
 def test_full_balance_makes_all_classes_weigh_alike():

@@ -36,8 +36,31 @@ def test_a_photograph_alone_is_segmented_offline_with_a_word_on_the_limits(works
     notice = run("infer photo.jpg --model unary").stderr
     assert "only 21 classes" in notice
     assert "non-commercial" in notice
-    names = np.array(MSRC_CLASSES.names)[np.asarray(Image.open("out/photo.labels.png"))]
-    assert (names[30, 250], names[110, 100], names[195, 270]) == ("sky", "building", "tree")
+    labels = np.asarray(Image.open("out/photo.labels.png"))[[30, 110, 195], [250, 100, 270]]
+    assert [MSRC_CLASSES.names[label] for label in labels] == ["sky", "building", "tree"]
+
+
+def test_a_cat_is_a_cat_and_a_cup_of_coffee_is_unknown(workspace):
+    Image.fromarray(data.chelsea()).reduce(2).save("cat.png")
+    Image.fromarray(data.coffee()).reduce(2).save("coffee.png")
+    done = run("infer cat.png coffee.png --model unary")
+    cat, coffee = (np.asarray(Image.open(f"out/{name}.labels.png")) for name in ("cat", "coffee"))
+    assert (cat == MSRC_CLASSES.names.index("cat")).mean() > 0.95 and 255 not in cat
+    assert (coffee == 255).mean() > 0.8
+    assert "found cat" in done.stdout and "found unknown" in done.stdout
+    assert done.stderr.count("unlike anything") == 1
+    unknown = load_unary_model("mobilenet").unknown(np.asarray(Image.open("coffee.png")))
+    assert np.array_equal(unknown, coffee == 255)
+    run("infer coffee.png --model unary --min-confidence 0")
+    assert 255 not in np.asarray(Image.open("out/coffee.labels.png"))
+
+
+def test_tiles_mark_the_same_pixels_unknown(workspace):
+    Image.fromarray(data.astronaut()).resize((1100, 1100)).save("large.png")
+    run("infer large.png --model unary --outputs labels -o whole")
+    assert "tiles" in run("infer large.png --model unary --outputs labels -o tiled --max-memory 0.6").stdout
+    whole, tiled = (np.asarray(Image.open(f"{name}/large.labels.png")) == 255 for name in ("whole", "tiled"))
+    assert 0.1 < whole.mean() < 0.6 and (whole != tiled).mean() < 0.01
 
 
 def test_a_large_photograph_is_scored_at_the_scale_of_training(texton):
@@ -46,9 +69,12 @@ def test_a_large_photograph_is_scored_at_the_scale_of_training(texton):
     np.testing.assert_allclose(large[1::3, 1::3], texton.probabilities(small), atol=1e-4)
 
 
+@pytest.mark.parametrize("kind", ["texton", "mobilenet"])
 @pytest.mark.parametrize("shape", [(1, 1, 3), (2, 900, 3), (700, 1, 1), (37, 53, 1)])
-def test_any_shape_gives_probabilities(texton, shape):
-    probabilities = texton.probabilities(np.random.default_rng(0).integers(0, 256, shape, np.uint8))
+def test_any_shape_gives_probabilities(kind, shape):
+    probabilities = load_unary_model(kind).probabilities(
+        np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+    )
     assert (probabilities.shape, probabilities.dtype) == ((*shape[:2], 21), np.float32)
     assert probabilities.min() > 0
     np.testing.assert_allclose(probabilities.sum(axis=2), 1, atol=1e-3)
@@ -60,14 +86,15 @@ def test_what_is_no_photograph_is_refused(texton, shape, message):
         texton.probabilities(np.zeros(shape, np.uint8))
 
 
-def test_texton_is_accurate_and_calibrated_on_msrc(texton, msrc):
+@pytest.mark.parametrize(("kind", "least"), [("texton", 0.79), ("mobilenet", 0.87)])
+def test_is_accurate_and_calibrated_on_msrc(kind, least, msrc):
     """Fails when the descriptors and the shipped weights drift apart."""
-    right, confidence = [], []
+    model, right, confidence = load_unary_model(kind), [], []
     for name in sorted(split_names("validation"))[::3]:
         truth = Msrc(msrc).truth(name)
-        probabilities = texton.probabilities(read_image(Msrc(msrc).image_path(name)))[truth >= 0]
+        probabilities = model.probabilities(read_image(Msrc(msrc).image_path(name)))[truth >= 0]
         right.append(probabilities.argmax(axis=1) == truth[truth >= 0])
         confidence.append(probabilities.max(axis=1))
     accuracy = np.concatenate(right).mean()
-    assert accuracy > 0.79
+    assert accuracy > least
     assert np.concatenate(confidence).mean() == pytest.approx(accuracy, abs=0.06)

@@ -49,8 +49,8 @@ def test_binary_patterns_ignore_brightness_and_contrast_but_not_direction():
 
 @pytest.mark.parametrize("level", [0, 255])
 def test_a_blank_picture_has_finite_descriptors(level):
-    local, cues = describe(np.full((16, 32, 3), level, np.float32))
-    assert all(part.shape[:2] == (4, 8) and np.isfinite(part).all() for part in (local, *cues))
+    local, descriptors = describe(np.full((16, 32, 3), level, np.float32))
+    assert all(part.shape[:2] == (4, 8) and np.isfinite(part).all() for part in (local, *descriptors))
 
 
 def test_fisher_vectors_are_the_scaled_gradient_of_the_log_likelihood():

@@ -1,4 +1,4 @@
-"""The temperature that makes a model's probabilities honest on pictures that it was not trained on."""
+"""A model's temperature and its threshold for unknown pixels, from pictures that it was not trained on."""
 
 from collections.abc import Sequence
 
@@ -7,24 +7,26 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from lsm_seg.training.unaries.examples import Example, map_with_progress
-from lsm_seg.unaries.model import UnaryModel
+from lsm_seg.unaries.maps import resize
+from lsm_seg.unaries.model import UnaryModel, top_logits
 
 _SCORES = 10_000_000  # the most that are held, over all pictures
 # Pictures that are all scored rightly would drive the temperature to zero.
 _BOUNDS = (0.5, 10.0)
 
 
-def held_out_scores(model: UnaryModel, examples: Sequence[Example]) -> tuple[np.ndarray, np.ndarray]:
-    """(N, L) logits and (N,) labels of evenly spaced labelled pixels."""
+def held_out_scores(model: UnaryModel, examples: Sequence[Example]) -> tuple[np.ndarray, ...]:
+    """(N, L) logits, (N,) labels and (N,) smoothed top logits of evenly spaced labelled pixels."""
     labelled = sum(int((example.labels >= 0).sum()) for example in examples)
     step = labelled * len(model.classes) // _SCORES + 1
 
-    def scores(example: Example) -> tuple[np.ndarray, np.ndarray]:
+    def scores(example: Example) -> tuple[np.ndarray, ...]:
         y, x = (places[::step] for places in np.nonzero(example.labels >= 0))
-        return model.logits(example.picture)[y, x], example.labels[y, x]
+        grid = model.scorer.logits(example.picture.astype(np.float32))
+        logits, tops = (resize(each, example.labels.shape)[y, x] for each in (grid, top_logits(grid)))
+        return logits, example.labels[y, x], tops[:, 0]
 
-    logits, labels = zip(*map_with_progress(scores, examples, "calibration"), strict=True)
-    return np.concatenate(logits), np.concatenate(labels)
+    return tuple(map(np.concatenate, zip(*map_with_progress(scores, examples, "calibration"), strict=True)))
 
 
 def log_loss(logits: np.ndarray, labels: np.ndarray, temperature: float) -> float:

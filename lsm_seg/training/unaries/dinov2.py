@@ -30,9 +30,9 @@ def train_dinov2(
     def samples(index: int) -> tuple[np.ndarray, np.ndarray]:
         tokens = backbone.tokens(views[index].picture)
         rows, columns = tokens.shape[:2]
-        shares = views[index].shares((rows * PARTS, columns * PARTS), class_count) * weights
+        fractions = views[index].class_fractions((rows * PARTS, columns * PARTS), class_count) * weights
         targets = (
-            shares.reshape(rows, PARTS, columns, PARTS, -1)
+            fractions.reshape(rows, PARTS, columns, PARTS, -1)
             .swapaxes(1, 2)
             .reshape(rows, columns, PARTS**2, -1)
         )

@@ -9,6 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from lsm_seg._base.threads import map_threads
+from lsm_seg.unaries.maps import resize
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -26,11 +27,21 @@ class Example:
     def mirrored(self) -> "Example":
         return Example(self.name, self.picture[:, ::-1], self.labels[:, ::-1])
 
+    def cropped(self, side: float, corner: np.ndarray, zoom: float) -> "Example":
+        """A window of `side` times the size, shown at `zoom` times it. `corner`, from 0 to 1, places it."""
+        shape = np.array(self.labels.shape)
+        size, shown = np.ceil(shape * side).astype(int), tuple(np.ceil(shape * zoom).astype(int).tolist())
+        start = np.rint((shape - size) * corner).astype(int)
+        window = tuple(map(slice, start, start + size))
+        return Example(
+            self.name, resize(self.picture[window], shown), resize_labels(self.labels[window], shown)
+        )
+
     def counts(self, class_count: int) -> np.ndarray:
         return np.bincount(self.labels[self.labels >= 0], minlength=class_count)
 
-    def shares(self, grid: tuple[int, ...], class_count: int) -> np.ndarray:
-        """(rows, columns, L): the share of each class in each cell of a grid over the picture."""
+    def class_fractions(self, grid: tuple[int, ...], class_count: int) -> np.ndarray:
+        """(rows, columns, L): the fraction of each class in each cell of a grid over the picture."""
         rows, columns = grid[:2]
         points = resize_labels(self.labels, (rows * _POINTS, columns * _POINTS))
         y, x = np.nonzero(points >= 0)

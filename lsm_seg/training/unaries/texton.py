@@ -13,7 +13,7 @@ from lsm_seg.training.unaries.examples import Example, class_weights, draw_sampl
 from lsm_seg.training.unaries.ridge import FoldedRidge
 from lsm_seg.unaries.maps import resize
 from lsm_seg.unaries.perceptron import Schedule, fit_network
-from lsm_seg.unaries.texton.descriptors import CELL, CUES, describe
+from lsm_seg.unaries.texton.descriptors import CELL, DESCRIPTORS, describe
 from lsm_seg.unaries.texton.scorer import WINDOWS, Encoding, TextonScorer, encode, network_inputs, tiled
 from lsm_seg.unaries.texton.vocabulary import FISHER_SIZE, Vocabulary, learn_vocabulary
 
@@ -21,7 +21,7 @@ _FOLDS = 5
 _VIEWS = ((False, 1.0), (True, 1.0), (False, 0.8), (True, 1.25))  # mirrored, zoom
 _BALANCE = 0.6  # how far rare classes are favoured: 0 not at all, 1 until all weigh alike
 _PENALTY = 40.0
-_WINDOW_RATES = (0.3, 0.12)  # the share of near and wide windows used: neighbours overlap
+_WINDOW_RATES = (0.3, 0.12)  # the fraction of near and wide windows used: neighbours overlap
 _PICTURE_WEIGHT = 200.0  # of a whole picture, in windows
 _VOCABULARY_PICTURES, _VOCABULARY_CELLS = 150, 300
 _NETWORK_SAMPLES = 500_000
@@ -44,7 +44,7 @@ class _View:
     ) -> tuple[Encoding, np.ndarray]:
         """The encoding, and the cells' weighted targets."""
         encoding = encode(tiled(self.example.picture, self.zoom), vocabularies)
-        return encoding, self.example.shares(encoding.cells.shape, len(weights)) * weights
+        return encoding, self.example.class_fractions(encoding.cells.shape, len(weights)) * weights
 
 
 def train_texton(examples: Sequence[Example], class_count: int, rng: np.random.Generator) -> TextonScorer:
@@ -78,22 +78,22 @@ def train_texton(examples: Sequence[Example], class_count: int, rng: np.random.G
 
 def _learn_vocabularies(examples: Sequence[Example], rng: np.random.Generator) -> tuple[Vocabulary, ...]:
     def samples(index: int) -> list[np.ndarray]:
-        cues = describe(tiled(examples[index].picture)).cues
-        rows, columns = (places[index] * cues[0].shape[:2]).astype(int).T
-        return [cue[rows, columns] for cue in cues]
+        descriptors = describe(tiled(examples[index].picture)).descriptors
+        rows, columns = (places[index] * descriptors[0].shape[:2]).astype(int).T
+        return [descriptor[rows, columns] for descriptor in descriptors]
 
     chosen = rng.permutation(len(examples))[:_VOCABULARY_PICTURES].tolist()
     count = _VOCABULARY_CELLS * max(10 // len(chosen), 1)
     places = {index: rng.random((count, 2)) for index in chosen}
-    by_cue = zip(*map_with_progress(samples, chosen, "textons"), strict=True)
-    return tuple(learn_vocabulary(np.concatenate(parts), rng) for parts in by_cue)
+    by_descriptor = zip(*map_with_progress(samples, chosen, "textons"), strict=True)
+    return tuple(learn_vocabulary(np.concatenate(parts), rng) for parts in by_descriptor)
 
 
 def _fit_regressions(
     views: list[_View], folds: int, vocabularies: tuple[Vocabulary, ...], weights: np.ndarray
 ) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The regressions of every cue and window size: from all views, and from all but each fold's."""
-    shape = (len(CUES), len(WINDOWS) + 1)
+    """The regressions of every descriptor and window size: from all views, and from all but each fold's."""
+    shape = (len(DESCRIPTORS), len(WINDOWS) + 1)
     ridges = [FoldedRidge(folds, FISHER_SIZE, len(weights)) for _ in product(*map(range, shape))]
 
     def add(fold: int, samples: list[list[_Samples]], index: int) -> None:
@@ -113,7 +113,7 @@ def _fit_regressions(
 
 
 def _window_samples(view: _View, vocabularies: tuple[Vocabulary, ...], weights: np.ndarray) -> list[_Samples]:
-    """Samples for each cue's each window size, in that order."""
+    """Samples for each descriptor's each window size, in that order."""
     encoding, cell_targets = view.encode(vocabularies, weights)
     rng = np.random.default_rng(view.seed)
     targets = resize(cell_targets, encoding.windows[0][0].shape)

@@ -1,4 +1,4 @@
-"""Training and calibrating a unary model of either kind."""
+"""Training and calibrating a unary model of any kind."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,9 +10,13 @@ from lsm_seg.data.classes import Classes
 from lsm_seg.training.unaries.calibration import fit_temperature, held_out_scores, log_loss
 from lsm_seg.training.unaries.dinov2 import train_dinov2
 from lsm_seg.training.unaries.examples import Example
+from lsm_seg.training.unaries.mobilenet import train_mobilenet
 from lsm_seg.training.unaries.texton import train_texton
 from lsm_seg.unaries.dinov2.backbone import DEFAULT_BACKBONE, locate_backbone
 from lsm_seg.unaries.model import Scorer, UnaryModel
+
+_UNKNOWN_RATE = 0.01  # of the held-out labelled pixels
+_LEAST_FOR_UNKNOWN = 20  # held-out pictures; fewer say too little about so small a quantile
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,9 @@ def train_unary_model(
     # Our own threads share out whole pictures, so the sums do not depend on how many there are.
     with threadpool_limits(1):
         scorer: Scorer
-        if kind == "texton":
+        if kind == "mobilenet":
+            scorer = train_mobilenet(examples, len(classes), rng)
+        elif kind == "texton":
             scorer = train_texton(examples, len(classes), rng)
         else:
             scorer = train_dinov2(examples, len(classes), rng, locate_backbone(backbone or DEFAULT_BACKBONE))
@@ -54,7 +60,9 @@ def train_unary_model(
         )
         if not calibration:
             return Trained(model)
-        logits, labels = held_out_scores(model, calibration)
+        logits, labels, tops = held_out_scores(model, calibration)
+    if kind == "mobilenet" and len(calibration) >= _LEAST_FOR_UNKNOWN:
+        model = replace(model, least_logit=round(float(np.quantile(tops, _UNKNOWN_RATE)), 3))
     temperature = fit_temperature(logits, labels)
     accuracy = float((logits.argmax(axis=1) == labels).mean())
     return Trained(replace(model, temperature=temperature), accuracy, log_loss(logits, labels, temperature))

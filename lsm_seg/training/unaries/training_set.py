@@ -15,9 +15,9 @@ from lsm_seg.formats.reading import about
 from lsm_seg.training.unaries.examples import Example, map_with_progress, resize_labels
 from lsm_seg.unaries.maps import working_picture
 
-# More than this, with no class file to vouch for them, are the shades of a smoothed or compressed mask.
+# More than this, with no class file to vouch for them, are the grey levels of a smoothed or compressed mask.
 _MOST_FOUND_CLASSES = 64
-_HELD_OUT_SHARE = 0.15
+_HELD_OUT_FRACTION = 0.15
 
 
 def check_complete(samples: Sequence[LabelledImage], expected: Sequence[Path]) -> None:
@@ -97,7 +97,10 @@ def hold_out(examples: Sequence[Example], class_count: int, seed: int) -> tuple[
     pictures_with = has_class.sum(axis=0)
     held: set[int] = set()
     for index in np.random.default_rng(seed).permutation(len(examples)):
-        if len(held) < round(_HELD_OUT_SHARE * len(examples)) and pictures_with[has_class[index]].min() > 1:
+        if (
+            len(held) < round(_HELD_OUT_FRACTION * len(examples))
+            and pictures_with[has_class[index]].min() > 1
+        ):
             held.add(index)
             pictures_with -= has_class[index]
     kept = [example for index, example in enumerate(examples) if index not in held]

@@ -6,16 +6,16 @@ import cv2
 import numpy as np
 
 CELL = 4
-CUES = ("filters", "colour", "fine_hog", "coarse_hog", "patterns")
+DESCRIPTORS = ("filters", "colour", "fine_hog", "coarse_hog", "patterns")
 _ORIENTATIONS = 8
 _RING = ((0, 1), (1, 1), (1, 0), (1, -1), (0, -1), (-1, -1), (-1, 0), (-1, 1))
 
 
 class Description(NamedTuple):
-    """Arrays of (rows, columns, features), one row and column a cell; `cues` are in the order of CUES."""
+    """Arrays of (rows, columns, features), one row and column a cell, in the order of DESCRIPTORS."""
 
     local: np.ndarray
-    cues: list[np.ndarray]
+    descriptors: list[np.ndarray]
 
 
 def describe(picture: np.ndarray) -> Description:
@@ -35,14 +35,16 @@ def describe(picture: np.ndarray) -> Description:
     contrasts = np.dstack([_shrink(edges, grid), _shrink(np.abs(edges), grid), fine.sum(axis=2)])
     filters = np.dstack([_compress_colour(_shrink(smooth, grid)), np.arcsinh(contrasts), colour])
 
-    cues = [
+    descriptors = [
         filters,
         _neighbourhood(colour, 3, 2),
         _hog(_blur(fine, 0.5), 1),
         _hog(coarse, 2),
         np.sqrt(np.dstack(patterns)),
     ]
-    return Description(np.dstack([filters, np.arcsinh(fine), np.arcsinh(coarse), _location(grid)]), cues)
+    return Description(
+        np.dstack([filters, np.arcsinh(fine), np.arcsinh(coarse), _location(grid)]), descriptors
+    )
 
 
 def filter_bank(lab: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

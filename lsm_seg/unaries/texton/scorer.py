@@ -6,7 +6,7 @@ import numpy as np
 
 from lsm_seg.unaries.maps import blur, resize, resize_to_multiple
 from lsm_seg.unaries.perceptron import Perceptron
-from lsm_seg.unaries.texton.descriptors import CELL, CUES, describe
+from lsm_seg.unaries.texton.descriptors import CELL, DESCRIPTORS, describe
 from lsm_seg.unaries.texton.vocabulary import BLOCK, Vocabulary, normalise
 
 # Deviations, in blocks, of the near and the wide Gaussian window. The third window is the whole picture.
@@ -19,7 +19,7 @@ class Encoding:
 
     Attributes:
         cells: (rows, columns, features), what each cell holds by itself.
-        windows: for each cue, for each window size, a map of normalised Fisher vectors.
+        windows: for each descriptor, for each window size, a map of normalised Fisher vectors.
     """
 
     cells: np.ndarray
@@ -32,10 +32,10 @@ def tiled(picture: np.ndarray, zoom: float = 1.0) -> np.ndarray:
 
 def encode(picture: np.ndarray, vocabularies: tuple[Vocabulary, ...]) -> Encoding:
     """Encode a picture that `tiled` has prepared."""
-    local, cues = describe(picture)
+    local, descriptors = describe(picture)
     cells, windows = [local], []
-    for cue, vocabulary in zip(cues, vocabularies, strict=True):
-        cells.append(vocabulary.project(cue))
+    for descriptor, vocabulary in zip(descriptors, vocabularies, strict=True):
+        cells.append(vocabulary.project(descriptor))
         blocks = vocabulary.block_statistics(cells[-1])
         pooled = [*(blur(blocks, sigma) for sigma in WINDOWS), blocks.mean(axis=(0, 1), keepdims=True)]
         windows.append([normalise(vectors) for vectors in pooled])
@@ -45,16 +45,16 @@ def encode(picture: np.ndarray, vocabularies: tuple[Vocabulary, ...]) -> Encodin
 def network_inputs(encoding: Encoding, regressions: np.ndarray) -> np.ndarray:
     """Each cell's own features, beside the class scores of the windows on and around it.
 
-    `regressions` is (cues, window sizes, Fisher dimensions + 1, L), with the bias last.
+    `regressions` is (descriptors, window sizes, Fisher dimensions + 1, L), with the bias last.
     """
     scores = [
         [Perceptron((layer,))(vectors) for vectors, layer in zip(windows, layers, strict=True)]
         for windows, layers in zip(encoding.windows, regressions, strict=True)
     ]
-    near, wide, whole = (np.sum(by_cue, axis=0) for by_cue in zip(*scores, strict=True))
+    near, wide, whole = (np.sum(by_descriptor, axis=0) for by_descriptor in zip(*scores, strict=True))
     layout = _shifted(near, -2, 0), _shifted(near, 2, 0), _shifted(near, 0, -3) + _shifted(near, 0, 3)
-    each_cue = [by_window[0] + by_window[1] for by_window in scores]
-    context = np.dstack([near, wide, np.broadcast_to(whole, near.shape), *layout, *each_cue])
+    each_descriptor = [by_window[0] + by_window[1] for by_window in scores]
+    context = np.dstack([near, wide, np.broadcast_to(whole, near.shape), *layout, *each_descriptor])
     return np.dstack([encoding.cells, resize(context, encoding.cells.shape)])
 
 
@@ -75,8 +75,8 @@ class TextonScorer:
 
     def arrays(self) -> dict[str, np.ndarray]:
         vocabularies = {
-            f"{cue}.{part}": array
-            for cue, vocabulary in zip(CUES, self.vocabularies, strict=True)
+            f"{descriptor}.{part}": array
+            for descriptor, vocabulary in zip(DESCRIPTORS, self.vocabularies, strict=True)
             for part, array in vars(vocabulary).items()
         }
         return {**vocabularies, "regressions": self.regressions, **self.network.arrays()}
@@ -84,5 +84,7 @@ class TextonScorer:
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "TextonScorer":
         parts = [field.name for field in fields(Vocabulary)]
-        vocabularies = tuple(Vocabulary(*(arrays[f"{cue}.{part}"] for part in parts)) for cue in CUES)
+        vocabularies = tuple(
+            Vocabulary(*(arrays[f"{descriptor}.{part}"] for part in parts)) for descriptor in DESCRIPTORS
+        )
         return cls(vocabularies, arrays["regressions"], Perceptron.from_arrays(arrays))

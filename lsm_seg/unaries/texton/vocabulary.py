@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 BLOCK = 4  # cells along a side of the blocks in which statistics are gathered
-_DIMENSIONS = 32  # no cue has fewer
+_DIMENSIONS = 32  # no descriptor has fewer
 _TEXTONS = 32
 FISHER_SIZE = _TEXTONS * (2 * _DIMENSIONS + 1)
 
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """A whitening projection of one cue, and a mixture with diagonal covariances in that space."""
+    """A whitening projection of one descriptor, and a mixture with diagonal covariances in that space."""
 
     centre: np.ndarray
     projection: np.ndarray
@@ -20,9 +20,9 @@ class Vocabulary:
     means: np.ndarray
     deviations: np.ndarray
 
-    def project(self, cue: np.ndarray) -> np.ndarray:
-        flat = (cue.reshape(-1, cue.shape[-1]) - self.centre) @ self.projection
-        return flat.reshape(*cue.shape[:-1], -1)
+    def project(self, descriptor: np.ndarray) -> np.ndarray:
+        flat = (descriptor.reshape(-1, descriptor.shape[-1]) - self.centre) @ self.projection
+        return flat.reshape(*descriptor.shape[:-1], -1)
 
     def memberships(self, points: np.ndarray) -> np.ndarray:
         """How far each of the (N, D) projected points belongs to each texton."""
@@ -30,15 +30,21 @@ class Vocabulary:
         offset = np.log(self.weights) - (np.log(self.deviations) + self.means**2 * precision / 2).sum(axis=1)
         scores = points @ (self.means * precision).T - (points * points) @ (precision.T / 2) + offset
         # The limit keeps subnormal numbers, which are slow, out of the products that follow.
-        shares = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -20))
-        return shares / shares.sum(axis=1, keepdims=True)
+        memberships = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -20))
+        return memberships / memberships.sum(axis=1, keepdims=True)
 
     def block_statistics(self, points: np.ndarray) -> np.ndarray:
         """The unnormalised Fisher vector of each block of a (rows, columns, D) map of projected points."""
         rows, columns, size = points.shape[0] // BLOCK, points.shape[1] // BLOCK, points.shape[2]
         blocks = points.reshape(rows, BLOCK, columns, BLOCK, size).swapaxes(1, 2).reshape(-1, BLOCK**2, size)
-        shares = self.memberships(blocks.reshape(-1, size)).reshape(len(blocks), BLOCK**2, -1).swapaxes(1, 2)
-        count, total, squares = shares.sum(axis=2, keepdims=True), shares @ blocks, shares @ (blocks * blocks)
+        memberships = (
+            self.memberships(blocks.reshape(-1, size)).reshape(len(blocks), BLOCK**2, -1).swapaxes(1, 2)
+        )
+        count, total, squares = (
+            memberships.sum(axis=2, keepdims=True),
+            memberships @ blocks,
+            memberships @ (blocks * blocks),
+        )
         first = (total - count * self.means) / self.deviations
         second = (squares - self.means * (2 * total - count * self.means)) / self.deviations**2 - count
         vectors = np.dstack([first, second * np.float32(0.5**0.5), count]) / np.sqrt(self.weights)[:, None]
@@ -52,7 +58,7 @@ def normalise(vectors: np.ndarray) -> np.ndarray:
 
 
 def learn_vocabulary(samples: np.ndarray, rng: np.random.Generator) -> Vocabulary:
-    """Fit the projection and the mixture to (N, features) samples of a cue."""
+    """Fit the projection and the mixture to (N, features) samples of a descriptor."""
     from sklearn.mixture import GaussianMixture
 
     centre = samples.mean(axis=0)
