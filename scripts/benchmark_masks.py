@@ -44,29 +44,31 @@ def measure(case, methods, samples):
     return dict(zip(methods, zip(*by_image, strict=True), strict=True))
 
 
-def overlap(tallies, metric, binary):
+def overlap(all_sums, metric, binary):
     """The foreground's, averaged over images; or pooled, and averaged over classes."""
     if binary:
-        return float(np.nanmean([Pool([tally]).by_class(metric)[1] for tally in tallies]))
-    return Pool(tallies).metric(metric)
+        return float(np.nanmean([Pool([image_sums]).by_class(metric)[1] for image_sums in all_sums]))
+    return Pool(all_sums).metric(metric)
 
 
 def figures(case, samples, measured, given, validation):
-    tallies, binary = [each.tally for each in measured], SETS[case.set].classes == 2
+    all_sums, binary = [each.image_sums for each in measured], SETS[case.set].classes == 2
     changes = [
-        overlap([own.tally], "miou", binary) - overlap([other.tally], "miou", binary)
+        overlap([own.image_sums], "miou", binary) - overlap([other.image_sums], "miou", binary)
         for own, other in zip(measured, given, strict=True)
     ]
-    had, lost = np.sum([tally.objects[:, int(binary) :] for tally in tallies], axis=(0, 2)).tolist()
+    had, lost = np.sum(
+        [image_sums.objects[:, int(binary) :] for image_sums in all_sums], axis=(0, 2)
+    ).tolist()
     found = {
-        "iou": overlap(tallies, "miou", binary),
-        "boundary_iou": overlap(tallies, "boundary_iou", binary),
-        "band": Pool(tallies, 1).metric("accuracy"),
-        "kl": Pool(tallies).metric("kl"),
+        "iou": overlap(all_sums, "miou", binary),
+        "boundary_iou": overlap(all_sums, "boundary_iou", binary),
+        "band": Pool(all_sums, 1).metric("accuracy"),
+        "kl": Pool(all_sums).metric("kl"),
         "objects_lost": lost / max(had, 1),
         "worst_change": float(np.nanmin(changes)),
         "worst_image": samples[np.nanargmin(changes)].name,
-        "seconds": float(np.median([tally.seconds for tally in tallies])),
+        "seconds": float(np.median([image_sums.seconds for image_sums in all_sums])),
     }
     if validation:
         temperature = best_temperature([each.losses for each in validation])

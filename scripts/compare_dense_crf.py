@@ -22,7 +22,7 @@ from lsm_seg.cli import options
 from lsm_seg.cli.main import main
 from lsm_seg.engine.sources import Inputs, UnarySource
 from lsm_seg.evaluation.accumulator import CALIBRATION_BINS
-from lsm_seg.evaluation.bench import Bench
+from lsm_seg.evaluation.evaluator import Evaluator
 from lsm_seg.evaluation.datasets.labelled import select_images
 from lsm_seg.evaluation.datasets.msrc import data_folder
 from lsm_seg.evaluation.objective import bootstrap_interval
@@ -74,14 +74,14 @@ def figures(sums):
     }
 
 
-def measure_image(procedure, configs, measure, settings, kept, item):
-    held = procedure.hold(item)
+def measure_image(per_image, configs, measure, settings, kept, item):
+    loaded = per_image.load(item)
 
     def compute(name):
-        ((result, _),) = procedure.solve(held, [configs[name]])
-        return measure(result, held.truth, *settings.get(name, ()))
+        ((result, _),) = per_image.solve(loaded, [configs[name]])
+        return measure(result, loaded.truth, *settings.get(name, ()))
 
-    key = [item.files.identity(), held.truth]
+    key = [item.files.identity(), loaded.truth]
     return [
         kept.fetch(
             measure.__name__,
@@ -92,24 +92,27 @@ def measure_image(procedure, configs, measure, settings, kept, item):
     ]
 
 
-def measure_all(bench, configs, output, measure, settings=None):
+def measure_all(evaluator, configs, output, measure, settings=None):
     """For each method, an array with `measure`'s answer for each image."""
     work = partial(
-        measure_image, bench.procedure, configs, measure, settings or {}, StageCache(output / "sums")
+        measure_image, evaluator.per_image, configs, measure, settings or {}, StageCache(output / "sums")
     )
     outcomes = sorted(
-        run_jobs(work, list(bench.items.values())), key=lambda outcome: outcome.item.labelled.name
+        run_jobs(work, list(evaluator.items.values())), key=lambda outcome: outcome.item.labelled.name
     )
-    if errors := [*bench.failures.values(), *(outcome.error for outcome in outcomes if outcome.error)]:
+    if errors := [*evaluator.failures.values(), *(outcome.error for outcome in outcomes if outcome.error)]:
         raise click.ClickException(errors[0])
     return dict(zip(configs, np.stack([outcome.value for outcome in outcomes], axis=1), strict=True))
 
 
-def median_seconds(bench, models):
+def median_seconds(evaluator, models):
     """From an image and its probabilities to a result: warm, on --threads cores, with no cache."""
     seconds = {name: [] for name in models}
-    for sample in [bench.samples[0], *bench.samples[:: max(1, len(bench.samples) // TIMED_IMAGES)]]:
-        scene = bench.items[sample.name].files.read().scene
+    for sample in [
+        evaluator.samples[0],
+        *evaluator.samples[:: max(1, len(evaluator.samples) // TIMED_IMAGES)],
+    ]:
+        scene = evaluator.items[sample.name].files.read().scene
         image, probabilities = scene.image.pixels, scene.scores.values
         for name, model in models.items():
             start = time.perf_counter()
@@ -152,12 +155,12 @@ def textonboost_table(data, folder, models, output):
     split = output / "textonboost.txt"
     write_text(split, "\n".join(path.stem for path in folder.glob("*.*unary")))
     dataset = select_images(data, truth="refined", split=str(split))
-    bench = Bench(dataset, Inputs(UnarySource.of(folder), StageCache.at()), output)
+    evaluator = Evaluator(dataset, Inputs(UnarySource.of(folder), StageCache.at()), output)
     configs = {name: load_model(model) for name, model in models.items()}
-    sums = measure_all(bench, configs, output, pixel_sums, dict.fromkeys(configs, (1,)))
+    sums = measure_all(evaluator, configs, output, pixel_sums, dict.fromkeys(configs, (1,)))
     headings = ["Accuracy %", "Band accuracy %", "KL", "Band KL"]
     rows = []
-    for index, sample in enumerate(bench.samples):
+    for index, sample in enumerate(evaluator.samples):
         plain = figures(sums[SCORES][index])
         for name in models:
             own = figures(sums[name][index])
@@ -208,7 +211,7 @@ def compare(data, unaries, ours, trials, tuning_limit, split, limit, textonboost
         models = {SCORES: "unary", **crf, **ours}
         configs = {name: load_model(model) for name, model in models.items()}
         validation, test = (
-            Bench(
+            Evaluator(
                 select_images(data, truth="refined", split=each, limit=limit),
                 Inputs(UnarySource.of(unary), StageCache.at()),
                 output,

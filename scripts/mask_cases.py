@@ -1,4 +1,4 @@
-"""The mask benchmark's cases and methods, and each method's tally on each image, kept on disk."""
+"""The mask benchmark's cases and methods, and each method's image_sums on each image, kept on disk."""
 
 import time
 from collections.abc import Callable
@@ -99,7 +99,7 @@ def guided_filter_method(setting):
 
 
 class Measured(NamedTuple):
-    tally: MetricSums
+    image_sums: MetricSums
     losses: np.ndarray  # by temperature
 
 
@@ -137,14 +137,16 @@ class Case:
                 start = time.process_time()
                 result = method.solve(replace(scene))  # A copy, which has derived nothing yet.
                 seconds = time.process_time() - start
-            tally = replace(scorer.tally(result.labels, result.marginals, ranked=False), seconds=seconds)
+            image_sums = replace(
+                scorer.measure(result.labels, result.marginals, for_report=False), seconds=seconds
+            )
             path.parent.mkdir(parents=True, exist_ok=True)
             with atomic_write(path) as file:
                 losses = () if cropped else losses_by_temperature(result, truth)
-                np.savez(file, losses=losses, **tally.arrays())
+                np.savez(file, losses=losses, **image_sums.arrays())
         with np.load(path) as file:
             arrays = dict(file)
-        return Measured(losses=arrays.pop("losses"), tally=MetricSums.of(arrays))
+        return Measured(losses=arrays.pop("losses"), image_sums=MetricSums.of(arrays))
 
     def _inputs(self, sample, peer):
         part, count = sample.image.parents[1], SETS[self.set].classes

@@ -43,7 +43,7 @@ def choose_settings(cases, limit=None):
 def _band(images, method):
     """The mean over cases, given each one's images."""
     pools = (
-        Pool([case.measure(method, sample, cropped=True).tally for sample in samples], 1)
+        Pool([case.measure(method, sample, cropped=True).image_sums for sample in samples], 1)
         for case, samples in images.items()
     )
     return np.mean([pool.metric("accuracy") for pool in pools])

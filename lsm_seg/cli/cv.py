@@ -65,7 +65,7 @@ def command(
       lsm-seg cv --grid configs/grid-wide.yaml --unary dinov2 --split validation --select kl
     """
     from lsm_seg.engine.config import PredictConfig
-    from lsm_seg.evaluation.bench import Bench
+    from lsm_seg.evaluation.evaluator import Evaluator
     from lsm_seg.evaluation.cross_validation import cross_validate
     from lsm_seg.evaluation.grid import THESIS_GRID, read_grids
     from lsm_seg.evaluation.objective import Objective
@@ -75,14 +75,16 @@ def command(
     paths = {search.name: f"winners/{search.name}.yaml" for search in searches if search.axes}
     files = [*scoring.REPORT_FILES, *paths.values()]
     runs = [PredictConfig(search.base, **solving, exclusive=exclusive) for search in searches]
-    bench = Bench(dataset, inputs, output, widths=widths, options=runs[0], scheduler=scheduler)
-    scoring.check_run(bench, runs, {}, max_memory)
-    destination = scoring.plan_files(output, "report", files, dataset, bench.files, force)
-    cv = cross_validate(bench, searches, folds, objective)
+    evaluator = Evaluator(dataset, inputs, output, widths=widths, options=runs[0], scheduler=scheduler)
+    scoring.check_run(evaluator, runs, {}, max_memory)
+    destination = scoring.plan_files(output, "report", files, dataset, evaluator.files, force)
+    cv = cross_validate(evaluator, searches, folds, objective)
     winners = {name: selection.config(selection.winner) for name, selection in cv.selections.items()}
     origin = {name: f"Chosen by lsm-seg cv for {each.objective}" for name, each in cv.selections.items()}
-    models = {path: scoring.model_text(winners[name], origin[name], [bench]) for name, path in paths.items()}
+    models = {
+        path: scoring.model_text(winners[name], origin[name], [evaluator]) for name, path in paths.items()
+    }
     held_out = {name: selection.held_out for name, selection in cv.selections.items()}
-    scoring.write_report(bench, winners, held_out, destination, cv, models)
+    scoring.write_report(evaluator, winners, held_out, destination, cv, models)
     click.echo(f"The winners are model files in {output / 'winners'}.")
-    scoring.refuse_to_end_well(bench.failures)
+    scoring.refuse_to_end_well(evaluator.failures)

@@ -70,7 +70,7 @@ def command(
     """
     from lsm_seg._base.messages import portable
     from lsm_seg.engine.config import PredictConfig
-    from lsm_seg.evaluation.bench import Bench
+    from lsm_seg.evaluation.evaluator import Evaluator
     from lsm_seg.models import DEFAULT_MODEL, preset_names
     from lsm_seg.models.baselines.settings import MissingExtraError, check_baseline
     from lsm_seg.models.loading import load_model
@@ -93,11 +93,11 @@ def command(
                 raise
             click.echo(f"Leaving out a row: {error}", err=True)
     runs = [PredictConfig(config, **solving, exclusive=exclusive) for config in configs.values()]
-    bench = Bench(dataset, inputs, output, widths=widths, options=runs[0], scheduler=scheduler)
-    scoring.check_run(bench, runs, overrides, max_memory)
-    destination = scoring.plan_files(output, "report", scoring.REPORT_FILES, dataset, bench.files, force)
-    bench.run(configs.values())
+    evaluator = Evaluator(dataset, inputs, output, widths=widths, options=runs[0], scheduler=scheduler)
+    scoring.check_run(evaluator, runs, overrides, max_memory)
+    destination = scoring.plan_files(output, "report", scoring.REPORT_FILES, dataset, evaluator.files, force)
+    evaluator.run(configs.values())
     scoring.write_report(
-        bench, configs, {name: bench.tallies(config) for name, config in configs.items()}, destination
+        evaluator, configs, {name: evaluator.sums(config) for name, config in configs.items()}, destination
     )
-    scoring.refuse_to_end_well(bench.failures)
+    scoring.refuse_to_end_well(evaluator.failures)

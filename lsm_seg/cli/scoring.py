@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from lsm_seg.engine.sample_files import SampleFiles
     from lsm_seg.engine.sources import Inputs
     from lsm_seg.evaluation.accumulator import MetricSums
-    from lsm_seg.evaluation.bench import Bench
+    from lsm_seg.evaluation.evaluator import Evaluator
     from lsm_seg.evaluation.cross_validation import CrossValidation
     from lsm_seg.evaluation.datasets.labelled import Dataset
     from lsm_seg.models import ModelConfig
@@ -137,20 +137,20 @@ def guard_memory(
 
 
 def check_run(
-    bench: "Bench", configs: Sequence["PredictConfig"], overrides: Mapping[str, float], limit: float
+    evaluator: "Evaluator", configs: Sequence["PredictConfig"], overrides: Mapping[str, float], limit: float
 ) -> float:
     """Refuse what cannot run, before any work. Returns the memory that an image needs."""
     from lsm_seg.engine.config import check_models
 
-    check_models(configs, overrides, any(files.layers for files in bench.files))
-    announce_unary(bench.unary)
-    return guard_memory(bench.files, limit, configs)
+    check_models(configs, overrides, any(files.layers for files in evaluator.files))
+    announce_unary(evaluator.unary)
+    return guard_memory(evaluator.files, limit, configs)
 
 
 def write_report(
-    bench: "Bench",
+    evaluator: "Evaluator",
     configs: Mapping[str, "ModelConfig"],
-    tallies: Mapping[str, Sequence["MetricSums"]],
+    all_sums: Mapping[str, Sequence["MetricSums"]],
     destination: "Destination",
     cv: "CrossValidation | None" = None,
     more_files: Mapping[str, str] | None = None,
@@ -163,12 +163,12 @@ def write_report(
     from lsm_seg.evaluation.summary import band_pools, summarise
     from lsm_seg.formats.writing import json_bytes
 
-    pools = {model: band_pools(each, bench.widths) for model, each in tallies.items()}
-    summary = summarise(bench, configs, pools)
+    pools = {model: band_pools(each, evaluator.widths) for model, each in all_sums.items()}
+    summary = summarise(evaluator, configs, pools)
     if cv:
         from lsm_seg.evaluation.cross_validation import summarise_cv
 
-        summary["cv"] = summarise_cv(bench, cv)
+        summary["cv"] = summarise_cv(evaluator, cv)
     files: dict[str, Any] = {
         "metrics.json": json_bytes(summary),
         **spreadsheets(summary),
@@ -183,22 +183,22 @@ def write_report(
     for note in tables.notes(summary):
         click.echo(note, err=note in tables.data_warnings(summary["data"]))
     gallery = draw_gallery(
-        bench, summary, lambda model, index: cv.config_for(model, index) if cv else configs[model]
+        evaluator, summary, lambda model, index: cv.config_for(model, index) if cv else configs[model]
     )
     destination.write(
-        {**files, "report.html": render_page(summary, draw_charts(pools), gallery, bench.classes)}
+        {**files, "report.html": render_page(summary, draw_charts(pools), gallery, evaluator.classes)}
     )
     page = shown(destination.output("report.html"))
     click.echo(f"Wrote {page}, with metrics.json and three CSV files beside it.")
 
 
-def model_text(config: "ModelConfig", origin: str, benches: Sequence["Bench"]) -> str:
+def model_text(config: "ModelConfig", origin: str, evaluators: Sequence["Evaluator"]) -> str:
     """A model file whose comments say how and on what it was chosen."""
     from lsm_seg.evaluation.report.tables import data_line
     from lsm_seg.evaluation.summary import describe_data
     from lsm_seg.models import dump_model
 
-    comments = "\n".join([f"{origin}.", *(data_line(describe_data(bench)) for bench in benches)])
+    comments = "\n".join([f"{origin}.", *(data_line(describe_data(evaluator)) for evaluator in evaluators)])
     return "".join(f"# {line}\n" for line in comments.splitlines()) + dump_model(config)
 
 

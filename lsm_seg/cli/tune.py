@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from lsm_seg.evaluation.datasets.labelled import Dataset
 
 _USUAL_TRIALS, _USUAL_SECONDS = 60, 240
-_KEPT_SHARE = 0.5  # of the memory that solving leaves
+_KEPT_FRACTION = 0.5  # of the memory that solving leaves
 
 
 @click.command()
@@ -92,7 +92,7 @@ def command(
     from lsm_seg._base.threads import thread_count
     from lsm_seg.engine.config import PredictConfig
     from lsm_seg.evaluation import tuning
-    from lsm_seg.evaluation.bench import Bench
+    from lsm_seg.evaluation.evaluator import Evaluator
     from lsm_seg.evaluation.objective import Objective
     from lsm_seg.evaluation.report.gains import KEPT_WORDS, tuning_text
     from lsm_seg.evaluation.report.tables import data_line, data_warnings
@@ -107,24 +107,26 @@ def command(
     ranges = tuning.search_ranges(start, objectives, fix, limits)
     widths = [objective.width for objective in objectives if objective.width is not None]
     config = PredictConfig(start, **solving, exclusive=exclusive)
-    benches = [
-        Bench(dataset, each, output, widths=widths, options=config, scheduler=scheduler, ranked=False)
+    evaluators = [
+        Evaluator(dataset, each, output, widths=widths, options=config, scheduler=scheduler, for_report=False)
         for each in inputs
     ]
-    need = max(scoring.check_run(bench, [config], {}, max_memory) for bench in benches)
-    read = [files for bench in benches for files in bench.files]
+    need = max(scoring.check_run(evaluator, [config], {}, max_memory) for evaluator in evaluators)
+    read = [files for evaluator in evaluators for files in evaluator.files]
     destination = scoring.plan_files(output, "tuning", ["tuned.yaml", "tuning.json"], dataset, read, force)
     # Correcting the scores is most of such a model's work, and trials can share it.
-    for bench in benches if start.evidence != "given" and not scheduler else ():
-        bench.keep_samples(_KEPT_SHARE * max(max_memory - need * thread_count(), 0) / len(inputs))
+    for evaluator in evaluators if start.evidence != "given" and not scheduler else ():
+        evaluator.keep_samples(_KEPT_FRACTION * max(max_memory - need * thread_count(), 0) / len(inputs))
     deadline = None if seconds is None else began + seconds
-    found = tuning.tune(benches, start, ranges, objectives, holdout=holdout, trials=trials, deadline=deadline)
+    found = tuning.tune(
+        evaluators, start, ranges, objectives, holdout=holdout, trials=trials, deadline=deadline
+    )
     origin = f"Tuned by lsm-seg tune for {' and '.join(map(str, objectives))} in {len(found.trials)} trials"
-    tuned = scoring.model_text(found.config, origin + KEPT_WORDS[found.kept], benches)
-    summary = tuning.summarise_tuning(benches, start, found, objectives)
+    tuned = scoring.model_text(found.config, origin + KEPT_WORDS[found.kept], evaluators)
+    summary = tuning.summarise_tuning(evaluators, start, found, objectives)
     destination.write({"tuned.yaml": tuned, "tuning.json": json_bytes(summary)})
     click.echo("\n".join([*map(data_line, summary["data"]), "", tuning_text(summary), ""]))
     for warning in dict.fromkeys(line for data in summary["data"] for line in data_warnings(data)):
         click.echo(warning, err=True)
     click.echo(f"Wrote {output / 'tuned.yaml'}; use it with --model.")
-    scoring.refuse_to_end_well({name for bench in benches for name in bench.failures})
+    scoring.refuse_to_end_well({name for evaluator in evaluators for name in evaluator.failures})

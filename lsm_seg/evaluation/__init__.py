@@ -1,1 +1,1 @@
-"""Scoring models against truth: trimaps, metrics and tallies."""
+"""Scoring models against truth: trimaps, metrics and all_sums."""

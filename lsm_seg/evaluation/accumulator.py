@@ -68,7 +68,7 @@ class MetricSums:
 
 
 class MetricAccumulator:
-    """Tallies any number of results against one truth, in the trimaps of the rising `widths`.
+    """Measures any number of results against one truth, in the trimaps of the rising `widths`.
 
     `given` holds the input's labels, or VOID where it had none. Without it, shapes are not scored.
     `rings` are those of a truth that is not one grid.
@@ -98,26 +98,30 @@ class MetricAccumulator:
             # The first class wins a tie, as it does for the model `unary`.
             self._input_counts = self._counts(np.maximum(given.ravel()[self._pixels], 0)).sum(axis=0)
 
-    def score(self, prediction: Prediction, *, ranked: bool) -> MetricSums:
-        return self.tally(prediction.labels, prediction.marginals, ranked=ranked)
+    def score(self, prediction: Prediction, *, for_report: bool) -> MetricSums:
+        return self.measure(prediction.labels, prediction.marginals, for_report=for_report)
 
-    def tally(self, labels: np.ndarray, marginals: np.ndarray | None, *, ranked: bool = True) -> MetricSums:
-        """Without `ranked` there are no sketches, hence no AUC, and the work is a third."""
+    def measure(
+        self, labels: np.ndarray, marginals: np.ndarray | None, *, for_report: bool = True
+    ) -> MetricSums:
+        """Without `for_report` there are no sketches, hence no AUC, and the work is a third."""
         predicted = labels.ravel()[self._pixels].astype(np.int64)
-        tally = MetricSums(self._counts(predicted), input_counts=self._input_counts)
+        image_sums = MetricSums(self._counts(predicted), input_counts=self._input_counts)
         if self._shapes:
-            tally = replace(tally, rims=self._shapes.rims(labels), objects=self._shapes.objects(labels))
+            image_sums = replace(
+                image_sums, rims=self._shapes.rims(labels), objects=self._shapes.objects(labels)
+            )
         if marginals is None:
-            return tally
+            return image_sums
         ring_count, label_count = self._shape
         log_loss, calibration = np.zeros(ring_count), np.zeros((ring_count, 3, CALIBRATION_BINS))
-        by_class = np.empty((label_count, len(self._pixels) if ranked else 0), np.float32)
+        by_class = np.empty((label_count, len(self._pixels) if for_report else 0), np.float32)
         flat = np.ascontiguousarray(marginals, np.float32).reshape(-1, label_count)
         _sum_marginals(
             flat, self._pixels, self._truth, predicted, self._rings, log_loss, calibration, by_class
         )
-        sketches = self._sketch(by_class) if ranked else None
-        return replace(tally, log_loss=log_loss, calibration=calibration, sketches=sketches)
+        sketches = self._sketch(by_class) if for_report else None
+        return replace(image_sums, log_loss=log_loss, calibration=calibration, sketches=sketches)
 
     def _counts(self, predicted: np.ndarray) -> np.ndarray:
         right = self._count(predicted, predicted == self._truth)

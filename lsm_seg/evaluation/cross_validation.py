@@ -8,7 +8,7 @@ from sklearn.model_selection import KFold
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.evaluation.accumulator import MetricSums
-from lsm_seg.evaluation.bench import Bench
+from lsm_seg.evaluation.evaluator import Evaluator
 from lsm_seg.evaluation.grid import Choice, Search
 from lsm_seg.evaluation.metrics import METRICS, NEED_MARGINALS, Pool
 from lsm_seg.evaluation.objective import Objective
@@ -44,7 +44,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class CrossValidation:
-    folds: list[np.ndarray]  # Positions in the bench's samples.
+    folds: list[np.ndarray]  # Positions in the evaluator's samples.
     selections: dict[str, Selection]
 
     def config_for(self, model: str, position: int) -> ModelConfig:
@@ -58,23 +58,23 @@ class CrossValidation:
 
 
 def cross_validate(
-    bench: Bench, searches: Sequence[Search], fold_count: int, objective: Objective
+    evaluator: Evaluator, searches: Sequence[Search], fold_count: int, objective: Objective
 ) -> CrossValidation:
-    _folds(bench, fold_count)
+    _folds(evaluator, fold_count)
     # One pass for all the grids that wait for no other, so that they share an image's scores and layers.
-    bench.run(config for search in searches if not search.inherited for config in _configs(search, {}))
+    evaluator.run(config for search in searches if not search.inherited for config in _configs(search, {}))
     while True:
-        folds, failures = _folds(bench, fold_count), len(bench.failures)
+        folds, failures = _folds(evaluator, fold_count), len(evaluator.failures)
         selections: dict[str, Selection] = {}
         for search in searches:
             inherited = {
                 key: selections[source].settings(selections[source].commonest)[key]
                 for key, source in search.inherited.items()
             }
-            bench.run(_configs(search, inherited))
-            if len(bench.failures) > failures:
+            evaluator.run(_configs(search, inherited))
+            if len(evaluator.failures) > failures:
                 break  # Choose again from the start, so that every model sees the same images.
-            selections[search.name] = _select(bench, search, inherited, folds, objective)
+            selections[search.name] = _select(evaluator, search, inherited, folds, objective)
         else:
             return CrossValidation(folds, selections)
 
@@ -83,26 +83,29 @@ def _configs(search: Search, inherited: Choice) -> list[ModelConfig]:
     return [search.base.override(choice | inherited) for choice in search.choices]
 
 
-def _folds(bench: Bench, count: int) -> list[np.ndarray]:
-    if len(bench.samples) < count:
-        raise InputError(f"{count} folds need as many images, but {len(bench.samples)} can be scored")
+def _folds(evaluator: Evaluator, count: int) -> list[np.ndarray]:
+    if len(evaluator.samples) < count:
+        raise InputError(f"{count} folds need as many images, but {len(evaluator.samples)} can be scored")
     return [
-        fold for _, fold in KFold(count, shuffle=True, random_state=bench.dataset.seed).split(bench.samples)
+        fold
+        for _, fold in KFold(count, shuffle=True, random_state=evaluator.dataset.seed).split(
+            evaluator.samples
+        )
     ]
 
 
 def _select(
-    bench: Bench, search: Search, inherited: Choice, folds: list[np.ndarray], objective: Objective
+    evaluator: Evaluator, search: Search, inherited: Choice, folds: list[np.ndarray], objective: Objective
 ) -> Selection:
     if search.base.method == "robust-pn" and objective.metric in NEED_MARGINALS:
         objective = Objective("accuracy", objective.width)
-    configs, samples = _configs(search, inherited), bench.samples
+    configs, samples = _configs(search, inherited), evaluator.samples
     everything = np.arange(len(samples))
     subsets = [everything, *(np.setdiff1d(everything, fold) for fold in folds)]
     losses = np.array(
         [
-            [objective.loss([tallies[index] for index in subset], bench.widths) for subset in subsets]
-            for tallies in map(bench.tallies, configs)
+            [objective.loss([all_sums[index] for index in subset], evaluator.widths) for subset in subsets]
+            for all_sums in map(evaluator.sums, configs)
         ]
     )
     if np.isnan(losses).any():
@@ -111,17 +114,17 @@ def _select(
     held_out: dict[np.integer, MetricSums] = {}
     for fold, choice in zip(folds, by_fold, strict=True):
         held_out |= dict(
-            zip(fold, bench.tallies(configs[choice], [samples[index] for index in fold]), strict=True)
+            zip(fold, evaluator.sums(configs[choice], [samples[index] for index in fold]), strict=True)
         )
     return Selection(
         search, objective, inherited, losses[:, 0], by_fold, [held_out[index] for index in everything]
     )
 
 
-def summarise_cv(bench: Bench, cv: CrossValidation) -> Summary:
+def summarise_cv(evaluator: Evaluator, cv: CrossValidation) -> Summary:
     """What cross-validation adds to metrics.json."""
     return {
-        "folds": [[bench.samples[index].name for index in fold] for fold in cv.folds],
+        "folds": [[evaluator.samples[index].name for index in fold] for fold in cv.folds],
         "models": {model: _described(selection, cv.folds) for model, selection in cv.selections.items()},
     }
 

@@ -55,7 +55,7 @@ class InstanceAccumulator:
         """The true objects as a map."""
         return painted(self._truth, whole(self._shape))
 
-    def score(self, prediction: Prediction, *, ranked: bool) -> MetricSums:
+    def score(self, prediction: Prediction, *, for_report: bool) -> MetricSums:
         assert prediction.instances is not None
         pieces = prediction.instances.pieces
         if self._in_order and len(pieces) != len(self._truth):
@@ -75,7 +75,7 @@ class InstanceAccumulator:
         inside = _joined(own, np.float32)
         has_marginals = prediction.config.model.method != "robust-pn"
         marginals = np.column_stack([1 - inside, inside]) if has_marginals else None
-        sums = self._pixels.tally(_joined(labels, np.int8), marginals, ranked=ranked)
+        sums = self._pixels.measure(_joined(labels, np.int8), marginals, for_report=for_report)
         present = [each.area > 0 for each in self._truth]
         return replace(sums, matches=matches[:, present], masks=sum(each.area > 0 for each in masks))
 

@@ -16,7 +16,7 @@ _BYTES_A_CLASS, _BYTES_A_PIXEL = 12, 48
 
 
 @dataclass
-class Held:
+class LoadedImage:
     """One image, ready to be solved and scored."""
 
     sample: Sample
@@ -36,15 +36,15 @@ class KeptSamples:
 
     def __init__(self, room: float) -> None:
         self._room, self._lock = room, threading.Lock()
-        self._held: dict[str, Held] = {}
+        self._loaded: dict[str, LoadedImage] = {}
 
-    def get(self, name: str) -> Held | None:
-        return self._held.get(name)
+    def get(self, name: str) -> LoadedImage | None:
+        return self._loaded.get(name)
 
-    def offer(self, name: str, held: Held) -> Held:
-        size = math.prod(held.sample.shape) * (_BYTES_A_PIXEL + _BYTES_A_CLASS * len(held.sample.classes))
+    def offer(self, name: str, loaded: LoadedImage) -> LoadedImage:
+        size = math.prod(loaded.sample.shape) * (_BYTES_A_PIXEL + _BYTES_A_CLASS * len(loaded.sample.classes))
         with self._lock:
             if size <= self._room:
                 self._room -= size
-                self._held[name] = held
-        return held
+                self._loaded[name] = loaded
+        return loaded

@@ -21,7 +21,7 @@ NEED_MARGINALS = ("auc", "kl", "ece")
 class Pool:
     """The pixels of several images that lie in the first `rings` trimap rings; in any ring for None."""
 
-    tallies: Sequence[MetricSums]
+    all_sums: Sequence[MetricSums]
     rings: int | None = None
 
     def metric(self, name: str) -> float | None:
@@ -59,13 +59,13 @@ class Pool:
 
     @property
     def has_instances(self) -> bool:
-        return self.tallies[0].matches is not None
+        return self.all_sums[0].matches is not None
 
     @cached_property
     def instance_figures(self) -> dict[str, float | None]:
         """With objects pooled over the images."""
-        ious, rims = np.hstack([np.asarray(each.matches) for each in self.tallies])
-        masks = sum(each.masks for each in self.tallies)
+        ious, rims = np.hstack([np.asarray(each.matches) for each in self.all_sums])
+        masks = sum(each.masks for each in self.all_sums)
         mean_count, found = (len(ious) + masks) / 2, np.count_nonzero(ious[:, None] > _F1_THRESHOLDS, axis=0)
         return {
             "iou": float(ious.mean()) if len(ious) else None,
@@ -88,28 +88,30 @@ class Pool:
 
     @cached_property
     def calibration(self) -> np.ndarray | None:
-        return None if self.tallies[0].calibration is None else self._sum("calibration")
+        return None if self.all_sums[0].calibration is None else self._sum("calibration")
 
     @cached_property
     def _counts(self) -> np.ndarray:
         return self._sum("counts")
 
     def _sum(self, field: str) -> np.ndarray:
-        return np.sum([getattr(tally, field)[: self.rings].sum(axis=0) for tally in self.tallies], axis=0)
+        return np.sum(
+            [getattr(image_sums, field)[: self.rings].sum(axis=0) for image_sums in self.all_sums], axis=0
+        )
 
     def _whole(self, field: str, rows: int) -> np.ndarray:
-        """A field that has no rings, summed. It is NaN unless every tally has it."""
-        values = [getattr(tally, field) for tally in self.tallies]
+        """A field that has no rings, summed. It is NaN unless every image has it."""
+        values = [getattr(image_sums, field) for image_sums in self.all_sums]
         if any(value is None for value in values):
             return np.full((rows, self._counts.shape[1]), np.nan)
         return np.sum(values, axis=0)
 
     @cached_property
     def _curves(self) -> dict[int, tuple[float, np.ndarray]]:
-        if any(tally.sketches is None for tally in self.tallies):
+        if any(image_sums.sketches is None for image_sums in self.all_sums):
             return {}
-        sizes = np.stack([tally.group_sizes for tally in self.tallies])
-        sketches = np.concatenate([np.asarray(tally.sketches) for tally in self.tallies])
+        sizes = np.stack([image_sums.group_sizes for image_sums in self.all_sums])
+        sketches = np.concatenate([np.asarray(image_sums.sketches) for image_sums in self.all_sums])
         _, ring, own, label = np.nonzero(sizes)
         counts, inside = sizes[sizes > 0], ring < (self.rings or sizes.shape[1])
         support = self._counts[0]

@@ -34,16 +34,16 @@ class Objective:
     def __str__(self) -> str:
         return self.metric if self.width is None else f"{self.metric}@{self.width}"
 
-    def value(self, tallies: Sequence[MetricSums], widths: Sequence[int]) -> float:
+    def value(self, all_sums: Sequence[MetricSums], widths: Sequence[int]) -> float:
         """NaN where the metric cannot be given."""
-        value = Pool(tallies, None if self.width is None else widths.index(self.width) + 1).metric(
+        value = Pool(all_sums, None if self.width is None else widths.index(self.width) + 1).metric(
             self.metric
         )
         return np.nan if value is None else value
 
-    def loss(self, tallies: Sequence[MetricSums], widths: Sequence[int]) -> float:
+    def loss(self, all_sums: Sequence[MetricSums], widths: Sequence[int]) -> float:
         """0 at best: KL and ECE as they are, and what the others lack of 1."""
-        value = self.value(tallies, widths)
+        value = self.value(all_sums, widths)
         return value if self.metric in LOWER_IS_BETTER else 1 - value
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from lsm_seg import __version__
 from lsm_seg._base.messages import portable
 from lsm_seg.evaluation.accumulator import MetricSums
-from lsm_seg.evaluation.bench import Bench
+from lsm_seg.evaluation.evaluator import Evaluator
 from lsm_seg.evaluation.metrics import METRICS, SHAPE_METRICS, Pool
 from lsm_seg.evaluation.trimap import band_names
 from lsm_seg.models import ModelConfig
@@ -22,52 +22,54 @@ Summary = dict[str, Any]
 Pools = dict[str, dict[str, Pool]]  # By model, then by band.
 
 
-def band_pools(tallies: Sequence[MetricSums], widths: Sequence[int]) -> dict[str, Pool]:
-    return {band: Pool(tallies, ring + 1) for ring, band in enumerate(band_names(widths))}
+def band_pools(all_sums: Sequence[MetricSums], widths: Sequence[int]) -> dict[str, Pool]:
+    return {band: Pool(all_sums, ring + 1) for ring, band in enumerate(band_names(widths))}
 
 
-def describe_data(bench: Bench) -> Summary:
-    dataset = bench.dataset
+def describe_data(evaluator: Evaluator) -> Summary:
+    dataset = evaluator.dataset
     return {
         "split": portable(dataset.split),
         "truth": portable(dataset.truth),
-        "unary": portable(bench.unary.name),
-        "scores": bench.scores_description,
-        "images": len(bench.samples),
+        "unary": portable(evaluator.unary.name),
+        "scores": evaluator.scores_description,
+        "images": len(evaluator.samples),
         "available": dataset.available,
         "seed": dataset.seed,
-        "seen_in_training": bench.seen_in_training,
-        "failures": {name: _without_folders(why, bench) for name, why in sorted(bench.failures.items())},
+        "seen_in_training": evaluator.seen_in_training,
+        "failures": {
+            name: _without_folders(why, evaluator) for name, why in sorted(evaluator.failures.items())
+        },
     }
 
 
-def _without_folders(message: str, bench: Bench) -> str:
-    first = bench.dataset.samples[0]
-    for path in (Path(bench.unary.name), first.truth.parent, first.image.parent):
+def _without_folders(message: str, evaluator: Evaluator) -> str:
+    first = evaluator.dataset.samples[0]
+    for path in (Path(evaluator.unary.name), first.truth.parent, first.image.parent):
         message = message.replace(str(path), portable(path))
     return message
 
 
-def summarise(bench: Bench, configs: Mapping[str, ModelConfig], pools: Pools) -> Summary:
-    names = [sample.name for sample in bench.samples]
+def summarise(evaluator: Evaluator, configs: Mapping[str, ModelConfig], pools: Pools) -> Summary:
+    names = [sample.name for sample in evaluator.samples]
     return {
         "version": SUMMARY_FORMAT,
         "lsm_seg": __version__,
-        "data": describe_data(bench),
-        "trimap": list(bench.widths),
-        "solving": bench.procedure.options.solving,
-        "exclusive": bench.procedure.options.exclusive,
+        "data": describe_data(evaluator),
+        "trimap": list(evaluator.widths),
+        "solving": evaluator.per_image.options.solving,
+        "exclusive": evaluator.per_image.options.exclusive,
         "settings": {model: _portable(config.settings()) for model, config in configs.items()},
         "models": {model: _by_band(bands) for model, bands in pools.items()},
         "classes": {
-            model: {band: _by_class(pool, bench.classes.names, band) for band, pool in bands.items()}
+            model: {band: _by_class(pool, evaluator.classes.names, band) for band, pool in bands.items()}
             for model, bands in pools.items()
         },
-        "worse": {model: _worse(bands["all"], bench.classes.names) for model, bands in pools.items()},
+        "worse": {model: _worse(bands["all"], evaluator.classes.names) for model, bands in pools.items()},
         "images": {
             model: {
-                name: _by_band(band_pools([tally], bench.widths), ("accuracy", "kl"))
-                for name, tally in zip(names, bands["all"].tallies, strict=True)
+                name: _by_band(band_pools([image_sums], evaluator.widths), ("accuracy", "kl"))
+                for name, image_sums in zip(names, bands["all"].all_sums, strict=True)
             }
             for model, bands in pools.items()
         },
@@ -82,8 +84,8 @@ def _by_band(bands: Mapping[str, Pool], in_trimaps: Sequence[str] = _REPORTED) -
     whole = bands["all"]
     effort = {
         # The median, since each process's first image also pays for loading the kernels.
-        "seconds": float(np.median([tally.seconds for tally in whole.tallies])),
-        "stopped_short": sum(tally.stopped_short for tally in whole.tallies),
+        "seconds": float(np.median([image_sums.seconds for image_sums in whole.all_sums])),
+        "stopped_short": sum(image_sums.stopped_short for image_sums in whole.all_sums),
     }
     trimaps = {band: pool_figures(pool, in_trimaps) for band, pool in bands.items() if band != "all"}
     objects = whole.instance_figures if whole.has_instances else {}

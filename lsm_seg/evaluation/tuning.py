@@ -13,7 +13,7 @@ from tqdm import tqdm
 from lsm_seg import __version__
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import portable
-from lsm_seg.evaluation.bench import Bench
+from lsm_seg.evaluation.evaluator import Evaluator
 from lsm_seg.evaluation.datasets.labelled import LabelledImage
 from lsm_seg.evaluation.metrics import LOWER_IS_BETTER, NEED_MARGINALS
 from lsm_seg.evaluation.objective import Objective, bootstrap_interval
@@ -91,7 +91,7 @@ def scores_alone(config: ModelConfig) -> ModelConfig:
 
 
 def tune(
-    benches: Sequence[Bench],
+    evaluators: Sequence[Evaluator],
     start: ModelConfig,
     ranges: dict[str, Range],
     objectives: Sequence[Objective],
@@ -100,14 +100,14 @@ def tune(
     trials: int | None,
     deadline: float | None,
 ) -> Tuning:
-    """Minimise the mean, over benches and objectives, of the loss as a share of the scores' own.
+    """Minimise the mean, over evaluators and objectives, of the loss as a share of the scores' own.
 
     No trial begins after `deadline`, a time.monotonic(). The held-out images have the last word.
     """
-    seed = benches[0].dataset.seed
-    for bench in benches:
-        bench.run([scores_alone(start), start], _usable(benches))
-    usable = _usable(benches)
+    seed = evaluators[0].dataset.seed
+    for evaluator in evaluators:
+        evaluator.run([scores_alone(start), start], _usable(evaluators))
+    usable = _usable(evaluators)
     shuffled = [usable[index] for index in np.random.default_rng(seed).permutation(len(usable))]
     held = max(round(holdout * len(usable)), int(holdout > 0))
     held_out, fitted = shuffled[:held], shuffled[held:]
@@ -116,11 +116,11 @@ def tune(
 
     def relative_loss(config: ModelConfig, samples: Sequence[LabelledImage]) -> float:
         shares = []
-        for bench in benches:
-            _run(bench, config, samples)
-            own, plain = bench.tallies(config, samples), bench.tallies(scores_alone(start), samples)
+        for evaluator in evaluators:
+            _run(evaluator, config, samples)
+            own, plain = evaluator.sums(config, samples), evaluator.sums(scores_alone(start), samples)
             shares += [
-                goal.loss(own, bench.widths) / max(goal.loss(plain, bench.widths), 1e-6)
+                goal.loss(own, evaluator.widths) / max(goal.loss(plain, evaluator.widths), 1e-6)
                 for goal in objectives
             ]
         return float(np.mean(shares))
@@ -170,7 +170,7 @@ def tune(
     finished = sorted((each for each in history if each["loss"] is not None), key=lambda each: each["loss"])
     best = [start.override(each["values"]) for each in finished[:_MOST_CHECKED]]
     if held_out:
-        kept, config = _harmless(benches, best, start, objectives, held_out)
+        kept, config = _harmless(evaluators, best, start, objectives, held_out)
     else:
         kept, config = ("tuned", best[0]) if study.best_value <= 1 else ("scores", scores_alone(start))
     return Tuning(config, kept, ranges, history, fitted, held_out)
@@ -181,7 +181,7 @@ def _short(value: float) -> float:
 
 
 def _harmless(
-    benches: Sequence[Bench],
+    evaluators: Sequence[Evaluator],
     best: Sequence[ModelConfig],
     start: ModelConfig,
     objectives: Sequence[Objective],
@@ -194,10 +194,10 @@ def _harmless(
     """
 
     def losses(config: ModelConfig) -> np.ndarray:
-        for bench in benches:
-            _run(bench, config, samples)
+        for evaluator in evaluators:
+            _run(evaluator, config, samples)
         found = [
-            [goal.loss(each.tallies(config, samples), each.widths) for each in benches] for goal in objectives
+            [goal.loss(each.sums(config, samples), each.widths) for each in evaluators] for goal in objectives
         ]
         return np.nan_to_num(found)
 
@@ -218,7 +218,7 @@ def _harmless(
 
 
 def summarise_tuning(
-    benches: Sequence[Bench], start: ModelConfig, found: Tuning, objectives: Sequence[Objective]
+    evaluators: Sequence[Evaluator], start: ModelConfig, found: Tuning, objectives: Sequence[Objective]
 ) -> Summary:
     """What tuning.json holds."""
 
@@ -228,7 +228,7 @@ def summarise_tuning(
     return {
         "version": SUMMARY_FORMAT,
         "lsm_seg": __version__,
-        "data": [describe_data(bench) for bench in benches],
+        "data": [describe_data(evaluator) for evaluator in evaluators],
         "fitted": sorted(sample.name for sample in found.fitted),
         "held_out": sorted(sample.name for sample in found.held_out),
         "kept": found.kept,
@@ -237,9 +237,9 @@ def summarise_tuning(
             for key, (low, high, _) in found.ranges.items()
         },
         "checks": [
-            {"unary": portable(bench.unary.name), "objective": str(objective)}
-            | _compare(bench, found.config, start, objective, found.held_out or found.fitted)
-            for bench in benches
+            {"unary": portable(evaluator.unary.name), "objective": str(objective)}
+            | _compare(evaluator, found.config, start, objective, found.held_out or found.fitted)
+            for evaluator in evaluators
             for objective in objectives
         ],
         "trials": found.trials,
@@ -247,21 +247,21 @@ def summarise_tuning(
 
 
 def _compare(
-    bench: Bench,
+    evaluator: Evaluator,
     tuned: ModelConfig,
     start: ModelConfig,
     objective: Objective,
     samples: Sequence[LabelledImage],
 ) -> dict[str, Any]:
     """The objective for the scores, the start and the tuned model, and the last one's gains."""
-    _run(bench, tuned, samples)
+    _run(evaluator, tuned, samples)
     configs = {"scores": scores_alone(start), "start": start, "tuned": tuned}
-    tallies = {name: bench.tallies(config, samples) for name, config in configs.items()}
+    all_sums = {name: evaluator.sums(config, samples) for name, config in configs.items()}
 
     everything = np.arange(len(samples))
 
     def value(name: str, indices: np.ndarray = everything) -> float:
-        return objective.value([tallies[name][index] for index in indices], bench.widths)
+        return objective.value([all_sums[name][index] for index in indices], evaluator.widths)
 
     def gain(over: str) -> dict[str, Any]:
         sign = -1 if objective.metric in LOWER_IS_BETTER else 1
@@ -280,17 +280,19 @@ def _compare(
     }
 
 
-def _usable(benches: Sequence[Bench]) -> list[LabelledImage]:
+def _usable(evaluators: Sequence[Evaluator]) -> list[LabelledImage]:
     return [
-        sample for sample in benches[0].samples if not any(sample.name in bench.failures for bench in benches)
+        sample
+        for sample in evaluators[0].samples
+        if not any(sample.name in evaluator.failures for evaluator in evaluators)
     ]
 
 
-def _run(bench: Bench, config: ModelConfig, samples: Sequence[LabelledImage]) -> None:
+def _run(evaluator: Evaluator, config: ModelConfig, samples: Sequence[LabelledImage]) -> None:
     """These images have all been solved once, so dropping one now would make the trials incomparable."""
-    bench.run([config], samples)
+    evaluator.run([config], samples)
     for sample in samples:
-        if sample.name in bench.failures:
+        if sample.name in evaluator.failures:
             raise InputError(
-                f"{sample.name}: {bench.failures[sample.name]}; the same command goes on from here"
+                f"{sample.name}: {evaluator.failures[sample.name]}; the same command goes on from here"
             )

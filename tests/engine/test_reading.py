@@ -109,7 +109,7 @@ def test_the_command_names_its_rules_and_redoes_work_for_each_new_option(tmp_pat
 def test_the_summary_tells_what_auto_chose_and_only_a_confidence_that_was_used(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save_scenes(tmp_path, 1)
-    command = "infer photos --unary masks --outputs labels"
+    command = "infer photos --unary masks --outputs labels --verbose"
     summary, record = run(command).output, json.loads(Path("out/0.json").read_text())
     assert "confidence" not in summary and record["settings"]["confidence"] is None
     assert f"chose  evidence learned, roughness {record['chosen']['roughness']}" in summary

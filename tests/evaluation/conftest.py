@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from lsm_seg.cli.main import main
-from lsm_seg.evaluation import bench
+from lsm_seg.evaluation import evaluator
 from tests.evaluation.miniature import NAMES, write_miniature
 
 
@@ -51,14 +51,14 @@ def run(mini):
 
 @pytest.fixture
 def solves(monkeypatch):
-    """Every (image, recipe) solved for a tally. The page's charts and pictures are left out."""
+    """Every (image, recipe) solved for a image_sums. The page's charts and pictures are left out."""
     monkeypatch.setattr("lsm_seg.evaluation.report.charts.draw_charts", lambda *_: {})
     monkeypatch.setattr("lsm_seg.evaluation.report.gallery.draw_gallery", lambda *_: {})
-    calls, solve = [], bench.predict
+    calls, solve = [], evaluator.predict
 
     def counted(sample, config, *rest, **options):
         calls.append((sample.image.pixels.tobytes(), config.model.model_dump_json()))
         return solve(sample, config, *rest, **options)
 
-    monkeypatch.setattr(bench, "predict", counted)
+    monkeypatch.setattr(evaluator, "predict", counted)
     return calls

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.evaluation import bench
+from lsm_seg.evaluation import evaluator
 from lsm_seg.evaluation.datasets.msrc import Msrc
 from lsm_seg.evaluation.grid import THESIS_GRID, read_grids
 from lsm_seg.models.loading import load_model
@@ -80,7 +80,7 @@ def test_each_image_and_setting_is_solved_once(cv, solves):
 
 
 def test_an_image_that_fails_late_is_left_out_of_earlier_models_too(cv, monkeypatch):
-    solve, failed = bench.predict, []
+    solve, failed = evaluator.predict, []
 
     def failing_once(sample, config, *rest, **options):
         if config.model.method == "mean-field" and not failed:
@@ -88,7 +88,7 @@ def test_an_image_that_fails_late_is_left_out_of_earlier_models_too(cv, monkeypa
             raise MemoryError
         return solve(sample, config, *rest, **options)
 
-    monkeypatch.setattr(bench, "predict", failing_once)
+    monkeypatch.setattr(evaluator, "predict", failing_once)
     summary = cv(exit_code=1).summary
     assert [len(images) for images in summary["images"].values()] == [7, 7]
     assert "9 folds need" in cv("--folds", 9, exit_code=1).stderr

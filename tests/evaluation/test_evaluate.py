@@ -9,7 +9,7 @@ from PIL import Image
 
 import lsm_seg
 from lsm_seg.cli.main import main
-from lsm_seg.evaluation import bench
+from lsm_seg.evaluation import evaluator
 from lsm_seg.evaluation.datasets.labelled import select_images
 from lsm_seg.evaluation.datasets.msrc import Msrc
 from lsm_seg.evaluation.datasets.msrc_split import split_names
@@ -65,7 +65,7 @@ def test_without_extras_thesis_leaves_their_rows_out(run, monkeypatch):
 def test_an_interrupted_run_goes_on_and_a_changed_file_is_solved_again(run, mini, solves, monkeypatch):
     whole = run("evaluate", "--model", "unary,bp", output="whole")
     solves.clear()
-    solve = bench.predict
+    solve = evaluator.predict
 
     def interrupted(*arguments, **options):
         if len(solves) == 7:
@@ -73,7 +73,7 @@ def test_an_interrupted_run_goes_on_and_a_changed_file_is_solved_again(run, mini
         return solve(*arguments, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(bench, "predict", interrupted)
+        patch.setattr(evaluator, "predict", interrupted)
         run("evaluate", "--model", "unary,bp", exit_code=1)
     solves.clear()
     assert figures(run("evaluate", "--model", "unary,bp")) == figures(whole)

@@ -9,7 +9,7 @@ from lsm_seg.evaluation.metrics import Pool
 
 def pool(truth, given, *results):
     scorer = MetricAccumulator(truth, [], 3, given)
-    return Pool([scorer.tally(labels, None) for labels in results])
+    return Pool([scorer.measure(labels, None) for labels in results])
 
 
 def rim(mask, width):
@@ -43,14 +43,14 @@ def test_an_object_is_lost_from_over_half_to_under_a_quarter(depth):
     ):
         truth[..., row, 1:21], given[..., row, 1 : 1 + had], labels[..., row, 1 : 1 + kept] = 1, 1, 1
     found = pool(truth, given, labels)
-    assert found.tallies[0].objects.tolist() == [[1, 4, 0], [0, 2, 0]]
+    assert found.all_sums[0].objects.tolist() == [[1, 4, 0], [0, 2, 0]]
     assert found.metric("objects_lost") == 2 / 5
 
 
 def test_a_pool_with_a_tally_that_lacks_shapes_has_none():
     truth = np.eye(5, dtype=int)
-    tallies = [MetricAccumulator(truth, [], 2, given).tally(truth, None) for given in (truth, None)]
-    assert [Pool(tallies).metric(name) for name in ("miou", "boundary_iou", "objects_lost")] == [
+    all_sums = [MetricAccumulator(truth, [], 2, given).measure(truth, None) for given in (truth, None)]
+    assert [Pool(all_sums).metric(name) for name in ("miou", "boundary_iou", "objects_lost")] == [
         1,
         None,
         None,

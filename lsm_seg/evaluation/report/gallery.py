@@ -12,7 +12,7 @@ from lsm_seg._base.jobs import run_jobs
 from lsm_seg.data.classes import distinct_colours
 from lsm_seg.data.interpret.instances import InstanceSet
 from lsm_seg.data.raster import as_rgb
-from lsm_seg.evaluation.bench import Bench, Job, Procedure
+from lsm_seg.evaluation.evaluator import Evaluator, Job, ImageEvaluator
 from lsm_seg.evaluation.summary import Summary
 from lsm_seg.models import ModelConfig
 from lsm_seg.runner.panel import entropy_levels
@@ -33,7 +33,7 @@ class GalleryItem:
 
 
 def draw_gallery(
-    bench: Bench, summary: Summary, config_for: Callable[[str, int], ModelConfig]
+    evaluator: Evaluator, summary: Summary, config_for: Callable[[str, int], ModelConfig]
 ) -> dict[str, list[GalleryItem]]:
     """Examples under their headings. Each is solved again, with `config_for(model, the image's position)`."""
     models = list(summary["models"])
@@ -44,21 +44,24 @@ def draw_gallery(
     ]
     shown = sorted(preferred[:_MOST_MODELS], key=models.index)
     accuracy = {name: bands["all"]["accuracy"] for name, bands in summary["images"][leader].items()}
-    scored = [sample for sample in bench.samples if accuracy[sample.name] is not None]
+    scored = [sample for sample in evaluator.samples if accuracy[sample.name] is not None]
     # An image that is all one class is right or wrong as a whole, and shows nothing.
     varied = [sample for sample in scored if summary["images"][leader][sample.name]["all"]["auc"] is not None]
-    ranked = sorted(varied or scored, key=lambda sample: -accuracy[sample.name])
-    best = ranked[: min(_IMAGES_A_SIDE, (len(ranked) + 1) // 2)]
+    for_report = sorted(varied or scored, key=lambda sample: -accuracy[sample.name])
+    best = for_report[: min(_IMAGES_A_SIDE, (len(for_report) + 1) // 2)]
     sides = {
         f"Best images for {leader}": best,
-        f"Worst images for {leader}": ranked[len(best) :][::-1][:_IMAGES_A_SIDE],
+        f"Worst images for {leader}": for_report[len(best) :][::-1][:_IMAGES_A_SIDE],
     }
     jobs = [
-        (bench.items[sample.name], {model: config_for(model, bench.samples.index(sample)) for model in shown})
+        (
+            evaluator.items[sample.name],
+            {model: config_for(model, evaluator.samples.index(sample)) for model in shown},
+        )
         for side in sides.values()
         for sample in side
     ]
-    outcomes = run_jobs(partial(_example, bench.procedure), jobs, workers=1, description="pictures")
+    outcomes = run_jobs(partial(_example, evaluator.per_image), jobs, workers=1, description="pictures")
     drawn = {outcome.item[0].labelled.name: outcome.value for outcome in outcomes}
     return {
         title: [drawn[sample.name] for sample in side if drawn[sample.name]]
@@ -67,14 +70,14 @@ def draw_gallery(
     }
 
 
-def _example(procedure: Procedure, job: Job) -> GalleryItem:
+def _example(per_image: ImageEvaluator, job: Job) -> GalleryItem:
     item, configs = job
-    held = procedure.hold(item)
-    truth, many = held.truth, isinstance(held.sample.target, InstanceSet)
+    loaded = per_image.load(item)
+    truth, many = loaded.truth, isinstance(loaded.sample.target, InstanceSet)
     own = (
-        [(0, 0, 0), *distinct_colours(max(truth.max(), len(held.sample.classes)))]
+        [(0, 0, 0), *distinct_colours(max(truth.max(), len(loaded.sample.classes)))]
         if many
-        else procedure.classes.colours
+        else per_image.classes.colours
     )
     colours = np.array([*own, (0, 0, 0)], np.uint8)
 
@@ -90,11 +93,11 @@ def _example(procedure: Procedure, job: Job) -> GalleryItem:
             png(colours[result.labels]),
             None if result.entropy is None else png(entropy_levels(result.entropy, result.label_count)),
         )
-        for model, (result, _) in zip(configs, procedure.solve(held, configs.values()), strict=True)
+        for model, (result, _) in zip(configs, per_image.solve(loaded, configs.values()), strict=True)
     }
     return GalleryItem(
         item.labelled.name,
-        png(as_rgb(held.sample.image.pixels[()], held.sample.image.reading)),
+        png(as_rgb(loaded.sample.image.pixels[()], loaded.sample.image.reading)),
         png(colours[truth]),
         results,
     )

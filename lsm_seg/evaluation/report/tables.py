@@ -58,7 +58,7 @@ def figure(metric: str, value: float | None, sign: str = "") -> str:
     return f"{value:{sign}.{4 if metric == 'auc' else 3}f}"
 
 
-def _ranked(
+def _for_report(
     title: str, columns: Mapping[str, tuple[str, Iterable[float | None]]], models: Iterable[str]
 ) -> Table:
     """`columns` gives each heading a metric and a value for each model."""
@@ -80,13 +80,13 @@ def overall_table(summary: Summary) -> Table:
         HEADINGS[key]: (key, [bands["all"][key] for bands in models.values()])
         for key in (*METRICS, *SHAPE_METRICS, "seconds")
     }
-    return _ranked("All scored pixels", columns, models)
+    return _for_report("All scored pixels", columns, models)
 
 
 def instance_table(summary: Summary) -> Table:
     models = [bands["all"] for bands in summary["models"].values()]
     columns = {HEADINGS[key]: (key, [each[key] for each in models]) for key in INSTANCE_METRICS}
-    return _ranked(f"Means over {models[0]['objects']} objects", columns, summary["models"])
+    return _for_report(f"Means over {models[0]['objects']} objects", columns, summary["models"])
 
 
 def trimap_table(summary: Summary, metric: str) -> Table:
@@ -95,7 +95,7 @@ def trimap_table(summary: Summary, metric: str) -> Table:
         band: (metric, [bands[band][metric] for bands in models.values()])
         for band in [*map(str, summary["trimap"]), "all"]
     }
-    return _ranked(f"{HEADINGS[metric]} by trimap width", columns, models)
+    return _for_report(f"{HEADINGS[metric]} by trimap width", columns, models)
 
 
 def class_table(summary: Summary) -> Table:

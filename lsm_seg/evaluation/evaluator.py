@@ -27,7 +27,7 @@ from lsm_seg.engine.sources import Inputs
 from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums
 from lsm_seg.evaluation.datasets.labelled import Dataset, LabelledImage
 from lsm_seg.evaluation.instances import InstanceAccumulator
-from lsm_seg.evaluation.kept import Held, KeptSamples
+from lsm_seg.evaluation.kept import LoadedImage, KeptSamples
 from lsm_seg.models import ModelConfig
 from lsm_seg.models.baselines.settings import check_baseline
 
@@ -44,23 +44,23 @@ Job = tuple[Item, dict[str, ModelConfig]]  # An image, and the models that it la
 
 
 @dataclass(frozen=True)
-class Procedure:
+class ImageEvaluator:
     """How one image is solved and scored. It travels to the workers. `options` hold all but the model."""
 
     classes: Classes
     score_names: tuple[str, ...]
     widths: tuple[int, ...]
     options: PredictConfig
-    ranked: bool
+    for_report: bool
 
     def __call__(self, job: Job) -> dict[str, bytes]:
-        return self.score(self.hold(job[0]), job[1])
+        return self.score(self.load(job[0]), job[1])
 
-    def hold(self, item: Item) -> Held:
+    def load(self, item: Item) -> LoadedImage:
         sample, labelled = item.files.read(), item.labelled
         if isinstance(target := sample.target, InstanceSet):
             objects = InstanceAccumulator(labelled, sample.shape, self.widths, target.kind == "multilabel")
-            return Held(sample, objects.labels, objects)
+            return LoadedImage(sample, objects.labels, objects)
         assert isinstance(target, Scores)
         truth = labelled.read_truth(self.classes)
         if truth.shape != sample.shape:
@@ -72,16 +72,16 @@ class Procedure:
         if len(names) > 1 and names != {("0", "1"), BINARY_CLASSES.names}:
             raise InputError("its scores have other classes than the first image's; name them with --classes")
         accumulator = MetricAccumulator(
-            truth, self.widths, len(self.classes), target.best_labels() if self.ranked else None
+            truth, self.widths, len(self.classes), target.best_labels() if self.for_report else None
         )
-        return Held(replace(sample, target=replace(target, classes=self.classes)), truth, accumulator)
+        return LoadedImage(replace(sample, target=replace(target, classes=self.classes)), truth, accumulator)
 
-    def solve(self, held: Held, models: Iterable[ModelConfig]) -> Iterator[tuple[Prediction, float]]:
+    def solve(self, loaded: LoadedImage, models: Iterable[ModelConfig]) -> Iterator[tuple[Prediction, float]]:
         """Each model's prediction, and the processor seconds that inference took on one thread."""
         # A plain model without layers is there to compare with, so given layers do not change it.
-        bare = held.sample if held.sample.layers is None else replace(held.sample, layers=None)
+        bare = loaded.sample if loaded.sample.layers is None else replace(loaded.sample, layers=None)
         for model in models:
-            sample = held.sample if model.layers or model.evidence != "given" else bare
+            sample = loaded.sample if model.layers or model.evidence != "given" else bare
             if isinstance(sample.target, Scores):  # Models share these, so the first is not charged for them.
                 sample.scene.layers(model)
                 if model.evidence == "given":
@@ -92,21 +92,21 @@ class Procedure:
                 seconds = time.thread_time() - start
             yield prediction, seconds
 
-    def score(self, held: Held, models: dict[str, ModelConfig]) -> dict[str, bytes]:
+    def score(self, loaded: LoadedImage, models: dict[str, ModelConfig]) -> dict[str, bytes]:
         packed = {}
-        for key, (prediction, seconds) in zip(models, self.solve(held, models.values()), strict=True):
-            sums = held.accumulator.score(prediction, ranked=self.ranked)
+        for key, (prediction, seconds) in zip(models, self.solve(loaded, models.values()), strict=True):
+            sums = loaded.accumulator.score(prediction, for_report=self.for_report)
             packed[key] = replace(
                 sums, seconds=seconds, stopped_short=prediction.certificate.converged is False
             ).pack()
         return packed
 
 
-class Bench:
+class Evaluator:
     """A data set with its scores. An image that fails is put in `failures`, and left out for every model.
 
     Args:
-        ranked: whether to sum what only a report needs: AUC, and the figures of shapes.
+        for_report: whether to sum what only a report needs: AUC, and the figures of shapes.
     """
 
     def __init__(
@@ -118,7 +118,7 @@ class Bench:
         widths: Iterable[int] = (),
         options: PredictConfig = _USUAL_OPTIONS,
         scheduler: str | None = None,
-        ranked: bool = True,
+        for_report: bool = True,
     ) -> None:
         self.dataset, self.unary, self.widths = dataset, inputs.unary, tuple(sorted(set(widths)))
         self.items: dict[str, Item] = {}
@@ -137,7 +137,7 @@ class Bench:
             except (InputError, OSError) as error:
                 self.failures[sample.name] = one_line(error)
         self._require_images()
-        self._options, self._ranked = options, ranked
+        self._options, self._for_report = options, for_report
         first = next(iter(self.items.values()))
         self.has_instances = first.files.has_instances
         if self.has_instances and dataset.is_msrc:
@@ -154,10 +154,10 @@ class Bench:
 
     @property
     def classes(self) -> Classes:
-        return self.procedure.classes
+        return self.per_image.classes
 
     @cached_property
-    def procedure(self) -> Procedure:
+    def per_image(self) -> ImageEvaluator:
         """The first image that can be read names the classes. No pixels are read before this."""
         for name, item in self.items.items():
             try:
@@ -170,10 +170,10 @@ class Bench:
             self.scores_description = (
                 "annotations" if item.files.annotation_format else self.unary.options.kind
             )
-            return Procedure(_INSTANCE_CLASSES, (), self.widths, self._options, self._ranked)
+            return ImageEvaluator(_INSTANCE_CLASSES, (), self.widths, self._options, self._for_report)
         assert isinstance(target, Scores)
         self.scores_description, classes = target.description, self.dataset.classes_for(target.classes)
-        return Procedure(classes, target.classes.names, self.widths, self._options, self._ranked)
+        return ImageEvaluator(classes, target.classes.names, self.widths, self._options, self._for_report)
 
     @property
     def samples(self) -> list[LabelledImage]:
@@ -198,7 +198,7 @@ class Bench:
             done = self._store.done(self._keys[name])
             if missing := {key: model for key, model in wanted.items() if key not in done}:
                 jobs.append((self.items[name], missing))
-        work = self._on_kept if self._kept else self.procedure
+        work = self._on_kept if self._kept else self.per_image
         for outcome in run_jobs(work, jobs, scheduler=self._scheduler, in_threads=self._kept is not None):
             name = outcome.item[0].labelled.name
             if outcome.error is None:
@@ -207,7 +207,7 @@ class Bench:
                 self.failures[name] = outcome.error
         self._require_images()
 
-    def tallies(self, model: ModelConfig, samples: Sequence[LabelledImage] | None = None) -> list[MetricSums]:
+    def sums(self, model: ModelConfig, samples: Sequence[LabelledImage] | None = None) -> list[MetricSums]:
         """What `run` found for a model, one for each of `samples` or of `self.samples`."""
         images = [self._keys[sample.name] for sample in (self.samples if samples is None else samples)]
         try:
@@ -222,18 +222,18 @@ class Bench:
     def _on_kept(self, job: Job) -> dict[str, bytes]:
         assert self._kept
         (item, models), packed = job, dict[str, bytes]()
-        held = self._kept.get(item.labelled.name) or self._kept.offer(
-            item.labelled.name, self.procedure.hold(item)
+        loaded = self._kept.get(item.labelled.name) or self._kept.offer(
+            item.labelled.name, self.per_image.load(item)
         )
         for key, model in models.items():
-            held.forget_for(model)
-            packed |= self.procedure.score(held, {key: model})
+            loaded.forget_for(model)
+            packed |= self.per_image.score(loaded, {key: model})
         return packed
 
     def _key(self, model: ModelConfig) -> str:
         settings = replace(self._options, model=model).settings()
         return content_key(
-            STORE_FORMAT, RESULTS_VERSION, vars(self.classes), self.widths, self._ranked, settings
+            STORE_FORMAT, RESULTS_VERSION, vars(self.classes), self.widths, self._for_report, settings
         )
 
     def _require_images(self) -> None:
