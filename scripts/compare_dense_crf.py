@@ -22,9 +22,9 @@ from lsm_seg.cli import options
 from lsm_seg.cli.main import main
 from lsm_seg.engine.sources import Inputs, UnarySource
 from lsm_seg.evaluation.accumulator import CALIBRATION_BINS
-from lsm_seg.evaluation.evaluator import Evaluator
 from lsm_seg.evaluation.datasets.labelled import select_images
 from lsm_seg.evaluation.datasets.msrc import data_folder
+from lsm_seg.evaluation.evaluator import Evaluator
 from lsm_seg.evaluation.objective import bootstrap_interval
 from lsm_seg.evaluation.report.tables import ABSENT, Table
 from lsm_seg.evaluation.trimap import trimap_rings

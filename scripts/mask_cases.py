@@ -1,4 +1,4 @@
-"""The mask benchmark's cases and methods, and each method's image_sums on each image, kept on disk."""
+"""The mask benchmark's cases and methods, and each method's sums on each image, kept on disk."""
 
 import time
 from collections.abc import Callable

@@ -16,6 +16,7 @@ from typing import Any, Generic, TypeVar
 from tqdm import tqdm
 
 from lsm_seg import __version__
+from lsm_seg._base.countdown import Countdown
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import one_line
 from lsm_seg._base.threads import map_threads, spans, thread_count, use_threads
@@ -56,9 +57,9 @@ def run_jobs(
     scheduler: str | None = None,
     workers: int | None = None,
     in_threads: bool = False,
-    description: str = "images",
+    description: str | None = "images",
 ) -> Iterator[Outcome[Item]]:
-    """Yield each item's outcome as it ends, in any order, with a progress bar on a terminal.
+    """Yield each item's outcome as it ends, in any order, with a `Countdown` unless `description` is None.
 
     `function` and the items travel to other processes: keep them small and their paths absolute.
     Local work shares out the threads that `use_threads` allows, among at most `workers` processes; or with
@@ -68,11 +69,16 @@ def run_jobs(
         return
     here = _in_threads(function, items) if in_threads else _locally(function, items, workers)
     answers: Any = _on_cluster(function, items, scheduler) if scheduler else here
-    progress = tqdm(total=len(items), desc=description, unit="", leave=False, disable=len(items) < 2 or None)
-    with closing(answers), progress:
+    progress = Countdown(len(items) if description else 0, description or "")
+    with closing(answers), closing(progress):
         for position, value, error in answers:
-            progress.update()
+            progress.advance(workers=1 if position or in_threads else worker_count(len(items), workers))
             yield Outcome(items[position], value, error)
+
+
+def worker_count(items: int, most: int | None = None) -> int:
+    """How many local processes share the items that follow the first."""
+    return max(min(thread_count(), most or _most_workers.get() or items, items - 1), 1)
 
 
 def _attempt(function: Callable[[Item], Any], position: int, item: Item, threads: int) -> _Answer:
@@ -108,7 +114,7 @@ def _locally(
 ) -> Iterator[_Answer]:
     threads = thread_count()
     # The first item runs here, so that kernels are compiled once and not by every worker.
-    workers = min(threads, workers or _most_workers.get() or threads, len(items) - 1)
+    workers = worker_count(len(items), workers)
     here = 1 if workers > 1 else len(items)
     for position in range(here):
         yield _attempt(function, position, items[position], threads)

@@ -65,8 +65,8 @@ def command(
       lsm-seg cv --grid configs/grid-wide.yaml --unary dinov2 --split validation --select kl
     """
     from lsm_seg.engine.config import PredictConfig
+    from lsm_seg.evaluation.cross_validation import cross_validate, likely_configs
     from lsm_seg.evaluation.evaluator import Evaluator
-    from lsm_seg.evaluation.cross_validation import cross_validate
     from lsm_seg.evaluation.grid import THESIS_GRID, read_grids
     from lsm_seg.evaluation.objective import Objective
 
@@ -75,10 +75,13 @@ def command(
     paths = {search.name: f"winners/{search.name}.yaml" for search in searches if search.axes}
     files = [*scoring.REPORT_FILES, *paths.values()]
     runs = [PredictConfig(search.base, **solving, exclusive=exclusive) for search in searches]
-    evaluator = Evaluator(dataset, inputs, output, widths=widths, options=runs[0], scheduler=scheduler)
+    evaluator = Evaluator(
+        dataset, inputs, output, widths=widths, options=runs[0], scheduler=scheduler, warm_start=True
+    )
     scoring.check_run(evaluator, runs, {}, max_memory)
     destination = scoring.plan_files(output, "report", files, dataset, evaluator.files, force)
-    cv = cross_validate(evaluator, searches, folds, objective)
+    with evaluator.counting(likely_configs(searches)):
+        cv = cross_validate(evaluator, searches, folds, objective)
     winners = {name: selection.config(selection.winner) for name, selection in cv.selections.items()}
     origin = {name: f"Chosen by lsm-seg cv for {each.objective}" for name, each in cv.selections.items()}
     models = {

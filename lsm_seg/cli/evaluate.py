@@ -96,7 +96,8 @@ def command(
     evaluator = Evaluator(dataset, inputs, output, widths=widths, options=runs[0], scheduler=scheduler)
     scoring.check_run(evaluator, runs, overrides, max_memory)
     destination = scoring.plan_files(output, "report", scoring.REPORT_FILES, dataset, evaluator.files, force)
-    evaluator.run(configs.values())
+    with evaluator.counting(configs.values()):
+        evaluator.run(configs.values())
     scoring.write_report(
         evaluator, configs, {name: evaluator.sums(config) for name, config in configs.items()}, destination
     )

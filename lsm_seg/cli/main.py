@@ -47,7 +47,7 @@ def _prepared(callback: Callable[..., Any]) -> Callable[..., Any]:
 
         lift_pixel_limit()
         notice = "Compiling the kernels that this run needs; later runs reuse them."
-        with announce_compilation(lambda: tqdm.write(notice, file=sys.stderr)):
+        with announce_compilation(functools.cache(lambda: tqdm.write(notice, file=sys.stderr))):
             return callback(**options)
 
     return run

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
     from lsm_seg.engine.sample_files import SampleFiles
     from lsm_seg.engine.sources import Inputs
     from lsm_seg.evaluation.accumulator import MetricSums
-    from lsm_seg.evaluation.evaluator import Evaluator
     from lsm_seg.evaluation.cross_validation import CrossValidation
     from lsm_seg.evaluation.datasets.labelled import Dataset
+    from lsm_seg.evaluation.evaluator import Evaluator
     from lsm_seg.models import ModelConfig
     from lsm_seg.runner.destination import Destination
 

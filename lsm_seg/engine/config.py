@@ -43,6 +43,7 @@ class PredictConfig:
     min_confidence: float | None = None
     terms: Sequence[Term] = ()
     callback: Callable[[Progress], None] | None = None
+    flows: list | None = None  # A warm start; see `Goal`.
 
     @property
     def solving(self) -> dict[str, Any]:

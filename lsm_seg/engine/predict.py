@@ -37,5 +37,7 @@ def predict(sample: Sample, config: PredictConfig, workspace: Workspace = _NO_LI
 
 def predict_scene(sample: Sample, config: PredictConfig, scene: Scene) -> WholePrediction:
     """One crop of `sample`, or all of it."""
-    result = run(scene, config.model, config.terms, callback=config.callback, **config.solving)
+    result = run(
+        scene, config.model, config.terms, callback=config.callback, flows=config.flows, **config.solving
+    )
     return WholePrediction(sample, config, scene, result)

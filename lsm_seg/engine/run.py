@@ -34,6 +34,7 @@ def run(
     tol: float = 1e-3,
     max_iter: int = 1000,
     callback: Callable[[Progress], None] | None = None,
+    flows: list[np.ndarray] | None = None,
 ) -> Result:
     """Solve a model, with any further `terms` over the pixels in row order.
 
@@ -48,7 +49,7 @@ def run(
             raise InputError(f"the method {config.method} cannot use terms")
         energy = np.ascontiguousarray(potentials_for(scene, config).energy)
         return run_baseline(scene.image, energy, config, scene.layers(config), tol=tol, max_iter=max_iter)
-    goal, names = Goal(config.epsilon, tol, max_iter, callback), _class_names(scene, config)
+    goal, names = Goal(config.epsilon, tol, max_iter, callback, flows), _class_names(scene, config)
     screened = config.evidence != "given" and not terms
     merging = _merging(scene, config) if screened else None
     evidence = potentials_for(scene, config, merging.scores if merging else None)

@@ -1,1 +1,1 @@
-"""Scoring models against truth: trimaps, metrics and all_sums."""
+"""Scoring models against truth: trimaps, metrics and their sums."""

@@ -79,6 +79,16 @@ def cross_validate(
             return CrossValidation(folds, selections)
 
 
+def likely_configs(searches: Sequence[Search]) -> list[ModelConfig]:
+    """All that `cross_validate` will solve, if every inherited value turns out to be its grid's largest."""
+    axes = {search.name: search.axes for search in searches}
+    return [
+        config
+        for search in searches
+        for config in _configs(search, {key: max(axes[name][key]) for key, name in search.inherited.items()})
+    ]
+
+
 def _configs(search: Search, inherited: Choice) -> list[ModelConfig]:
     return [search.base.override(choice | inherited) for choice in search.choices]
 

@@ -2,7 +2,9 @@
 
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,8 +12,10 @@ from typing import NamedTuple
 from zipfile import BadZipFile
 
 from lsm_seg._base.cache import RESULTS_VERSION, content_key
+from lsm_seg._base.compiled import announce_compilation
+from lsm_seg._base.countdown import Countdown
 from lsm_seg._base.errors import InputError
-from lsm_seg._base.jobs import run_jobs
+from lsm_seg._base.jobs import run_jobs, worker_count
 from lsm_seg._base.messages import dimensions, one_line
 from lsm_seg._base.store import STORE_FORMAT, ResultStore
 from lsm_seg._base.threads import use_threads
@@ -27,12 +31,13 @@ from lsm_seg.engine.sources import Inputs
 from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums
 from lsm_seg.evaluation.datasets.labelled import Dataset, LabelledImage
 from lsm_seg.evaluation.instances import InstanceAccumulator
-from lsm_seg.evaluation.kept import LoadedImage, KeptSamples
+from lsm_seg.evaluation.kept import KeptSamples, LoadedImage
 from lsm_seg.models import ModelConfig
 from lsm_seg.models.baselines.settings import check_baseline
 
 _INSTANCE_CLASSES = Classes.named(("background", "object"))
 _USUAL_OPTIONS = PredictConfig(ModelConfig())
+_on_solved: ContextVar[Callable[[str], None] | None] = ContextVar("on_solved", default=None)
 
 
 class Item(NamedTuple):
@@ -52,6 +57,7 @@ class ImageEvaluator:
     widths: tuple[int, ...]
     options: PredictConfig
     for_report: bool
+    warm_start: bool = False
 
     def __call__(self, job: Job) -> dict[str, bytes]:
         return self.score(self.load(job[0]), job[1])
@@ -80,15 +86,22 @@ class ImageEvaluator:
         """Each model's prediction, and the processor seconds that inference took on one thread."""
         # A plain model without layers is there to compare with, so given layers do not change it.
         bare = loaded.sample if loaded.sample.layers is None else replace(loaded.sample, layers=None)
+        flows: dict[tuple, list] = {}
         for model in models:
             sample = loaded.sample if model.layers or model.evidence != "given" else bare
             if isinstance(sample.target, Scores):  # Models share these, so the first is not charged for them.
                 sample.scene.layers(model)
                 if model.evidence == "given":
                     sample.scene.energy(model)
+            options = replace(self.options, model=model)
+            plain = model.method == "submodular" and model.evidence == "given"
+            if self.warm_start and plain and isinstance(sample.target, Scores):
+                kind = model.gamma, len(model.layers)  # Across these, a cold start is as good.
+                flows = {kind: flows.get(kind, [])}
+                options = replace(options, flows=flows[kind])
             with use_threads(1):
                 start = time.thread_time()
-                prediction = predict(sample, replace(self.options, model=model))
+                prediction = predict(sample, options)
                 seconds = time.thread_time() - start
             yield prediction, seconds
 
@@ -99,6 +112,8 @@ class ImageEvaluator:
             packed[key] = replace(
                 sums, seconds=seconds, stopped_short=prediction.certificate.converged is False
             ).pack()
+            if on_solved := _on_solved.get():
+                on_solved(key)
         return packed
 
 
@@ -107,6 +122,7 @@ class Evaluator:
 
     Args:
         for_report: whether to sum what only a report needs: AUC, and the figures of shapes.
+        warm_start: whether a solve starts from the last one's dual solution.
     """
 
     def __init__(
@@ -119,6 +135,7 @@ class Evaluator:
         options: PredictConfig = _USUAL_OPTIONS,
         scheduler: str | None = None,
         for_report: bool = True,
+        warm_start: bool = False,
     ) -> None:
         self.dataset, self.unary, self.widths = dataset, inputs.unary, tuple(sorted(set(widths)))
         self.items: dict[str, Item] = {}
@@ -137,7 +154,9 @@ class Evaluator:
             except (InputError, OSError) as error:
                 self.failures[sample.name] = one_line(error)
         self._require_images()
-        self._options, self._for_report = options, for_report
+        self._options, self._for_report, self._warm_start = options, for_report, warm_start
+        self._countdown: Countdown | None = None
+        self._costs: dict[str, float] = {}
         first = next(iter(self.items.values()))
         self.has_instances = first.files.has_instances
         if self.has_instances and dataset.is_msrc:
@@ -173,7 +192,9 @@ class Evaluator:
             return ImageEvaluator(_INSTANCE_CLASSES, (), self.widths, self._options, self._for_report)
         assert isinstance(target, Scores)
         self.scores_description, classes = target.description, self.dataset.classes_for(target.classes)
-        return ImageEvaluator(classes, target.classes.names, self.widths, self._options, self._for_report)
+        return ImageEvaluator(
+            classes, target.classes.names, self.widths, self._options, self._for_report, self._warm_start
+        )
 
     @property
     def samples(self) -> list[LabelledImage]:
@@ -188,24 +209,57 @@ class Evaluator:
         """Keep samples and their potentials between runs, in so many bytes. Threads then share the images."""
         self._kept = KeptSamples(room) if room else None
 
+    @contextmanager
+    def counting(self, models: Iterable[ModelConfig]) -> Iterator[None]:
+        """Within this block, one count of solves and one estimate cover all runs. `models` is a forecast."""
+        jobs = self._jobs(models, self.samples)
+        self._costs = {key: _cost(model) for _, missing in jobs for key, model in missing.items()}
+        costs = [self._costs[key] for _, missing in jobs for key in missing]
+        advice = "To try a sample first, add --limit 10." * (len(jobs) > 10)
+        self._countdown = Countdown(len(costs), "solves", sum(costs), advice)
+        with closing(self._countdown), announce_compilation(self._countdown.discount):
+            yield
+        self._countdown = None
+
     def run(self, models: Iterable[ModelConfig], samples: Sequence[LabelledImage] | None = None) -> None:
         """Solve whatever the store lacks, on `samples` or on all."""
-        wanted = {self._key(model): model for model in models}
+        jobs, countdown = self._jobs(models, samples or self.samples), self._countdown
+        counted: set[str] = set()
+
+        def count(keys: Collection[str], workers: int = 1) -> None:
+            if countdown and keys:
+                counted.update(keys)
+                unforeseen = max(self._costs.values(), default=1)  # It was forecast as the worst case.
+                countdown.advance(len(keys), sum(self._costs.get(key, unforeseen) for key in keys), workers)
+
+        # Solves in this process, as the first image's are, count one by one. The others count by the image.
+        token = _on_solved.set(lambda key: count([key], worker_count(len(jobs))))
+        work, kept = self._on_kept if self._kept else self.per_image, self._kept is not None
+        unit = None if countdown else "images"
+        try:
+            for outcome in run_jobs(work, jobs, scheduler=self._scheduler, in_threads=kept, description=unit):
+                name = outcome.item[0].labelled.name
+                if outcome.error is None:
+                    self._store.add(self._keys[name], outcome.value)
+                else:
+                    self.failures[name] = outcome.error
+                count(outcome.item[1].keys() - counted)
+                counted.clear()
+        finally:
+            _on_solved.reset(token)
+        self._require_images()
+
+    def _jobs(self, models: Iterable[ModelConfig], samples: Sequence[LabelledImage]) -> list[Job]:
+        # In this order, each setting follows the one whose dual solution is nearest.
+        wanted = {self._key(model): model for model in sorted(models, key=lambda model: model.gamma)}
         for model in wanted.values():
             check_baseline(model)
         jobs = []
-        for name in (sample.name for sample in samples or self.samples if sample.name not in self.failures):
+        for name in (sample.name for sample in samples if sample.name not in self.failures):
             done = self._store.done(self._keys[name])
             if missing := {key: model for key, model in wanted.items() if key not in done}:
                 jobs.append((self.items[name], missing))
-        work = self._on_kept if self._kept else self.per_image
-        for outcome in run_jobs(work, jobs, scheduler=self._scheduler, in_threads=self._kept is not None):
-            name = outcome.item[0].labelled.name
-            if outcome.error is None:
-                self._store.add(self._keys[name], outcome.value)
-            else:
-                self.failures[name] = outcome.error
-        self._require_images()
+        return jobs
 
     def sums(self, model: ModelConfig, samples: Sequence[LabelledImage] | None = None) -> list[MetricSums]:
         """What `run` found for a model, one for each of `samples` or of `self.samples`."""
@@ -240,3 +294,8 @@ class Evaluator:
         if not self.samples:
             name, reason = min(self.failures.items())
             raise InputError(f"no image could be scored; {name}: {reason}")
+
+
+def _cost(model: ModelConfig) -> float:
+    """A rough time in units of a quick solve, for the time left. Strong edges need more sweeps."""
+    return 1 + (model.method == "submodular") * model.gamma * (1 if model.layers else 0.4)

@@ -13,8 +13,8 @@ from tqdm import tqdm
 from lsm_seg import __version__
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import portable
-from lsm_seg.evaluation.evaluator import Evaluator
 from lsm_seg.evaluation.datasets.labelled import LabelledImage
+from lsm_seg.evaluation.evaluator import Evaluator
 from lsm_seg.evaluation.metrics import LOWER_IS_BETTER, NEED_MARGINALS
 from lsm_seg.evaluation.objective import Objective, bootstrap_interval
 from lsm_seg.evaluation.summary import SUMMARY_FORMAT, Summary, describe_data
@@ -100,7 +100,7 @@ def tune(
     trials: int | None,
     deadline: float | None,
 ) -> Tuning:
-    """Minimise the mean, over evaluators and objectives, of the loss as a share of the scores' own.
+    """Minimise the mean, over evaluators and objectives, of the loss as a fraction of the scores' own.
 
     No trial begins after `deadline`, a time.monotonic(). The held-out images have the last word.
     """

@@ -51,7 +51,7 @@ def run(mini):
 
 @pytest.fixture
 def solves(monkeypatch):
-    """Every (image, recipe) solved for a image_sums. The page's charts and pictures are left out."""
+    """Every (image, model) that is solved and measured. The page's charts and pictures are left out."""
     monkeypatch.setattr("lsm_seg.evaluation.report.charts.draw_charts", lambda *_: {})
     monkeypatch.setattr("lsm_seg.evaluation.report.gallery.draw_gallery", lambda *_: {})
     calls, solve = [], evaluator.predict

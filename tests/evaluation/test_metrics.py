@@ -50,7 +50,7 @@ def test_trimaps_follow_their_definition(seed):
 @pytest.mark.parametrize("rings", [1, 3, None])
 def test_metrics_agree_with_scikit_learn(kind, rings):
     scenes = [scene(seed, kind) for seed in range(3)]
-    pool = Pool([image_sums(truth, marginals.argmax(-1), marginals) for truth, marginals in scenes], rings)
+    pool = Pool([measure(truth, marginals.argmax(-1), marginals) for truth, marginals in scenes], rings)
     scored = np.stack(
         [plain_trimap(truth, WIDTHS[rings - 1]) if rings else truth >= 0 for truth, _ in scenes]
     )
@@ -76,13 +76,13 @@ def test_metrics_agree_with_scikit_learn(kind, rings):
 
 def test_what_cannot_be_given_is_absent():
     truth, marginals = scene(0)
-    labels_only = Pool([image_sums(truth, marginals.argmax(-1), None)])
+    labels_only = Pool([measure(truth, marginals.argmax(-1), None)])
     assert [name for name in METRICS if labels_only.metric(name) is None] == ["auc", "kl", "ece"]
 
-    one_class = image_sums(np.ones_like(truth), marginals.argmax(-1), marginals)
+    one_class = measure(np.ones_like(truth), marginals.argmax(-1), marginals)
     assert [name for name in METRICS if Pool([one_class]).metric(name) is None] == ["auc"]
     assert all(Pool([one_class], 1).metric(name) is None for name in METRICS)
 
-    all_void = image_sums(np.full_like(truth, -1), marginals.argmax(-1), marginals)
-    some = image_sums(truth, marginals.argmax(-1), marginals)
+    all_void = measure(np.full_like(truth, -1), marginals.argmax(-1), marginals)
+    some = measure(truth, marginals.argmax(-1), marginals)
     assert all(Pool([all_void, some]).metric(name) == Pool([some]).metric(name) for name in METRICS)

@@ -57,13 +57,12 @@ def _kept(function: Callable[..., Any], options: dict[str, Any]) -> Any:
     return compiled
 
 
-class _FirstCompilation(event.Listener):
+class _Compilation(event.Listener):
     def __init__(self, announce: Callable[[], None]) -> None:
-        self._pending = [announce]
+        self._announce = announce
 
     def on_start(self, _: event.Event) -> None:
-        if self._pending:
-            self._pending.pop()()
+        self._announce()
 
     def on_end(self, _: event.Event) -> None:
         pass
@@ -71,6 +70,6 @@ class _FirstCompilation(event.Listener):
 
 @contextmanager
 def announce_compilation(announce: Callable[[], None]) -> Iterator[None]:
-    """Call `announce` once if a kernel has to be compiled inside this block."""
-    with event.install_listener("numba:compile", _FirstCompilation(announce)):
+    """Call `announce` whenever a kernel has to be compiled inside this block."""
+    with event.install_listener("numba:compile", _Compilation(announce)):
         yield
