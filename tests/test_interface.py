@@ -21,6 +21,7 @@ from lsm_seg.models import ModelConfig
 from lsm_seg.models.label_tree import LabelTree
 from lsm_seg.refiner import network
 from lsm_seg.runner.records import RECORD_FORMAT
+from lsm_seg.runner.review_page import DECISIONS_FORMAT
 from lsm_seg.training import CHECKPOINT_VERSION
 from lsm_seg.unaries.model_file import FORMAT_VERSION
 from tests.scenes import run, save_scenes
@@ -73,6 +74,7 @@ def test_format_versions():
         "Stage cache": CACHE_FORMAT,
         "Network": int(network.FORMAT_VERSION),
         "Checkpoint": CHECKPOINT_VERSION,
+        "Decisions": DECISIONS_FORMAT,
         "Tiles": TILES_FORMAT,
     }
 
@@ -81,6 +83,6 @@ def test_the_records_keys(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save_scenes(tmp_path, 1)
     run("infer photos --unary scores --model unary")
-    only_some = {"left_alone", "faults", "revised", "tiles"}
+    only_some = {"left_alone", "faults", "revised", "tiles", "matte"}
     listed = set(", ".join(table("The record")).split(", "))
     assert set(json.loads(Path("out/0.json").read_text())) == listed - only_some

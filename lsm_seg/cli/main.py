@@ -24,6 +24,7 @@ SUBCOMMANDS = {
     "demo": "Sharpen a rough mask of a bundled photograph.",
     "infer": "Refine masks or scores: labels, probabilities and a certificate.",
     "cut": "Cut an object out from a box, clicks or scribbles, or in a window.",
+    "apply": "Write a reviewed set: accepted items refined, rejected ones as they came.",
     "unary": "Write the per-pixel class probabilities that inference starts from.",
     "superpixels": "Write the layers of regions that a model uses.",
     "models": "List the preset models, or print one as YAML to edit.",

@@ -29,7 +29,7 @@ def review(batch: Batch, force: bool, strays: Sequence["Row"] = ()) -> None:
     except InputError as error:
         say(f"Warning: no review page was written: {one_line(error)}", warning=True)
     else:
-        say(f"Wrote {shown(page)}, which shows the most doubtful first")
+        say(f"Wrote {shown(page)}, in which to accept or reject the changes, the most doubtful first")
 
 
 def _changed(path: Path) -> int:

@@ -47,6 +47,7 @@ class Header:
     has_alpha: bool | None = None  # Whether the array's last channel is alpha; None where it is not said.
     no_data: float | None = None
     is_map: bool = False  # It has GDAL's tags or sidecar files, so a transparent pixel holds no data.
+    profile: bytes | None = None  # ICC
 
     @property
     def could_be_picture(self) -> bool:

@@ -1,107 +1,195 @@
-"""A result as a cut-out: a soft edge, in the object's own colours and none of the old background's."""
+"""A result as a cut-out: alpha from a given matte, a trimap or the outline, and the object's own colours."""
 
 import math
+from collections.abc import Callable
+from functools import cached_property
 
 import cv2
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.cropped_masks import CroppedMask, common, whole, widened
+from lsm_seg.data.cropped_masks import common, whole, widened
 from lsm_seg.data.decoded import Window
+from lsm_seg.data.interpret.instances import InstanceSet
 from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.raster import as_rgb
+from lsm_seg.data.resampling import nearest_cells, resample
 from lsm_seg.data.void import VOID
-from lsm_seg.data.windows import Large, LazyArray, blocks, extent, within
+from lsm_seg.data.windows import Large, LazyArray, blocks, extent, sampled, within
+from lsm_seg.engine.closed_form import foreground, solve_alpha
 from lsm_seg.engine.prediction import Prediction
 from lsm_seg.refiner.outlines import distance_to_boundary
 
-_REACH, _LEAST_REACH = 0.016, 3.0  # how far hair may stray from the outline, in the picture's mean side
-_BLOCK = 512  # pixels along a side of what is matted at once in a tiled image
-_NOISE = 4.0  # the variance of a colour on even the plainest ground
-_MIXED, _STRAY = 0.3, 0.12  # the variance of opacity at the outline, and further off
+_MOST_PIXELS = 640_000  # A larger picture is solved at this size first.
+_BLOCK, _MARGIN = (512, 512), 48
+_REACH = 0.024  # of the root of the object's area; the band reaches twice as far in hair
+_CRISP = 0.4  # An edge is crisp where three pixels span more than this of the contrast within reach.
+_UNSURE = 0.2  # nats: a probability of 5 %
+_PULL = 1e-3  # towards the labels, which decide where the colours do not
+_HAZE = 0.05  # The quadratic cost never quite reaches 0 or 1.
+_TRUE_MATTE = 0.35  # The picture explains more than this of a true matte's finest detail.
+_GREYS = range(96, 161)  # of a trimap
 
 
-def cutout_pixels(prediction: Prediction) -> Large:
-    """RGBA of all but the class called background, or else all but the first."""
-    shape = prediction.sample.shape
-    if len(shape) != 2:
-        raise InputError("a cut-out is made of a flat picture, not of a volume")
-    reach = max(_REACH * math.prod(shape) ** 0.5, _LEAST_REACH)
-    if isinstance(prediction.labels, np.ndarray):
-        return _cutout(prediction, whole(shape), reach)
-    reach = min(reach, _BLOCK / 16)
+class Cutout:
+    """Of all but the class called background, or else all but the first.
 
-    def read(window: Window) -> np.ndarray:
-        rgba = np.empty((*extent(window[:2]), 4), np.uint8)
-        for block in blocks(shape, (_BLOCK, _BLOCK), window[:2]):
-            part = common(block, window[:2])
-            outer = widened(part, int(4 * reach), shape)
-            rgba[within(part, window[:2])] = _cutout(prediction, outer, reach)[within(part, outer)]
-        return rgba[..., window[2]]
+    Attributes:
+        method: "given" for a true matte, which is kept; "trimap"; or "outline".
+        profile: the image's ICC profile.
+    """
 
-    return LazyArray((*shape, 4), np.dtype(np.uint8), read)
+    def __init__(self, prediction: Prediction) -> None:
+        self._prediction, self._sample, self._shape = prediction, prediction.sample, prediction.sample.shape
+        if len(self._shape) != 2:
+            raise InputError("a cut-out is made of a flat picture, not of a volume")
+        self.profile = reading.profile if (reading := self._sample.image.reading) else None
+        names = [name.lower() for name in prediction.classes.names]
+        self._background = names.index("background") if "background" in names else 0
+        scale = min(1, math.sqrt(_MOST_PIXELS / math.prod(self._shape)))
+        self._small = tuple(max(1, round(size * scale)) for size in self._shape)
+        dense = len(names) <= 3 and not isinstance(self._sample.target, InstanceSet | Prompts)
+        self.method = (
+            "trimap" if dense and self._is_trimap() else "given" if dense and self._is_matte() else "outline"
+        )
+
+    @property
+    def pixels(self) -> Large:
+        """RGBA, made a block at a time."""
+
+        def read(window: Window) -> np.ndarray:
+            rgba = np.empty((*extent(window[:2]), 4), np.uint8)
+            for block in blocks(self._shape, _BLOCK, window[:2]):
+                outer, part = widened(block, _MARGIN, self._shape), common(block, window[:2])
+                rgba[within(part, window[:2])] = self._rgba(outer)[within(part, outer)]
+            return rgba[..., window[2]]
+
+        lazy = LazyArray((*self._shape, 4), np.dtype(np.uint8), read)
+        return lazy[()] if isinstance(self._prediction.labels, np.ndarray) else lazy
+
+    def _rgba(self, window: Window) -> np.ndarray:
+        alpha, picture = self._alpha(window), self._picture(window)
+        if self._prediction.valid is not None:
+            alpha = alpha * self._prediction.valid[window]
+        if ((alpha > 0) & (alpha < 1)).any():
+            picture = np.rint(foreground(picture, alpha, (2 * _MARGIN - 7, 7)))
+        levels = np.rint(255 * alpha)
+        return np.dstack([picture * (levels > 0)[..., None], levels]).astype(np.uint8)
+
+    def _alpha(self, window: Window) -> np.ndarray:
+        if self.method == "given":
+            return self._given(window)
+        if self._small == self._shape:
+            return self._coarse[window]
+        inside, free = self._inside(window), self._free(window)
+        coarse = resample(self._coarse, self._shape, window)
+        if self.method == "trimap":
+            return solve_alpha(self._picture(window), np.where(free, coarse, inside), free, 10 * _PULL, 40)
+        # The small copy may have missed a thin part, so the labels stand wherever it solved nothing.
+        prior = np.where(free & (resample(self._band, self._shape, window) > 0), coarse, inside)
+        mixed = ((prior > 0) & (prior < 1)) | (distance_to_boundary(prior > 0.5) < 1.6)
+        return _cleared(solve_alpha(self._picture(window), prior, mixed & free, 10 * _PULL, 40), _HAZE / 3)
+
+    @cached_property
+    def _coarse(self) -> np.ndarray:
+        inside, unknown = self._sampled(self._inside), self._band > 0
+        picture = self._sampled(self._picture)
+        if self.method == "trimap":
+            alpha = solve_alpha(picture, np.where(unknown, 0.5, inside), unknown, 1e-6, 600)
+        else:
+            alpha = solve_alpha(picture, inside, unknown, _PULL)
+        return _cleared(alpha, _HAZE)
+
+    @cached_property
+    def _band(self) -> np.ndarray:
+        """1 where alpha is solved for, in the small copy."""
+        free, entropy = self._sampled(self._free), self._prediction.entropy
+        if self.method == "outline":
+            unsure = False if entropy is None else self._sampled(entropy.__getitem__) > _UNSURE
+            free = free & band(self._sampled(self._picture), self._sampled(self._inside), unsure)
+        return free.astype(np.float32)
+
+    def _picture(self, window: Window) -> np.ndarray:
+        return np.ascontiguousarray(as_rgb(self._sample.image.pixels[window], self._sample.image.reading))
+
+    def _inside(self, window: Window) -> np.ndarray:
+        if self.method == "trimap":
+            return self._given(window) == 1
+        return self._prediction.labels[window] != self._background
+
+    def _free(self, window: Window) -> np.ndarray:
+        """What a trimap or a prompt has settled is not for the colours to change."""
+        if isinstance(target := self._sample.target, Prompts):
+            return target.marks(window) == VOID
+        return self._given(window) == 0.5 if self.method == "trimap" else np.ones(extent(window), bool)
+
+    def _given(self, window: Window) -> np.ndarray:
+        """The input as alpha. A trimap's grey, or what is unmarked, is ½."""
+        scores = self._sample.scores(window)
+        if scores.kind != "labels":
+            return scores.values[..., 1 - self._background].astype(np.float32).clip(0, 1)
+        values = scores.classes.values
+        if values[-1] in _GREYS:  # Its white was taken for void.
+            return np.array([0, 0.5, 1], np.float32)[scores.values]
+        return np.array([*np.linspace(0, 1, len(values)), 0.5], np.float32)[scores.values]
+
+    def _is_trimap(self) -> bool:
+        """Whether grey or unmarked pixels lie between black and white, as a band and not as a ground."""
+        values, corner = self._prediction.classes.values, self._sample.scores(whole((1, 1)))
+        shaded = len(values) == 2 or (values[1] in _GREYS and values[2] == 255)
+        if corner.kind != "labels" or self._background or not shaded:
+            return False
+        given = self._sampled(self._given)
+        steps = np.concatenate([np.abs(np.diff(given, axis=axis)).ravel() for axis in (0, 1)])
+        between = np.count_nonzero(steps == 0.5) > 2 * np.count_nonzero(steps == 1)
+        return bool(between and given.max() == 1 and (len(values) == 3 or np.mean(given == 0.5) < 0.5))
+
+    def _is_matte(self) -> bool:
+        """A blurred mask or a network's probability does not follow the picture's finest detail."""
+        corner = self._sample.scores(whole((1, 1)))
+        if corner.kind != "probability" or len(corner.classes) != 2:
+            return False
+        if corner.confidence_given and np.min(corner.confidence) >= 0.99:
+            return True
+        sums = np.zeros(2)
+        for block in blocks(self._shape, (256, 256)):
+            sums += detail(self._picture(block), self._given(block))
+            if sums[1] > 500:  # Enough of an outline has been seen.
+                break
+        return bool(sums[0] > _TRUE_MATTE * sums[1])
+
+    def _sampled(self, read: Callable[[Window], np.ndarray]) -> np.ndarray:
+        if self._small == self._shape:
+            return read(whole(self._shape))
+        corner, cells = read(whole((1, 1))), nearest_cells(self._shape, self._small)
+        array = LazyArray(self._shape + corner.shape[2:], corner.dtype, lambda window: read(window[:2]))
+        return sampled(array, list(map(np.ravel, cells)))
 
 
-def _cutout(prediction: Prediction, window: Window, reach: float) -> np.ndarray:
-    names, target = [name.lower() for name in prediction.classes.names], prediction.sample.target
-    inside = prediction.labels[window] != (names.index("background") if "background" in names else 0)
-    if prediction.valid is not None:
-        inside &= prediction.valid[window]
-    rgba = np.zeros((*inside.shape, 4), np.uint8)
-    if inside.any():
-        near = widened(CroppedMask.of(inside).window, int(4 * reach), inside.shape)
-        # What a prompt has settled is not for the colours to change.
-        free = target.marks(window)[near] == VOID if isinstance(target, Prompts) else True
-        image = prediction.sample.image
-        rgba[near] = matted(as_rgb(image.pixels[window][near], image.reading), inside[near], reach, free)
-    return rgba
+def band(picture: np.ndarray, inside: np.ndarray, unsure: np.ndarray | bool) -> np.ndarray:
+    """The pixels that may be mixed: few at a crisp edge, and many in hair or where the labels are unsure."""
+    reach, depths = max(_REACH * math.sqrt(inside.sum()), 3), distance_to_boundary(inside)
+
+    def square(radius: float) -> np.ndarray:
+        return np.ones((2 * int(radius) + 1,) * 2, np.uint8)
+
+    def along_outline(radius: float) -> np.ndarray:
+        ranges = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, square(radius)).sum(axis=-1, dtype=np.float32)
+        return cv2.GaussianBlur(ranges * (depths < 1), (0, 0), reach) + np.float32(1e-9)
+
+    crispness = along_outline(1) / along_outline(reach)
+    width = 2 * reach * np.maximum(1 / (1 + (crispness / _CRISP) ** 6), unsure)
+    # A thin part keeps its spine, or it would fade away.
+    thickness = np.where(inside, cv2.dilate(depths * inside, square(2 * reach)), np.inf)
+    return depths < np.minimum(np.maximum(width, 1.6), 0.8 * thickness)
 
 
-def matted(
-    picture: np.ndarray, inside: np.ndarray, reach: float, free: np.ndarray | bool = True
-) -> np.ndarray:
-    """Near the outline a pixel is a mix of the colours on its two sides, as far as they explain it."""
-    rgba = np.dstack([picture, np.full(inside.shape, 255, np.uint8)]) * inside[..., None]
-    depths = distance_to_boundary(inside)
-    band = (depths < np.where(inside, reach / 2, reach)) & free
-    if not band.any():
-        return rgba
-    front, front_variance = _surroundings(picture, inside * depths, reach / 2, band)
-    back, back_variance = _surroundings(picture, ~inside * depths, reach, band)
-    seen, away = picture[band].astype(np.float32), depths[band]
-    blur = max(0.6, reach / 30)
-    expected = cv2.GaussianBlur(inside.astype(np.float32), (0, 0), blur)[band]
-
-    span = front - back
-    contrast = np.einsum("pc,pc->p", span, span) + 1e-3
-    mix = np.clip(np.einsum("pc,pc->p", seen - back, span) / contrast, 0, 1)
-    unexplained = ((seen - back - mix[:, None] * span) ** 2).sum(axis=1)
-    noise = (expected * front_variance + (1 - expected) * back_variance + _NOISE) / contrast
-    fading = 1 - away / np.where(inside[band], reach / 2, reach)
-    at_outline = np.exp(-((away / (2.5 * blur)) ** 2))
-    leeway = _MIXED * at_outline + _STRAY * fading * np.where(inside[band], fading**2 / 4, 1)
-    change = mix - expected
-    # Further off, a change that the ground's own texture could have made is no sign of hair.
-    change *= change**2 / (change**2 + (2 * (1 - at_outline) * noise) + 1e-6)
-    alpha = expected + change * leeway / (leeway + noise + unexplained / contrast)
-    alpha = np.clip((alpha - 0.03) / 0.94, 0, 1)[:, None]
-
-    # What the mix leaves unexplained goes to the object as far as it is opaque (Forte and Pitié 2021).
-    own = front + alpha**2 * (seen - alpha * front - (1 - alpha) * back)
-    rgba[band] = np.rint(np.hstack([own.clip(0, 255), 255 * alpha]))
-    return rgba
+def detail(picture: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """The energy of alpha's finest detail: what a colour channel's explains in 9×9 windows, and all."""
+    own, colours = (cv2.Laplacian(each.astype(np.float32), -1) for each in (alpha, picture))
+    shared, energy = cv2.blur(colours * own[..., None], (9, 9)), cv2.blur(colours**2, (9, 9))
+    return np.array([(shared**2 / (energy + 1)).max(axis=-1).sum(), np.square(own).sum()])
 
 
-def _surroundings(
-    picture: np.ndarray, depths: np.ndarray, reach: float, band: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and variance of one side's colours near the band. Deeper ones are purer, and weigh more."""
-    step = max(int(reach / 4), 1)
-    colours, depths = picture[::step, ::step].astype(np.float32), depths[::step, ::step]
-    weight = np.minimum(depths / np.float32(min(reach, 2 + reach / 2)), 1) ** 4
-    planes = np.dstack([colours, (colours**2).sum(axis=-1), np.ones_like(weight)]) * weight[..., None]
-    rows, columns = np.nonzero(band)
-    sums = cv2.GaussianBlur(planes, (0, 0), 0.7 * reach / step)[rows // step, columns // step]
-    sums += 1e-6 * planes.mean(axis=(0, 1))
-    means = sums[:, :4] / (sums[:, 4:] + 1e-20)
-    return means[:, :3], np.maximum(means[:, 3] - (means[:, :3] ** 2).sum(axis=1), 0)
+def _cleared(alpha: np.ndarray, haze: float) -> np.ndarray:
+    return np.where(alpha > 1 - haze, 1, (alpha - haze) / (1 - 2 * haze)).clip(0, 1)

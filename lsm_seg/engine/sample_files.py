@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from lsm_seg._base.cache import content_key
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import Classes, checked_classes
 from lsm_seg.data.decoded import Decoded, Header, Shape
@@ -104,6 +105,18 @@ class SampleFiles:
         files += [self.outlines] * self.outlines
         model = unary.model and unary.model.fingerprint
         return [files, model, unary.backbone, unary.options.key(), unary.key, inputs.spacing, inputs.window]
+
+    def given(self) -> dict[str, Any]:
+        """For a record: what finds the scores or annotations again, and tells if they have changed."""
+        own = mask_files(self.scores) if self.scores and self.scores.is_dir() else self.scores
+        return {
+            "digest": own and content_key(self.entries.entries if self.entries else own),
+            "format": self.annotation_format,
+            "key": self.inputs.unary.key,
+            "image_id": next((str(each["image_id"]) for each in self.entries.entries), None)
+            if self.entries
+            else None,
+        }
 
     def extent(self, exclusive: bool = False) -> Extent:
         """From the files' headers. A mask may turn out to have more classes."""

@@ -1,7 +1,7 @@
 """What the annotation formats share: one image's annotations, as masks and back."""
 
 import json
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -31,6 +31,13 @@ class ImageAnnotations(Protocol):
 
     def revised(self, masks: Mapping[int, CroppedMask], shape: Shape) -> Any:
         """The annotations as their format holds them, with these masks in place of the rough ones."""
+
+    def restored(self, revised: Any, indices: Collection[int]) -> Any:
+        """What `revised` gave, with these annotations as they came."""
+
+
+def put_back(given: Sequence[Any], revised: Sequence[Any], positions: Container[int]) -> list[Any]:
+    return [given[position] if position in positions else entry for position, entry in enumerate(revised)]
 
 
 def read_json(path: Path) -> Any:

@@ -1,7 +1,7 @@
 """COCO's JSON: a data set with `images` and `annotations`, a list of results, or one image's from SAM."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from lsm_seg._base.messages import dimensions
 from lsm_seg.data.cropped_masks import Box, CroppedMask, whole
 from lsm_seg.data.decoded import Shape
 from lsm_seg.data.windows import extent
-from lsm_seg.formats.annotations import Title, check_stated_size
+from lsm_seg.formats.annotations import Title, check_stated_size, put_back
 from lsm_seg.formats.polygons import checked_points, decoded_rle, fill_centres, outlines
 
 
@@ -127,6 +127,9 @@ class CocoAnnotations:
             for index, entry in enumerate(self.entries)
         ]
 
+    def restored(self, revised: Any, indices: Collection[int]) -> list[dict[str, Any]]:
+        return put_back([{}] * len(revised), revised, indices)
+
     def _changes(self, entry: dict[str, Any], mask: CroppedMask, shape: Shape) -> dict[str, Any]:
         given: Any = entry.get("segmentation")
         segmentation: Any
@@ -169,6 +172,10 @@ class SamAnnotations:
             if self._outer.get("box_format", "xywh") != "xywh":  # Grounded SAM keeps its detector's corners.
                 changes[index].pop("bbox", None)
             entries[index] = entries[index] | changes[index]
+        return self._outer | {"annotations": entries} if self._outer else entries
+
+    def restored(self, revised: Any, indices: Collection[int]) -> Any:
+        entries = put_back(_annotations(self._content), _annotations(revised), indices)
         return self._outer | {"annotations": entries} if self._outer else entries
 
 

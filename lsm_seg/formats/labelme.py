@@ -4,7 +4,7 @@ import base64
 import io
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from lsm_seg._base.errors import InputError
 from lsm_seg.data.cropped_masks import Box, CroppedMask, around, whole
 from lsm_seg.data.decoded import Shape
 from lsm_seg.data.windows import extent
-from lsm_seg.formats.annotations import Title, check_stated_size
+from lsm_seg.formats.annotations import Title, check_stated_size, put_back
 from lsm_seg.formats.polygons import Polygon, checked_points, joined, outlines, window_of
 
 _AREAS = ("polygon", "circle", "mask")
@@ -79,6 +79,10 @@ class LabelmeAnnotations:
                 if own.area and own.iou(part) < 1:
                     shapes[position] = _redrawn(shapes[position], own, shape)
         return self._content | {"shapes": shapes}
+
+    def restored(self, revised: Any, indices: Collection[int]) -> dict[str, Any]:
+        positions = {position for index in indices for position in self._objects[index]}
+        return self._content | {"shapes": put_back(self._content["shapes"], revised["shapes"], positions)}
 
 
 def labelme_bytes(content: dict[str, Any], image: Path, folder: Path) -> bytes:

@@ -73,7 +73,8 @@ def _opened(path: Path) -> Image.Image:
 def _header(picture: Image.Image) -> Header:
     grey = len(picture.getbands()) == 1
     shape = picture.size[::-1] if grey else (*picture.size[::-1], 3)
-    return Header(shape, "YX" if grey else "YXS", picture=True, lossy=picture.format in ("JPEG", "MPO"))
+    lossy, profile = picture.format in ("JPEG", "MPO"), picture.info.get("icc_profile")
+    return Header(shape, "YX" if grey else "YXS", picture=True, lossy=lossy, profile=profile)
 
 
 def _orientation(picture: Image.Image, path: Path) -> int:

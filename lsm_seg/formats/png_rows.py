@@ -12,7 +12,9 @@ from lsm_seg.data.windows import BAND_BYTES, Large, blocks
 _GREY, _PALETTE, _RGBA = 0, 3, 6
 
 
-def write_png(file: BinaryIO, values: Large, palette: np.ndarray | None = None) -> None:
+def write_png(
+    file: BinaryIO, values: Large, palette: np.ndarray | None = None, profile: bytes | None = None
+) -> None:
     """`values` is (H, W), uint8 or uint16, or uint8 RGBA. `palette` is (256, 3), for uint8."""
 
     def chunk(kind: bytes, content: bytes) -> None:
@@ -23,6 +25,8 @@ def write_png(file: BinaryIO, values: Large, palette: np.ndarray | None = None) 
     model = _RGBA if values.ndim == 3 else _GREY if palette is None else _PALETTE
     file.write(b"\x89PNG\r\n\x1a\n")
     chunk(b"IHDR", struct.pack(">2I5B", width, height, 8 * values.dtype.itemsize, model, 0, 0, 0))
+    if profile:
+        chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(profile))
     if palette is not None:
         chunk(b"PLTE", palette.tobytes())
     packer = zlib.compressobj(3)

@@ -127,6 +127,7 @@ def _header(file: Any) -> Header:
         dtype=np.dtype(np.float32) if _calibration(file) else series.dtype,
         has_alpha="S" in axes and _has_alpha(page) and not picture,
         is_map=is_map,
+        profile=page.iccprofile,
     )
     if picture:
         size = shape[axes.index("Y")], shape[axes.index("X")]

@@ -4,7 +4,7 @@ image's width and height. A prediction adds its confidence, and a tracker its id
 Oriented boxes and poses have the same form. No line says which it is, so the whole file decides.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,7 +13,7 @@ import numpy as np
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.cropped_masks import Box, CroppedMask
 from lsm_seg.data.decoded import Shape
-from lsm_seg.formats.annotations import Title
+from lsm_seg.formats.annotations import Title, put_back
 from lsm_seg.formats.polygons import Polygon, fill_centres, joined, outlines
 from lsm_seg.formats.reading import reading
 
@@ -68,6 +68,11 @@ class YoloAnnotations:
                     continue
                 lines[position] = " ".join([category, *(f"{value:.6f}" for value in points.ravel()), *tail])
         return "\n".join(lines)
+
+    def restored(self, revised: str, indices: Collection[int]) -> str:
+        return "\n".join(
+            put_back(self._lines, revised.split("\n"), {self._positions[index] for index in indices})
+        )
 
     def _fields(self, index: int) -> tuple[str, Polygon, list[str]]:
         """The class, the points, and the words for any confidence and id."""

@@ -17,7 +17,7 @@ from lsm_seg.formats.annotations import Title
 from lsm_seg.refiner.network import load_network
 from lsm_seg.refiner.second_look import misplaced
 from lsm_seg.runner.doubt import doubt_of
-from lsm_seg.runner.review_page import sketch_of
+from lsm_seg.runner.review_page import thumbnail_of
 
 _MOST_PIXELS = 1 << 20  # of an instance's window that are looked at, in an image that is not in memory
 Finding = dict[str, Any]
@@ -93,4 +93,4 @@ def _finding(
     # The review cannot read a large image again.
     pixels = None if isinstance(prediction.sample.image, Raster) else image.pixels
     figures = {name: round(value, 4) for name, value in doubt._asdict().items()}
-    return figures | {"sketch": sketch_of(before, after, window, background, pixels)}
+    return figures | {"sketch": thumbnail_of(before, after, window, background, pixels)}

@@ -21,6 +21,7 @@ from lsm_seg.data.score_options import USUAL_CONFIDENCE
 from lsm_seg.data.scores import Scores
 from lsm_seg.engine.config import PredictConfig, Workspace
 from lsm_seg.engine.instance_prediction import InstancePrediction
+from lsm_seg.engine.matting import Cutout
 from lsm_seg.engine.memory import PROCESS_BYTES, checked_bytes, extent_of, peak_bytes
 from lsm_seg.engine.predict import predict
 from lsm_seg.engine.prediction import Prediction
@@ -32,6 +33,7 @@ from lsm_seg.engine.tiling import tiling_within
 from lsm_seg.formats.annotations import left_alone
 from lsm_seg.runner.batch_classes import Written, as_written
 from lsm_seg.runner.destination import Content, Destination
+from lsm_seg.runner.file_names import KINDS
 from lsm_seg.runner.findings import findings
 from lsm_seg.runner.outputs import annotation_file, output_files
 from lsm_seg.runner.records import Record
@@ -99,8 +101,9 @@ class Inference:
             yield self._predict(sample, Workspace())
             return
         del sample
+        kept = {*self.outputs, *["entropy"] * ("cutout" in self.outputs)}
         with job.destination.work_folder() as folder:
-            workspace = Workspace(limit, folder, self._key(files), self.outputs, self.tile_scheduler)
+            workspace = Workspace(limit, folder, self._key(files), kept, self.tile_scheduler)
             yield self._predict(files.open(folder, limit, blank), workspace)
 
     def write(self, job: Job, prediction: Prediction, key: str | None = None) -> Record:
@@ -112,6 +115,8 @@ class Inference:
         written = as_written(prediction, self.classes)
         files, record = output_files(prediction, written, wanted), _record(prediction, written)
         record.setdefault("estimated_bytes", round(min(self.memory_needed(job.files), self.memory_limit)))
+        if "cutout" in wanted:
+            record["matte"] = Cutout(prediction).method
         if isinstance(prediction, InstancePrediction) and job.files.annotation_format:
             files |= self._annotated(job, prediction, record)
         elif not sample.is_prompted:
@@ -120,6 +125,7 @@ class Inference:
         if isinstance(sample.target, Scores) and not record["warning"] and not options.unknown:
             record["warning"] = scribbles_hint(sample.target, "--unknown ")
         record |= {"settings": self._settings(job.files, sample), "key": key, "outputs": self.outputs}
+        record["given"] = job.files.given()
         job.destination.write(files, record)
         return record
 
@@ -160,7 +166,11 @@ class Inference:
             {index: piece.mask for index, piece in pieces.items() if index not in faults}, shape
         )
         found = findings(prediction, [titles[index] for index in pieces])
-        record["review"] = [each for index, each in zip(pieces, found, strict=True) if index not in faults]
+        record["review"] = [
+            each | {"position": index}
+            for index, each in zip(pieces, found, strict=True)
+            if index not in faults
+        ]
         record["faults"] = [
             titles[index]._asdict() | {"note": note} for index, note in sorted(faults.items())
         ]
@@ -168,7 +178,8 @@ class Inference:
         if job.files.entries:
             record["revised"] = json.dumps(revised)  # As text, or each number would get a line of its own.
             return {}
-        return annotation_file(annotations, revised, job.files.image, job.destination.folder)
+        [ending] = KINDS[job.files.annotation_format or ""]
+        return {ending: annotation_file(annotations, revised, job.files.image, job.destination.folder)}
 
     def _key(self, files: SampleFiles) -> str:
         settings = self.config.settings(), self.rle, self.prompts, self.classes and self.classes.names

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from lsm_seg.data.decoded import Window
 from lsm_seg.data.interpret.label_maps import label_values
 from lsm_seg.data.windows import Large, LazyArray, mapped
 from lsm_seg.engine.instance_prediction import InstancePrediction
-from lsm_seg.engine.matting import cutout_pixels
+from lsm_seg.engine.matting import Cutout
 from lsm_seg.engine.prediction import Prediction
 from lsm_seg.formats.annotations import ImageAnnotations
 from lsm_seg.formats.geotiff import MapPlace, write_tiled
@@ -38,21 +38,20 @@ def output_files(prediction: Prediction, written: Written, wanted: Collection[st
     if "panel" in wanted:
         files["panel.png"] = draw_panel(prediction)
     if "cutout" in wanted:
-        files["cutout.png"] = _png(rgba := cutout_pixels(prediction))
+        cutout = Cutout(prediction)
+        files["cutout.png"] = _png(rgba := cutout.pixels, profile=cutout.profile)
         if isinstance(place := prediction.sample.georeference, MapPlace):
             files["cutout.tif"] = partial(write_tiled, values=rgba, place=place, rgba=True)
     return files
 
 
-def annotation_file(
-    annotations: ImageAnnotations, revised: object, image: Path, folder: Path
-) -> Mapping[str, Content]:
+def annotation_file(annotations: ImageAnnotations, revised: object, image: Path, folder: Path) -> Content:
     """One image's own file of annotations, as it is written into `folder`."""
     if isinstance(revised, str):
-        return {"txt": revised}
+        return revised
     if isinstance(annotations, LabelmeAnnotations) and isinstance(revised, dict):
-        return {"refined.json": labelme_bytes(revised, image, folder)}
-    return {"refined.json": json.dumps(revised) + "\n"}
+        return labelme_bytes(revised, image, folder)
+    return json.dumps(revised) + "\n"
 
 
 def _label_files(prediction: Prediction, written: Written) -> dict[str, Content]:
@@ -139,10 +138,11 @@ def _npy(values: Large) -> Content:
     return values if isinstance(values, np.ndarray) else partial(write_npy, values=values)
 
 
-def _png(values: Large, palette: np.ndarray | None = None) -> Content:
+def _png(values: Large, palette: np.ndarray | None = None, profile: bytes | None = None) -> Content:
     if not isinstance(values, np.ndarray):
-        return partial(write_png, values=values, palette=palette)
+        return partial(write_png, values=values, palette=palette, profile=profile)
     picture = Image.fromarray(values)
+    picture.info["icc_profile"] = profile
     if palette is not None:
         picture.putpalette(palette.tobytes())
     return picture

@@ -6,6 +6,7 @@ from dataclasses import fields, replace
 from os.path import commonpath
 from pathlib import Path
 
+from lsm_seg._base.cache import content_key
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.threads import map_threads
 from lsm_seg.data.raster import as_rgb
@@ -13,10 +14,11 @@ from lsm_seg.engine.prepare import prepare_image
 from lsm_seg.formats.csv import csv_text
 from lsm_seg.runner.destination import Destination
 from lsm_seg.runner.records import Record, read_record
-from lsm_seg.runner.review_page import Row, draw_sketch, render_review
+from lsm_seg.runner.review_page import Row, draw_views, render_review
 
 REVIEW_FILES = ("review.html", "review.csv")
-_MOST_SHOWN = 100
+REVIEW_RECORD = ".review.lsm"
+_MOST_SHOWN = 200
 _COLUMNS = ("rank", "image", "annotation", "category", "doubt", "changed", "uncertain", "note")
 _ROW_KEYS = {each.name for each in fields(Row)}
 
@@ -27,19 +29,15 @@ def write_review(destination: Destination, names: Iterable[str], strays: Sequenc
     `strays` are the annotations that belong to no image.
     """
     earlier = (destination.earlier() or {}).get("records", ())
-    paths = [
-        destination.folder / name
-        for name in dict.fromkeys([*earlier, *names])
-        if ".." not in Path(name).parts and not Path(name).anchor
-    ]
+    names = list(dict.fromkeys([*earlier, *names]))
     rows, faulty = [], list(strays)
-    worst: list[tuple[float, int, Row, Path]] = []  # Only these keep their sketches.
-    for path, record in _reviewed(paths):
+    worst: list[tuple[float, int, Row, Path]] = []  # Only these keep their thumbnails.
+    for name, record in reviewed(destination.folder, names):
         faulty += [Row(record["image"], **fault) for fault in record.get("faults", ())]
-        for found in record["review"]:
+        for index, found in enumerate(record["review"]):
             row = Row(record["image"], **{key: value for key, value in found.items() if key in _ROW_KEYS})
-            rows.append(replace(row, sketch=None))
-            heapq.heappush(worst, (found["doubt"], -len(rows), row, path))
+            rows.append(replace(row, sketch=None, id=item_id(name, record, index)))
+            heapq.heappush(worst, (found["doubt"], -len(rows), row, destination.folder / name))
             if len(worst) > _MOST_SHOWN:
                 heapq.heappop(worst)
     worst.sort(reverse=True)
@@ -60,12 +58,23 @@ def write_review(destination: Destination, names: Iterable[str], strays: Sequenc
     sheet = csv_text(_COLUMNS, (dict(zip(_COLUMNS, line, strict=True)) for line in lines))
     destination.write(
         dict(zip(REVIEW_FILES, (page, sheet), strict=True)),
-        {"records": [path.relative_to(destination.folder).as_posix() for path in paths]},
+        {"records": names},
     )
 
 
-def _reviewed(paths: Iterable[Path]) -> Iterator[tuple[Path, Record]]:
-    return ((path, record) for path in paths if "review" in (record := read_record(path) or {}))
+def reviewed(folder: Path, names: Iterable[str]) -> Iterator[tuple[str, Record]]:
+    """The records by these names that lie within `folder` and have something to review."""
+    for name in names:
+        inside = ".." not in Path(name).parts and not Path(name).anchor
+        if inside and "review" in (record := read_record(folder / name) or {}):
+            yield name, record
+
+
+def item_id(name: str, record: Record, index: int) -> str:
+    """It changes with the inputs, the settings and the result, so that no decision outlives what was seen."""
+    return content_key(
+        name, record.get("key"), index, record["review"][index].get("sketch", {}).get("labels")
+    )[:16]
 
 
 def _cells(row: Row) -> list[str]:
@@ -78,26 +87,26 @@ def _short_names(images: set[str]) -> dict[str, str]:
     return {image: Path(image).relative_to(folder).as_posix() for image in images}
 
 
-def _pictures(shown: Sequence[tuple[Row, Path]]) -> list[list[str]]:
+def _pictures(shown: Sequence[tuple[Row, Path]]) -> list[dict[str, str]]:
     """Each image is read once. One that has gone since has no pictures."""
     positions: dict[Path, list[int]] = {}
     for position, (_, path) in enumerate(shown):
         positions.setdefault(path, []).append(position)
-    pictures: list[list[str]] = [[] for _ in shown]
+    pictures: list[dict[str, str]] = [{} for _ in shown]
 
     def draw(path: Path) -> None:
         record = read_record(path) or {}
         shape, levels = tuple(record.get("shape", ())), record.get("settings", {}).get("window")
-        sketches = {position: shown[position][0].sketch or {} for position in positions[path]}
+        thumbnails = {position: shown[position][0].sketch or {} for position in positions[path]}
         pixels = None
-        if not all("photo" in sketch for sketch in sketches.values()):
+        if not all("photo" in each for each in thumbnails.values()):
             try:
                 image = prepare_image(Path(record.get("image", "")), len(shape) == 3, None, levels)
             except InputError:
                 return
             pixels = as_rgb(image.pixels, image.reading)
-        for position, sketch in sketches.items() if pixels is None or pixels.shape[:-1] == shape else ():
-            pictures[position] = draw_sketch(pixels, sketch)
+        for position, thumbnail in thumbnails.items() if pixels is None or pixels.shape[:-1] == shape else ():
+            pictures[position] = draw_views(pixels, thumbnail)
 
     map_threads(draw, list(positions))
     return pictures

@@ -1,8 +1,9 @@
-"""The review page: the annotations most in doubt first, before beside after."""
+"""The review page: what refining changed in each annotation, to be accepted or rejected."""
 
 import base64
+import hashlib
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,20 @@ import numpy as np
 from PIL import Image
 
 from lsm_seg.data.classes import distinct_colours
+from lsm_seg.data.cropped_masks import CroppedMask, whole, widened
 from lsm_seg.data.decoded import Window
 from lsm_seg.data.raster import as_rgb
 from lsm_seg.data.resampling import nearest_cells
+from lsm_seg.data.windows import extent
 
-_SIDE = 280
-_TINT = 0.22
+DECISIONS_FORMAT = 1
+_SIDE = 800
+_TINT = 50  # of 255
 _ONE_OBJECT = (255, 0, 200)
+# Added, removed and given another class, as the page's key has them; then the rest of the object.
+_CHANGES = np.uint8(
+    [(0, 0, 0, 0), (0, 180, 255, 210), (255, 90, 0, 210), (255, 238, 0, 210), (255, 255, 255, _TINT)]
+)
 
 
 @dataclass(frozen=True)
@@ -32,15 +40,27 @@ class Row:
     uncertain: float | None = None
     note: str = ""
     sketch: dict[str, Any] | None = None
+    id: str = ""
 
 
-def sketch_of(
+def thumbnail_of(
     before: np.ndarray, after: np.ndarray, window: Window, background: int, pixels: np.ndarray | None = None
 ) -> dict[str, Any]:
     """Small copies of the labels in a window, for a record. Of a volume, its most changed plane.
 
     It keeps a copy of the image's `pixels` too, if they are given.
     """
+    if before.ndim == 2:  # The page's pixels are spent on the objects.
+        marked = CroppedMask.of(((before >= 0) & (before != background)) | (after != background)).window
+        near = (
+            widened(marked, 8 + max(extent(marked)) // 8, before.shape)
+            if any(extent(marked))
+            else whole(before.shape)
+        )
+        before, after = before[near], after[near]
+        window = tuple(
+            slice(by.start + own.start, by.start + own.stop) for own, by in zip(near, window, strict=True)
+        )
     corners = [[part.start, part.stop] for part in window]
     if before.ndim == 3:
         plane = int(((before != after).sum(axis=(1, 2)) + (after != background).mean(axis=(1, 2))).argmax())
@@ -49,7 +69,7 @@ def sketch_of(
             after[plane],
             [corners[0][0] + plane, corners[0][0] + plane + 1],
         )
-    cells = nearest_cells(before.shape, _fitted(before.shape, min(_SIDE, max(before.shape))))
+    cells = nearest_cells(before.shape, _fitted(before.shape))
     # 0 is not drawn, and the other labels take turns in a byte.
     drawn = [
         np.where((labels < 0) | (labels == background), 0, 1 + (labels - (labels > background)) % 255)
@@ -62,7 +82,7 @@ def sketch_of(
 
 def _photo(pixels: np.ndarray, corners: Sequence[Sequence[int]]) -> Image.Image:
     photo = as_rgb(pixels[tuple(slice(*part) for part in corners)])
-    height, width = _fitted(photo.shape[-3:-1], _SIDE)
+    height, width = _fitted(photo.shape[-3:-1])
     return Image.fromarray(photo.reshape(photo.shape[-3:])).resize((width, height), Image.Resampling.BILINEAR)
 
 
@@ -70,36 +90,50 @@ def _decoded(text: str) -> np.ndarray:
     return np.asarray(Image.open(io.BytesIO(base64.b64decode(text)), formats=["PNG", "JPEG"]))
 
 
-def draw_sketch(pixels: np.ndarray | None, sketch: dict[str, Any]) -> list[str]:
-    """Before and after on the image, or on the sketch's own copy of it, as JPEG files in base64."""
-    photo = _decoded(sketch["photo"]) if pixels is None else np.asarray(_photo(pixels, sketch["window"]))
-    size, both = photo.shape[:2], _decoded(sketch["labels"])
+def draw_views(pixels: np.ndarray | None, thumbnail: dict[str, Any]) -> dict[str, str]:
+    """The image, or the thumbnail's own copy of it, and the overlays that go on it, as data addresses."""
+    photo = (
+        thumbnail["photo"]
+        if pixels is None
+        else _encoded(_photo(pixels, thumbnail["window"]), "JPEG", quality=85)
+    )
+    before, after = np.hsplit(both := _decoded(thumbnail["labels"]), 2)
+    changes = np.select([before == after, before == 0, after == 0], [4 * (after > 0), 1, 2], 3)
+    overlays = {"changes": _CHANGES[changes]}
     colours = np.array([(0, 0, 0), _ONE_OBJECT, *distinct_colours(int(both.max()))], np.uint8)
-    pictures = []
-    for small in np.hsplit(both, 2):
-        labels = small[nearest_cells(small.shape, size)]
+    for name, labels in (("before", before), ("after", after)):
         padded = np.pad(labels, 1, "edge")
         beside = padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]
         edge = np.any([labels != other for other in beside], axis=0)
-        tint = np.where(labels > 0, np.where(edge, 1, _TINT), 0)[..., None]
-        drawn = Image.fromarray((photo * (1 - tint) + colours[labels] * tint).astype(np.uint8))
-        pictures.append(_encoded(drawn, "JPEG", quality=80, subsampling=0))
-    return pictures
+        overlays[name] = np.dstack([colours[labels], np.uint8((labels > 0) * np.where(edge, 230, _TINT))])
+    drawn = {
+        name: _encoded(Image.fromarray(each), "PNG", compress_level=4) for name, each in overlays.items()
+    }
+    return {"image": f"data:image/jpeg;base64,{photo}"} | {
+        name: f"data:image/png;base64,{text}" for name, text in drawn.items()
+    }
 
 
 def render_review(
-    shown: Sequence[tuple[Row, list[str]]], count: int, faulty: Sequence[Row], faults: int
+    shown: Sequence[tuple[Row, Mapping[str, str]]], count: int, faulty: Sequence[Row], faults: int
 ) -> str:
-    """`shown` are the first of `count` rows, with their pictures; `faulty` are the first of `faults`."""
+    """`shown` are the first of `count` rows, with their views; `faulty` are the first of `faults`."""
     from lsm_seg.formats.html import render_template  # A single image needs no page.
 
-    return render_template(
-        Path(__file__).with_suffix(".html"), shown=shown, count=count, faulty=faulty, faults=faults
-    )
+    code = {kind: Path(__file__).with_suffix(f".{kind}").read_text("utf-8") for kind in ("css", "js")}
+    digests = {kind: hashlib.sha256(text.encode()).digest() for kind, text in code.items()}
+    content = {
+        "shown": shown,
+        "count": count,
+        "faulty": faulty,
+        "faults": faults,
+        "version": DECISIONS_FORMAT,
+    }
+    return render_template(Path(__file__).with_suffix(".html"), code=code, digests=digests, **content)
 
 
-def _fitted(shape: Sequence[int], side: int) -> tuple[int, ...]:
-    return tuple(max(1, round(size * side / max(shape))) for size in shape)
+def _fitted(shape: Sequence[int]) -> tuple[int, ...]:
+    return tuple(max(1, round(size * min(1, _SIDE / max(shape)))) for size in shape)
 
 
 def _encoded(picture: Image.Image, kind: str, **settings: int) -> str:

@@ -88,7 +88,7 @@ def test_a_coco_set_comes_back_refined_and_otherwise_whole(coco):
     rows, page = review_rows(), Path("out/review.html").read_text(encoding="utf-8")
     assert {row["annotation"] for row in rows[:3]} == {"90", "89", "88"} and len(rows) == 5
     assert {row["category"] for row in rows} == {"'=<b>disc</b>"}
-    assert "<b>disc" not in page and page.count("<img") == 6
+    assert "<b>disc" not in page and page.count("<article") == 3
 
 
 def test_a_coco_run_resumes_and_redoes_only_what_changed(coco):
@@ -223,7 +223,7 @@ def test_the_review_of_plain_masks_ranks_is_bounded_and_spares_the_users_file(mo
     run("infer images/day2 images/0008.png --unary masks -o out --outputs entropy")
     rows = review_rows()
     assert len(rows) == 3 and float(rows[0]["changed"]) > 0.1 > float(rows[1]["changed"])
-    assert Path("out/review.html").read_text(encoding="utf-8").count("<img") == 4
+    assert Path("out/review.html").read_text(encoding="utf-8").count("<article") == 2
 
     Path("out/review.csv").write_text("my notes")
     assert "no review page" in run("infer images --unary masks -o out --model unary").stderr

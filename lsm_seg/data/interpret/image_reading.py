@@ -16,6 +16,7 @@ class ImageReading:
     whole: whether the pixels are rounded to bytes.
     windowed: whether the user chose the levels.
     shown: the clean values that pictures draw as black and white.
+    profile: the ICC profile of its colours, if they are RGB.
     """
 
     channel_axis: int | None
@@ -25,6 +26,7 @@ class ImageReading:
     windowed: bool = False
     rules: tuple[Rule, ...] = ()
     shown: tuple[float, float] = (0, 255)
+    profile: bytes | None = None
 
     def samples(self, decoded: Decoded) -> tuple[np.ndarray, np.ndarray | None]:
         """The stored values with their channels last, and the pixels without data."""

@@ -30,6 +30,8 @@ def interpret_image(
     reading = like or _channels(decoded, volume)
     samples, missing = reading.samples(decoded)
     reading = like or _with_levels(reading, samples if missing is None else samples[~missing], window)
+    if header.profile and header.profile[16:20] == b"RGB ":
+        reading = replace(reading, profile=header.profile)
     return Raster(
         reading.pixels(samples, missing),
         _stated_spacing(header, samples.ndim - 1) if spacing is None else tuple(spacing),
