@@ -74,6 +74,9 @@ def _once(_context: click.Context, _option: click.Parameter, values: tuple[Any, 
 )
 @options.output_option()
 @options.model_option()
+@click.option(
+    "--backbone", metavar="NAME|DIR", help="For --model sam2: another size of SAM 2, or its folder."
+)
 @options.solver_options
 @force_option
 @memory_option
@@ -87,6 +90,7 @@ def command(
     mask: Path | None,
     output: Path,
     model: str,
+    backbone: str | None,
     solving: dict[str, Any],
     force: bool,
     max_memory: float,
@@ -110,8 +114,8 @@ def command(
     from lsm_seg.runner.inference import Inference
     from lsm_seg.runner.pairing import files_for
 
-    config = PredictConfig(load_model(model), **solving)
-    check_models([config], {}, has_layers=False)
+    config = PredictConfig(load_model(model).override({"backbone": backbone}), **solving)
+    check_models([config], {"backbone": backbone}, has_layers=False)
     files = replace(files_for(image, Inputs()), volume=False)
     require_flat(files.extent().shape)
     points = {"points": [*clicks, *nots], "point_labels": [1] * len(clicks) + [0] * len(nots)}

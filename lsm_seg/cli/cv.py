@@ -1,5 +1,6 @@
 """`lsm-seg cv`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -74,11 +75,13 @@ def command(
     widths = widths if objective.width is None else [*widths, objective.width]
     paths = {search.name: f"winners/{search.name}.yaml" for search in searches if search.axes}
     files = [*scoring.REPORT_FILES, *paths.values()]
+    overrides = inputs.unary.model_overrides
+    searches = [replace(search, base=search.base.override(overrides)) for search in searches]
     runs = [PredictConfig(search.base, **solving, exclusive=exclusive) for search in searches]
     evaluator = Evaluator(
         dataset, inputs, output, widths=widths, options=runs[0], scheduler=scheduler, warm_start=True
     )
-    scoring.check_run(evaluator, runs, {}, max_memory)
+    scoring.check_run(evaluator, runs, overrides, max_memory)
     destination = scoring.plan_files(output, "report", files, dataset, evaluator.files, force)
     with evaluator.counting(likely_configs(searches)):
         cv = cross_validate(evaluator, searches, folds, objective)

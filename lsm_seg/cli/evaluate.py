@@ -79,7 +79,7 @@ def command(
     names = [each for name in given for each in (THESIS_MODELS if name == "thesis" else [name])]
     names = list(dict.fromkeys(names or ["unary", "3-layer", DEFAULT_MODEL]))
     stems = [name if name in preset_names() else Path(name).stem for name in names]
-    configs = {}
+    configs, overrides = {}, overrides | inputs.unary.model_overrides
     for name, stem in zip(names, stems, strict=True):
         # The scores alone stay as they are, to compare with.
         config = load_model(name).override({} if name == "unary" and len(names) > 1 else overrides)

@@ -99,6 +99,7 @@ def command(
     from lsm_seg.runner.batch_classes import batch_classes
     from lsm_seg.runner.inference import Inference
 
+    overrides = overrides | inputs.unary.model_overrides
     config = PredictConfig(
         load_model(model).override(overrides), **solving, exclusive=exclusive, min_confidence=min_confidence
     )

@@ -266,7 +266,8 @@ _READING = (
     member(
         "--backbone",
         metavar="NAME|DIR",
-        help="Where dinov2 finds its network.  [default: facebook/dinov2-small]",
+        help="The network of --unary dinov2, or else of --model sam2: its name on the Hugging Face hub, or a "
+        "folder.  [default: facebook/dinov2-small, facebook/sam2.1-hiera-tiny]",
     ),
 )
 # Each passes `unary`: a UnarySource, or a tuple of them. In experiments texton stands in for TextonBoost.
@@ -288,7 +289,8 @@ _BESIDE_SCORES = (
         "--superpixels",
         type=click.Path(exists=True, path_type=Path),
         metavar="FILE|DIR",
-        help="A (layers, H, W) array of regions that replaces the model's layers, or a folder of them.",
+        help="Regions that replace the model's layers: a (layers, H, W) array, an (N, H, W) stack of boolean "
+        "masks, or the JSON of SAM's mask generator. Or a folder of such files.",
     ),
     member(
         "--coco-dataset",

@@ -87,7 +87,7 @@ def command(
     from lsm_seg.formats.writing import json_bytes
     from lsm_seg.models.loading import load_model
 
-    config = load_model(model)
+    config = load_model(model).override(inputs.unary.model_overrides)
     if config.method != "submodular":
         raise InputError(f"{model} is a baseline, which has no ε; choose a log-supermodular model")
     batch = Batch(images, output, inputs)

@@ -102,7 +102,7 @@ def command(
 
     if trials is None and seconds is None:
         trials, seconds = _USUAL_TRIALS, _USUAL_SECONDS
-    start = load_model(model or DEFAULT_MODEL)
+    start = load_model(model or DEFAULT_MODEL).override(overrides := inputs[0].unary.model_overrides)
     objectives = [Objective.parse(goal) for goal in goals] or tuning.usual_objectives(start)
     ranges = tuning.search_ranges(start, objectives, fix, limits)
     widths = [objective.width for objective in objectives if objective.width is not None]
@@ -111,7 +111,7 @@ def command(
         Evaluator(dataset, each, output, widths=widths, options=config, scheduler=scheduler, for_report=False)
         for each in inputs
     ]
-    need = max(scoring.check_run(evaluator, [config], {}, max_memory) for evaluator in evaluators)
+    need = max(scoring.check_run(evaluator, [config], overrides, max_memory) for evaluator in evaluators)
     read = [files for evaluator in evaluators for files in evaluator.files]
     destination = scoring.plan_files(output, "tuning", ["tuned.yaml", "tuning.json"], dataset, read, force)
     # Correcting the scores is most of such a model's work, and trials can share it.

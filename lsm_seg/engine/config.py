@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from lsm_seg._base.errors import InputError
+from lsm_seg._base.pretrained import require_extra
 from lsm_seg.core.solvers.progress import Progress
 from lsm_seg.core.terms.protocol import Term
 from lsm_seg.data.score_options import ScoreOptions
@@ -81,13 +82,13 @@ def refuse_unusable(kind: str, given: ScoreOptions | PredictConfig) -> None:
             raise InputError(f"`{option.name}` cannot be used with {words}{hint}")
 
 
-def check_models(
-    configs: Sequence[PredictConfig], overrides: Mapping[str, float | None], has_layers: bool
-) -> None:
+def check_models(configs: Sequence[PredictConfig], overrides: Mapping[str, Any], has_layers: bool) -> None:
     """Raise for a setting that none of the models would use. `has_layers` is for the user's own regions."""
     models = [each.model for each in configs]
     for model in models:
         check_baseline(model)
+        if model.sam2 and not has_layers:
+            require_extra("sam2")
     layered = [model for model in models if model.method in ("submodular", "robust-pn")]
     charges = [charge for model in layered for charge in model.with_given_layers(1).charges if has_layers]
     charges += [layer for model in layered for layer in model.layers]
@@ -101,6 +102,7 @@ def check_models(
         "theta": not any(model.gamma for model in models) and "has no Potts term unless `gamma` is above 0",
         "epsilon": methods == {"robust-pn"} and "gives no marginals",
         "superpixels": not layered and "has no region term",
+        "backbone": (has_layers or not any(model.sam2 for model in models)) and "runs no SAM 2",
         "solver": "submodular" not in methods and "has a solver of its own",
         "tol": methods <= {"dense-crf", "robust-pn"} and "has no tolerance",
         "max_iter": methods == {"dense-crf"} and "runs the iterations that its model file states",

@@ -27,7 +27,9 @@ from lsm_seg.engine.neighbours import neighbour_groups, shared_out, without
 from lsm_seg.engine.potentials import roughness_of
 from lsm_seg.engine.predict import predict
 from lsm_seg.engine.prediction import Certificate
+from lsm_seg.engine.proposals import encoded_around
 from lsm_seg.engine.sample import Sample
+from lsm_seg.superpixels.proposals import with_proposals
 
 _LARGE = 80**2  # An instance of this many pixels has outline enough to estimate its own roughness from.
 _FEW = 3
@@ -152,9 +154,9 @@ class _Splitter:
         return _Solved(pieces, found.certificate, found.chosen)
 
     def _part(self, window: Window, target: Scores | Prompts) -> Sample:
-        return Sample(
-            self._sample.image.window(window), target, self._layered.layers_in(window), self._sample.cache
-        )
+        image, layered = self._sample.image.window(window), self._layered
+        views = layered.views and [view.seen_from(window) for view in layered.views]
+        return Sample(image, target, layered.layers_in(window), layered.cache, views=views)
 
     def _bytes(self, window: Window, classes: int) -> float:
         sizes = extent_of(self._sample)._replace(shape=extent(window), classes=classes)
@@ -162,10 +164,19 @@ class _Splitter:
 
     @cached_property
     def _layered(self) -> Sample:
-        """With the model's layers, found once, if the image is in memory."""
+        """With the model's layers or proposals, found once, if the image is in memory."""
         sample = self._sample
         if sample.layers is not None or not isinstance(sample.image, Raster):
             return sample
+        if sam2 := self._config.model.sam2:
+            rough = self._target.masks
+            masks = [each.mask.trimmed() for each in rough if not isinstance(each, Box) and each.area]
+            boxes = [each.filled for each in rough if isinstance(each, Box)]
+            views = encoded_around(sample.image, masks + boxes, sam2.backbone, sample.cache)
+            return replace(
+                sample,
+                views=[with_proposals(each, masks, None, sam2.backbone, sample.cache) for each in views],
+            )
         return replace(sample, layers=find_layers(sample.image, self._config.model, sample.cache) or None)
 
     def _window(self, patch: CroppedMask) -> Window:

@@ -11,10 +11,12 @@ from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import byte_size, dimensions
 from lsm_seg.core.solvers.precision import precision_for
 from lsm_seg.data.decoded import Shape
+from lsm_seg.data.overlapping_masks import USUAL_DEPTH
 from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.sample import Sample
 
 PROCESS_BYTES = 3e8
+_SAM2_BYTES = 1e9  # torch, the smallest network and its work on one view
 _FEATURE_BYTES = 24  # For each pixel and channel, while the image is scaled and its layers are found.
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -47,14 +49,16 @@ def peak_bytes(extent: Extent, config: PredictConfig | None = None) -> float:
     if config is None:
         return PROCESS_BYTES + pixels * max(features + 8 * (layers or 0), 12 * classes)
     model = config.model
+    uses_sam2 = bool(model.sam2) and layers is None
     parts = (len(model.charges) if layers is None else layers) + len(shape) * (model.gamma > 0)
+    parts += USUAL_DEPTH * uses_sam2
     # Soft-move holds each part's dual variables and their total, and the momentum of all these.
     arrays = 8 if config.solver.startswith("frank-wolfe") else 5 + 2 * parts
     number_bytes = precision_for(pixels, classes, parts, model.epsilon, config.tol).itemsize
     solving = number_bytes * classes * arrays + 16 * parts + 18 + 4 * channels
     if model.evidence != "given":  # Probabilities and affinities. No header tells how few are in doubt.
         solving += 4 * (classes + len(shape))
-    return PROCESS_BYTES + pixels * max(solving, features)
+    return PROCESS_BYTES + _SAM2_BYTES * uses_sam2 + pixels * max(solving, features)
 
 
 def checked_bytes(needed: float, limit: float, extent: Extent) -> float:

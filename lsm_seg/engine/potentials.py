@@ -7,6 +7,7 @@ import numpy as np
 from lsm_seg.data.energies import given_energy
 from lsm_seg.data.scores import Scores
 from lsm_seg.engine.prompted import are_scribbles, refine_cut, refine_scribbles
+from lsm_seg.engine.proposals import sam2_regions, with_fusion
 from lsm_seg.engine.scene import Scene
 from lsm_seg.models import ModelConfig
 from lsm_seg.refiner import Potentials
@@ -30,8 +31,12 @@ def potentials_for(scene: Scene, config: ModelConfig, scores: Scores | None = No
     by_contrast = has_edges and (config.theta > 0 or config.evidence == "given")
     contrast = contrast_affinities(scene.image.pixels, config.theta) if by_contrast else []
     if config.evidence == "given":
-        return Potentials(scene.energy(config), contrast)
+        energy = scene.energy(config)
+        return Potentials(
+            energy, contrast, proposals=sam2_regions(scene, config, np.moveaxis(-energy, -1, 0))
+        )
     refined = _refinement(scene, config, scores or scene.scores)
+    refined, fusion = with_fusion(scene, config, refined, corrector_for(scene, config))
     affinities = [along[(*[slice(None)] * axis, slice(-1))] for axis, along in enumerate(refined.affinities)]
     if contrast:
         affinities = [own * factor for own, factor in zip(affinities, contrast, strict=True)]
@@ -53,12 +58,20 @@ def potentials_for(scene: Scene, config: ModelConfig, scores: Scores | None = No
     chosen["edge_strength"] = round(edges, 2)
     if regions:
         chosen["region_strength"] = round(regions[0][0], 2)
+    proposals = (
+        sam2_regions(scene, config, refined.probabilities, doubtful) if refined.forbidden is None else None
+    )
+    if fusion is not None:
+        chosen |= {
+            "proposal_weight": round(fusion, 2),
+            "regions": len(proposals.confidence) if proposals else 0,
+        }
     energy = _energy(refined, scene.scores, config)
     if (
         valid := scene.image.valid
     ) is not None and refined.forbidden is None:  # In a gap, nothing was judged.
         energy[~valid] = given_energy(scores or scene.scores, config.floor, config.temperature)[~valid]
-    return Potentials(energy, affinities, None if everywhere else doubtful, edges, regions, chosen)
+    return Potentials(energy, affinities, None if everywhere else doubtful, edges, regions, chosen, proposals)
 
 
 def _doubtful(refined: Refinement, valid: np.ndarray | None) -> np.ndarray:

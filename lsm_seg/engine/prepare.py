@@ -22,7 +22,7 @@ from lsm_seg.data.score_options import SEPARATE_KINDS, ScoreOptions
 from lsm_seg.data.scores import Scores
 from lsm_seg.engine.config import refuse_unusable
 from lsm_seg.engine.sample import Sample
-from lsm_seg.formats.load import read_layers, read_raster
+from lsm_seg.formats.load import generated_masks, read_layers, read_raster
 from lsm_seg.formats.pictures import decode_picture
 
 
@@ -106,4 +106,8 @@ def decoded_values(values: Any, what: str) -> Decoded:
 def given_layers(superpixels: Any, shape: Shape) -> list[np.ndarray] | None:
     if isinstance(superpixels, Path):
         return read_layers(superpixels, shape)
+    if isinstance(superpixels, dict) or (
+        isinstance(superpixels, list) and any(isinstance(each, dict) for each in superpixels)
+    ):
+        return generated_masks(superpixels, shape)
     return None if superpixels is None else clean_layers(superpixels, shape)

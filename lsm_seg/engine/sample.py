@@ -12,11 +12,13 @@ from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import Classes
 from lsm_seg.data.decoded import Georeference, Shape, Window
 from lsm_seg.data.interpret.instances import InstanceSet
+from lsm_seg.data.overlapping_masks import each_layer
 from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.scores import Scores
 from lsm_seg.engine.lazy.lazy_raster import LazyLayers, LazyRaster
 from lsm_seg.engine.scene import Scene
+from lsm_seg.superpixels.views import View
 
 
 class DenseTarget(Protocol):
@@ -36,6 +38,7 @@ class Sample:
         layers: the user's regions, which replace a model's own. -1 is in no region.
         georeference: where the image, or else its mask, lies in the world.
         no_data: the values that the image and its scores declare to be none, in that order.
+        views: what SAM 2 has made of a whole image, of which this is one instance's window.
         seconds: the time that each stage of reading took.
         unknown: on any grid, the pixels that are unlike all that the unary model knows. None if none is.
     """
@@ -48,6 +51,7 @@ class Sample:
     no_data: tuple[float, ...] = ()
     seconds: dict[str, float] = field(default_factory=dict)
     unknown: np.ndarray | None = None
+    views: Sequence[View] | None = None
 
     @property
     def shape(self) -> Shape:
@@ -68,7 +72,9 @@ class Sample:
     def layers_in(self, window: Window) -> list[np.ndarray] | None:
         if isinstance(self.layers, LazyLayers):
             return self.layers.window(window)
-        return None if self.layers is None else [np.ascontiguousarray(each[window]) for each in self.layers]
+        if self.layers is None:
+            return None
+        return each_layer(lambda each: np.ascontiguousarray(each[window]), self.layers)
 
     def window(self, window: Window) -> "Sample":
         """A part of a dense sample, in memory."""
@@ -82,7 +88,7 @@ class Sample:
         assert not isinstance(self.layers, LazyLayers)
         if scores.valid is not None:  # A pixel without scores is as far apart as one without colour.
             image = replace(image, valid=scores.valid if image.valid is None else scores.valid & image.valid)
-        return Scene(image, scores, self.layers, self.cache)
+        return Scene(image, scores, self.layers, self.cache, views=self.views)
 
     def require_data(self) -> "Sample":
         valid = self.scene.image.valid

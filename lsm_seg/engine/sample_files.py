@@ -16,6 +16,7 @@ from lsm_seg.data.interpret.image_rules import image_extent, is_volume
 from lsm_seg.data.interpret.instances import InstanceSet
 from lsm_seg.data.interpret.score_rules import adjusted, interpret_scores, least_class_count, score_shape
 from lsm_seg.data.known_classes import known_classes
+from lsm_seg.data.overlapping_masks import USUAL_DEPTH, layer_count
 from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.score_options import SEPARATE_KINDS, ScoreOptions
@@ -127,8 +128,11 @@ class SampleFiles:
         if header and self.scores and not self.has_instances:
             with about(self.scores):
                 count = least_class_count(score_shape(header), shape, self._options)
-        stored = look(self.layers, "superpixels").shape if self.layers else ()
-        return Extent(shape, channels, count, stored[0] if stored[1:] == shape else 1 if stored else None)
+        layers = USUAL_DEPTH if self.layers else None
+        if self.layers and suffix(self.layers) != ".json":
+            stored = look(self.layers, "superpixels")
+            layers = layer_count(stored.shape[0] if stored.shape[1:] == shape else 1, stored.dtype)
+        return Extent(shape, channels, count, layers)
 
     def memory_needed(self, limit: float, *configs: PredictConfig, layers: int | None = None) -> float:
         """To work on it whole: by any of `configs`, or else to find its scores or so many `layers`.
@@ -190,8 +194,12 @@ class SampleFiles:
             image = LazyRaster.open(
                 self.image, self._is_volume(), inputs.spacing, inputs.window, folder / "image.npy", room
             )
-            shape, layers, unknown = image.shape, None, None
-            if self.layers:
+            shape, unknown = image.shape, None
+            layers: Any = None
+            if self.layers and suffix(self.layers) == ".json":
+                checked_bytes(PROCESS_BYTES + 8 * USUAL_DEPTH * np.prod(shape), limit, Extent(shape, 1))
+                layers = given_layers(self.layers, shape)
+            elif self.layers:
                 layers = LazyLayers.open(self.layers, shape, folder / "layers.npy", room)
             found: DenseTarget | InstanceSet | Prompts
             if target:

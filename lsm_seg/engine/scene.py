@@ -10,11 +10,13 @@ from lsm_seg._base.cache import NO_CACHE, StageCache
 from lsm_seg.data.classes import Classes
 from lsm_seg.data.decoded import Shape
 from lsm_seg.data.energies import given_energy
+from lsm_seg.data.overlapping_masks import each_layer
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.scores import Scores
 from lsm_seg.engine.layers import find_layers
 from lsm_seg.models import ModelConfig
 from lsm_seg.refiner.prompted.sketch import Sketch
+from lsm_seg.superpixels.views import View
 
 Derived = TypeVar("Derived")
 
@@ -27,6 +29,7 @@ class Scene:
         scores: as they were given: coarse ones are still coarse, and a mask is still a mask.
         given_layers: the user's regions, which replace a model's own. -1 is in no region.
         sketch: for a cut-out, its prompts and what has been made of them.
+        views: what SAM 2 has made of a whole image, of which this is one instance's window.
     """
 
     image: Raster
@@ -34,6 +37,7 @@ class Scene:
     given_layers: Sequence[np.ndarray] | None = None
     cache: StageCache = NO_CACHE
     sketch: Sketch | None = None
+    views: Sequence[View] | None = None
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -62,7 +66,7 @@ class Scene:
 
     def layers(self, config: ModelConfig) -> Sequence[np.ndarray]:
         """The given layers, or else the recipe's. Pixels without data are in no region."""
-        return [self.image.without_gaps(layer) for layer in self._whole_layers(config)]
+        return each_layer(self.image.without_gaps, self._whole_layers(config))
 
     def _whole_layers(self, config: ModelConfig) -> Sequence[np.ndarray]:
         if self.given_layers is not None:

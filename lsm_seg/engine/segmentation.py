@@ -60,6 +60,7 @@ def segment(
     background_threshold: float | None = None,
     present: Iterable[int | str] | None = None,
     min_confidence: float | None = None,
+    backbone: str | Path | None = None,
 ) -> Result:
     """Refine rough class scores into labels, marginals and a certificate. The disk cache is not used.
 
@@ -72,7 +73,8 @@ def segment(
             `segment_instances`, with a map of ids for its labels.
         model: a preset's name, a model file, or a dict of what such a file holds.
         superpixels: (layers, H, W) whole numbers that replace the model's layers. A pixel that is masked
-            or NaN is in no region.
+            or NaN is in no region. Or masks that may overlap: (N, H, W) booleans, or the list that SAM's mask
+            generator returns.
         solver: "soft-move", "frank-wolfe" or "frank-wolfe-line-search"; "auto" is the fastest for the model.
         tol: the gap to reach, in nats a pixel.
         max_iter: the most iterations.
@@ -92,6 +94,7 @@ def segment(
             which wins wherever all are below this.
         present: the classes that the image holds, by name or value. No other is given.
         min_confidence: a pixel whose label is less probable gets the label 255. A mask's 255 then becomes 1.
+        backbone: for a model with a layer of the kind sam2, SAM 2's name on the hub, or its folder.
 
     Returns:
         A Result. For a mask, its labels are the mask's own values, and its marginals are in their order.
@@ -104,7 +107,8 @@ def segment(
         LossWarning: a class or a sizeable object has lost most of its area.
         UserWarning: what could be a batch, for `segment_batch`, was taken for a volume.
     """
-    overrides = {"alpha": alpha, "beta": beta, "gamma": gamma, "theta": theta, "epsilon": epsilon}
+    numbers = {"alpha": alpha, "beta": beta, "gamma": gamma, "theta": theta, "epsilon": epsilon}
+    overrides = {**numbers, "backbone": backbone}
     terms = list(terms) if isinstance(terms, Iterable) else [terms]
     config = PredictConfig(
         load_model(model).override(overrides),
@@ -164,6 +168,7 @@ def segment_instances(
     unknown: Code | list[Code] | None = None,
     spacing: Sequence[float] | None = None,
     threads: int | None = None,
+    backbone: str | Path | None = None,
 ) -> Instances:
     """Refine each instance of an image in a window around itself.
 
@@ -173,7 +178,7 @@ def segment_instances(
             the background.
         exclusive: solve neighbours jointly, so that they neither overlap nor leave a seam.
         unknown: a value or colour of a map that is no instance, or a list of them.
-        model, solver, tol, max_iter, layout, fit, confidence, spacing, threads: as for `segment`.
+        model, solver, tol, max_iter, layout, fit, confidence, spacing, threads, backbone: as for `segment`.
 
     Returns:
         Instances, in the stack's order or by rising id.
@@ -185,8 +190,10 @@ def segment_instances(
         ConvergenceWarning: a window's gap did not reach `tol`.
     """
     options = ScoreOptions("instances", layout, None, _confidence(confidence), _codes(unknown), fit)
-    config = PredictConfig(load_model(model), solver, tol, max_iter, exclusive)
-    check_models([config], {}, has_layers=False)
+    config = PredictConfig(
+        load_model(model).override({"backbone": backbone}), solver, tol, max_iter, exclusive
+    )
+    check_models([config], {"backbone": backbone}, has_layers=False)
     with use_threads(threads):
         instances = _warned(predict(prepare(image, masks, options, spacing=spacing), config)).instances
     assert instances is not None

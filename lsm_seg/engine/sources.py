@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lsm_seg._base.cache import NO_CACHE, StageCache
 from lsm_seg._base.errors import InputError
@@ -55,6 +55,12 @@ class UnarySource:
                 option = "--unary-key" if key else f"--unary-kind {source.options.kind}"
                 raise InputError(f"{option} cannot be used with a unary model; give a file with --unary")
         return source
+
+    @property
+    def model_overrides(self) -> dict[str, Any]:
+        """A backbone that dinov2 does not take is the segmentation model's."""
+        spare = self.backbone and not (self.model and self.model.kind == "dinov2")
+        return {"backbone": self.backbone} if spare else {}
 
     @property
     def model(self) -> "UnaryModel | None":

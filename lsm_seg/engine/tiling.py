@@ -42,7 +42,7 @@ class Tiling:
 
 def reach_of(config: ModelConfig, has_layers: bool) -> float:
     """How many pixels away a pixel's label still depends on the image. Regions may be of any size."""
-    if has_layers or config.label_cost or config.class_costs or config.method == "dense-crf":
+    if has_layers or config.sam2 or config.label_cost or config.class_costs or config.method == "dense-crf":
         return math.inf
     return 48 + 12 * (config.roughness or 0)
 

@@ -1,22 +1,29 @@
 """A file decoded and then interpreted, with its name before any error."""
 
+import math
 import re
 from collections.abc import Collection, Sequence
+from numbers import Real
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import Classes, Code
+from lsm_seg.data.cropped_masks import CroppedMask
 from lsm_seg.data.decoded import Decoded, Header, Shape
 from lsm_seg.data.georeference import refuse_other_grid
 from lsm_seg.data.interpret.image_rules import interpret_image
 from lsm_seg.data.interpret.label_maps import Codes, LabelMap, decode_labels, label_codes
 from lsm_seg.data.interpret.layers import clean_layers
 from lsm_seg.data.interpret.score_rules import interpret_scores, score_shape
+from lsm_seg.data.overlapping_masks import OverlappingMasks
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.score_options import ScoreOptions
 from lsm_seg.formats import nifti, npy, npz
+from lsm_seg.formats.annotations import read_json
+from lsm_seg.formats.coco import SamAnnotations
 from lsm_seg.formats.reading import about
 from lsm_seg.formats.registry import ARRAY_SUFFIXES, IMAGE_SUFFIXES, decode, look, suffix
 
@@ -74,9 +81,33 @@ def read_label_map(path: Path | str, classes: Classes | None = None, void: Colle
 
 def read_layers(path: Path, shape: Shape) -> list[np.ndarray]:
     with about(path):
+        if suffix(path) == ".json":
+            return generated_masks(read_json(path), shape)
         if suffix(path) not in ARRAY_SUFFIXES:
-            raise InputError(f"an array must be saved as one of {' '.join(ARRAY_SUFFIXES)}")
+            raise InputError(f"regions must be saved as one of {' '.join(ARRAY_SUFFIXES)} .json")
         return clean_layers(decode(path, "superpixels").array, shape)
+
+
+def generated_masks(content: Any, shape: Shape) -> OverlappingMasks:
+    """What SAM's mask generator returns, or its JSON: each mask's `segmentation` and `predicted_iou`."""
+    entries = content.get("annotations") if isinstance(content, dict) else content
+    if len(shape) != 2 or not isinstance(entries, list):
+        raise InputError("the superpixels must be a list of a flat picture's masks, each with a segmentation")
+    annotations, masks, confidence = SamAnnotations(content), [], []
+    annotations.check_size(shape)
+    for index, entry in enumerate(entries):
+        with about(f"mask {index + 1}"):
+            if not isinstance(entry, dict) or (given := entry.get("segmentation")) is None:
+                raise InputError("it has no segmentation")
+            if hasattr(given, "shape"):
+                mask: Any = CroppedMask.of(clean_layers(given, shape)[0] > 0)
+            elif not isinstance(mask := annotations.rough(index, shape), CroppedMask):
+                continue
+            if not isinstance(stated := entry.get("predicted_iou", 1), Real) or not math.isfinite(stated):
+                raise InputError("its predicted_iou is not a number")
+        masks.append(mask)
+        confidence.append(stated)
+    return OverlappingMasks.of(masks, np.clip(confidence, 0, 1), shape)
 
 
 def mask_files(folder: Path) -> list[Path]:

@@ -11,6 +11,7 @@ from lsm_seg.core.terms.cardinality import Cardinality
 from lsm_seg.core.terms.concave import Concave, Interpolated, Power, minority, pairs, touched
 from lsm_seg.core.terms.cut import Potts
 from lsm_seg.core.terms.protocol import Term
+from lsm_seg.data.overlapping_masks import OverlappingMasks
 from lsm_seg.data.raster import Raster
 from lsm_seg.models.config import ModelConfig
 from lsm_seg.models.label_tree import LabelTree
@@ -37,19 +38,26 @@ def build_terms(
         Frame.of(image.shape, image.spacing, config.reference_size, image.tile),
         evidence.doubtful,
     )
-    charges = config.with_given_layers(len(layers)).charges
+    charges, strength = config.with_given_layers(len(layers)).charges, np.ones(())
+    if isinstance(layers, OverlappingMasks):
+        charges, strength = [config.first_charge] * len(layers), layers.confidence
     features = lab_features(image.pixels) if any(charge.spread for charge in charges) else image.pixels
     terms = [
-        _layer_term(layer.ravel(), 1, charge, config, frame, features, names)
+        _layer_term(layer.ravel(), strength, charge, config, frame, features, names)
         for layer, charge in zip(layers, charges, strict=True)
         if config.beta * charge.weight > 0
     ]
-    for charge, (strength, copies) in zip(config.doubt_layers, evidence.regions, strict=False):
+    among_doubtful: list[tuple[LayerCharge, Any]] = list(
+        zip(config.doubt_layers, evidence.regions, strict=False)
+    )
+    if config.sam2 and evidence.proposals:
+        among_doubtful.append((config.sam2, (evidence.proposals.confidence, evidence.proposals)))
+    for charge, (weight, copies) in among_doubtful:
         for regions in copies:
             if not screened:
                 regions, among = np.full(math.prod(image.shape), -1, np.int32), regions
                 regions[slice(None) if doubtful is None else doubtful] = among
-            terms.append(_layer_term(regions, strength, charge, config, frame, features, names))
+            terms.append(_layer_term(regions, weight, charge, config, frame, features, names))
     _refuse_unknown(config.class_costs, names, "class_costs")
     costs = (
         np.array([config.class_costs.get(name, config.label_cost) for name in names])
@@ -87,7 +95,7 @@ def _tree_metric(tree: LabelTree | None, names: Sequence[str]) -> tuple[Any, ...
 
 def _layer_term(
     regions: np.ndarray,
-    strength: float,
+    strength: float | np.ndarray,
     charge: LayerCharge,
     config: ModelConfig,
     frame: Frame,

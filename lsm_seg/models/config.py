@@ -10,7 +10,7 @@ from lsm_seg._base.errors import InputError
 from lsm_seg.data.raster import Tile
 from lsm_seg.formats.settings_files import Settings, Version1, validated
 from lsm_seg.models.label_tree import LabelTree, load_tree
-from lsm_seg.models.layers import Alpha, DoubtLayer, Layer, LayerCharge, MeanShiftLayer, Range
+from lsm_seg.models.layers import Alpha, DoubtLayer, Layer, LayerCharge, MeanShiftLayer, Range, Sam2Layer
 from lsm_seg.superpixels.searches import Frame, LayerSearch
 
 _CONTRAST_RANGES: dict[str, Range] = {"gamma": (0.05, 5, True), "theta": (1, 300, True)}
@@ -55,9 +55,17 @@ class ModelConfig(Settings):
             raise ValueError(
                 "network, roughness and layers of the kind doubt need evidence: learned or guided"
             )
-        if any(layer.spread for layer in self.doubt_layers):
-            raise ValueError("a layer of the kind doubt has no spread")
+        if any(layer.spread for layer in self.layers if not layer.layer_count):
+            raise ValueError("a layer of the kind doubt or sam2 has no spread")
+        if sum(layer.kind == "sam2" for layer in self.layers) > 1:
+            raise ValueError("a model has at most one layer of the kind sam2")
+        if self.evidence == "given" and self.sam2 and "fusion" in self.sam2.model_fields_set:
+            raise ValueError("fusion needs evidence: learned or guided")
         return self
+
+    @property
+    def sam2(self) -> Sam2Layer | None:
+        return next((layer for layer in self.layers if isinstance(layer, Sam2Layer)), None)
 
     @property
     def doubt_layers(self) -> list[DoubtLayer]:
@@ -78,6 +86,8 @@ class ModelConfig(Settings):
         if not changes:
             return self
         content = self.settings()
+        if (backbone := changes.pop("backbone", None)) is not None and self.sam2:
+            content["layers"][self.layers.index(self.sam2)]["backbone"] = str(backbone)
         if "alpha" in changes:
             for layer in content["layers"]:
                 layer.pop("alpha", None)
@@ -111,9 +121,12 @@ class ModelConfig(Settings):
         """For `count` layers of the user's. Unless they are as many as its own, all charge as its first."""
         if count == len(self.charges):
             return self
+        return self.model_copy(update={"layers": (self.first_charge,) * count})
+
+    @property
+    def first_charge(self) -> LayerCharge:
         first = self.layers[0] if self.layers else LayerCharge()
-        given = MeanShiftLayer(weight=first.weight, function=first.function, alpha=first.alpha)
-        return self.model_copy(update={"layers": (given,) * count})
+        return MeanShiftLayer(weight=first.weight, function=first.function, alpha=first.alpha)
 
     def tunable(self) -> dict[str, Range]:
         """The continuous parameters that act in this model, with (low, high, logarithmic) search ranges.
@@ -130,6 +143,8 @@ class ModelConfig(Settings):
             ranges["beta"] = (0.5, 100, True) if self.layers[0].function == "power" else (0.1, 1.5, True)
         for index, layer in enumerate(self.layers):
             given = {key: limits for key, limits in layer.tunable.items() if getattr(layer, key)}
+            if self.evidence == "given":
+                given.pop("fusion", None)
             ranges |= {f"layers.{index}.{key}": limits for key, limits in given.items()}
             if layer.spread > 0:
                 ranges[f"layers.{index}.spread"] = (0.005, 0.3, True)

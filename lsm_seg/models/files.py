@@ -35,6 +35,10 @@ def read_model_file(name_or_path: str | Path) -> dict[str, Any]:
         content["tree"] = load_tree(content["tree"], path.parent)
     if isinstance(content.get("network"), str):
         content["network"] = str((path.parent / Path(content["network"]).expanduser()).absolute())
+    for layer in layers if isinstance(layers := content.get("layers"), list) else ():
+        if isinstance(layer, dict) and isinstance(backbone := layer.get("backbone"), str) and backbone:
+            folder = path.parent / Path(backbone).expanduser()
+            layer["backbone"] = str(folder.absolute()) if folder.is_dir() else backbone
     return content
 
 

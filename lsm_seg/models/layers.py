@@ -3,10 +3,20 @@
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, NonNegativeFloat, PlainValidator, PositiveFloat, PositiveInt, TypeAdapter
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    PlainValidator,
+    PositiveFloat,
+    PositiveInt,
+    TypeAdapter,
+)
 
+from lsm_seg._base.pretrained import locate_backbone
 from lsm_seg.formats.settings_files import Settings
 from lsm_seg.superpixels import searches
+from lsm_seg.superpixels.sam2 import DEFAULT_BACKBONE
 
 Alpha = Annotated[float, Field(gt=0, le=1)]
 Range = tuple[float, float, bool]
@@ -50,7 +60,8 @@ class LayerCharge(Settings):
     tunable: ClassVar[dict[str, Range]] = {"weight": (0.05, 5, True)}
 
     def searches(self, frame: searches.Frame, first_index: int) -> list[searches.LayerSearch]:
-        raise NotImplementedError
+        """None for a layer that depends on the input too."""
+        return []
 
     @property
     def layer_count(self) -> int:
@@ -137,8 +148,20 @@ class DoubtLayer(LayerCharge):
         "lightness": (4, 30, True),
     }
 
-    def searches(self, frame: searches.Frame, first_index: int) -> list[searches.LayerSearch]:
-        return []  # They are found with the evidence, not in the image alone.
+    @property
+    def layer_count(self) -> int:
+        return 0
+
+
+class Sam2Layer(LayerCharge):
+    """SAM 2's mask proposals around the input's objects. `fusion` caps their weight in the unary energy."""
+
+    kind: Literal["sam2"] = "sam2"
+    function: Function = "pairs"
+    backbone: Annotated[str, Field(min_length=1), AfterValidator(locate_backbone)] = DEFAULT_BACKBONE
+    fusion: Annotated[float, Field(ge=0, le=1)] = 1
+
+    tunable: ClassVar[dict[str, Range]] = {**LayerCharge.tunable, "fusion": (0.2, 1, False)}
 
     @property
     def layer_count(self) -> int:
@@ -146,5 +169,6 @@ class DoubtLayer(LayerCharge):
 
 
 Layer = Annotated[
-    MeanShiftLayer | BilateralLayer | SlicLayer | FelzenszwalbLayer | DoubtLayer, Field(discriminator="kind")
+    MeanShiftLayer | BilateralLayer | SlicLayer | FelzenszwalbLayer | DoubtLayer | Sam2Layer,
+    Field(discriminator="kind"),
 ]

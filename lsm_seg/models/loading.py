@@ -12,6 +12,7 @@ from lsm_seg.models import ModelConfig
 from lsm_seg.models.baselines.settings import Baseline
 from lsm_seg.models.files import preset_names, read_model_file
 from lsm_seg.refiner.network import load_network
+from lsm_seg.superpixels.sam2 import backbone_key
 
 Model = str | Path | Mapping[str, Any] | ModelConfig
 
@@ -32,6 +33,8 @@ def model_key(config: ModelConfig) -> dict[str, Any]:
     keyed = Baseline().model_dump(mode="json") | config.model_dump(mode="json")
     if config.evidence == "learned":
         keyed["network_digest"] = load_network(config.network).digest
+    if config.sam2:
+        keyed["backbone_key"] = backbone_key(config.sam2.backbone)
     return keyed
 
 

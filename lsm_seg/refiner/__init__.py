@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from lsm_seg.data.overlapping_masks import OverlappingMasks
+
 
 @dataclass(frozen=True, eq=False)
 class Potentials:
@@ -19,6 +21,7 @@ class Potentials:
         edge_strength: the part of the model's γ that applies.
         regions: for each of the model's layers of the kind doubt, its strength from 0 to 1, and its shifted
             copies, each with the region of every doubtful pixel.
+        proposals: the regions of a layer of the kind sam2 among the doubtful pixels, with their weights.
         chosen: what was judged from the input, for the record.
     """
 
@@ -28,6 +31,7 @@ class Potentials:
     edge_strength: float = 1
     regions: Sequence[tuple[float, Sequence[np.ndarray]]] = ()
     chosen: Mapping[str, Any] = field(default_factory=dict)
+    proposals: OverlappingMasks | None = None
 
     @property
     def rows(self) -> np.ndarray:

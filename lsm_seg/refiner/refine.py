@@ -17,7 +17,7 @@ from lsm_seg.refiner.roughness import estimate_roughness
 from lsm_seg.refiner.trust import Trust
 
 _WORTH_CORRECTING = 0.3  # the probability that a class must reach somewhere
-_BINDING_CONFIDENCE = 0.99
+BINDING_CONFIDENCE = 0.99
 _MOST_GAIN, _IMPLIED_REACH = 6, 3  # times its highest probability within so many times the roughness
 
 
@@ -72,7 +72,7 @@ def refine(image: Raster, scores: Scores, corrector: Corrector, roughness: float
     if scores.from_mask and scores.confidence_given:
         for label, plane in enumerate(probabilities):
             np.copyto(
-                plane, given.plane(label), where=np.greater_equal(scores.confidence, _BINDING_CONFIDENCE)
+                plane, given.plane(label), where=np.greater_equal(scores.confidence, BINDING_CONFIDENCE)
             )
     return Refinement(
         probabilities,

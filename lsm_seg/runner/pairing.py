@@ -309,7 +309,8 @@ def _pair_extra(pairing: Pairing, name: str, source: Any, tags: Sequence[str]) -
     images = {image: files.subfolder for image, files in pairing.files.items()}
     found: Mapping[Path, Any] = dict.fromkeys(images, source)
     if source.is_dir():
-        index = _mask_index(source)
+        endings = (*SCORE_SUFFIXES, ".json") if name == "layers" else SCORE_SUFFIXES
+        index = FolderIndex(source, lambda path: suffix(path) in endings and not is_record(path))
         found, failures = sole_files(
             images, index.named(images, tags) or index.by_constant_suffix(images), source
         )

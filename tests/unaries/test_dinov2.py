@@ -7,9 +7,10 @@ import pytest
 from PIL import Image
 from skimage import data
 
+from lsm_seg._base.pretrained import choose_device
 from lsm_seg.data.known_classes import MSRC_CLASSES
 from lsm_seg.unaries import load_unary_model
-from lsm_seg.unaries.dinov2.backbone import choose_device, load_backbone
+from lsm_seg.unaries.dinov2.backbone import load_backbone
 from tests.scenes import refused, run
 from tests.unaries.landscapes import landscape
 

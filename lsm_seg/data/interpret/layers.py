@@ -6,22 +6,25 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import dimensions
+from lsm_seg.data.cropped_masks import CroppedMask
 from lsm_seg.data.decoded import Shape, as_array
+from lsm_seg.data.overlapping_masks import OverlappingMasks
 
 
 def clean_layers(superpixels: Any, shape: Shape) -> list[np.ndarray]:
     """One layer or a stack of them, with any whole numbers for regions, as int32 arrays from 0.
 
-    A pixel that is masked or NaN is in no region, and gets -1.
+    A pixel that is masked or NaN is in no region, and gets -1. A stack of booleans is of masks, which may
+    overlap.
     """
     stacked = isinstance(superpixels, list | tuple) or np.ndim(superpixels) > len(shape)
-    layers = []
-    for given in superpixels if stacked else [superpixels]:
-        layer = as_array(given, "the superpixels")
-        if layer.shape != shape:
-            raise InputError(
-                f"the superpixels must be layers of {dimensions(shape)}, not {dimensions(layer.shape)}"
-            )
+    stack = superpixels if stacked else [superpixels]
+    arrays, layers = [as_array(given, "the superpixels") for given in stack], []
+    for other in {each.shape for each in arrays} - {shape}:
+        raise InputError(f"the superpixels must be layers of {dimensions(shape)}, not {dimensions(other)}")
+    if stacked and all(each.dtype == bool for each in arrays):
+        return OverlappingMasks.of(map(CroppedMask.of, arrays), np.ones(len(arrays)), shape)
+    for given, layer in zip(stack, arrays, strict=True):
         outside = np.ma.getmask(given) | (layer.dtype.kind == "f" and np.isnan(layer))
         if outside.any():
             layer = np.where(outside, layer.dtype.type(0), layer)

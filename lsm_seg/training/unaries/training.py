@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from lsm_seg._base.pretrained import locate_backbone
 from lsm_seg.data.classes import Classes
 from lsm_seg.training.unaries.calibration import fit_temperature, held_out_scores, log_loss
 from lsm_seg.training.unaries.dinov2 import train_dinov2
 from lsm_seg.training.unaries.examples import Example
 from lsm_seg.training.unaries.mobilenet import train_mobilenet
 from lsm_seg.training.unaries.texton import train_texton
-from lsm_seg.unaries.dinov2.backbone import DEFAULT_BACKBONE, locate_backbone
+from lsm_seg.unaries.dinov2.backbone import DEFAULT_BACKBONE
 from lsm_seg.unaries.model import Scorer, UnaryModel
 
 _UNKNOWN_RATE = 0.01  # of the held-out labelled pixels

@@ -1,0 +1,9 @@
+# The most accurate on photographs: auto, with SAM 2's masks as regions. It needs the sam2 extra.
+version: 1
+evidence: learned
+gamma: 0.15
+theta: 0
+beta: 0.4
+layers:
+  - {kind: doubt, count: 4, function: minority}
+  - {kind: sam2, weight: 1}
