@@ -27,9 +27,9 @@ _AGREEMENT = 0.25, 0.5  # the IoU of the class before and after
 _SOLID_CHANGE = 0.05, 0.08  # of the class's area: a change along the outline alone is their own error,
 _ROUGHNESS = 0.6, 1.1  # unless the input is off by so many of their cells
 _BOUNDARY_SEARCH, _BOUNDARY_WEIGHT, _BOUNDARY_LOGIT = 0.6, 0.5, 3  # cells; fraction; log-odds
-# Among several classes' scores: the input's part in the result, and how far the background may follow the rest.
+# In scores of several classes: the input's part in the result, and how far the background follows the rest.
 _KEPT_OF_SEVERAL, _MOST_FACTOR = 0.25, 2
-_UNSEEN = 0.1  # Objects with no proposals of their own are kept, if together they are this part of the class.
+_UNSEEN = 0.1  # Objects with no proposals of their own are kept, if they make this part of the class.
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
@@ -78,7 +78,10 @@ def fused(
                     -_BOUNDARY_LOGIT, _BOUNDARY_LOGIT
                 )
                 logit += _BOUNDARY_WEIGHT * (placed - logit)
-                after[label] = start + weight * cv2.resize(seen, size[::-1]) * (sigmoid(logit) - start)
+                found = sigmoid(logit)
+                if refined.several:  # Each class's small chance of a missed part would add up to a haze.
+                    np.minimum(found, np.maximum(start, 2 * found * found), out=found)
+                after[label] = start + weight * cv2.resize(seen, size[::-1]) * (found - start)
                 highest = max(highest, weight)
         after /= after.sum(axis=0)
         np.minimum(affinities[place], corrections.affinities, out=affinities[place])

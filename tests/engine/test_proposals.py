@@ -106,9 +106,7 @@ def test_a_second_run_takes_the_proposals_from_the_cache(network):
     run("infer p.png --unary mask.png --model sam2 --cache-dir cache --outputs labels -o b")
     assert (network.encoded, network.decoded) == counts and counts[0] == 1
     assert Path("a/p.labels.png").read_bytes() == Path("b/p.labels.png").read_bytes()
-    run(
-        "infer p.png --unary mask.png --model sam2 --cache-dir cache --outputs labels -o c --backbone other/size"
-    )
+    run("infer p.png --unary mask.png --model sam2 --cache-dir cache -o c --backbone other/size")
     assert network.encoded == 2
     assert json.loads(Path("c/p.json").read_text())["settings"]["layers"][1]["backbone"] == "other/size"
 
