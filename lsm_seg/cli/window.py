@@ -52,8 +52,8 @@ class CutWindow:
         self._shape = height, width = cutting.image.shape
         self._scale = min(_LONGEST_SHOWN / max(height, width), 1)
         self._size = max(round(width * self._scale), 1), max(round(height * self._scale), 1)
-        self._photo = self._shrunk(cutting.sketches[0].picture)
-        self._saved, self._brush = cutting.sketches[-1], max((height * width) ** 0.5 / 100, 1)
+        self._photo = self._shrunk(cutting.states[0].picture)
+        self._saved, self._brush = cutting.states[-1], max((height * width) ** 0.5 / 100, 1)
         self._painting = self._doubts = False
         self._press: Any = None
         self._path: list[tuple[float, float]] = []
@@ -89,12 +89,12 @@ class CutWindow:
 
     def _keep(self) -> str:
         """Save what is new. An empty cut never replaces a saved one."""
-        sketch = self._cutting.sketches[-1]
-        if not sketch.prompts.objects:
+        state = self._cutting.states[-1]
+        if not state.prompts.objects:
             return "There is nothing to save yet"
-        if sketch is self._saved:
+        if state is self._saved:
             return "Already saved"
-        told, self._saved = self._save(), sketch
+        told, self._saved = self._save(), state
         return told
 
     def _pressed(self, event: Any) -> None:

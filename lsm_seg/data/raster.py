@@ -1,6 +1,6 @@
 """An image or volume as the rest of the package sees it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -12,11 +12,10 @@ from lsm_seg.data.rules import Rule
 
 
 class Tile(NamedTuple):
-    """A part that is treated as the whole is: the whole's shape and contrast, and where the part starts."""
+    """The shape of a whole image and where a part starts in it, by which layers of regions are laid out."""
 
     whole: Shape
     origin: tuple[int, ...]
-    tone: Callable[[np.ndarray], np.ndarray] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -23,18 +23,6 @@ __all__ = ["ScoreOptions", "Scores"]
 _BAND_VALUES = 1 << 20
 
 
-class ClassStats(NamedTuple):
-    """For each class, in a whole image: the pixels that it wins, and its highest and lowest probability."""
-
-    areas: np.ndarray
-    peaks: np.ndarray
-    lows: np.ndarray
-
-    def merged(self, kept: np.ndarray) -> "ClassStats":
-        """Of the `kept` classes, and then of all the others as one."""
-        return ClassStats(*(np.append(each[kept], np.delete(each, kept).sum()) for each in self))
-
-
 @dataclass(frozen=True, eq=False)
 class Scores:
     """`values` is (*grid, L), or (*grid) for labels. The grid may be coarser than the image's `shape`.
@@ -46,7 +34,6 @@ class Scores:
         confidence_given: whether the user stated it.
         valid: which pixels of `shape` have scores, or None for all. The others' values favour no class.
         reading: how they were read, by which another part of the same source can be.
-        class_stats: for a tile, that of the whole image.
     """
 
     values: np.ndarray
@@ -60,7 +47,6 @@ class Scores:
     valid: np.ndarray | None = None
     rules: tuple[Rule, ...] = ()
     reading: "ScoreReading | None" = None
-    class_stats: ClassStats | None = None
 
     @property
     def grid(self) -> Shape:

@@ -12,7 +12,7 @@ from lsm_seg.data.scores import Scores
 from lsm_seg.data.void import VOID
 from lsm_seg.engine.scene import Scene
 from lsm_seg.models import ModelConfig
-from lsm_seg.refiner.objects import connected_parts
+from lsm_seg.refiner.outlines import connected_parts
 
 # Clearing specks, and what the scores only guessed at, is no loss.
 _SPECK, _SURE = 12, 0.6  # pixels; mean probability

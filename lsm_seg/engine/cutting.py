@@ -18,8 +18,7 @@ from lsm_seg.engine.prompted import picture_of
 from lsm_seg.engine.sample import Sample
 from lsm_seg.engine.scene import Scene
 from lsm_seg.models import ModelConfig
-from lsm_seg.refiner.prompted.sketch import Sketch
-from lsm_seg.refiner.prompted.suggestion import standing_out, suggested
+from lsm_seg.refiner.prompts import PromptState, peak
 
 _MOST_CLICKS = 20  # More marked pixels than this are strokes.
 
@@ -29,14 +28,16 @@ def require_flat(shape: tuple[int, ...]) -> None:
         raise InputError(f"an object is cut out of a flat picture, not a volume of {dimensions(shape)}")
 
 
-def prompted_scene(sample: Sample, model: ModelConfig, sketch: Sketch | None = None) -> Scene:
-    """Trained weights run only for a model whose evidence is learned. `sketch` is for these very prompts."""
+def prompted_scene(sample: Sample, model: ModelConfig, state: PromptState | None = None) -> Scene:
+    """Trained weights run only for a model whose evidence is learned. `state` is for these very prompts."""
     image, prompts = sample.image, sample.target
     assert isinstance(image, Raster) and isinstance(prompts, Prompts)
     scene = Scene(image, _marked(prompts), sample.layers_in((slice(None),) * 2), sample.cache)
     if model.evidence != "learned":
         return replace(scene, scores=grabcut_scores(picture_of(image), prompts))
-    return replace(scene, sketch=sketch or _after(Sketch.blank(picture_of(image)), prompts))
+    return replace(
+        scene, prompted=state or _after(PromptState(picture_of(image), Prompts(prompts.shape)), prompts)
+    )
 
 
 def _marked(prompts: Prompts) -> Scores:
@@ -49,76 +50,72 @@ def _marked(prompts: Prompts) -> Scores:
     return Scores(labels, "labels", prompts.shape, classes, "prompts", from_mask=True)
 
 
-def _after(sketch: Sketch, prompts: Prompts) -> Sketch:
+def _after(state: PromptState, prompts: Prompts) -> PromptState:
     """Clicks come last and one by one, as a user would give them."""
     clicks = len(prompts.labels) if len(prompts.labels) <= _MOST_CLICKS else 0
     if not clicks or prompts.box is not None or prompts.mask is not None:
-        sketch = sketch.after(
-            replace(prompts, places=prompts.places[clicks:], labels=prompts.labels[clicks:])
-        )
+        state = state.after(replace(prompts, places=prompts.places[clicks:], labels=prompts.labels[clicks:]))
     for index in range(clicks):
-        sketch = sketch.after(Prompts(prompts.shape, prompts.places[[index]], prompts.labels[[index]]))
-    return sketch
+        state = state.after(Prompts(prompts.shape, prompts.places[[index]], prompts.labels[[index]]))
+    return state
 
 
 class Cutting:
     """Attributes:
     sample: the picture, with no prompts.
-    sketches: the blank one, and then one for each `add` that stands.
+    states: the blank one, and then one for each `add` that stands.
     """
 
     def __init__(self, sample: Sample, config: PredictConfig) -> None:
         require_flat(sample.shape)
         assert isinstance(sample.image, Raster)
         self.sample, self.config, self.image = sample, config, sample.image
-        self.sketches = [Sketch.blank(picture_of(self.image))]
+        self.states = [PromptState(picture_of(self.image), Prompts(self.image.shape))]
         self._prediction: WholePrediction | None = None
 
     @property
     def prompts(self) -> Prompts:
-        return self.sketches[-1].prompts
+        return self.states[-1].prompts
 
     @property
     def prediction(self) -> WholePrediction | None:
         """None before the first prompt."""
-        if self._prediction is None and len(self.sketches) > 1:
-            self._prediction = self._predict(self.sketches[-1])
+        if self._prediction is None and len(self.states) > 1:
+            self._prediction = self._predict(self.states[-1])
         return self._prediction
 
     def add(self, prompts: Prompts) -> None:
         """All of the prompts or, if one is refused, none."""
-        last = self.sketches[-1]
+        last = self.states[-1]
         if self.config.model.evidence == "learned":
-            sketch, self._prediction = _after(last, prompts), None
+            state, self._prediction = _after(last, prompts), None
         else:
-            sketch = replace(last, prompts=last.prompts.joined(prompts))
-            self._prediction = self._predict(sketch)
-        self.sketches.append(sketch)
+            state = replace(last, prompts=last.prompts.joined(prompts))
+            self._prediction = self._predict(state)
+        self.states.append(state)
 
     def undo(self) -> None:
-        if len(self.sketches) > 1:
-            self.sketches.pop()
+        if len(self.states) > 1:
+            self.states.pop()
             self._prediction = None
 
     def suggest(self) -> tuple[int, int] | None:
         """(row, column)."""
-        return suggestion(self.prediction) if self.prediction else standing_out(self.sketches[-1])
+        if self.prediction:
+            return suggestion(self.prediction)
+        return self.states[-1].most_salient() if self.config.model.evidence == "learned" else None
 
-    def _predict(self, sketch: Sketch) -> WholePrediction:
-        sample = replace(self.sample, target=sketch.prompts)
-        return predict_scene(sample, self.config, prompted_scene(sample, self.config.model, sketch))
+    def _predict(self, state: PromptState) -> WholePrediction:
+        sample = replace(self.sample, target=state.prompts)
+        return predict_scene(sample, self.config, prompted_scene(sample, self.config.model, state))
 
 
 def suggestion(prediction: WholePrediction) -> tuple[int, int] | None:
-    """The (row, column) that is most worth a further click."""
-    sketch, marginals = prediction.scene.sketch, prediction.marginals
-    if sketch is None or marginals is None:
-        entropy = prediction.entropy
-        return (
-            None if entropy is None or not entropy.any() else divmod(int(entropy.argmax()), entropy.shape[1])
-        )
-    return (
-        suggested(sketch, marginals, list(prediction.classes.values))
-        if sketch.logits
-        else standing_out(sketch)
-    )
+    """The (row, column) that is most worth a further click: in the middle of the widest uncertain patch."""
+    state, prompts, marginals = prediction.scene.prompted, prediction.sample.target, prediction.marginals
+    assert isinstance(prompts, Prompts)
+    if state and not state.answers:
+        return state.most_salient()
+    if marginals is None or not (doubt := 1 - marginals.max(axis=-1)).any():
+        return None
+    return peak(doubt.clip(0), prompts)

@@ -11,13 +11,16 @@ from lsm_seg.engine.proposals import sam2_regions, with_fusion
 from lsm_seg.engine.scene import Scene
 from lsm_seg.models import ModelConfig
 from lsm_seg.refiner import Potentials
+from lsm_seg.refiner.class_merging import ClassMerging
 from lsm_seg.refiner.contrast import contrast_affinities
 from lsm_seg.refiner.corrections import Corrector
 from lsm_seg.refiner.guided import GuidedCorrector
 from lsm_seg.refiner.learned import LearnedCorrector
 from lsm_seg.refiner.network import load_network
-from lsm_seg.refiner.refine import Refinement, refine, roughness_in
+from lsm_seg.refiner.probabilities import ClassProbabilities
+from lsm_seg.refiner.refine import Refinement, refine
 from lsm_seg.refiner.regions import DoubtRegions
+from lsm_seg.refiner.stats import ImageStats
 from lsm_seg.superpixels.searches import Frame
 
 _SETTLED = 0.95  # A pixel this sure of its class is left out of the terms.
@@ -25,8 +28,8 @@ _LEAST_WEIGHT = 0.05  # Weaker regions or edges are not worth their time.
 _LEAST_EDGES = 0.1  # of γ
 
 
-def potentials_for(scene: Scene, config: ModelConfig, scores: Scores | None = None) -> Potentials:
-    """`scores` stand in for the scene's own, with its unlikely classes lumped."""
+def potentials_for(scene: Scene, config: ModelConfig, merging: ClassMerging | None = None) -> Potentials:
+    """With `merging`, for its classes in place of the scene's own."""
     has_edges = config.gamma > 0 and config.method == "submodular"
     by_contrast = has_edges and (config.theta > 0 or config.evidence == "given")
     contrast = contrast_affinities(scene.image.pixels, config.theta) if by_contrast else []
@@ -35,7 +38,7 @@ def potentials_for(scene: Scene, config: ModelConfig, scores: Scores | None = No
         return Potentials(
             energy, contrast, proposals=sam2_regions(scene, config, np.moveaxis(-energy, -1, 0))
         )
-    refined = _refinement(scene, config, scores or scene.scores)
+    refined = _refinement(scene, config, merging)
     refined, fusion = with_fusion(scene, config, refined, corrector_for(scene, config))
     affinities = [along[(*[slice(None)] * axis, slice(-1))] for axis, along in enumerate(refined.affinities)]
     if contrast:
@@ -67,10 +70,8 @@ def potentials_for(scene: Scene, config: ModelConfig, scores: Scores | None = No
             "regions": len(proposals.confidence) if proposals else 0,
         }
     energy = _energy(refined, scene.scores, config)
-    if (
-        valid := scene.image.valid
-    ) is not None and refined.forbidden is None:  # In a gap, nothing was judged.
-        energy[~valid] = given_energy(scores or scene.scores, config.floor, config.temperature)[~valid]
+    if (valid := scene.image.valid) is not None and refined.forbidden is None:  # In a gap, nothing was seen.
+        energy[~valid] = given_energy((merging or scene).scores, config.floor, config.temperature)[~valid]
     return Potentials(energy, affinities, None if everywhere else doubtful, edges, regions, chosen, proposals)
 
 
@@ -92,7 +93,7 @@ def _regions(
     spacing, found = Frame.of(scene.shape, scene.image.spacing, None).spacing, []
     for layer in config.doubt_layers:
         sides = layer.lightness, layer.colour, layer.colour
-        regions = DoubtRegions(refined, spacing, layer.spatial, layer.smoothing, sides, scene.image.tile)
+        regions = DoubtRegions(refined, spacing, layer.spatial, layer.smoothing, sides)
         strength = regions.strength()
         worthwhile = config.beta * layer.weight * strength > _LEAST_WEIGHT
         found.append((strength, regions.layers(pixels, layer.count)) if worthwhile else (0.0, []))
@@ -100,10 +101,9 @@ def _regions(
 
 
 def roughness_of(scene: Scene, config: ModelConfig) -> float:
-    """How far the scores' outlines are off on average, in pixels, as the recipe has it or would judge it."""
-    if config.roughness is not None:
-        return config.roughness
-    return roughness_in(scene.image, scene.scores, corrector_for(scene, config))
+    """How far the scores' outlines are off on average, in pixels, as the model states or estimates it."""
+    given = ClassProbabilities(scene.scores)
+    return ImageStats.of(scene.image, given, corrector_for(scene, config), config.roughness).roughness
 
 
 def _kind(scene: Scene, config: ModelConfig) -> str:
@@ -117,18 +117,24 @@ def corrector_for(scene: Scene, config: ModelConfig) -> Corrector:
     return GuidedCorrector(Frame.of(scene.shape, scene.image.spacing, None).spacing)
 
 
-def _refinement(scene: Scene, config: ModelConfig, scores: Scores) -> Refinement:
-    key = "judgement", config.evidence, config.network, config.roughness, len(scores.classes)
-    return scene.derived(key, lambda: _refine(scene, config, scores))
+def _refinement(scene: Scene, config: ModelConfig, merging: ClassMerging | None) -> Refinement:
+    key = "refinement", config.evidence, config.network, config.roughness, merging and len(merging.kept)
+    return scene.derived(key, lambda: _refine(scene, config, merging))
 
 
-def _refine(scene: Scene, config: ModelConfig, scores: Scores) -> Refinement:
-    corrector = corrector_for(scene, config)
-    if scene.sketch:
-        return refine_cut(scene.image, scene.sketch, scores, corrector)
-    if _kind(scene, config) == "learned" and are_scribbles(scores):
+def _refine(scene: Scene, config: ModelConfig, merging: ClassMerging | None) -> Refinement:
+    corrector, scores, stats = corrector_for(scene, config), (merging or scene).scores, scene.stats
+    if scene.prompted:
+        return refine_cut(scene.image, scene.prompted, scores, corrector)
+    if corrector.learned and not stats and are_scribbles(scores):
         return refine_scribbles(scene.image, scores, corrector)
-    return refine(scene.image, scores, corrector, config.roughness)
+    return refine(
+        scene.image,
+        scores,
+        corrector,
+        config.roughness,
+        stats.merged(merging.kept) if stats and merging else stats,
+    )
 
 
 def _energy(refined: Refinement, given: Scores, config: ModelConfig) -> np.ndarray:

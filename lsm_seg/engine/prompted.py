@@ -10,8 +10,8 @@ from lsm_seg.data.scores import Scores
 from lsm_seg.data.void import VOID
 from lsm_seg.refiner.corrections import Corrector
 from lsm_seg.refiner.intensity import to_rgb8
-from lsm_seg.refiner.prompted.pixels import corrected_only, imposed, on_pixels
-from lsm_seg.refiner.prompted.sketch import Sketch
+from lsm_seg.refiner.prompt_masks import corrected_only, imposed, refine_answers
+from lsm_seg.refiner.prompts import PromptState
 from lsm_seg.refiner.refine import Refinement, refine
 
 _MOST_MARKED = 0.4
@@ -32,20 +32,20 @@ def picture_of(image: Raster) -> np.ndarray:
     )
 
 
-def refine_cut(image: Raster, sketch: Sketch, scores: Scores, corrector: Corrector) -> Refinement:
+def refine_cut(image: Raster, state: PromptState, scores: Scores, corrector: Corrector) -> Refinement:
     """`scores` hold the mask that is being corrected, if there is one."""
-    prompts, labels = sketch.prompts, list(scores.classes.values)
+    prompts, labels = state.prompts, list(scores.classes.values)
     if prompts.mask is None:
-        return imposed(on_pixels(sketch, labels, corrector), prompts, labels)
+        return imposed(refine_answers(state, labels, corrector), prompts, labels)
     refined = refine(image, scores, corrector)
     if len(prompts.labels):
-        refined = corrected_only(refined, on_pixels(sketch, labels, corrector), prompts, labels)
+        refined = corrected_only(refined, refine_answers(state, labels, corrector), prompts, labels)
     return imposed(refined, prompts, labels)
 
 
 def are_scribbles(scores: Scores) -> bool:
     """Whether a mask leaves most pixels unmarked, and marks two classes or more."""
-    if scores.kind != "labels" or scores.grid != scores.shape or scores.class_stats:  # A tile cannot tell.
+    if scores.kind != "labels" or scores.grid != scores.shape:
         return False
     marked = scores.values != VOID
     return bool(0 < np.count_nonzero(marked) < _MOST_MARKED * marked.size and np.ptp(scores.values[marked]))
@@ -56,8 +56,8 @@ def refine_scribbles(image: Raster, scores: Scores, corrector: Corrector) -> Ref
     first_is_ground = scores.classes.names[0].lower() in ("0", "background") and (scores.values == 0).any()
     labels = [position + (not first_is_ground) for position in range(len(scores.classes))]
     prompts = Prompts.of_scribbles(np.where(scores.values == VOID, VOID, scores.values + labels[0]))
-    sketch = Sketch.blank(picture_of(image))
-    return imposed(on_pixels(sketch.after(prompts), labels, corrector), prompts, labels)
+    state = PromptState(picture_of(image), Prompts(prompts.shape))
+    return imposed(refine_answers(state.after(prompts), labels, corrector), prompts, labels)
 
 
 def constrained(probabilities: Scores, marks: np.ndarray) -> Scores:

@@ -52,7 +52,7 @@ def run(
     goal, names = Goal(config.epsilon, tol, max_iter, callback, flows), _class_names(scene, config)
     screened = config.evidence != "given" and not terms
     merging = _merging(scene, config) if screened else None
-    evidence = potentials_for(scene, config, merging.scores if merging else None)
+    evidence = potentials_for(scene, config, merging)
     screened = screened and evidence.doubtful is not None
     own_names = merging.scores.classes.names if merging else names
     terms = build_terms(config, scene.image, scene.layers(config), evidence, own_names, screened) + terms
@@ -85,7 +85,10 @@ def _merging(scene: Scene, config: ModelConfig) -> ClassMerging | None:
     named = config.tree or config.class_costs or any(layer.classes for layer in config.layers)
     if named or config.epsilon != 1:
         return None
-    return scene.derived(("lumping", config.floor), lambda: merging_of(scene.scores, config.floor))
+    return scene.derived(
+        ("merging", config.floor),
+        lambda: merging_of(scene.scores, config.floor, scene.stats and scene.stats.classes),
+    )
 
 
 def _class_names(scene: Scene, config: ModelConfig) -> Sequence[str]:

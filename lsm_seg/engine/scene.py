@@ -15,7 +15,8 @@ from lsm_seg.data.raster import Raster
 from lsm_seg.data.scores import Scores
 from lsm_seg.engine.layers import find_layers
 from lsm_seg.models import ModelConfig
-from lsm_seg.refiner.prompted.sketch import Sketch
+from lsm_seg.refiner.prompts import PromptState
+from lsm_seg.refiner.stats import ImageStats
 from lsm_seg.superpixels.views import View
 
 Derived = TypeVar("Derived")
@@ -28,7 +29,8 @@ class Scene:
     Attributes:
         scores: as they were given: coarse ones are still coarse, and a mask is still a mask.
         given_layers: the user's regions, which replace a model's own. -1 is in no region.
-        sketch: for a cut-out, its prompts and what has been made of them.
+        prompted: for a cut-out, its prompts and the answers to them.
+        stats: those of the whole image, if this is a part of one.
         views: what SAM 2 has made of a whole image, of which this is one instance's window.
     """
 
@@ -36,7 +38,8 @@ class Scene:
     scores: Scores
     given_layers: Sequence[np.ndarray] | None = None
     cache: StageCache = NO_CACHE
-    sketch: Sketch | None = None
+    prompted: PromptState | None = None
+    stats: ImageStats | None = None
     views: Sequence[View] | None = None
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 

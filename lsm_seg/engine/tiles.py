@@ -17,7 +17,7 @@ from lsm_seg.data.raster import Raster, as_rgb
 from lsm_seg.data.windows import extent, index_within, sampled, within
 from lsm_seg.engine.changes import Loss, changed_pixels, describe_losses, largest_losses
 from lsm_seg.engine.config import PredictConfig, Workspace
-from lsm_seg.engine.image_stats import ImageStats, image_stats
+from lsm_seg.engine.image_stats import image_stats, tile_scene
 from lsm_seg.engine.memory import extent_of, peak_bytes
 from lsm_seg.engine.overview import solved_overview
 from lsm_seg.engine.predict import predict_scene
@@ -25,6 +25,7 @@ from lsm_seg.engine.prediction import Certificate, Prediction, Preview, merged_c
 from lsm_seg.engine.sample import Sample
 from lsm_seg.engine.tile_store import TileStore
 from lsm_seg.engine.tiling import reach_of, tiling_within
+from lsm_seg.refiner.stats import ImageStats
 
 _CERTIFIED = (
     "each tile's own problem, with its margin; the gap is the sum of theirs. Nothing bounds the whole image"
@@ -39,7 +40,7 @@ def predict_tiles(sample: Sample, config: PredictConfig, workspace: Workspace) -
     overview = solved_overview(sample, config, plan())
     dense = replace(sample, target=overview) if overview else sample
     stats = image_stats(dense, config.model, plan())
-    model = config.model.model_copy(update={"roughness": stats.roughness})
+    model = config.model.model_copy(update={"roughness": stats and stats.roughness})
     tiling = plan(reach_of(model, sample.layers is not None))
     arrays = TileStore.within(workspace.folder, tiling, [workspace.key, sorted(workspace.outputs)])
     store, cores = ResultStore(arrays.folder), {str(_corner(core)): core for core in tiling.cores()}
@@ -73,13 +74,13 @@ def predict_tiles(sample: Sample, config: PredictConfig, workspace: Workspace) -
 def _solve_tile(
     sample: Sample,
     config: PredictConfig,
-    stats: ImageStats,
+    stats: ImageStats | None,
     store: TileStore,
     workspace: Workspace,
     core: Window,
 ) -> Facts:
     outer = store.tiling.with_margin(core)
-    tile, inner = predict_scene(sample, config, stats.crop(sample, outer)), within(core, outer)
+    tile, inner = predict_scene(sample, config, tile_scene(sample, outer, stats)), within(core, outer)
     tile.window = outer
     names = ["labels", "valid", *{"marginals", "entropy"} & {*workspace.outputs}]
     names += ["node_marginals"] * ("marginals" in names)

@@ -11,7 +11,7 @@ from lsm_seg.formats.settings_files import validated
 from lsm_seg.models import ModelConfig
 from lsm_seg.models.baselines.settings import Baseline
 from lsm_seg.models.files import preset_names, read_model_file
-from lsm_seg.refiner.network import load_network
+from lsm_seg.refiner.network import load_network, object_network
 from lsm_seg.superpixels.sam2 import backbone_key
 
 Model = str | Path | Mapping[str, Any] | ModelConfig
@@ -33,6 +33,7 @@ def model_key(config: ModelConfig) -> dict[str, Any]:
     keyed = Baseline().model_dump(mode="json") | config.model_dump(mode="json")
     if config.evidence == "learned":
         keyed["network_digest"] = load_network(config.network).digest
+        keyed["object_network_digest"] = object_network().digest
     if config.sam2:
         keyed["backbone_key"] = backbone_key(config.sam2.backbone)
     return keyed

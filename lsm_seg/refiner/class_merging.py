@@ -13,19 +13,20 @@ from lsm_seg.data.energies import given_probabilities
 from lsm_seg.data.resampling import nearest_cells
 from lsm_seg.data.scores import Scores
 from lsm_seg.data.void import VOID
+from lsm_seg.refiner.probabilities import ClassStats
 
-_LIKELY = (0.1, 0.03, 0.01)  # tried in turn, until the lump is small everywhere
-_LARGEST_LUMP = 0.4
+_LIKELY = (0.1, 0.03, 0.01)  # tried in turn, until the merged class is small everywhere
+_LARGEST_MERGED = 0.4
 _BLOCK_ROWS = 4096
 
 
 @dataclass(frozen=True, eq=False)
 class ClassMerging:
     """Attributes:
-    scores: of the kept classes, and then of the lump.
-    rare: the classes in the lump.
-    probabilities: (*grid, rare), in proportion to which the lump divides among them.
-    floor: the least probability of the lump.
+    scores: of the kept classes, and then of the merged class.
+    rare: the classes in the merged class.
+    probabilities: (*grid, rare), in proportion to which the merged class divides among them.
+    floor: the least probability of the merged class.
     """
 
     scores: Scores
@@ -35,7 +36,7 @@ class ClassMerging:
     floor: float
 
     def within(self, probabilities: np.ndarray) -> np.ndarray:
-        """How the lump divides, for any rows of `probabilities`."""
+        """How the merged class divides, for any rows of `probabilities`."""
         parts = np.maximum(probabilities, self.floor / len(self.rare))
         parts /= np.einsum("...l->...", parts)[..., None]
         return parts
@@ -57,7 +58,7 @@ class ClassMerging:
         return both
 
     def classes_of(self, labels: np.ndarray) -> tuple[np.ndarray, float]:
-        """Where the lump won, its likeliest class does; and what those choices add to the energy."""
+        """Where the merged class won, its likeliest class does; and what those choices add to the energy."""
         classes = np.append(self.kept, 0).astype(labels.dtype)[labels]
         if not (merged := labels == len(self.kept)).any():
             return classes, 0
@@ -69,24 +70,19 @@ class ClassMerging:
         return classes, -float(np.log(rows.max(axis=1), dtype=np.float64).sum())
 
 
-def merging_of(scores: Scores, floor: float) -> ClassMerging | None:
-    """None where fewer than two classes are unlikely."""
-    count = len(scores.classes)
-    if count < 4 or (scores.from_mask and scores.confidence_given):
+def merging_of(scores: Scores, floor: float, whole: ClassStats | None = None) -> ClassMerging | None:
+    """None where fewer than two classes are unlikely in the `whole` image, by default the scores'."""
+    if len(scores.classes) < 4 or (scores.from_mask and scores.confidence_given):
         return None
-    if scores.class_stats and scores.from_mask and scores.kind != "labels":  # A tile of a coarse mask.
-        return None
-    merging = _of_mask(scores) if scores.kind == "labels" else _of_scores(scores, floor)
-    if merging and scores.class_stats:
-        return replace(
-            merging, scores=replace(merging.scores, class_stats=scores.class_stats.merged(merging.kept))
-        )
-    return merging
+    if scores.kind == "labels":
+        marked = scores.values[scores.values != VOID]
+        return _of_mask(scores, whole.areas if whole else np.bincount(marked, minlength=len(scores.classes)))
+    # A part of a coarse mask comes as probabilities, but is still a mask.
+    return None if whole and scores.from_mask else _of_scores(scores, floor, whole)
 
 
-def _of_mask(scores: Scores) -> ClassMerging | None:
-    absent = np.bincount(scores.values[scores.values != VOID], minlength=len(scores.classes)) == 0
-    absent = scores.class_stats.areas == 0 if scores.class_stats else absent
+def _of_mask(scores: Scores, areas: np.ndarray) -> ClassMerging | None:
+    absent = areas == 0
     if absent.sum() < 2 or absent.all():
         return None
     kept = np.flatnonzero(~absent)
@@ -108,16 +104,16 @@ def _highest(rows: np.ndarray) -> np.ndarray:
     return np.vstack([tops, rows[whole:]]).max(axis=0)
 
 
-def _of_scores(scores: Scores, floor: float) -> ClassMerging | None:
+def _of_scores(scores: Scores, floor: float, whole: ClassStats | None) -> ClassMerging | None:
     if scores.kind == "energy" and not np.isfinite(scores.values.max()):
         return None
     probabilities = given_probabilities(replace(scores, shape=scores.grid))
     rows = probabilities.reshape(-1, probabilities.shape[-1])
-    peaks = scores.class_stats.peaks if scores.class_stats else _highest(rows)
+    peaks = whole.peaks if whole else _highest(rows)
     for likely in _LIKELY:
         if not 2 <= np.count_nonzero(rare := peaks < likely) < len(peaks):
             continue
-        if (lump := np.einsum("pl,l->p", rows, rare.astype(np.float32))).max() < _LARGEST_LUMP:
+        if (rest := np.einsum("pl,l->p", rows, rare.astype(np.float32))).max() < _LARGEST_MERGED:
             break
     else:
         return None
@@ -125,7 +121,7 @@ def _of_scores(scores: Scores, floor: float) -> ClassMerging | None:
     values, within = (np.empty((len(rows), width), np.float32) for width in (len(kept) + 1, len(others)))
 
     def split(span: slice) -> None:
-        values[span, :-1], values[span, -1] = rows[span].take(kept, axis=1), lump[span]
+        values[span, :-1], values[span, -1] = rows[span].take(kept, axis=1), rest[span]
         rows[span].take(others, axis=1, out=within[span], mode="clip")
 
     map_threads(split, spans(len(rows), _BLOCK_ROWS))

@@ -11,10 +11,14 @@ CELL = 16
 _NEAR_CELLS_A_FAR = 4
 FAR_CELL = CELL * _NEAR_CELLS_A_FAR
 _LUMA_STEP, _CHROMA_STEP = 20, 12
-# Chroma wraps round: colours that far apart seldom meet in one place at one brightness.
-_LUMA_BINS, _CHROMA_BINS = 14, 6
-_BINS = _LUMA_BINS * _CHROMA_BINS**2
-_UNSEEN = 2e-3  # the share of a class that any colour is granted
+_LUMA_BINS, _CHROMA_BINS = 14, 36
+_CHROMA_LEVELS = 256 // _CHROMA_STEP + 2
+_BINS = _LUMA_BINS * _CHROMA_BINS
+# The commonest chromas of a window have a bin each, and the rarer ones take turns in the other half.
+_BIN_OF_RANK = np.r_[
+    : _CHROMA_BINS // 2, np.resize(np.r_[_CHROMA_BINS // 2 : _CHROMA_BINS], _CHROMA_LEVELS**2)
+]
+_UNSEEN = 2e-3  # the fraction of a class that any colour is granted
 
 
 class ColourEvidence(NamedTuple):
@@ -25,23 +29,25 @@ class ColourEvidence(NamedTuple):
     majority: np.ndarray  # the odds among the pixels of this colour, as far away
 
 
-def colour_bins(tones: np.ndarray) -> np.ndarray:
+def colour_bins(ycc: np.ndarray) -> np.ndarray:
     """Each pixel's bin in two interleaved histograms, (2, *shape), from uint8 luma and two chromas."""
     levels = np.arange(256)
-    bins = np.zeros((2, *tones.shape[:-1]), np.uint16)
+    bins = np.zeros((2, *ycc.shape[:-1]), np.uint16)
     for half, own in enumerate(bins):
         luma = (levels + half * _LUMA_STEP // 2) // _LUMA_STEP
-        chroma = (levels + 1 + half * _CHROMA_STEP // 2) // _CHROMA_STEP % _CHROMA_BINS
-        tables = (luma * _CHROMA_BINS**2 + half * _BINS, chroma * _CHROMA_BINS, chroma)
-        for channel, table in enumerate(tables):
-            own += table.astype(np.uint16).take(tones[..., channel])
+        chroma = ((levels + 1 + half * _CHROMA_STEP // 2) // _CHROMA_STEP).astype(np.uint16)
+        cells = (chroma * _CHROMA_LEVELS).take(ycc[..., 1]) + chroma.take(ycc[..., 2])
+        counts = np.bincount(cells[..., ::2, ::2].ravel(), minlength=_CHROMA_LEVELS**2)
+        ranks = np.argsort(np.argsort(-counts, kind="stable"))
+        own += _BIN_OF_RANK[ranks].astype(np.uint16).take(cells)
+        own += (luma * _CHROMA_BINS + half * _BINS).astype(np.uint16).take(ycc[..., 0])
     return bins
 
 
-def colour_evidence(bins: np.ndarray, share: np.ndarray, planes_a_cell: int = 1) -> ColourEvidence:
-    """For a class that has the probability `share` in a picture, or in a volume whose cells span planes."""
-    *_, height, width = share.shape
-    planes = np.ascontiguousarray(share, np.float32).reshape(-1, height, width)
+def colour_evidence(bins: np.ndarray, probability: np.ndarray, planes_a_cell: int = 1) -> ColourEvidence:
+    """For a class that has the given `probability` in a picture, or in a volume whose cells span planes."""
+    *_, height, width = probability.shape
+    planes = np.ascontiguousarray(probability, np.float32).reshape(-1, height, width)
     plane_bins = bins.reshape(2, *planes.shape)
     rows, columns = (-(-size // FAR_CELL) for size in (height, width))
     slabs = -(-len(planes) // planes_a_cell)
@@ -60,7 +66,7 @@ def colour_evidence(bins: np.ndarray, share: np.ndarray, planes_a_cell: int = 1)
         own, rest, own_mass, rest_mass = found.swapaxes(0, 1)
         odds.append(_log_ratio(own / (own_mass + 1) + _UNSEEN, rest / (rest_mass + 1) + _UNSEEN))
     odds.append(_log_ratio(own + 1, rest + 1))
-    return ColourEvidence(*(each.reshape(share.shape) for each in odds))
+    return ColourEvidence(*(each.reshape(probability.shape) for each in odds))
 
 
 def _log_ratio(first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -79,15 +85,15 @@ def _spread(counts: np.ndarray) -> np.ndarray:
 
 @inner_kernel
 def _count(
-    first: np.ndarray, second: np.ndarray, share: np.ndarray, near: np.ndarray, far: np.ndarray
+    first: np.ndarray, second: np.ndarray, probability: np.ndarray, near: np.ndarray, far: np.ndarray
 ) -> None:
-    for y in range(share.shape[0]):
-        for x in range(share.shape[1]):
+    for y in range(probability.shape[0]):
+        for x in range(probability.shape[1]):
             for slot in (first[y, x], second[y, x]):
-                near[y // CELL, x // CELL, slot, 0] += share[y, x]
-                near[y // CELL, x // CELL, slot, 1] += 1 - share[y, x]
-                far[y // FAR_CELL, x // FAR_CELL, slot, 0] += share[y, x]
-                far[y // FAR_CELL, x // FAR_CELL, slot, 1] += 1 - share[y, x]
+                near[y // CELL, x // CELL, slot, 0] += probability[y, x]
+                near[y // CELL, x // CELL, slot, 1] += 1 - probability[y, x]
+                far[y // FAR_CELL, x // FAR_CELL, slot, 0] += probability[y, x]
+                far[y // FAR_CELL, x // FAR_CELL, slot, 1] += 1 - probability[y, x]
 
 
 @inner_kernel

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from lsm_seg._base.threads import map_threads
-from lsm_seg.data.raster import Tile
+from lsm_seg.data.decoded import Shape
 from lsm_seg.refiner.outlines import outline
 from lsm_seg.refiner.scales import largest_scale, shrunk, shrunk_logit
 from lsm_seg.refiner.windows import PaddedWindow, cell_means, cells_with, cover, grown
@@ -15,7 +15,10 @@ from lsm_seg.refiner.windows import PaddedWindow, cell_means, cells_with, cover,
 FULL_AFFINITY = 8.0
 _COARSER_FROM = 3.5  # pixels of roughness
 _LEFT_BY_COARSER = 1.2  # the roughness of a correction that was made at half the size
-_UNSURE_ODDS, _UNSURE_SHARE = 2.2, 0.2  # A cell is in doubt if such a share of it is within these log-odds.
+_UNSURE_ODDS, _UNSURE_FRACTION = (
+    2.2,
+    0.2,
+)  # A cell is in doubt if such a fraction of it is within these log-odds.
 _ON_A_GRID_FROM = 1024  # pixels along a side, from which an image may come to be tiled
 _REACH = 2.5  # how many times the roughness an outline may have to move
 
@@ -29,10 +32,10 @@ class Corrector(Protocol):
     """What reads a window of a uint8 RGB picture, or of a volume. It is the same for every class.
 
     Attributes:
-        far_sighted: whether it can tell large errors in scores from what merely looks like them.
+        learned: whether it is a network, before which the object pass runs.
     """
 
-    far_sighted: bool
+    learned: bool
 
     def correct(self, picture: np.ndarray, logit: np.ndarray, roughness: float) -> Correction: ...
 
@@ -47,16 +50,19 @@ class Corrections:
         affinities: the least that any class has found so far.
     """
 
-    def __init__(self, corrector: Corrector, picture: np.ndarray, tile: Tile | None = None) -> None:
+    def __init__(
+        self, corrector: Corrector, picture: np.ndarray, whole: Shape = (), origin: tuple[int, ...] = ()
+    ) -> None:
+        """The picture may be the part of a `whole` image that starts at `origin`."""
         self._corrector, self._pictures, self._lock = corrector, [picture], threading.Lock()
-        self._tile = tile or Tile(picture.shape[:-1], (0,) * (picture.ndim - 1))
+        self._place = whole or picture.shape[:-1], origin or (0,) * (picture.ndim - 1)
         self.affinities = np.full((picture.ndim - 1, *picture.shape[:-1]), FULL_AFFINITY, np.float32)
 
     def of(
         self, logit: np.ndarray, roughness: float, level: int = 0, area: float | None = None
     ) -> np.ndarray:
-        """For a tile, `area` is the class's in the whole image."""
-        whole, origin = (tuple(-(-each >> level) for each in along) for along in self._tile[:2])
+        """`area` is the class's in the whole image."""
+        whole, origin = (tuple(-(-each >> level) for each in along) for along in self._place)
         with self._lock:
             if level == len(self._pictures):
                 self._pictures.append(shrunk(self._pictures[-1], 2))
@@ -66,7 +72,7 @@ class Corrections:
             # Doubt away from the outline needs no finer look than it has had.
             logit, roughness = self._from_coarser(logit, roughness, level, area), _LEFT_BY_COARSER
         else:
-            unsure = cell_means((np.abs(logit) < _UNSURE_ODDS) * np.uint8(255)) > 255 * _UNSURE_SHARE
+            unsure = cell_means((np.abs(logit) < _UNSURE_ODDS) * np.uint8(255)) > 255 * _UNSURE_FRACTION
         picture, corrected = self._pictures[level], logit.copy()
 
         def correct(window: PaddedWindow) -> None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from lsm_seg.refiner.config import CONFIG
 from lsm_seg.refiner.corrections import Correction
 from lsm_seg.refiner.features import LOGIT_UNIT, TRUSTED, network_inputs
 from lsm_seg.refiner.network import BoundaryNetwork
@@ -11,7 +12,7 @@ _FAR_LEAD = 6.0  # log-odds
 
 
 class LearnedCorrector:
-    far_sighted = True
+    learned = True
 
     def __init__(self, network: BoundaryNetwork) -> None:
         self._network = network
@@ -21,7 +22,7 @@ class LearnedCorrector:
         outputs = self._network(inputs)
         # The network would follow a like colour far from the outline, where a sure input is seldom wrong.
         sureness = inputs[TRUSTED] * np.float32(LOGIT_UNIT / SURE)
-        outputs[0] += _FAR_LEAD * sureness * sureness * sureness
+        outputs[0] += CONFIG.far * sureness * sureness * sureness
         # −log of the probability that two neighbours differ.
         return Correction(outputs[0], np.log1p(np.exp(np.minimum(outputs[1:], 30))))
 

@@ -41,12 +41,12 @@ def distance_to_boundary(inside: np.ndarray, spacing: Sequence[float] | None = N
 def trusted_logit(logit: np.ndarray, roughness: float, spacing: Sequence[float] | None = None) -> np.ndarray:
     """`logit`, but no surer than an outline that is off by `roughness` pixels on average allows."""
     inside = logit > 0
-    depths = distance_to_boundary(inside, spacing)
+    distances = distance_to_boundary(inside, spacing)
     width = 0.4 + 1.5 * roughness
     # A part that is thinner than the errors was not made by them, so it is measured by its own thickness.
-    inner = depths * inside
-    thickness = np.where(inside, widened(inner, width), widened(depths - inner, width))
-    allowed = np.minimum(_LOG_ODDS_A_WIDTH * depths / np.minimum(thickness, np.float32(width)), SURE)
+    inner = distances * inside
+    thickness = np.where(inside, widened(inner, width), widened(distances - inner, width))
+    allowed = np.minimum(_LOG_ODDS_A_WIDTH * distances / np.minimum(thickness, np.float32(width)), SURE)
     return np.clip(logit, -allowed, allowed)
 
 
@@ -56,3 +56,17 @@ def widened(values: np.ndarray, reach: float) -> np.ndarray:
     if values.ndim == 2:
         return cv2.dilate(values, window)
     return np.stack([cv2.dilate(plane, window) for plane in values])
+
+
+def connected_parts(inside: np.ndarray) -> np.ndarray:
+    if inside.ndim == 2:
+        return cv2.connectedComponents(np.ascontiguousarray(inside).view(np.uint8))[1]
+    from scipy.ndimage import label
+
+    return label(inside, np.ones((3, 3, 3)))[0]
+
+
+def touching(inside: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+    """The connected parts of `inside` that hold one of the `seeds`."""
+    parts = connected_parts(inside)
+    return (np.bincount(parts[inside & seeds], minlength=parts.max() + 1) > 0)[parts]

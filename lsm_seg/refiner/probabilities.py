@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -11,13 +11,36 @@ import numpy as np
 from lsm_seg._base.threads import map_threads, spans
 from lsm_seg.data.energies import given_probabilities
 from lsm_seg.data.interpret.image_reading import filled
-from lsm_seg.data.scores import ClassStats, Scores
+from lsm_seg.data.scores import Scores
 from lsm_seg.data.void import VOID
 from lsm_seg.refiner.features import MOST_LOGIT
 
-_LEAST_SHARE = 1 / (1 + math.exp(MOST_LOGIT))
+_LEAST = 1 / (1 + math.exp(MOST_LOGIT))
 _MOST_SMOOTHING = 0.02
+_LIKELY = 0.3  # the probability that a class must reach somewhere to be corrected
 _BLOCK_VALUES = 1 << 17
+
+
+class ClassStats(NamedTuple):
+    """For each class: the pixels that it wins, and its highest and lowest probability."""
+
+    areas: np.ndarray
+    peaks: np.ndarray
+    lows: np.ndarray
+
+    def merged(self, kept: np.ndarray) -> "ClassStats":
+        """Of the `kept` classes, and then of all the others as one."""
+        return ClassStats(*(np.append(each[kept], np.delete(each, kept).sum()) for each in self))
+
+    @property
+    def likely(self) -> list[int]:
+        """The classes that are likely somewhere. The first is what the others leave, which spares a pass."""
+        likely = np.flatnonzero(self.peaks > _LIKELY).tolist()
+        return likely if len(likely) == 2 else sorted(likely, key=lambda label: -self.areas[label])
+
+    @property
+    def corrected(self) -> list[int]:
+        return self.likely[1:] or self.likely
 
 
 class ClassProbabilities:
@@ -28,8 +51,9 @@ class ClassProbabilities:
         labels: each pixel's likeliest class. An unmarked pixel of a mask has its nearest marked one's.
     """
 
-    def __init__(self, scores: Scores) -> None:
-        self.count, self.class_stats = len(scores.classes), scores.class_stats
+    def __init__(self, scores: Scores, lows: np.ndarray | None = None) -> None:
+        """`lows` are the classes' lowest probabilities in the whole image, if these scores are a part."""
+        self.count = len(scores.classes)
         if scores.from_mask and not scores.confidence_given:
             scores = replace(scores, confidence=1.0)
         self.hard = scores.kind == "labels" and not scores.confidence_given and scores.grid == scores.shape
@@ -38,33 +62,18 @@ class ClassProbabilities:
         else:
             self._planes = _planes(scores)
             if not scores.confidence_given:
-                _unsmooth(self._planes, self.class_stats)
+                _unsmooth(
+                    self._planes, self._planes.reshape(self.count, -1).min(axis=1) if lows is None else lows
+                )
             self.labels = likeliest(self._planes)
 
     @cached_property
-    def areas(self) -> np.ndarray:
-        return np.array([np.count_nonzero(self.labels == label) for label in range(self.count)])
-
-    @property
-    def whole_areas(self) -> np.ndarray:
-        """The classes' areas in the whole image, of which these may be a tile."""
-        return self.class_stats.areas if self.class_stats else self.areas
-
-    @cached_property
-    def peaks(self) -> np.ndarray:
-        """The highest probability that each class has anywhere."""
-        if self.class_stats:
-            return self.class_stats.peaks
-        return (
-            (self.areas > 0).astype(np.float32)
-            if self.hard
-            else self._planes.reshape(self.count, -1).max(axis=1)
-        )
-
-    def extremes(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each class's lowest and highest probability in soft scores, or in this tile of them."""
+    def stats(self) -> ClassStats:
+        areas = np.array([np.count_nonzero(self.labels == label) for label in range(self.count)])
+        if self.hard:
+            return ClassStats(areas, (areas > 0).astype(np.float32), np.zeros(self.count, np.float32))
         rows = self._planes.reshape(self.count, -1)
-        return rows.min(axis=1), rows.max(axis=1)
+        return ClassStats(areas, rows.max(axis=1), rows.min(axis=1))
 
     def plane(self, label: int) -> np.ndarray:
         return (self.labels == label).astype(np.float32) if self.hard else self._planes[label]
@@ -74,9 +83,9 @@ class ClassProbabilities:
         if self.hard:
             logit = np.multiply(self.labels[box] == label, np.float32(2 * MOST_LOGIT))
             return np.subtract(logit, MOST_LOGIT, out=logit)
-        share = np.clip(self._planes[label][box], _LEAST_SHARE, 1 - _LEAST_SHARE)
-        share /= 1 - share
-        return np.log(share, out=share)
+        probability = np.clip(self._planes[label][box], _LEAST, 1 - _LEAST)
+        probability /= 1 - probability
+        return np.log(probability, out=probability)
 
 
 def likeliest(planes: np.ndarray) -> np.ndarray:
@@ -116,9 +125,8 @@ def _enlarged(scores: Scores) -> np.ndarray:
     return planes
 
 
-def _unsmooth(planes: np.ndarray, class_stats: ClassStats | None) -> None:
+def _unsmooth(planes: np.ndarray, lows: np.ndarray) -> None:
     """What a class gets even where it is least likely is no doubt, but a network's label smoothing."""
-    lows = class_stats.lows if class_stats else planes.reshape(len(planes), -1).min(axis=1)
     least = 0.8 * np.minimum(lows, _MOST_SMOOTHING)
     if 0.002 < least.sum() < 0.15:
         planes -= least.reshape(-1, *[1] * (planes.ndim - 1))

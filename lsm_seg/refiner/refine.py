@@ -1,4 +1,4 @@
-"""Scores judged against the image: each class is corrected against the rest, as far as it is rough."""
+"""Scores corrected by the image, each class against the rest: the object pass and the boundary pass."""
 
 from dataclasses import dataclass
 
@@ -7,17 +7,16 @@ import numpy as np
 from lsm_seg._base.threads import map_threads, thread_count
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.scores import Scores
+from lsm_seg.refiner.config import CONFIG
 from lsm_seg.refiner.corrections import Corrections, Corrector
-from lsm_seg.refiner.features import sigmoid
-from lsm_seg.refiner.intensity import to_rgb8
-from lsm_seg.refiner.objects import keep_objects
-from lsm_seg.refiner.outlines import widened
-from lsm_seg.refiner.probabilities import ClassProbabilities
-from lsm_seg.refiner.roughness import estimate_roughness
-from lsm_seg.refiner.trust import Trust
+from lsm_seg.refiner.features import MOST_LOGIT, sigmoid
+from lsm_seg.refiner.object_pass import no_surer_than, updated
+from lsm_seg.refiner.outlines import connected_parts, widened
+from lsm_seg.refiner.probabilities import ClassProbabilities, likeliest
+from lsm_seg.refiner.stats import ImageStats
 
-_WORTH_CORRECTING = 0.3  # the probability that a class must reach somewhere
 BINDING_CONFIDENCE = 0.99
+_LEAST_LEFT, _SPECK = 0.5, 16  # of an object; pixels
 _MOST_GAIN, _IMPLIED_REACH = 6, 3  # times its highest probability within so many times the roughness
 
 
@@ -29,7 +28,6 @@ class Refinement:
     on_outline: the only pixels that may be left to the solver, if doubt elsewhere is not about an outline.
     forbidden: (L, *shape), the classes that prompts rule out.
     picture: the image as it was read, if regions are to be found in it.
-    protected: the pixels that join no region.
     several: whether they are scores in which more than two classes are likely.
     edge_strength: from 0 to 1, how far the input needs smoothing.
     """
@@ -40,85 +38,128 @@ class Refinement:
     on_outline: np.ndarray | None = None
     forbidden: np.ndarray | None = None
     picture: np.ndarray | None = None
-    protected: np.ndarray | None = None
     several: bool = False
     edge_strength: float = 1
+    stats: ImageStats | None = None
 
 
-def roughness_in(image: Raster, scores: Scores, corrector: Corrector) -> float:
-    given = ClassProbabilities(scores)
-    return estimate_roughness(corrector, _picture(image, given), given)
-
-
-def refine(image: Raster, scores: Scores, corrector: Corrector, roughness: float | None = None) -> Refinement:
-    given = ClassProbabilities(scores)
-    picture = _picture(image, given)
-    roughness = estimate_roughness(corrector, picture, given) if roughness is None else roughness
-    likely = np.flatnonzero(given.peaks > _WORTH_CORRECTING).tolist()
-    trust = Trust.of(roughness, given.hard, len(likely))
-    corrections = Corrections(corrector, picture, image.tile)
-    probabilities, several = _corrected(given, likely, trust, corrections), len(likely) > 2 and not given.hard
-    protected = keep_objects(given, probabilities, protect=several)
+def refine(
+    image: Raster,
+    scores: Scores,
+    corrector: Corrector,
+    roughness: float | None = None,
+    stats: ImageStats | None = None,
+) -> Refinement:
+    """`stats` are those of the whole image, which by default is this one."""
+    given = ClassProbabilities(scores, stats.classes.lows if stats else None)
+    if stats is None:
+        stats = ImageStats.of(image, given, corrector, roughness)
+        if corrector.learned and roughness != 0:
+            logits = {label: given.logit(label, stats.overview) for label in stats.classes.corrected}
+            stats = stats.with_objects(image.pixels[stats.overview], logits, given.hard)
+    picture, several = stats.intensity(image.pixels), len(stats.classes.likely) > 2 and not given.hard
+    corrections = Corrections(corrector, picture, stats.shape, stats.origin)
+    probabilities = _corrected(given, stats, corrections)
+    if not several and CONFIG.keep:
+        _restore_erased(given, stats, probabilities)
     # A gross error gives a pixel any class by its width, so a small object does not cloud a large picture.
-    widths = np.sqrt(given.whole_areas)
-    by_chance = (trust.gross * widths / max(widths.sum(), 1)).tolist()
-    corrected_part = 1 - trust.kept - sum(by_chance)
+    widths, kept = np.sqrt(stats.classes.areas), 0 if given.hard else CONFIG.kept
+    by_chance = (CONFIG.gross * widths / max(widths.sum(), 1)).tolist()
     for label, plane in enumerate(probabilities):
-        plane *= corrected_part
-        if trust.kept:
-            plane += trust.kept * given.plane(label)
-        if by_chance[label]:
-            plane += by_chance[label]
-    if scores.from_mask and scores.confidence_given:
-        for label, plane in enumerate(probabilities):
+        plane *= 1 - kept - sum(by_chance)
+        plane += kept * given.plane(label) + by_chance[label] if kept else by_chance[label]
+        if scores.from_mask and scores.confidence_given:
             np.copyto(
                 plane, given.plane(label), where=np.greater_equal(scores.confidence, BINDING_CONFIDENCE)
             )
     return Refinement(
         probabilities,
         corrections.affinities,
-        roughness,
+        stats.roughness,
         picture=picture,
-        protected=protected,
         several=several,
-        edge_strength=trust.edges,
+        edge_strength=min(stats.roughness / CONFIG.full_from, 1),
+        stats=stats,
     )
 
 
-def _corrected(
-    given: ClassProbabilities, likely: list[int], trust: Trust, corrections: Corrections
-) -> np.ndarray:
-    """(L, *shape) probabilities. The largest class is what the others leave, which spares a correction."""
+def _corrected(given: ClassProbabilities, stats: ImageStats, corrections: Corrections) -> np.ndarray:
+    """(L, *shape) probabilities."""
     probabilities = np.empty((given.count, *given.labels.shape), np.float32)
-    areas = given.whole_areas
-    by_area = sorted(likely, key=lambda label: -areas[label])
-    of_two = len(likely) == 2 and (given.count == 2 or given.hard)
-    implied = likely[0] if of_two else by_area[0] if len(likely) > 1 else None
-    worked = [label for label in by_area if label != implied]
+    likely, corrected = stats.classes.likely, stats.classes.corrected
 
     def correct(label: int) -> None:
-        logit = given.logit(label)
-        corrected = corrections.of(logit, trust.search, area=areas[label])
-        probabilities[label] = sigmoid(trust.weighed(logit, corrected))
+        probabilities[label] = sigmoid(_both_passes(given, label, stats, corrections))
 
     # Fewer classes than threads leave the threads to their windows.
-    for labels in [worked] if len(worked) >= thread_count() else [[label] for label in worked]:
+    for labels in [corrected] if len(corrected) >= thread_count() else [[label] for label in corrected]:
         map_threads(correct, labels)
-    for label in set(range(given.count)) - set(worked):
+    for label in set(range(given.count)) - set(corrected):
         probabilities[label] = given.plane(label)
-    if of_two:
-        np.subtract(1, probabilities[worked[0]], out=probabilities[implied])
+    if len(likely) == 2 and (given.count == 2 or given.hard):
+        np.subtract(1, probabilities[likely[1]], out=probabilities[likely[0]])
         return probabilities
-    if implied is not None:
-        own = probabilities[implied]
+    if len(likely) > 1:
+        own = probabilities[likely[0]]
         # A seam between two other classes is no sign of this one.
-        most = _MOST_GAIN * widened(own, _IMPLIED_REACH * max(trust.search, 1))
+        most = _MOST_GAIN * widened(own, _IMPLIED_REACH * max(stats.roughness, 1))
         np.clip(1 + own - probabilities.sum(axis=0), own / _MOST_GAIN**2, most, out=own)
     probabilities /= probabilities.sum(axis=0)
     return probabilities
 
 
-def _picture(image: Raster, given: ClassProbabilities) -> np.ndarray:
-    if image.tile and image.tile.tone:
-        return image.tile.tone(image.pixels)
-    return to_rgb8(image.pixels, given.labels, image.valid, stretch=not image.windowed)
+def _both_passes(
+    given: ClassProbabilities, label: int, stats: ImageStats, corrections: Corrections
+) -> np.ndarray:
+    """One class's log-odds."""
+    logit = start = given.logit(label)
+    roughness, several, updates = stats.roughness, len(stats.classes.likely) > 2, stats.objects.get(label)
+    if updates:
+        coarse, patches = updated(logit, updates, stats.origin)
+        start = np.where(patches, coarse, logit)
+    placed = corrections.of(
+        start,
+        roughness * (1 if several and not given.hard else CONFIG.search),
+        area=stats.classes.areas[label],
+    )
+    if given.hard:
+        # A wide search that must overcome a lead gains as much as a narrow one, and spares exact masks.
+        lead = (
+            CONFIG.lead * max(1 - roughness / CONFIG.lead_until, 0) * (CONFIG.lead_several if several else 1)
+        )
+        placed += np.float32(lead / MOST_LOGIT) * start
+        if updates and CONFIG.kappa:
+            placed += np.float32(CONFIG.kappa) * coarse * ((coarse > 0) == (start > 0))
+    else:
+        weight = (
+            CONFIG.weight_several * min(roughness / CONFIG.full_several, 1)
+            if several
+            else min(roughness / CONFIG.full_from, 1)
+        )
+        base = logit if several else start
+        placed = base + np.float32(weight) * (placed - base)
+    if not updates or several:
+        return placed
+    # What the object pass could not resolve keeps its own certainty.
+    coarse = np.where((coarse > 0) == (start > 0), coarse, start)
+    return no_surer_than(coarse, placed, max(CONFIG.reach * updates[-1].scale, 2 * roughness))
+
+
+def _restore_erased(given: ClassProbabilities, stats: ImageStats, probabilities: np.ndarray) -> None:
+    """Objects that have mostly gone get the input's probabilities back.
+
+    Of a single class that is only its main object, since the lesser ones are often false.
+    """
+    changed = likeliest(probabilities) != given.labels
+    least = np.maximum(stats.classes.areas / 2 * (len(stats.classes.likely) <= 2), _SPECK)
+    losses = np.bincount(given.labels[changed], minlength=given.count)
+    for label in np.flatnonzero(losses > (1 - _LEAST_LEFT) * least):
+        inside = given.labels == label
+        parts = connected_parts(inside)
+        areas, gone = (
+            np.bincount(parts[each], minlength=parts.max() + 1) for each in (inside, inside & changed)
+        )
+        if (erased := (areas >= least[label]) & (gone > (1 - _LEAST_LEFT) * areas)).any():
+            places = erased[parts]
+            for other, plane in enumerate(probabilities):
+                plane[places] = given.plane(other)[places]

@@ -6,12 +6,10 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from lsm_seg.data.raster import Tile
 from lsm_seg.refiner.refine import Refinement
 from lsm_seg.superpixels.bilateral import box_origin
 from lsm_seg.superpixels.colour import lab_features
 
-_ON_AN_EDGE = 1.0  # Below this affinity to a neighbour, a pixel's colour is a blend.
 _SAMPLES = 8000
 _WIDER = 2  # times, so that a sample still fills the boxes
 _LEAST_STRENGTH = 0.1
@@ -30,11 +28,14 @@ class DoubtRegions:
         spatial: float,
         smoothing: float,
         sides: Sequence[float],
-        tile: Tile | None = None,
     ) -> None:
-        assert refined.picture is not None
-        self._judged, self._shape, reach = refined, refined.probabilities.shape[1:], max(refined.roughness, 1)
-        self._tile = tile or Tile(self._shape, (0,) * len(self._shape))
+        assert refined.picture is not None and refined.stats
+        self._refined, self._shape, reach = (
+            refined,
+            refined.probabilities.shape[1:],
+            max(refined.roughness, 1),
+        )
+        self._stats = refined.stats
         self._sides = np.array([*(max(spatial * reach / step, 1) for step in spacing), *sides], np.float32)
         rows = refined.picture.reshape(-1, *refined.picture.shape[-2:])
         width = 2 * round(min(1.7 * smoothing * reach, 15)) + 1
@@ -42,14 +43,14 @@ class DoubtRegions:
 
     def strength(self) -> float:
         """Regions settle which of several classes a surface has. One object is better off without."""
-        return max(self._agreement(), _LEAST_STRENGTH) if self._judged.several else _LEAST_STRENGTH
+        return max(self._agreement(), _LEAST_STRENGTH) if self._refined.several else _LEAST_STRENGTH
 
     def _agreement(self) -> float:
         """From 1 to 0, as more of the sure pixels share a box with sure ones of another class."""
         count = math.prod(self._shape)
-        samples = max(_SAMPLES * count // math.prod(self._tile.whole), 200)  # As dense as in the whole.
+        samples = max(_SAMPLES * count // math.prod(self._stats.shape), 200)  # As dense as in the whole.
         pixels = np.random.default_rng(0).integers(count, size=min(count, samples))
-        probabilities = self._judged.probabilities.reshape(-1, count)[:, pixels]
+        probabilities = self._refined.probabilities.reshape(-1, count)[:, pixels]
         sureness = np.maximum(probabilities.max(axis=0) / probabilities.max() - _SURE, 0)
         _, boxes = np.unique(self._boxes(self._points(pixels) / _WIDER, 0), return_inverse=True)
         votes = np.zeros((boxes.max() + 1, len(probabilities)))
@@ -60,18 +61,13 @@ class DoubtRegions:
         return float(1 / (1 + (dissent / _TOLERATED_DISSENT) ** 8 + (classes / _TOLERATED_CLASSES) ** 8))
 
     def layers(self, pixels: np.ndarray, count: int) -> list[np.ndarray]:
-        """For each of `count` shifted grids of boxes, the region of each of `pixels`, or -1."""
-        affinities, protected = self._judged.affinities, self._judged.protected
-        free = np.zeros(len(pixels), bool) if protected is None else protected.ravel()[pixels]
-        for axis, along in enumerate(affinities.reshape(len(affinities), -1)):
-            before = pixels - math.prod(self._shape[axis + 1 :])
-            free |= np.minimum(along[pixels], along.take(before, mode="clip")) < _ON_AN_EDGE
+        """For each of `count` shifted grids of boxes, the region of each of `pixels`."""
         points = self._points(pixels)
-        return [np.where(free, np.int32(-1), self._boxes(points, shift)) for shift in range(count)]
+        return [self._boxes(points, shift) for shift in range(count)]
 
     def _points(self, pixels: np.ndarray) -> np.ndarray:
         colours = lab_features(self._colours[pixels][None])[0].T
-        places = map(np.add, np.unravel_index(pixels, self._shape), self._tile.origin)
+        places = map(np.add, np.unravel_index(pixels, self._shape), self._stats.origin)
         return np.vstack([*places, colours], dtype=np.float32) / self._sides[:, None]
 
     def _boxes(self, points: np.ndarray, shift: int) -> np.ndarray:

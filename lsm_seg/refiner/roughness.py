@@ -29,7 +29,7 @@ def estimate_roughness(corrector: Corrector, picture: np.ndarray, probabilities:
     return roughness_around(
         corrector,
         chosen,
-        probabilities.areas,
+        probabilities.stats.areas,
         probabilities.labels.shape,
         lambda box: (picture[box], probabilities, box),
         probabilities.hard,
@@ -53,7 +53,7 @@ def roughness_around(
 ) -> float:
     """From crops along the outline: the pixels that seem to be on the wrong side, for each of its length.
 
-    `view` gives a box's picture, shares that hold the box, and its index into those.
+    `view` gives a box's picture, probabilities that hold the box, and its index into those.
     """
     if not places:
         return 0.0
@@ -66,12 +66,12 @@ def roughness_around(
         picture, probabilities, box = view((*plane, slice(top, top + side), slice(left, left + side)))
         meeting = probabilities.labels[box][y - top : y - top + 2, x - left : x - left + 2].ravel()
         logit = shrunk_logit(probabilities.logit(int(meeting[sizes[meeting].argmin()]), box), scale)
-        depths = distance_to_boundary(logit > 0)
+        distances = distance_to_boundary(logit > 0)
         wrong = corrector.wrong(shrunk(picture, scale), logit)
-        seen = wrong[depths < _FARTHEST_ERROR].sum() + _SPECK * specks(logit > 0)
+        seen = wrong[distances < _FARTHEST_ERROR].sum() + _SPECK * specks(logit > 0)
         if not hard and scale == 1:
             seen += _NOISE * outline_of_noise(picture, logit > 0)
-        return float(seen), float(np.count_nonzero(depths < 1) / 2)
+        return float(seen), float(np.count_nonzero(distances < 1) / 2)
 
     def seen(scale: int) -> float:
         wrong, lengths = np.array(map_threads(partial(errors, scale), places)).T
@@ -84,7 +84,7 @@ def roughness_around(
             break
         scale, found = 2 * scale, coarser
     roughness = found * scale * (_ERRORS_A_SEEN_ONE if hard else _ERRORS_A_SEEN_ONE_IN_SCORES)
-    if corrector.far_sighted and not hard:
+    if corrector.learned and not hard:
         return roughness
     # Far from the outline, shadows and like colours pass for errors, and too wide a search follows them.
     return min(roughness, _BELIEVED + _BELIEVED_BEYOND * (roughness - _BELIEVED))

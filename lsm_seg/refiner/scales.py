@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from lsm_seg.refiner.features import MOST_LOGIT
+from lsm_seg.refiner.features import MOST_LOGIT, hard_logit
 
 _LEAST_OBJECT_SIDE, _LEAST_PICTURE_SIDE = 48, 48
 
@@ -22,5 +22,5 @@ def shrunk_logit(logit: np.ndarray, scale: int) -> np.ndarray:
     """A hard mask stays hard: a soft rim would claim to know where the edge is."""
     small = shrunk(logit, scale)
     if scale > 1 and np.abs(logit[::3, ::3]).min() >= MOST_LOGIT:
-        return np.where(small > 0, np.float32(MOST_LOGIT), np.float32(-MOST_LOGIT))
+        return hard_logit(small > 0)
     return small

@@ -14,8 +14,7 @@ from lsm_seg.engine.instance_prediction import InstancePrediction
 from lsm_seg.engine.instance_results import RefinedInstance
 from lsm_seg.engine.prediction import Prediction
 from lsm_seg.formats.annotations import Title
-from lsm_seg.refiner.network import load_network
-from lsm_seg.refiner.second_look import misplaced
+from lsm_seg.refiner.gross_errors import misplaced
 from lsm_seg.runner.doubt import doubt_of
 from lsm_seg.runner.review_page import thumbnail_of
 
@@ -88,7 +87,7 @@ def _finding(
     )
     if not was_box and model.evidence == "learned":
         corner = tuple(part.start for part in window)
-        gross = misplaced(image, before, corner, background, load_network(model.network))
+        gross = misplaced(image, before, corner, background)
         doubt = doubt._replace(doubt=min(doubt.doubt + gross, 1))
     # The review cannot read a large image again.
     pixels = None if isinstance(prediction.sample.image, Raster) else image.pixels

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from lsm_seg.refiner.features import MOST_LOGIT, sigmoid
+from lsm_seg.refiner.features import MOST_LOGIT, hard_logit, sigmoid
 from lsm_seg.refiner.outlines import distance_to_boundary
 from lsm_seg.training.random_fields import Random, blurred, log_uniform, smooth_noise
 
@@ -12,18 +12,14 @@ def rough_logit(random: Random, truth: np.ndarray, picture: np.ndarray, largest:
     """Rough log-odds for a square boolean `truth`, whose outline is off by up to `largest` pixels."""
     kind = random.random()
     if kind < 0.08:
-        return hard(truth)
+        return hard_logit(truth)
     if kind < 0.22:
         return _sharp_scores(random, truth)
     size = log_uniform(random, largest / 10, largest)
     if kind < 0.58:
-        return hard(_blemished(random, displaced(random, truth, size)))
+        return hard_logit(_blemished(random, displaced(random, truth, size)))
     logit = coarse_scores(random, displaced(random, truth, size * random.uniform(0.2, 0.8)), picture)
-    return hard(logit > 0) if kind < 0.66 else logit
-
-
-def hard(inside: np.ndarray) -> np.ndarray:
-    return np.where(inside, np.float32(MOST_LOGIT), np.float32(-MOST_LOGIT))
+    return hard_logit(logit > 0) if kind < 0.66 else logit
 
 
 def _signed_distance(inside: np.ndarray) -> np.ndarray:

@@ -121,9 +121,9 @@ def test_the_certificate_holds_for_every_pixel_and_class_by_enumeration(seed):
     logits = random.normal(size=(2, 3, 5)) - [0, 0, 5, 5, 5]
     logits[0, 0, 0] = 12
     given = prepare(random.integers(255, size=(2, 3, 3), dtype=np.uint8), logits).scene
-    config = load_model({"evidence": "guided", "gamma": 0.3, "theta": 0, "roughness": 1.5})
+    config = load_model({"evidence": "guided", "gamma": 0.3, "theta": 0, "roughness": 0.5})
     merging = merging_of(given.scores, config.floor)
-    evidence, result = potentials_for(given, config, merging.scores), run(given, config)
+    evidence, result = potentials_for(given, config, merging), run(given, config)
     assert merging.kept.tolist() == [0, 1] and 1 < len(evidence.doubtful) < 6
 
     unary = np.dstack(
@@ -133,7 +133,13 @@ def test_the_certificate_holds_for_every_pixel_and_class_by_enumeration(seed):
     labellings = np.array(list(itertools.product(range(5), repeat=6))).reshape(-1, 2, 3)
     energies = unary[(*np.indices((2, 3)), labellings)].sum(axis=(1, 2), dtype=float)
     for axis, along in enumerate(evidence.affinities):
-        weights = 0.3 * along * np.delete(doubtful, 0, axis) * np.delete(doubtful, -1, axis)
+        weights = (
+            0.3
+            * evidence.edge_strength
+            * along
+            * np.delete(doubtful, 0, axis)
+            * np.delete(doubtful, -1, axis)
+        )
         energies += (weights * (np.diff(labellings.clip(0, 2), axis=axis + 1) != 0)).sum(axis=(1, 2))
     assert logsumexp(-energies) <= result.upper_bound and result.energy_lower_bound <= energies.min() + 1e-5
     assert result.energy == pytest.approx(energies[int("".join(map(str, result.labels.flat)), 5)], abs=1e-4)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from lsm_seg.refiner.features import USUAL_ROUGHNESS, network_inputs
+from lsm_seg.refiner.features import USUAL_ROUGHNESS, hard_logit, network_inputs
 from lsm_seg.refiner.outlines import distance_to_boundary
-from lsm_seg.training.perturbations import hard, recoloured, rough_logit
+from lsm_seg.training.perturbations import recoloured, rough_logit
 from lsm_seg.training.random_fields import Random, log_uniform
 from lsm_seg.training.synthetic_scenes import free_photographs, generate_scene
 
@@ -67,7 +67,11 @@ class TrainingSamples:
         picture, truth, known, logit = _crop(random, source, zoom)
         untold = random.random() < _UNTOLD_FRACTION
         if logit is None:
-            logit = hard(truth) if untold and random.random() < 0.15 else rough_logit(random, truth, picture)
+            logit = (
+                hard_logit(truth)
+                if untold and random.random() < 0.15
+                else rough_logit(random, truth, picture)
+            )
         if random.random() < 0.15:
             truth, logit = ~truth, -logit
         distances = distance_to_boundary(logit > 0)
@@ -109,7 +113,7 @@ def _crop(
     if scores is not None:
         own = np.minimum(scores[..., label].astype(np.float32), -1e-4)
         logit = cut(cv2.resize(own - np.log(-np.expm1(own)), size.tolist())) * log_uniform(random, 0.7, 1.5)
-        logit = hard(logit > 0) if random.random() < 0.2 else logit
+        logit = hard_logit(logit > 0) if random.random() < 0.2 else logit
     elif source.labels.max() > 1 and random.random() < 0.25:
         inside |= (random.random(source.labels.max() + 1) < 0.3)[source.labels]
     truth, known = (cut(side.view(np.uint8) * np.uint8(255)) > 127 for side in (inside, source.labels >= 0))

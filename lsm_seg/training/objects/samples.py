@@ -3,11 +3,11 @@
 import cv2
 import numpy as np
 
-from lsm_seg.refiner.features import MOST_LOGIT
+from lsm_seg.refiner.features import MOST_LOGIT, hard_logit
 from lsm_seg.refiner.object_inputs import colour_cells, object_inputs
 from lsm_seg.training.objects import user
 from lsm_seg.training.objects.crops import Crop
-from lsm_seg.training.perturbations import coarse_scores, displaced, hard, miscalibrated, rough_logit
+from lsm_seg.training.perturbations import coarse_scores, displaced, miscalibrated, rough_logit
 from lsm_seg.training.random_fields import Random, blurred, log_uniform, smooth_noise
 
 Sample = tuple[np.ndarray, np.ndarray]  # the network's inputs, and the log-odds that they were made from
@@ -34,7 +34,7 @@ class Episode:
         truth, kind = self.crop.truth, random.random()
         size = log_uniform(random, 0.004, 0.03) * len(truth)
         if kind < (0.1 if self.crop.visible else 0.65):
-            return hard(truth)
+            return hard_logit(truth)
         if kind < 0.36 or not self.crop.visible:
             return rough_logit(random, truth, self.crop.picture, largest=0.05 * len(truth))
         if kind < 0.68:
@@ -44,11 +44,11 @@ class Episode:
         else:
             inside = self._with_wrong_parts(random)
             if random.random() < 0.55:
-                return hard(inside if random.random() < 0.06 else displaced(random, inside, size))
+                return hard_logit(inside if random.random() < 0.06 else displaced(random, inside, size))
             logit = coarse_scores(random, inside, self.crop.picture)
         if ((logit > 0) & truth).sum() < 0.25 * ((logit > 0) | truth).sum():
             return self._rough(random)
-        return hard(logit > 0) if random.random() < 0.45 else logit
+        return hard_logit(logit > 0) if random.random() < 0.45 else logit
 
     def _probed(self, random: Random) -> np.ndarray:
         """A real network's kind of error: a poorly fitted linear probe on the trunk, beside the truth."""

@@ -16,7 +16,7 @@ from lsm_seg.training.objects.crops import Crops, TrainingSet
 from lsm_seg.training.objects.samples import Episode
 
 _BATCH = 12  # crops, each with a rough mask and with prompts
-_SIDES = ((0.64, 128), (0.83, 160), (0.97, 192), (1, 224))  # up to which part of the run each serves
+_SIDES = ((0.75, 128), (0.9, 160), (1, 192))  # up to which part of the run each serves
 _EPISODES, _RENEWED = 240, 5  # how many are kept, and how many of a batch then make way for new ones
 _MASK_WEIGHT, _MARK_WEIGHT, _IOU_WEIGHT = 2.0, 3.0, 0.3
 
@@ -66,7 +66,7 @@ def train_objects(
             return (both / (((found + truth) * known).sum((1, 2)) - both + 1)).mean()
 
         report(step, *(float(iou(each > 0)) for each in (given[:_BATCH], *logit)))
-        # Pixels near a mark count more. The weights follow from the input, so the best answer stays calibrated.
+        # Pixels near a mark count more. The weights follow from the input, so the optimum stays calibrated.
         near = interpolate(inputs[None, _BATCH:, ..., 3:5].amax(-1).clamp(max=1), scale_factor=2)[0]
         masks = binary_cross_entropy_with_logits(logit[0], truth, known)
         prompts = binary_cross_entropy_with_logits(logit[1], truth, known * (1 + _MARK_WEIGHT * near))

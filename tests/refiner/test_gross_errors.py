@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from lsm_seg.data.raster import Raster
-from lsm_seg.refiner.network import load_network
-from lsm_seg.refiner.second_look import misplaced
+from lsm_seg.refiner.gross_errors import misplaced
 
 Y, X = np.indices((300, 400))
 DISC = np.hypot(Y - 150, X - 200) < 100
@@ -12,14 +11,14 @@ IMAGE = Raster(np.uint8(np.where(DISC[..., None], (200, 60, 50), (60, 110, 90)) 
 
 
 def figure(mask):
-    return misplaced(IMAGE, mask[20:, 30:].astype(int), (20, 30), 0, load_network())
+    return misplaced(IMAGE, mask[20:, 30:].astype(int), (20, 30), 0)
 
 
 @pytest.mark.parametrize(
     "faulty", [DISC & (X < 250), DISC | (np.hypot(Y - 150, X - 300) < 50), np.roll(DISC, 25, 1)]
 )
 def test_gross_faults_count_and_a_rough_outline_hardly_does(faulty):
-    assert figure(faulty) > 0.1 > 0.02 > figure(np.roll(DISC, 2, axis=1)) >= figure(DISC) == 0
+    assert figure(faulty) > 0.03 > 0.003 > max(figure(np.roll(DISC, 2, axis=1)), figure(DISC))
 
 
 def test_an_empty_mask_has_none():

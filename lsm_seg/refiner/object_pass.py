@@ -1,0 +1,157 @@
+"""The object pass: the object network corrects a class's log-odds on a crop around it.
+
+Its answer is two coarse fields, so it can be found on an overview of a large image and applied to any tile.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from lsm_seg.data.decoded import Shape, Window
+from lsm_seg.data.windows import extent
+from lsm_seg.refiner.config import CONFIG
+from lsm_seg.refiner.features import hard_logit
+from lsm_seg.refiner.network import object_network
+from lsm_seg.refiner.object_inputs import colour_cells, object_inputs
+from lsm_seg.refiner.outlines import touching, widened
+
+_LEAST_SIDE = 128
+_LONGEST_OVERVIEW = 1536
+
+
+def overview_step(shape: Shape) -> int:
+    return -(-max(shape) // _LONGEST_OVERVIEW)
+
+
+def crop_around(corners: np.ndarray, shape: Shape) -> Window:
+    """((top, left), (bottom, right)) and its surroundings."""
+    size = corners[1] - corners[0]
+    room = np.ceil(CONFIG.margin * (size + size.max()) / 2).astype(int) + 4
+    low, high = np.maximum(corners[0] - room, 0), np.minimum(corners[1] + room, shape)
+    return tuple(map(slice, low.tolist(), high.tolist()))
+
+
+def bounds(inside: np.ndarray) -> np.ndarray:
+    left, top, width, height = cv2.boundingRect(inside.view(np.uint8))
+    return np.array([[top, left], [top + height, left + width]])
+
+
+def corners_of(window: Window) -> np.ndarray:
+    return np.array([[part.start for part in window], [part.stop for part in window]])
+
+
+def resampled(values: np.ndarray, source: np.ndarray, target: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """A grid that spans the corners `source`, on one of `shape` that spans the corners `target`."""
+    own, step = (source[1] - source[0]) / values.shape[:2], (target[1] - target[0]) / shape
+    (down, across), (top, left) = step / own, (target[0] + step / 2 - source[0]) / own - 0.5
+    place, flags = np.array([[across, 0, left], [0, down, top]]), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(values, place, (shape[1], shape[0]), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+
+
+def squared(values: np.ndarray, side: int) -> np.ndarray:
+    while min(values.shape[:2]) > 1.5 * side:  # Halving averages, so that no pixel is skipped.
+        values = cv2.resize(values, None, fx=0.5, fy=0.5)
+    return cv2.resize(values, (side, side))
+
+
+def side_for(window: Window) -> int:
+    """A small crop gains nothing from being enlarged more than about twice."""
+    return int(np.clip(max(extent(window)) // 16 * 32, _LEAST_SIDE, CONFIG.side))
+
+
+def no_surer_than(coarse: np.ndarray, logit: np.ndarray, reach: float) -> np.ndarray:
+    """`logit`, which keeps its signs but goes no further from 0 than `coarse` does within `reach` pixels."""
+    lowest, highest = (
+        np.maximum(widened(side, reach), np.float32(CONFIG.least)) for side in (-coarse, coarse)
+    )
+    return np.clip(logit, -lowest, highest)
+
+
+class ObjectUpdate(NamedTuple):
+    """Between `corners`, the object network's log-odds are gate × the input's + offset.
+
+    Attributes:
+        fields: (h, w, 3): the gate, the offset, and 1 in the patches that it adds to or takes from the class.
+    """
+
+    corners: np.ndarray
+    fields: np.ndarray
+
+    @property
+    def scale(self) -> float:
+        """How many pixels of the image a pixel of the crop spans."""
+        return float(np.prod(self.corners[1] - self.corners[0]) ** 0.5 / (2 * len(self.fields)))
+
+
+def updated(
+    logit: np.ndarray, updates: Sequence[ObjectUpdate], origin: Sequence[int] = (0, 0)
+) -> tuple[np.ndarray, np.ndarray]:
+    """The network's log-odds and its patches, for a part that starts at `origin`. The last update stands."""
+    coarse, patches = logit.copy(), np.zeros(logit.shape, bool)
+    for corners, fields in updates:
+        low, high = own = np.clip(corners - origin, 0, logit.shape)
+        if (low < high).all():
+            window = tuple(map(slice, low, high))
+            gate, offset, patch = cv2.split(resampled(fields, corners, own + origin, (high - low).tolist()))
+            coarse[window], patches[window] = gate * logit[window] + offset, patch > 0.5
+    return coarse, patches
+
+
+def object_updates(
+    picture: np.ndarray, logits: Mapping[int, np.ndarray], hard: bool, step: int = 1, roughness: float = 0
+) -> dict[int, list[ObjectUpdate]]:
+    """For each class, from every `step`th pixel of an image. Several classes share one crop."""
+    present = {label: logit for label, logit in logits.items() if (logit > 0).any()}
+    if not present or (len(logits) > 1 and not CONFIG.several_objects):
+        return {}
+    window = crop_around(bounds(np.any([each > 0 for each in present.values()], axis=0)), picture.shape[:2])
+    found = dict(
+        zip(
+            present,
+            ([each] for each in _updates(picture, window, present, hard, roughness / step)),
+            strict=True,
+        )
+    )
+    if len(present) == 1:  # False specks far away may have made the crop too wide.
+        ((label, logit),) = present.items()
+        inside = updated(logit, found[label])[0] > 0
+        closer = crop_around(bounds(inside), logit.shape)
+        if inside.any() and logit[closer].size < CONFIG.closer * logit[window].size:
+            found[label] += _updates(picture, closer, present, hard, roughness / step)
+    return {
+        label: [each._replace(corners=each.corners * step) for each in own] for label, own in found.items()
+    }
+
+
+def _updates(
+    picture: np.ndarray, window: Window, logits: Mapping[int, np.ndarray], hard: bool, roughness: float
+) -> list[ObjectUpdate]:
+    side = side_for(window)
+    crop, smalls = squared(picture[window], side), [squared(logit[window], side) for logit in logits.values()]
+    if hard:  # A soft rim would pass for a network's doubt.
+        smalls = [hard_logit(small > 0) for small in smalls]
+    cells, rough = colour_cells(crop), roughness * side / np.prod(extent(window)) ** 0.5 > CONFIG.rho
+    inputs = np.stack([object_inputs(cells, small) for small in smalls])
+    outputs = object_network()(crop, inputs)
+    if CONFIG.flip:
+        outputs = (outputs + object_network()(crop[:, ::-1], inputs[:, :, ::-1])[..., ::-1]) / 2
+    return [
+        ObjectUpdate(corners_of(window), np.dstack([gate, offset, _patches(small, gate, offset, rough)]))
+        for small, (gate, offset) in zip(smalls, outputs, strict=True)
+    ]
+
+
+def _patches(given: np.ndarray, gate: np.ndarray, offset: np.ndarray, rough: bool) -> np.ndarray:
+    """Where the network changes the label, but for slivers, which are finer than it can resolve."""
+    found = cv2.resize(gate, given.shape) * given + cv2.resize(offset, given.shape)
+    against = -found * np.sign(given)
+    radii = CONFIG.radius_rough if rough else CONFIG.radius, CONFIG.grow
+    disc, wider = (cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2) for radius in radii)
+    solid = cv2.morphologyEx((against > 0).view(np.uint8), cv2.MORPH_OPEN, disc)
+    # It may add a part to an object, but no object of its own.
+    solid &= touching((given > 0) | (solid > 0), given > 0)
+    if CONFIG.tau and not rough:
+        solid &= touching(solid > 0, against > CONFIG.tau)
+    return cv2.resize(cv2.dilate(solid, wider).astype(np.float32), gate.shape)
