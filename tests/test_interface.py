@@ -83,6 +83,6 @@ def test_the_records_keys(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save_scenes(tmp_path, 1)
     run("infer photos --unary scores --model unary")
-    only_some = {"left_alone", "faults", "revised", "tiles", "matte"}
+    only_some = {"left_alone", "faults", "revised", "tiles", "matte", "categories", "converted"}
     listed = set(", ".join(table("The record")).split(", "))
     assert set(json.loads(Path("out/0.json").read_text())) == listed - only_some

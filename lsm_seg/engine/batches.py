@@ -7,7 +7,7 @@ from typing import Any
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.threads import map_threads, thread_count, use_threads
-from lsm_seg.core.solvers.result import Result
+from lsm_seg.engine.results import ImageResult
 from lsm_seg.engine.segmentation import segment
 from lsm_seg.models import DEFAULT_MODEL
 from lsm_seg.models.loading import load_model
@@ -24,7 +24,7 @@ def segment_batch(
     present: Any = None,
     threads: int | None = None,
     **options: Any,
-) -> list[Result]:
+) -> list[ImageResult]:
     """`segment` of each image with its scores, on all cores. The results are those of separate calls.
 
     Args:
@@ -58,7 +58,7 @@ def segment_batch(
         **options,
     }
 
-    def one(index: int) -> Result:
+    def one(index: int) -> ImageResult:
         try:
             return segment(**shared | {name: each[index] for name, each in given.items()}, threads=each_gets)
         except InputError as error:

@@ -5,13 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lsm_seg.core.solvers.result import Result
 from lsm_seg.data.prompts import Prompts
 from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.cutting import Cutting, require_flat
 from lsm_seg.engine.predict import predict
 from lsm_seg.engine.prepare import prepare_image
 from lsm_seg.engine.prompt_sources import prompts_of
+from lsm_seg.engine.results import ImageResult, image_result
 from lsm_seg.engine.sample import Sample
 from lsm_seg.models import DEFAULT_MODEL
 from lsm_seg.models.loading import load_model
@@ -27,10 +27,11 @@ class Cutter:
 
     def __init__(self, image: Any, model: str | Path | Mapping[str, Any] = DEFAULT_MODEL) -> None:
         self._cutting = Cutting(_unprompted(image), PredictConfig(load_model(model)))
-        self._result: Result | None = None
+        self._image = image
+        self._result: ImageResult | None = None
 
     @property
-    def result(self) -> Result | None:
+    def result(self) -> ImageResult | None:
         """The cut after the prompts so far; None before the first."""
         return self._result
 
@@ -41,7 +42,7 @@ class Cutter:
         point_labels: Any = None,
         scribbles: Any = None,
         mask: Any = None,
-    ) -> Result:
+    ) -> ImageResult:
         """Cut again with further prompts, which are as in `cut_out`. A box or a mask replaces an earlier one.
 
         Raises:
@@ -52,14 +53,14 @@ class Cutter:
             prompts_of(cutting.image, cutting.prompts.objects, box, points, point_labels, scribbles, mask)
         )
         assert cutting.prediction
-        self._result = cutting.prediction.as_result()
+        self._result = image_result(cutting.prediction, self._image)
         return self._result
 
-    def undo(self) -> Result | None:
+    def undo(self) -> ImageResult | None:
         """Take back the last `add`, if there is one, and return the cut as it was before."""
         self._cutting.undo()
         prediction = self._cutting.prediction
-        self._result = prediction.as_result() if prediction else None
+        self._result = image_result(prediction, self._image) if prediction else None
         return self._result
 
     def suggest(self) -> tuple[int, int] | None:
@@ -76,7 +77,7 @@ def cut_out(
     scribbles: Any = None,
     mask: Any = None,
     model: str | Path | Mapping[str, Any] = DEFAULT_MODEL,
-) -> Result:
+) -> ImageResult:
     """Cut an object out of a picture. Every prompt but `mask` is obeyed exactly.
 
     Args:
@@ -97,10 +98,10 @@ def cut_out(
     """
     sample = _unprompted(image)
     prompts = prompts_of(sample.image, (), box, points, point_labels, scribbles, mask).require_object()
-    return predict(replace(sample, target=prompts), PredictConfig(load_model(model))).as_result()
+    return image_result(predict(replace(sample, target=prompts), PredictConfig(load_model(model))), image)
 
 
 def _unprompted(image: Any) -> Sample:
     raster = prepare_image(Path(image) if isinstance(image, str) else image, volume=False)
     require_flat(raster.shape)
-    return Sample(raster, Prompts(raster.shape))
+    return Sample(raster, Prompts(raster.shape), georeference=raster.place)

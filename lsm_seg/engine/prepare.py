@@ -1,9 +1,10 @@
-"""From arrays to a Sample."""
+"""From arrays or paths to a Sample."""
 
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,9 @@ from lsm_seg.data.score_options import SEPARATE_KINDS, ScoreOptions
 from lsm_seg.data.scores import Scores
 from lsm_seg.engine.config import refuse_unusable
 from lsm_seg.engine.sample import Sample
-from lsm_seg.formats.load import generated_masks, read_layers, read_raster
+from lsm_seg.formats.load import generated_masks, read_layers, read_raster, refuse_misplaced, scan_layout
 from lsm_seg.formats.pictures import decode_picture
+from lsm_seg.formats.registry import decode, look
 
 
 def prepare(
@@ -35,7 +37,7 @@ def prepare(
     spacing: Sequence[float] | None = None,
     window: Sequence[float] | None = None,
 ) -> Sample:
-    """Interpret arrays, tensors or Pillow images. The keywords are those of `segment`."""
+    """Interpret arrays, tensors, Pillow images or paths. The keywords are those of `segment`."""
     options = options or ScoreOptions()
     separate = options.kind in SEPARATE_KINDS
     if separate and isinstance(scores, list | tuple):
@@ -43,7 +45,15 @@ def prepare(
         if len({plane.shape for plane in planes}) > 1:
             raise InputError("the masks in a list must have one shape")
         scores = as_array(np.stack(planes), "the masks") if planes else np.zeros(0)
-    stored, own = (Header(tuple(getattr(each, "shape", ()))) for each in (scores, image))
+    image, scores = (Path(each) if isinstance(each, str | PathLike) else each for each in (image, scores))
+    stored, own = _header(scores, "scores or a mask"), _header(image, "an image")
+    if isinstance(image, Path) and isinstance(scores, Path):
+        refuse_misplaced(scores, stored, image)
+        options = (
+            options
+            if options.layout or options.fit
+            else replace(options, layout=scan_layout(scores, None, image))
+        )
     empty = separate and stored.shape[:1] == (0,)
     volume = is_volume(spacing, Header(()) if empty else stored, options.layout, own)
     raster = prepare_image(image, volume, spacing, window)
@@ -52,8 +62,17 @@ def prepare(
     target = interpret_target(
         decoded_values(scores, "the masks" if separate else "the scores"), raster.shape, options
     )
-    sample = Sample(raster, target, given_layers(superpixels, raster.shape))
+    sample = Sample(
+        raster,
+        target,
+        given_layers(superpixels, raster.shape),
+        georeference=own.place or (stored.place if stored.shape[:2] == raster.shape else None),
+    )
     return sample if separate else sample.require_data()
+
+
+def _header(source: Any, what: str) -> Header:
+    return look(source, what) if isinstance(source, Path) else Header(tuple(getattr(source, "shape", ())))
 
 
 def interpret_target(decoded: Decoded, shape: Shape, options: ScoreOptions) -> Scores | InstanceSet:
@@ -100,6 +119,8 @@ def timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
 
 
 def decoded_values(values: Any, what: str) -> Decoded:
+    if isinstance(values, Path):
+        return decode(values, what)
     return decode_picture(values) if isinstance(values, Image.Image) else Decoded.of(values, what)
 
 

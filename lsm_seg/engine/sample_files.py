@@ -69,7 +69,7 @@ class SampleFiles:
 
     Attributes:
         scores: a file of scores or annotations, or a folder of instances' masks. None for a model's.
-        annotation_format: "coco", "yolo", or "json" for labelme's and SAM's, if `scores` holds annotations.
+        annotation_format: of any annotations: "coco", "yolo", "geojson", or "json" for labelme and SAM.
         entries: the image's own annotations of a COCO file, so that no worker needs the whole file.
         subfolder: where its outputs go within the output folder.
         volume: whether the image is one, where its truth says so.
@@ -168,7 +168,7 @@ class SampleFiles:
         return (
             replace(self.entries, rle=rle)
             if self.entries
-            else read_annotations(self.scores, rle, self.outlines)
+            else read_annotations(self.scores, rle, self.outlines, self.image)
         )
 
     def read(self, target: Prompts | None = None) -> Sample:

@@ -11,7 +11,6 @@ from lsm_seg._base.errors import InputError
 from lsm_seg._base.forks import forks_wait
 from lsm_seg._base.messages import dimensions
 from lsm_seg._base.threads import use_threads
-from lsm_seg.core.solvers.result import Result
 from lsm_seg.core.terms.protocol import Term
 from lsm_seg.data.classes import Code
 from lsm_seg.data.decoded import as_array
@@ -21,10 +20,10 @@ from lsm_seg.data.interpret.scribbles import scribbles_hint
 from lsm_seg.data.score_options import SEPARATE_KINDS
 from lsm_seg.data.scores import ScoreOptions, Scores
 from lsm_seg.engine.config import PredictConfig, check_models
-from lsm_seg.engine.instance_results import Instances
 from lsm_seg.engine.predict import predict
 from lsm_seg.engine.prediction import Prediction
 from lsm_seg.engine.prepare import prepare
+from lsm_seg.engine.results import ImageInstances, ImageResult, image_instances, image_result
 from lsm_seg.formats.class_files import given_classes
 from lsm_seg.models import DEFAULT_MODEL
 from lsm_seg.models.loading import load_model
@@ -61,13 +60,13 @@ def segment(
     present: Iterable[int | str] | None = None,
     min_confidence: float | None = None,
     backbone: str | Path | None = None,
-) -> Result:
+) -> ImageResult:
     """Refine rough class scores into labels, marginals and a certificate. The disk cache is not used.
 
     Args:
-        image: an array, tensor or Pillow image: (H, W), (H, W, C) or (C, H, W), or a volume.
+        image: a path, or an array, tensor or Pillow image: (H, W), (H, W, C) or (C, H, W), or a volume.
         scores: an array or tensor with the classes first or last, at the image's size or coarser; one
-            sigmoid channel; or a mask of labels.
+            sigmoid channel; or a mask of labels; or the path of a file of these.
         kind: "probability", "logit", "energy" or "labels". "auto" tells by their sums, or raises.
             "multilabel" refines each sigmoid on its own, and gives labels of 0 or 1 for each. "instances" is
             `segment_instances`, with a map of ids for its labels.
@@ -149,7 +148,7 @@ def segment(
             and (hint := scribbles_hint(sample.target, "unknown="))
         ):
             warnings.warn(hint, stacklevel=3)
-        return _warned(predict(sample, config)).as_result()
+        return image_result(_warned(predict(sample, config)), image)
 
 
 @forks_wait()
@@ -169,7 +168,7 @@ def segment_instances(
     spacing: Sequence[float] | None = None,
     threads: int | None = None,
     backbone: str | Path | None = None,
-) -> Instances:
+) -> ImageInstances:
     """Refine each instance of an image in a window around itself.
 
     Args:
@@ -195,9 +194,9 @@ def segment_instances(
     )
     check_models([config], {"backbone": backbone}, has_layers=False)
     with use_threads(threads):
-        instances = _warned(predict(prepare(image, masks, options, spacing=spacing), config)).instances
-    assert instances is not None
-    return instances
+        return image_instances(
+            _warned(predict(prepare(image, masks, options, spacing=spacing), config)), image
+        )
 
 
 def _warned(prediction: Prediction) -> Prediction:

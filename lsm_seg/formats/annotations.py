@@ -17,6 +17,14 @@ class Title(NamedTuple):
     category: str
 
 
+class Labelled(NamedTuple):
+    """An object that is to be written, with its category's number, from 1, and name."""
+
+    number: int
+    name: str
+    mask: CroppedMask
+
+
 class ImageAnnotations(Protocol):
     """One image's annotations, each known by its position in `titles`."""
 

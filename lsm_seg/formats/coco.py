@@ -1,7 +1,7 @@
 """COCO's JSON: a data set with `images` and `annotations`, a list of results, or one image's from SAM."""
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,8 @@ from lsm_seg._base.messages import dimensions
 from lsm_seg.data.cropped_masks import Box, CroppedMask, whole
 from lsm_seg.data.decoded import Shape
 from lsm_seg.data.windows import extent
-from lsm_seg.formats.annotations import Title, check_stated_size, put_back
-from lsm_seg.formats.polygons import checked_points, decoded_rle, fill_centres, outlines
+from lsm_seg.formats.annotations import Labelled, Title, check_stated_size, put_back
+from lsm_seg.formats.polygons import checked_points, decoded_rle, fill_centres, joined, outlines
 
 
 def is_sam(content: Any) -> bool:
@@ -28,6 +28,28 @@ def is_sam(content: Any) -> bool:
 
 def is_coco(content: Any) -> bool:
     return isinstance(_annotations(content), list) and not is_sam(content)
+
+
+def coco_entries(objects: Sequence[Labelled], shape: Shape, rle: bool = False) -> list[dict[str, Any]]:
+    """New annotations, which lack only their ids."""
+    entries = [{"category_id": each.number, "iscrowd": 0} for each in objects]
+    masks = {index: each.mask for index, each in enumerate(objects)}
+    changes = CocoAnnotations(entries, [], (None, None), rle, False).revised(masks, shape)
+    return [entry | change for entry, change in zip(entries, changes, strict=True)]
+
+
+def coco_dataset(images: Sequence[tuple[str, Shape, list]], names: Mapping[int, str]) -> dict[str, Any]:
+    """Of each image's file name, shape and `coco_entries`, and the categories' names."""
+    entries = [{"image_id": key, **entry} for key, (*_, own) in enumerate(images, 1) for entry in own]
+    return {
+        "info": {},
+        "images": [
+            {"id": key, "file_name": name, "height": height, "width": width}
+            for key, (name, (height, width), _) in enumerate(images, 1)
+        ],
+        "annotations": [{"id": key, **entry} for key, entry in enumerate(entries, 1)],
+        "categories": [{"id": key, "name": name} for key, name in names.items()],
+    }
 
 
 class CocoFile:
@@ -57,6 +79,14 @@ class CocoFile:
                 self.faults[self._title(position)] = fault
             else:
                 self.positions.setdefault(key, []).append(position)
+
+    @property
+    def category_names(self) -> list[str]:
+        """In the order of their ids."""
+        return [
+            str(self._categories[key] or key)
+            for key in sorted(self._categories, key=lambda key: key.zfill(20))
+        ]
 
     def of_image(self, key: str, rle: bool = False) -> "CocoAnnotations":
         positions, image = self.positions.get(key, []), self._images.get(key, {})
@@ -142,7 +172,7 @@ class CocoAnnotations:
         elif not was_box and isinstance(given[0], list) and _read_polygons(given, shape).iou(mask) == 1:
             segmentation = [part for part in given if len(part) >= 6] or given
         else:
-            polygons = outlines(mask, shape)
+            polygons = list(map(joined, outlines(mask, shape)))
             segmentation = [points.ravel().tolist() for points in polygons]
             mask = fill_centres(polygons, shape)
         rows, columns = window = mask.trimmed().window

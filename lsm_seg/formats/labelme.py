@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +17,19 @@ from lsm_seg._base.errors import InputError
 from lsm_seg.data.cropped_masks import Box, CroppedMask, around, whole
 from lsm_seg.data.decoded import Shape
 from lsm_seg.data.windows import extent
-from lsm_seg.formats.annotations import Title, check_stated_size, put_back
-from lsm_seg.formats.polygons import Polygon, checked_points, joined, outlines, window_of
+from lsm_seg.formats.annotations import Labelled, Title, check_stated_size, put_back
+from lsm_seg.formats.polygons import (
+    OutlinedMask,
+    Polygon,
+    checked_points,
+    joined,
+    one_outline,
+    outlines,
+    window_of,
+)
 
 _AREAS = ("polygon", "circle", "mask")
+_INSET = 0.4  # labelme draws a polygon with its outline, which adds about this much all round.
 _NO_OBJECTS = ("__ignore__", "_background_")  # labelme's own labels for regions that mask out other shapes.
 
 
@@ -65,7 +75,10 @@ class LabelmeAnnotations:
             return Box.around(checked_points(members[0].get("points"), shape, least=2), shape)
         parts = [_drawn(member, shape) for member in members]
         window = around(*(part.window for part in parts))
-        return CroppedMask(window, np.any([part.within(window) for part in parts], axis=0))
+        vertices = [point for part in parts for point in getattr(part, "vertices", ())]
+        return OutlinedMask(
+            window, np.any([part.within(window) for part in parts], axis=0), np.array(vertices)
+        )
 
     def revised(self, masks: Mapping[int, CroppedMask], shape: Shape) -> dict[str, Any]:
         shapes = list(self._content["shapes"])
@@ -83,6 +96,31 @@ class LabelmeAnnotations:
     def restored(self, revised: Any, indices: Collection[int]) -> dict[str, Any]:
         positions = {position for index in indices for position in self._objects[index]}
         return self._content | {"shapes": put_back(self._content["shapes"], revised["shapes"], positions)}
+
+
+def labelme_content(
+    objects: Sequence[Labelled], shape: Shape, picture: np.ndarray | None = None
+) -> dict[str, Any]:
+    """A new file, which holds the `picture` if there is one. The parts of an object share a group id."""
+    shapes = []
+    for group, (_, name, mask) in enumerate(objects, 1):
+        parts = outlines(mask, shape, _fill, _INSET)
+        entry = {
+            "label": name,
+            "group_id": group if len(parts) > 1 else None,
+            "shape_type": "polygon",
+            "flags": {},
+        }
+        shapes += [entry | {"points": joined(rings).tolist()} for rings in parts]
+    image = {"imagePath": "image.png", "imageData": None if picture is None else _png_text(picture)}
+    return {
+        "version": "5.0.0",
+        "flags": {},
+        "shapes": shapes,
+        **image,
+        "imageHeight": shape[0],
+        "imageWidth": shape[1],
+    }
 
 
 def labelme_bytes(content: dict[str, Any], image: Path, folder: Path) -> bytes:
@@ -104,7 +142,7 @@ def _fill(polygons: Sequence[Polygon], shape: Shape) -> CroppedMask:
     canvas = Image.new("1", list(extent(window)[::-1]))
     for points in polygons:
         ImageDraw.Draw(canvas).polygon((points - corner).ravel().tolist(), outline=1, fill=1)
-    return CroppedMask(window, np.asarray(canvas.convert("L")) > 0).trimmed()
+    return OutlinedMask.drawn(CroppedMask(window, np.asarray(canvas.convert("L")) > 0), polygons)
 
 
 def _drawn(entry: dict[str, Any], shape: Shape) -> CroppedMask:
@@ -130,13 +168,17 @@ def _drawn(entry: dict[str, Any], shape: Shape) -> CroppedMask:
 
 def _redrawn(entry: dict[str, Any], mask: CroppedMask, shape: Shape) -> dict[str, Any]:
     if _type(entry) != "mask":
-        polygon = joined(outlines(mask, shape, _fill))
+        polygon = one_outline(mask, shape, fill=_fill, inset=_INSET)
         return entry | {"points": polygon.tolist(), "shape_type": "polygon"}
-    mask, content = mask.trimmed(), io.BytesIO()
+    mask = mask.trimmed()
     rows, columns = mask.window
-    Image.fromarray(mask.values.astype(np.uint8)).save(content, "PNG")
     corners = [[float(columns.start), float(rows.start)], [columns.stop - 1.0, rows.stop - 1.0]]
-    return entry | {"points": corners, "mask": base64.b64encode(content.getvalue()).decode()}
+    return entry | {"points": corners, "mask": _png_text(mask.values.astype(np.uint8))}
+
+
+def _png_text(pixels: np.ndarray) -> str:
+    Image.fromarray(pixels).save(content := io.BytesIO(), "PNG")
+    return base64.b64encode(content.getvalue()).decode()
 
 
 def _split(mask: CroppedMask, parts: Sequence[CroppedMask]) -> list[CroppedMask]:
@@ -150,4 +192,4 @@ def _split(mask: CroppedMask, parts: Sequence[CroppedMask]) -> list[CroppedMask]
         [cv2.distanceTransform((~part.within(window)).view(np.uint8), cv2.DIST_L2, 5) for part in parts]
     )
     nearest = (distances == distances.min(axis=0)) & mask.within(window)
-    return [CroppedMask(window, own).trimmed() for own in nearest]
+    return [replace(mask, window=window, values=own) for own in nearest]

@@ -13,8 +13,8 @@ import numpy as np
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.cropped_masks import Box, CroppedMask
 from lsm_seg.data.decoded import Shape
-from lsm_seg.formats.annotations import Title, put_back
-from lsm_seg.formats.polygons import Polygon, fill_centres, joined, outlines
+from lsm_seg.formats.annotations import Labelled, Title, put_back
+from lsm_seg.formats.polygons import Polygon, fill_centres, one_outline
 from lsm_seg.formats.reading import reading
 
 NO_OUTLINES = 'the lines are {}, not outlines; if they are outlines, give `kind="instances"`'
@@ -61,12 +61,12 @@ class YoloAnnotations:
                 category, points, tail = self._fields(index)
                 mask, is_box = masks.get(index), len(points) == 2
                 if mask and (is_box or fill_centres([points * shape[::-1]], shape).iou(mask) < 1):
-                    points = joined(outlines(mask, shape)) / shape[::-1]
+                    points = one_outline(mask, shape) / shape[::-1]
                 elif is_box:
                     points = _corners(points).clip(0, 1)
                 else:
                     continue
-                lines[position] = " ".join([category, *(f"{value:.6f}" for value in points.ravel()), *tail])
+                lines[position] = " ".join([category, _text(points), *tail])
         return "\n".join(lines)
 
     def restored(self, revised: str, indices: Collection[int]) -> str:
@@ -82,6 +82,17 @@ class YoloAnnotations:
         if not np.abs(points - 0.5).max() <= 0.5 + _OVERSHOOT:
             raise InputError("its coordinates are not fractions of the image's size, from 0 to 1")
         return category, points, words[count:]
+
+
+def yolo_lines(objects: Sequence[Labelled], shape: Shape) -> str:
+    """Its classes count from 0."""
+    return "".join(
+        f"{each.number - 1} {_text(one_outline(each.mask, shape) / shape[::-1])}\n" for each in objects
+    )
+
+
+def _text(points: Polygon) -> str:
+    return " ".join(f"{value:.6f}" for value in points.ravel())
 
 
 def _numbers(words: Sequence[str]) -> np.ndarray:

@@ -31,7 +31,7 @@ Content = np.ndarray | Image.Image | bytes | str | Path | Callable[[BinaryIO], A
 Kinds = Mapping[str, tuple[str, ...]]  # For each kind of output, the endings that its files may have.
 
 # A person's work may be in these, so only a run that writes them anew replaces them.
-_LASTING = ("cutout.png", "refined.json", "txt")
+_LASTING = ("cutout.png", "refined.json", "refined.geojson", "labelme.json", "txt")
 
 
 @dataclass(frozen=True)

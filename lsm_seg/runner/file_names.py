@@ -21,6 +21,9 @@ KINDS = {
     "instances": ("instances.npy", "instances.tif", "instances.nii.gz"),
     "json": ("refined.json",),
     "yolo": ("txt",),
+    "geojson": ("refined.geojson",),
+    "labelme": ("labelme.json",),
+    "png": ("mask.png",),
     "unary": ("unary.npy",),
     "superpixels": ("superpixels.npy",),
 }

@@ -20,6 +20,7 @@ from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.score_options import USUAL_CONFIDENCE
 from lsm_seg.data.scores import Scores
 from lsm_seg.engine.config import PredictConfig, Workspace
+from lsm_seg.engine.conversion import instance_masks, require_flat
 from lsm_seg.engine.instance_prediction import InstancePrediction
 from lsm_seg.engine.matting import Cutout
 from lsm_seg.engine.memory import PROCESS_BYTES, checked_bytes, extent_of, peak_bytes
@@ -31,7 +32,9 @@ from lsm_seg.engine.sample import Sample
 from lsm_seg.engine.sample_files import SampleFiles
 from lsm_seg.engine.tiling import tiling_within
 from lsm_seg.formats.annotations import left_alone
+from lsm_seg.formats.reading import about
 from lsm_seg.runner.batch_classes import Written, as_written
+from lsm_seg.runner.converting import Conversion
 from lsm_seg.runner.destination import Content, Destination
 from lsm_seg.runner.file_names import KINDS
 from lsm_seg.runner.findings import findings
@@ -41,6 +44,7 @@ from lsm_seg.runner.records import Record
 _MOST_USUAL_MARGINALS = 1 << 26
 _MOST_LISTED = 100  # More marked pixels than this are strokes.
 _MARKED_BYTES = 24  # For each pixel of scribbles or of a mask to correct, which are read whole.
+_TRACED_BYTES = 8  # For each pixel of labels whose connected parts are found.
 _LOST = "nothing of it was found, or left by its neighbours"
 
 
@@ -71,17 +75,30 @@ class Inference:
     show_iterations: bool = False
     tile_scheduler: str | None = None
     classes: Classes | None = None
+    simplify: float | None = None
+    conversion: Conversion | None = None
 
     def memory_needed(self, files: SampleFiles) -> float:
         """To solve it whole, from the files' headers. Raises if not even tiles would do."""
         extent = files.extent(self.config.exclusive)
+        if self.conversion:
+            require_flat(extent.shape, "--to")
         if (needed := peak_bytes(extent, self.config)) > self.memory_limit:
             tiling_within(self.memory_limit, extent, self.config)
             if self.prompts and (self.prompts["scribbles"] or self.prompts["mask"]):
                 checked_bytes(
                     PROCESS_BYTES + _MARKED_BYTES * math.prod(extent.shape), self.memory_limit, extent
                 )
+            if self._traces and not files.has_instances:
+                with about("--to needs all labels at once"):
+                    checked_bytes(
+                        PROCESS_BYTES + _TRACED_BYTES * math.prod(extent.shape), self.memory_limit, extent
+                    )
         return needed
+
+    @property
+    def _traces(self) -> bool:
+        return self.conversion is not None and self.conversion.to != "png"
 
     def __call__(self, job: Job) -> Record | None:
         key = self._key(job.files)
@@ -101,7 +118,7 @@ class Inference:
             yield self._predict(sample, Workspace())
             return
         del sample
-        kept = {*self.outputs, *["entropy"] * ("cutout" in self.outputs)}
+        kept = {*self.outputs, *["entropy"] * ("cutout" in self.outputs), *["marginals"] * self._traces}
         with job.destination.work_folder() as folder:
             workspace = Workspace(limit, folder, self._key(files), kept, self.tile_scheduler)
             yield self._predict(files.open(folder, limit, blank), workspace)
@@ -121,6 +138,11 @@ class Inference:
             files |= self._annotated(job, prediction, record)
         elif not sample.is_prompted:
             record["review"] = findings(prediction)
+        if self.conversion:
+            converted, told = self.conversion.of_image(
+                prediction, written, job.files, job.destination.folder, self.simplify, self.rle
+            )
+            files, record = files | converted, record | told
         options = job.files.inputs.unary.options
         if isinstance(sample.target, Scores) and not record["warning"] and not options.unknown:
             record["warning"] = scribbles_hint(sample.target, "--unknown ")
@@ -153,17 +175,17 @@ class Inference:
     def _annotated(self, job: Job, prediction: InstancePrediction, record: Record) -> Mapping[str, Content]:
         """The image's own file of annotations. What is told of them is added to `record`."""
         annotations, target, shape = (
-            job.files.annotations(self.rle),
+            job.files.annotations(self.rle and not (self.conversion and self.conversion.to == "coco")),
             prediction.target,
             prediction.sample.shape,
         )
         pieces, titles = (
-            dict(zip(target.positions, prediction.instances.pieces, strict=True)),
+            dict(zip(target.positions, instance_masks(prediction, self.simplify), strict=True)),
             annotations.titles,
         )
-        faults = {**target.faults, **{index: _LOST for index, piece in pieces.items() if not piece.mask.area}}
+        faults = {**target.faults, **{index: _LOST for index, piece in pieces.items() if not piece.area}}
         revised = annotations.revised(
-            {index: piece.mask for index, piece in pieces.items() if index not in faults}, shape
+            {index: piece for index, piece in pieces.items() if index not in faults}, shape
         )
         found = findings(prediction, [titles[index] for index in pieces])
         record["review"] = [
@@ -183,7 +205,8 @@ class Inference:
 
     def _key(self, files: SampleFiles) -> str:
         settings = self.config.settings(), self.rle, self.prompts, self.classes and self.classes.names
-        return content_key(RESULTS_VERSION, files.identity(), *settings)
+        writing = self.simplify, self.conversion and vars(self.conversion)
+        return content_key(RESULTS_VERSION, files.identity(), *settings, *writing)
 
     def _settings(self, files: SampleFiles, sample: Sample) -> Record:
         inputs, settings = files.inputs, {"model": self.model, **self.config.settings()}
@@ -203,6 +226,7 @@ class Inference:
             "unary": str(files.scores or inputs.unary.name),
             "superpixels": files.layers and str(files.layers),
         }
+        settings |= {"to": self.conversion and self.conversion.to, "simplify": self.simplify, "rle": self.rle}
         return settings | {"spacing": inputs.spacing, "window": inputs.window} | options | sources
 
 

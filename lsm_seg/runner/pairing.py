@@ -181,7 +181,9 @@ def _pair_folder(pairing: Pairing, images: Images, folder: Path, given_folders: 
     )
     annotations = {name: _annotation_index(folder, ending) for ending, name in ANNOTATION_FORMATS.items()}
     # A refined file stands in only where the original is gone, so that it never hides an edit.
-    annotated = {name: index.named(images, ("", ".refined")) for name, index in annotations.items()}
+    annotated = {
+        name: index.named(images, ("", ".refined", ".labelme")) for name, index in annotations.items()
+    }
     matches = _without_copies(
         masks.named(images, _SCORE_TAGS), {image for each in annotated.values() for image in each}
     )

@@ -10,6 +10,7 @@ import rasterio
 import tifffile
 from PIL import Image
 from pycocotools import mask as coding
+from rasterio.features import rasterize
 from scipy.ndimage import gaussian_filter
 
 from tests.scenes import iou, run
@@ -52,6 +53,8 @@ OPTIONS = {
     "--min-confidence 1": (DENSE, lambda record, _: record["classes"][-1]["pixels"] > 0),
     "--present 0": (DENSE, lambda record, _: record["classes"][0]["pixels"] == HEIGHT * WIDTH),
     "--rle": ({"coco"}, lambda record, _: "counts" in record["revised"]),
+    "--to geojson": (DENSE | INSTANCES, lambda *_: iou(drawn(), found()) > 0.97),
+    "--simplify 9": ({"box", "coco"}, lambda record, _: record["settings"]["simplify"] == 9),
     "--unary-key a": (set(), None),
     "--alpha 0.5": (set(), None),
     "--model pair --beta 2": (set(), None),
@@ -78,6 +81,11 @@ def coco(mask, name="p.png"):
     counts = coding.encode(np.asfortranarray(mask, np.uint8))["counts"].decode()
     entry = {"id": 1, "image_id": 1, "segmentation": {"size": SHAPE, "counts": counts}}
     return {"images": [{"id": 1, "file_name": name}], "annotations": [entry]}
+
+
+def drawn():
+    features = json.loads(Path("out/p.refined.geojson").read_bytes())["features"]
+    return rasterize([each["geometry"] for each in features], SHAPE) > 0
 
 
 def record(folder="out"):
@@ -108,7 +116,8 @@ def test_tiles_give_what_the_whole_gives(kind):
 def test_an_option_acts_or_is_refused_by_name(kind, option, size):
     takers, acts = OPTIONS[option]
     if kind in takers:
-        run(f"{COMMANDS[kind]} {option} {size} --threads 1")
+        wanted = "--outputs labels,marginals" * option.startswith("--to ")
+        run(f"{COMMANDS[kind]} {option} {size} {wanted} --threads 1")
         assert acts(record(), np.load("out/p.marginals.npy"))
         return
     name = [word for word in option.split() if word.startswith("--")][-1]

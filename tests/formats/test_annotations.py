@@ -16,6 +16,7 @@ from lsm_seg.data.cropped_masks import Box, CroppedMask, whole
 from lsm_seg.formats.annotations import left_alone, marks_on
 from lsm_seg.formats.coco import CocoFile, SamAnnotations, is_coco, is_sam
 from lsm_seg.formats.labelme import LabelmeAnnotations
+from lsm_seg.formats.polygons import OutlinedMask
 from lsm_seg.formats.yolo import YoloAnnotations
 from tests.scenes import iou
 
@@ -46,6 +47,10 @@ def coco_sheet(rle=False, **entry):
     return CocoFile(content, Path("set.json")).of_image("1", rle)
 
 
+def exact(mask):
+    return OutlinedMask(**vars(CroppedMask.of(mask)), simplify=0.3)
+
+
 def coco_mask(segmentation):
     if isinstance(segmentation, list):
         return coding.decode(coding.merge(coding.frPyObjects(segmentation, *SHAPE))) > 0
@@ -61,7 +66,7 @@ def labelme_mask(entry):
 
 @pytest.mark.parametrize("mask", list(shapes()))
 def test_coco_polygons_give_the_mask_back_holes_and_all(mask):
-    [change] = coco_sheet(segmentation=[SQUARE]).revised({0: CroppedMask.of(mask)}, SHAPE)
+    [change] = coco_sheet(segmentation=[SQUARE]).revised({0: exact(mask)}, SHAPE)
     back = coco_mask(change["segmentation"])
     rle = coding.encode(np.asfortranarray(back))
     assert iou(back, mask) >= 0.995
@@ -84,7 +89,7 @@ def test_a_polygon_does_not_drift_in_any_tool(tmp_path):
     rows, columns = np.indices(SHAPE)
     radius = np.hypot(rows - 30.3, columns - 40.6)
     ring = (radius < 25) & (radius > 8)
-    masks = {0: CroppedMask.of(ring)}
+    masks = {0: exact(ring)}
     (tmp_path / "a.txt").write_text("3 0.1 0.1 0.5 0.1 0.5 0.5 0.93\n")
     category, *words, confidence = YoloAnnotations(tmp_path / "a.txt").revised(masks, SHAPE).split()
     points = np.array(words, float).reshape(-1, 2) * SHAPE[::-1]
