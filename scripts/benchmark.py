@@ -28,6 +28,8 @@ _CALLS, _ENOUGH_SECONDS = 3, 8
 _MEGABYTES = 1e-6 if sys.platform == "darwin" else 1024e-6  # in a unit of ru_maxrss
 _MASK_CONFIDENCE = 0.7  # as in pydensecrf's example
 _FRANK_WOLFE = {"model": "3-layer", "solver": "frank-wolfe", "max_iter": 100}
+_COMMANDS = ("process", "first-run", "first-3-layer")
+_STRONG_POTTS = {"model": "2-layer-pair", "gamma": 5}
 
 
 class Job(NamedTuple):
@@ -44,6 +46,9 @@ JOBS = {
     "2mp": Job("2 megapixels, 21 classes", "camvid-mosaic"),
     "process": Job("A whole `infer` process, warm", "msrc", 1),
     "first-run": Job("The first run after installing", "msrc", 1),
+    "first-3-layer": Job("The first run of `3-layer`", "msrc", 1),
+    "scores": Job("`mobilenet`'s scores", "msrc"),
+    "strong-potts": Job("`2-layer-pair` at γ = 5, given its regions", "msrc"),
     "frank-wolfe": Job("Frank-Wolfe, 100 iterations of `3-layer`", "msrc", 1),
 }
 
@@ -89,7 +94,11 @@ def our_call(name, threads, folder):
     import lsm_seg
 
     warnings.simplefilter("ignore")
-    settings = _FRANK_WOLFE | {"superpixels": np.load(folder / "layers.npy")} if name == "frank-wolfe" else {}
+    if name == "scores":
+        return partial(lsm_seg.load_unary_model("mobilenet").probabilities, read(folder)[0])
+    layers = {"frank-wolfe": [0, 1, 2], "strong-potts": [0, 2]}.get(name)
+    settings = _FRANK_WOLFE if name == "frank-wolfe" else _STRONG_POTTS
+    settings = settings | {"superpixels": np.load(folder / "layers.npy")[layers]} if layers else {}
     return partial(lsm_seg.segment, *read(folder), threads=threads, **settings)
 
 
@@ -125,17 +134,18 @@ def cost_of_command(command, clock, runs=_CALLS, **environment):
 
 
 def crf_cost(name, folders, clock):
-    if name not in ("process", "first-run"):
+    if name not in _COMMANDS:
         return in_new_process(cost_of_calls, crf_call, folders, clock, False)
     files = [folders[0] / file for file in ("image.png", "scores.npy", "crf.png")]
     return cost_of_command([Path(__file__).with_name("plain_dense_crf.py"), *files], clock)
 
 
 def our_cost(name, folders, clock, threads):
-    if name not in ("process", "first-run"):
+    if name not in _COMMANDS:
         return in_new_process(cost_of_calls, partial(our_call, name, threads), folders, clock, True)
     infer = ["-m", "lsm_seg", "infer", folders[0] / "image.png", "--unary", folders[0] / "scores.npy"]
     infer += ["--no-cache", "--force", "-o", folders[0] / "out", *[f"--threads={threads}"] * bool(threads)]
+    infer += ["--model=3-layer"] * (name == "first-3-layer")
     if name == "process":
         cost_of_command(infer, clock, 1)
         return cost_of_command(infer, clock)

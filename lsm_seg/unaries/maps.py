@@ -59,7 +59,12 @@ def _by_channels(operation: Callable[[np.ndarray], np.ndarray], image: np.ndarra
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
+    return softmax_of_shifted(logits - logits.max(axis=-1, keepdims=True))
+
+
+def softmax_of_shifted(logits: np.ndarray) -> np.ndarray:
+    """In place, for logits whose largest is near 0."""
     # The limit keeps subnormal numbers, which are slow, out of whatever follows.
-    odds = np.exp(np.maximum(logits - logits.max(axis=-1, keepdims=True), -30))
-    odds /= odds.sum(axis=-1, keepdims=True)
+    odds = np.exp(np.maximum(logits, -30, out=logits), out=logits)
+    odds /= np.einsum("...l->...", odds)[..., None]
     return odds

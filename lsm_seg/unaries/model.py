@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from lsm_seg.data.classes import Classes
-from lsm_seg.unaries.maps import blur, resize, softmax, working_picture
+from lsm_seg.unaries.maps import blur, resize, softmax_of_shifted, working_picture
 
 _TOP_LOGIT_BLUR = 1 / 24  # of the picture's longer side
 
@@ -39,7 +39,7 @@ class UnaryModel:
 
     def probabilities(self, image: np.ndarray) -> np.ndarray:
         """float32 (H, W, L) class probabilities of a grey or RGB (H, W, C) image on the 0-255 scale."""
-        return resize(np.ascontiguousarray(self.coarse_scores(image)[..., :-1]), image.shape)
+        return np.ascontiguousarray(resize(self.coarse_scores(image)[..., :-1], image.shape))
 
     def unknown(self, image: np.ndarray) -> np.ndarray:
         """bool (H, W): the pixels that are unlike any that the model learned from."""
@@ -53,7 +53,9 @@ class UnaryModel:
         picture = working_picture(image, self.size)
         grid = self.scorer.logits(picture)
         shortfall = 0 * grid[..., :1] if self.least_logit is None else self.least_logit - top_logits(grid)
-        probabilities = softmax(resize(grid, picture.shape) / np.float32(self.temperature))
+        # The maxima are taken on the grid, where that is cheap.
+        logits = (grid - grid.max(axis=-1, keepdims=True)) / np.float32(self.temperature)
+        probabilities = softmax_of_shifted(resize(logits, picture.shape))
         scores = np.dstack([probabilities, resize(shortfall, picture.shape)])
         return scores if max(image.shape[:2]) > self.size else resize(scores, image.shape)
 
