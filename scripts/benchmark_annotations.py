@@ -1,6 +1,7 @@
-"""Measure instances, annotation sets, the review page and scans, on the mask benchmark's data.
+"""Measure instances, annotation sets, the review page, mattes and scans, on the mask benchmark's data.
 
-DATA holds SET/PART/{images,truth,rough/KIND}, as docs/results.md describes.
+DATA holds SET/PART/{images,truth,rough/KIND}, as docs/results.md describes. The mattes need the
+dense-crf extra, and pymatting as their peer.
 """
 
 import csv
@@ -21,6 +22,7 @@ from scipy import ndimage
 
 import lsm_seg
 from lsm_seg.cli.main import main
+from lsm_seg.engine.matting import band
 from lsm_seg.evaluation.report.tables import Table
 
 VOID = 255
@@ -29,7 +31,7 @@ VOID = 255
 def infer(images, unary, output):
     with redirect_stdout(StringIO()):
         main(
-            ["infer", str(images), f"--unary={unary}", "--outputs=labels", f"-o{output}"],
+            ["infer", str(images), f"--unary={unary}", "--outputs=labels", "--threads=1", f"-o{output}"],
             standalone_mode=False,
         )
 
@@ -47,10 +49,11 @@ def percent(values):
 
 
 def as_coco(images, masks, path):
-    """Each mask's outer outlines as one annotation."""
+    """Each mask's outer outlines as one annotation, with the vertices that it was drawn from, or nearly."""
     content = {"images": [], "annotations": [], "categories": [{"id": 1, "name": "object"}]}
     for number, (image, mask) in enumerate(zip(images, masks, strict=True), 1):
         outlines = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
+        outlines = [cv2.approxPolyDP(each, 1, closed=True) for each in outlines]
         polygons = [(each.ravel() + 0.5).tolist() for each in outlines if len(each) > 2]
         height, width = mask.shape
         content["images"].append({"id": number, "file_name": image.name, "height": height, "width": width})
@@ -66,25 +69,82 @@ def coco_masks(path):
     return [coco.annToMask(annotation) > 0 for annotation in coco.dataset["annotations"]]
 
 
+def vertices(path):
+    return [
+        {point for part in entry["segmentation"] for point in zip(part[::2], part[1::2], strict=True)}
+        for entry in json.loads(path.read_text())["annotations"]
+    ]
+
+
 def round_trip(data, part, work):
     rows = []
     for name in ("ecssd", "davis", "grabcut"):
         folder, own = data / name / part, work / name
         images = sorted((folder / "images").iterdir())
-        (own / "masks").mkdir(parents=True)
+        own.mkdir(parents=True)
         as_coco(
             images, [read(folder / "rough/polygon" / f"{each.stem}.png") for each in images], own / "a.json"
         )
         given = coco_masks(own / "a.json")
-        for image, mask in zip(images, given, strict=True):
-            Image.fromarray(mask).save(own / "masks" / f"{image.stem}.png")
         infer(folder / "images", own / "a.json", own / "coco")
-        infer(folder / "images", own / "masks", own / "png")
-        pictures = [read(own / "png" / f"{image.stem}.labels.png") > 0 for image in images]
+        pictures = [read(own / "coco" / f"{image.stem}.labels.png") > 0 for image in images]
         truths = [read(folder / "truth" / f"{image.stem}.png") for image in images]
         ways = given, pictures, coco_masks(own / "coco/a.refined.json")
-        rows.append([f"`{name}`", *(percent(list(map(iou, masks, truths))) for masks in ways)])
-    return Table("IoU of polygons:", ["Set", "As given", "Refined as PNG", "Through COCO"], rows)
+        before, after = vertices(own / "a.json"), vertices(own / "coco/a.refined.json")
+        counts = (
+            sum(map(len, each)) / len(images)
+            for each in (before, after, map(set.intersection, before, after))
+        )
+        scores = (f"{np.mean(list(map(iou, masks, truths))):.2f}" for masks in ways)
+        rows.append([f"`{name}`", str(len(images)), *scores, *(f"{each:.0f}" for each in counts)])
+    headings = [
+        "Set",
+        "Objects",
+        "IoU as given",
+        "Refined mask",
+        "Its polygons",
+        "Vertices given",
+        "Written",
+        "Of them given",
+    ]
+    return Table("Polygons through COCO:", headings, rows)
+
+
+def mattes(data, part, _work):
+    import pymatting
+    from plain_dense_crf import dense_crf, energies_of
+
+    def peer(image, result):
+        """On our band, at its own defaults."""
+        unknown = band(image, result.labels > 0, result.entropy > 0.2)
+        alpha = pymatting.estimate_alpha_cf(image / 255, np.where(unknown, 0.5, result.labels > 0))
+        pymatting.estimate_foreground_ml(image / 255, alpha)
+        return alpha
+
+    def timed(function, *arguments):
+        start = time.process_time()
+        return function(*arguments), time.process_time() - start
+
+    methods = {
+        "The refined labels": lambda _, result: result.labels > 0,
+        "pymatting's closed form": peer,
+        "`cutout`": lambda _, result: np.asarray(result.cutout())[..., 3] / 255,
+    }
+    folder, found = data / "mattes" / part, {name: [] for name in methods}
+    cv2.setNumThreads(1)
+    for path in sorted((folder / "images").iterdir()):
+        image, rough = read(path).copy(), read(folder / "rough/polygon" / f"{path.stem}.png")
+        truth = np.asarray(Image.open(folder / "alpha" / f"{path.stem}.png").convert("L")) / 255
+        result = lsm_seg.segment(image, rough, threads=1)
+        _, unit = timed(dense_crf, image, energies_of(np.where(np.dstack([rough == 0, rough > 0]), 0.7, 0.3)))
+        for name, method in methods.items():
+            alpha, seconds = timed(method, image, result)
+            found[name].append((100 * np.abs(alpha - truth).mean(), seconds / unit))
+    rows = [
+        [name, *(f"{value:.2f}" for value in (*np.mean(each, axis=0), np.max(each, axis=0)[1]))]
+        for name, each in found.items()
+    ]
+    return Table("Mattes from `polygon`:", ["Alpha", "Mean error, %", "CPU time in D", "Slowest"], rows)
 
 
 def spoiled(mask, random):
@@ -191,7 +251,7 @@ def scans(data, part, work):
     return Table("Dice on `hippocampus`:", ["Damage", "As given", "Refined"], rows)
 
 
-TABLES = {"round-trip": round_trip, "review": review, "fifty": fifty, "scans": scans}
+TABLES = {"round-trip": round_trip, "review": review, "mattes": mattes, "fifty": fifty, "scans": scans}
 
 
 @click.command(help=__doc__)

@@ -65,7 +65,7 @@ class Conversion:
                 palette = ((0, 0, 0), *distinct_colours(max(values)))
                 colours = tuple(palette[value] for value in values)
             pixels, table = conversion.class_picture(written.labels, values, colours)
-            return {"mask.png": partial(write_png, values=pixels, palette=table)}, told
+            return {"classes.png": partial(write_png, values=pixels, palette=table)}, told
         if isinstance(prediction, InstancePrediction):
             objects = []
             masks = conversion.instance_masks(prediction, simplify)

@@ -91,6 +91,10 @@ class ReviewedSet:
         files, prefix = self._given(path, record), path.name.removesuffix(".json").removesuffix(".lsm")
         source, place = files.scores, path.parent.relative_to(self.folder)
         own = {ending: path.with_name(f"{prefix}.{ending}") for ending in record["files"]}
+        if to := record["settings"].get("to"):
+            self.warnings[f"the set is in its own format; infer converts it with --model unary --to {to}"] = (
+                None
+            )
         self.inputs += [path, files.image, *files.beside, *own.values()]
 
         def result(*endings: str) -> str:

@@ -23,7 +23,7 @@ KINDS = {
     "yolo": ("txt",),
     "geojson": ("refined.geojson",),
     "labelme": ("labelme.json",),
-    "png": ("mask.png",),
+    "png": ("classes.png",),
     "unary": ("unary.npy",),
     "superpixels": ("superpixels.npy",),
 }

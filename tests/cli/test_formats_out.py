@@ -117,7 +117,7 @@ def test_whatever_comes_in_goes_out_in_any_format(source, to):
     own = (source, to) == ("boxes", "yolo")
     run(f"infer p.png --unary {'boxes.txt' if own else SOURCES[source]} --to {to} --threads 1")
     name = {
-        "png": "p.mask.png",
+        "png": "p.classes.png",
         "coco": "annotations.coco.json",
         "yolo": "p.txt",
         "labelme": "p.labelme.json",
