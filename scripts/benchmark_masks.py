@@ -1,4 +1,4 @@
-"""Score our models beside the input, the guided filter and the dense CRF on rough masks, as evaluate would.
+"""Score our models beside the input, the guided filter, the dense CRF and prompted SAM 2 on rough masks.
 
 DATA holds SET/PART/{images,truth,rough/KIND}, as docs/results.md describes. Each row's results are kept in a
 folder of its own in WORK, so a second run solves only what is new. Delete that folder to redo a row.
@@ -10,16 +10,28 @@ import click
 import cv2
 import numpy as np
 import yaml
-from mask_cases import EXACT, SETS, dense_crf_method, find_cases, guided_filter_method, model_method
+from mask_cases import (
+    EXACT,
+    NETWORK_CASES,
+    SETS,
+    dense_crf_method,
+    find_cases,
+    guided_filter_method,
+    model_method,
+    prompted_sam2_method,
+)
 from mask_peers import HEADER, choose_settings
-from mask_tables import INPUT, TUNED, case_table, tables
+from mask_tables import INPUT, PROMPTED, TUNED, case_table, tables
 from tempering import best_temperature, tempered_kl
 from tqdm import tqdm
 
+from lsm_seg._base.cache import StageCache
 from lsm_seg.evaluation.metrics import Pool
 from lsm_seg.formats.writing import json_bytes, write_text
+from lsm_seg.models.loading import load_model
 
-ROWS = f"{INPUT},guided-filter,dense-crf,{TUNED},refine,guided,auto"
+ROWS = f"{INPUT},guided-filter,dense-crf,{TUNED},{PROMPTED},guided,auto,sam2,sam2-fusion,sam2-regions"
+ABLATIONS = {"sam2-fusion": {"layers.1.weight": 0}, "sam2-regions": {"layers.1.fusion": 0}}
 SETTINGS = Path(__file__).parents[1] / "configs" / "benchmark-masks.yaml"
 
 
@@ -31,7 +43,11 @@ def method_for(row, model, case, settings):
     if row == "dense-crf":
         return dense_crf_method(settings[row])
     if row == TUNED:  # For an exact mask, tuning would switch it off.
-        return None if case.kind == EXACT else dense_crf_method(settings[row][str(case)])
+        return dense_crf_method(settings[row][str(case)]) if str(case) in settings[row] else None
+    if row == PROMPTED:
+        return prompted_sam2_method() if SETS[case.set].classes == 2 else None
+    if row in ABLATIONS:
+        return model_method(row, load_model("sam2").override(ABLATIONS[row]))
     return model_method(row, model)
 
 
@@ -77,11 +93,11 @@ def figures(case, samples, measured, given, validation):
     return found
 
 
-def score_case(case, models, settings, part, limit):
+def score_case(case, models, settings, part, limit, temper):
     methods = {row: method for row in models if (method := method_for(row, models[row], case, settings))}
     samples = case.samples(part, limit)
     measured = measure(case, methods, samples)
-    validation = {} if case.kind == EXACT else measure(case, methods, case.searched(limit)[::2])
+    validation = measure(case, methods, case.searched(limit)[::2]) if temper and case.kind != EXACT else {}
     return {
         row: figures(case, samples, measured[row], measured[INPUT], validation.get(row)) for row in methods
     }
@@ -100,7 +116,7 @@ def score_case(case, models, settings, part, limit):
     help="A further row, from a model file or from settings like '{gamma: 1}'. May be repeated.",
 )
 @click.option(
-    "--cases", default="", help="Sets, kinds or cases, like davis,exact,sod/amulet.  [default: all]"
+    "--cases", default="", help="Sets, kinds or cases, like network,davis,exact,sod/amulet.  [default: all]"
 )
 @click.option("--part", type=click.Choice(["test", "validation"]), default="test", show_default=True)
 @click.option(
@@ -108,11 +124,15 @@ def score_case(case, models, settings, part, limit):
 )
 @click.option("--settings", type=click.Path(path_type=Path), default=SETTINGS, help="The peers' settings.")
 @click.option("--tune", is_flag=True, help="First choose those on validation, and write them.")
+@click.option("--temper", is_flag=True, help="Give KL after a temperature fitted on validation too.")
+@click.option("--cache-dir", type=Path, help="Keep SAM 2's work here, which the times then leave out.")
 @click.option("--every-figure/--brief", default=True, help="Whether to print a table for each case too.")
-def benchmark(data, work, rows, extra, cases, part, limit, settings, tune, every_figure):
+def benchmark(data, work, rows, extra, cases, part, limit, settings, tune, temper, cache_dir, every_figure):
     cv2.setNumThreads(1)
     wanted = set(cases.split(","))
-    cases = [case for case in find_cases(data, work) if wanted & {"", case.set, case.kind, str(case)}]
+    wanted |= set(NETWORK_CASES) if "network" in wanted else set()
+    found = find_cases(data, work, StageCache(cache_dir))
+    cases = [case for case in found if wanted & {"", case.set, case.kind, str(case)}]
     if not cases:
         raise click.ClickException(f"{data} holds no such case; the sets are {', '.join(SETS)}")
     if tune:
@@ -121,7 +141,7 @@ def benchmark(data, work, rows, extra, cases, part, limit, settings, tune, every
     peers = yaml.safe_load(settings.read_bytes())
     models = {row: row for row in (INPUT, *filter(None, rows.split(",")))}
     models |= {name: yaml.safe_load(model) if model.startswith("{") else model for name, model in extra}
-    results = {str(case): score_case(case, models, peers, part, limit) for case in cases}
+    results = {str(case): score_case(case, models, peers, part, limit, temper) for case in cases}
     (work / f"{part}.json").write_bytes(json_bytes({"version": 1, "limit": limit, "cases": results}))
     details = [case_table(case, found) for case, found in results.items() if every_figure]
     click.echo("\n\n".join(table.markdown() for table in [*details, *tables(results)]))

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import click
 import cv2
 import numpy as np
+import plain_sam2
 from PIL import Image
 from scipy.ndimage import distance_transform_edt, find_objects
 from tempering import losses_by_temperature
 
 from lsm_seg._base.atomic import atomic_write
-from lsm_seg._base.cache import content_key
+from lsm_seg._base.cache import NO_CACHE, StageCache, content_key
 from lsm_seg._base.threads import use_threads
 from lsm_seg.core.solvers.result import Result
 from lsm_seg.data.classes import Classes
@@ -32,7 +33,8 @@ from lsm_seg.runner.pairing import files_for
 BAND = 5
 _MARGIN = 48  # of a crop
 EXACT = "exact"
-HARD_KINDS = ("polygon", "warp", "osvos", EXACT)
+NETWORK_CASES = ("ecssd/dinov2", "sod/amulet", "sod/picanet", "davis/osvos", "davis/rvos", "voc/pspnet")
+SYNTHETIC_KINDS = ("polygon", "warp", "coarse")
 GREY_KINDS = ("amulet", "picanet", "unet")  # Pictures of a probability.
 
 
@@ -47,10 +49,14 @@ SETS = {
     "ecssd": ImageSet(("dinov2", "polygon"), 20),
     "camvid": ImageSet(("dinov2", "coarse"), 8, classes=11),
     "sod": ImageSet(("amulet", "picanet"), 16),
-    "davis": ImageSet(("osvos", "polygon", "coarse"), 14),
+    "davis": ImageSet(("osvos", "rvos", "polygon", "coarse"), 14),
+    "voc": ImageSet(("pspnet",), 16),
     "grabcut": ImageSet(("polygon", "warp"), 10),
     "carvana": ImageSet(("polygon", "coarse"), 2, crop=640),
     "drive": ImageSet(("unet",), 6),
+    "faces": ImageSet(("drawn",), 8, classes=3),
+    "nuclei": ImageSet(("warp", "coarse"), 8),
+    "mattes": ImageSet(("polygon",), 4),
 }
 
 
@@ -82,6 +88,10 @@ def dense_crf_method(setting):
     return model_method("dense-crf", model, peer=True)
 
 
+def prompted_sam2_method():
+    return Method("prompted-sam2", [plain_sam2.SIDE, plain_sam2.MASK_LOGIT], plain_sam2.prompted, peer=True)
+
+
 def guided_filter_method(setting):
     radius, regulariser = int(setting[0]), float(setting[1])
 
@@ -111,6 +121,7 @@ class Case:
     work: Path
     set: str
     kind: str
+    stages: StageCache = NO_CACHE
 
     def __str__(self):
         return f"{self.set}/{self.kind}"
@@ -118,6 +129,9 @@ class Case:
     def samples(self, part, limit=None):
         """Evenly spread, since neighbours by name are often frames of one video."""
         samples = _samples(self.data / self.set / part)
+        if self.kind != EXACT:  # RVOS has no mask where it followed another object.
+            named = {path.stem for path in (self.data / self.set / part / "rough" / self.kind).iterdir()}
+            samples = [sample for sample in samples if sample.name in named]
         count = min(limit or len(samples), len(samples))
         return [samples[index * len(samples) // count] for index in range(count)]
 
@@ -157,12 +171,12 @@ class Case:
         kind = "probability" if peer and self.kind in GREY_KINDS else "auto"
         # A mask cannot say which classes it lacks.
         classes = Classes.numbered(count) if self.kind == EXACT and count > 2 else None
-        return Inputs(UnarySource(str(folder), False, ScoreOptions(kind, classes=classes)))
+        return Inputs(UnarySource(str(folder), False, ScoreOptions(kind, classes=classes)), self.stages)
 
 
-def find_cases(data, work):
+def find_cases(data, work, stages=NO_CACHE):
     return [
-        Case(data.absolute(), work.absolute(), name, kind)
+        Case(data.absolute(), work.absolute(), name, kind, stages)
         for name, image_set in SETS.items()
         for kind in (*image_set.kinds, EXACT)
         if (data / name).is_dir()

@@ -1,16 +1,18 @@
 """The mask benchmark's figures, given by case and then by row, as tables."""
 
 import numpy as np
-from mask_cases import EXACT, HARD_KINDS
+from mask_cases import EXACT, NETWORK_CASES, SYNTHETIC_KINDS
 
 from lsm_seg.evaluation.report.tables import ABSENT, Table
 
-INPUT, TUNED = "input", "tuned-crf"
+INPUT, TUNED, PROMPTED = "input", "tuned-crf", "prompted-sam2"
+_GROUPS = "network cases", "other cases with real errors", "synthetic cases", "exact masks"
 _PEERS = {
     INPUT: "Input",
     "guided-filter": "Guided filter",
     "dense-crf": "Dense CRF",
     TUNED: "Dense CRF, tuned",
+    PROMPTED: "Prompted SAM 2",
 }
 # A figure's heading, its factor and its format.
 _FIGURES = {
@@ -52,29 +54,24 @@ def case_table(case, found):
     return Table(f"`{case}`:", ["", *(heading for heading, *_ in _FIGURES.values()), "Which"], rows)
 
 
-def _means(rough, exact):
-    soft = {case: found for case, found in rough.items() if case.partition("/")[2] not in HARD_KINDS}
+def _means(title, cases):
+    """Of the rows that every case has."""
 
-    def cell(row, key, cases, combine=np.mean):
-        values = [found[row][key] for found in cases.values() if row in found]
-        return _shown(key, combine(values) if values else None)
+    def cell(row, key):
+        values = [found[row].get(key) for found in cases.values()]
+        return _shown(key, None if None in values else (min if key == "worst_change" else np.mean)(values))
 
     rows = [
         [
             _name(row),
-            *(
-                cell(row, key, soft if "kl" in key else rough, min if key == "worst_change" else np.mean)
-                for key in _FIGURES
-            ),
-            str(sum(_is_loss("iou", found[row], found[INPUT]) for found in rough.values())),
-            cell(row, "iou", exact, min),
+            *(cell(row, key) for key in _FIGURES),
+            str(sum(_is_loss("iou", found[row], found[INPUT]) for found in cases.values())),
         ]
-        for row in _rows(rough)
+        for row in _rows(cases)
+        if all(row in found for found in cases.values())
     ]
-    headings = ["", *(heading for heading, *_ in _FIGURES.values()), "Cases harmed", "Exact masks, least IoU"]
-    return Table(
-        f"Means over {len(rough)} rough cases, and KL over the {len(soft)} soft ones:", headings, rows
-    )
+    headings = ["", *(heading for heading, *_ in _FIGURES.values()), "Cases harmed"]
+    return Table(f"Means over {len(cases)} {title}:", headings, rows)
 
 
 def _by_case(results, keys):
@@ -91,23 +88,20 @@ def _by_case(results, keys):
     return Table(title, ["Case", *map(_name, names)], rows)
 
 
-def _beside_tuned(rough):
-    def row_for(row):
-        pairs = [(found[row], found[TUNED]) for found in rough.values()]
-        gains = 100 * np.array([own["band"] - crf["band"] for own, crf in pairs])
-        ratios = (np.median([own[key] / crf[key] for own, crf in pairs]) for key in ("kl", "tempered_kl"))
-        least = f"{gains.min():+.2f} (`{list(rough)[gains.argmin()]}`)"
-        return [_name(row), f"{gains.mean():+.2f}", least, *(f"{ratio:.2f}" for ratio in ratios)]
-
-    headings = ["", "Band, mean gain", "Least gain", "KL, median ratio", "Both tempered"]
-    rows = [row_for(row) for row in _rows(rough) if row != TUNED]
-    return Table("Beside the dense CRF tuned for each rough case:", headings, rows)
+def _group(case):
+    kind = case.partition("/")[2]
+    if case in NETWORK_CASES:
+        return _GROUPS[0]
+    return _GROUPS[3 if kind == EXACT else 2 if kind in SYNTHETIC_KINDS else 1]
 
 
 def tables(results):
-    exact = {case: found for case, found in results.items() if case.endswith(EXACT)}
-    rough = {case: found for case, found in results.items() if case not in exact}
-    by_case = _by_case(rough | exact, ("iou", "band"))
-    if not rough:
-        return [by_case]
-    return [_means(rough, exact), by_case, *([_beside_tuned(rough)] if TUNED in _rows(rough) else [])]
+    groups = {
+        title: {case: found for case, found in results.items() if _group(case) == title} for title in _GROUPS
+    }
+    return [
+        table
+        for title, cases in groups.items()
+        if cases
+        for table in (_means(title, cases), _by_case(cases, ("iou", "band")))
+    ]
