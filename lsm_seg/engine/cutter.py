@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lsm_seg.data.prompts import Prompts
-from lsm_seg.engine.config import PredictConfig
+from lsm_seg.engine.config import PredictConfig, check_models
 from lsm_seg.engine.cutting import Cutting, require_flat
 from lsm_seg.engine.predict import predict
 from lsm_seg.engine.prepare import prepare_image
@@ -23,10 +23,16 @@ class Cutter:
     Args:
         image: an array, tensor or Pillow image, or the path of a picture.
         model: a preset's name, a model file, or a dict of what such a file holds.
+        backbone: for the model sam2, SAM 2's name on the hub, or its folder.
     """
 
-    def __init__(self, image: Any, model: str | Path | Mapping[str, Any] = DEFAULT_MODEL) -> None:
-        self._cutting = Cutting(_unprompted(image), PredictConfig(load_model(model)))
+    def __init__(
+        self,
+        image: Any,
+        model: str | Path | Mapping[str, Any] = DEFAULT_MODEL,
+        backbone: str | Path | None = None,
+    ) -> None:
+        self._cutting = Cutting(_unprompted(image), _config(model, backbone))
         self._image = image
         self._result: ImageResult | None = None
 
@@ -77,6 +83,7 @@ def cut_out(
     scribbles: Any = None,
     mask: Any = None,
     model: str | Path | Mapping[str, Any] = DEFAULT_MODEL,
+    backbone: str | Path | None = None,
 ) -> ImageResult:
     """Cut an object out of a picture. Every prompt but `mask` is obeyed exactly.
 
@@ -89,6 +96,7 @@ def cut_out(
             path: strokes on a transparent layer, or the photograph painted over.
         mask: a result to be corrected: a Result, labels, or the object's probability.
         model: a preset's name, a model file, or a dict of what such a file holds.
+        backbone: for the model sam2, SAM 2's name on the hub, or its folder.
 
     Returns:
         A Result. Its labels are 0 and 1, or the scribbles' classes; its marginals are in their rising order.
@@ -98,7 +106,13 @@ def cut_out(
     """
     sample = _unprompted(image)
     prompts = prompts_of(sample.image, (), box, points, point_labels, scribbles, mask).require_object()
-    return image_result(predict(replace(sample, target=prompts), PredictConfig(load_model(model))), image)
+    return image_result(predict(replace(sample, target=prompts), _config(model, backbone)), image)
+
+
+def _config(model: str | Path | Mapping[str, Any], backbone: str | Path | None) -> PredictConfig:
+    config = PredictConfig(load_model(model).override({"backbone": backbone}))
+    check_models([config], {"backbone": backbone}, has_layers=False)
+    return config
 
 
 def _unprompted(image: Any) -> Sample:

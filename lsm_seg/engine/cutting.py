@@ -14,7 +14,7 @@ from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.grabcut import grabcut_scores
 from lsm_seg.engine.predict import predict_scene
 from lsm_seg.engine.prediction import WholePrediction
-from lsm_seg.engine.prompted import picture_of
+from lsm_seg.engine.prompted import blank_state, picture_of
 from lsm_seg.engine.sample import Sample
 from lsm_seg.engine.scene import Scene
 from lsm_seg.models import ModelConfig
@@ -36,7 +36,7 @@ def prompted_scene(sample: Sample, model: ModelConfig, state: PromptState | None
     if model.evidence != "learned":
         return replace(scene, scores=grabcut_scores(picture_of(image), prompts))
     return replace(
-        scene, prompted=state or _after(PromptState(picture_of(image), Prompts(prompts.shape)), prompts)
+        scene, prompted=state or _after(blank_state(image, model, sample.cache, sample.views), prompts)
     )
 
 
@@ -70,7 +70,7 @@ class Cutting:
         require_flat(sample.shape)
         assert isinstance(sample.image, Raster)
         self.sample, self.config, self.image = sample, config, sample.image
-        self.states = [PromptState(picture_of(self.image), Prompts(self.image.shape))]
+        self.states = [blank_state(self.image, config.model, sample.cache, None)]
         self._prediction: WholePrediction | None = None
 
     @property

@@ -6,7 +6,7 @@ import numpy as np
 
 from lsm_seg.data.energies import given_energy
 from lsm_seg.data.scores import Scores
-from lsm_seg.engine.prompted import are_scribbles, refine_cut, refine_scribbles
+from lsm_seg.engine.prompted import are_scribbles, blank_state, refine_cut, refine_scribbles
 from lsm_seg.engine.proposals import sam2_regions, with_fusion
 from lsm_seg.engine.scene import Scene
 from lsm_seg.models import ModelConfig
@@ -119,7 +119,7 @@ def corrector_for(scene: Scene, config: ModelConfig) -> Corrector:
 
 def _refinement(scene: Scene, config: ModelConfig, merging: ClassMerging | None) -> Refinement:
     key = "refinement", config.evidence, config.network, config.roughness, merging and len(merging.kept)
-    return scene.derived(key, lambda: _refine(scene, config, merging))
+    return scene.derived((key, config.sam2 and config.sam2.backbone), lambda: _refine(scene, config, merging))
 
 
 def _refine(scene: Scene, config: ModelConfig, merging: ClassMerging | None) -> Refinement:
@@ -127,7 +127,7 @@ def _refine(scene: Scene, config: ModelConfig, merging: ClassMerging | None) -> 
     if scene.prompted:
         return refine_cut(scene.image, scene.prompted, scores, corrector)
     if corrector.learned and not stats and are_scribbles(scores):
-        return refine_scribbles(scene.image, scores, corrector)
+        return refine_scribbles(blank_state(scene.image, config, scene.cache, None), scores, corrector)
     return refine(
         scene.image,
         scores,

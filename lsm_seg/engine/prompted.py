@@ -1,18 +1,23 @@
 """The evidence of a scene that holds prompts: a cut-out's, or a mask that is only a few strokes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from lsm_seg._base.cache import StageCache
 from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.scores import Scores
 from lsm_seg.data.void import VOID
+from lsm_seg.models import ModelConfig
 from lsm_seg.refiner.corrections import Corrector
 from lsm_seg.refiner.intensity import to_rgb8
 from lsm_seg.refiner.prompt_masks import corrected_only, imposed, refine_answers
 from lsm_seg.refiner.prompts import PromptState
 from lsm_seg.refiner.refine import Refinement, refine
+from lsm_seg.refiner.sam2_predictor import Sam2Predictor
+from lsm_seg.superpixels.views import View
 
 _MOST_MARKED = 0.4
 
@@ -30,6 +35,14 @@ def picture_of(image: Raster) -> np.ndarray:
     return np.clip((pixels - np.float32(low + high) / 2) * min(96 / (high - low), 8) + 128, 0, 255).astype(
         np.uint8
     )
+
+
+def blank_state(
+    image: Raster, model: ModelConfig, cache: StageCache, views: Sequence[View] | None
+) -> PromptState:
+    """Before any prompt. SAM 2 will answer them if the model has it, and otherwise the object network."""
+    state = PromptState(picture_of(image), Prompts(image.shape))
+    return replace(state, predictor=Sam2Predictor(model.sam2.backbone, cache, views)) if model.sam2 else state
 
 
 def refine_cut(image: Raster, state: PromptState, scores: Scores, corrector: Corrector) -> Refinement:
@@ -51,12 +64,11 @@ def are_scribbles(scores: Scores) -> bool:
     return bool(0 < np.count_nonzero(marked) < _MOST_MARKED * marked.size and np.ptp(scores.values[marked]))
 
 
-def refine_scribbles(image: Raster, scores: Scores, corrector: Corrector) -> Refinement:
+def refine_scribbles(state: PromptState, scores: Scores, corrector: Corrector) -> Refinement:
     """Only a class that is called 0 or background is taken for the ground that objects lie on."""
     first_is_ground = scores.classes.names[0].lower() in ("0", "background") and (scores.values == 0).any()
     labels = [position + (not first_is_ground) for position in range(len(scores.classes))]
     prompts = Prompts.of_scribbles(np.where(scores.values == VOID, VOID, scores.values + labels[0]))
-    state = PromptState(picture_of(image), Prompts(prompts.shape))
     return imposed(refine_answers(state.after(prompts), labels, corrector), prompts, labels)
 
 

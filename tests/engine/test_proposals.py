@@ -94,6 +94,22 @@ def test_instances_share_one_encoding(network, exclusive):
     assert iou(found.masks[0], PERSON) > 0.95 and iou(found.masks[1], BALL) > 0.95 and network.encoded == 1
 
 
+def test_clicks_are_answered_from_one_encoding_and_obeyed(network):
+    cutter = lsm_seg.Cutter(IMAGE, model="sam2")
+    assert iou(cutter.add(points=[(60, 50)]).labels > 0, PERSON) > 0.97
+    encodings, result = network.encoded, cutter.add(points=[(60, 110)], point_labels=[0])
+    assert result.marginals[110, 60, 1] == 0 and result.labels[50, 60] == 1 and network.encoded == encodings
+    assert cutter.suggest() is not None and cutter.undo().labels[110, 60] == 1
+
+
+def test_boxes_share_one_encoding_and_stay_within_themselves(network):
+    Path("p.txt").write_text("0 0.3 0.48 0.29 0.69\n0 0.75 0.6 0.27 0.36\n")
+    run("infer p.png --unary p.txt --model sam2 --outputs labels --no-cache")
+    labels = np.asarray(Image.open("out/p.labels.png"))
+    assert iou(labels == 1, PERSON) > 0.95 and iou(labels == 2, BALL) > 0.95 and network.encoded == 1
+    assert not lsm_seg.cut_out(IMAGE, box=(30, 20, 90, 70), model="sam2").labels[70:].any()
+
+
 def test_the_region_term_alone_mends_scores(network):
     scores = np.where(LAME, 0.9, np.where(PERSON, 0.3, 0.1))
     model = {"beta": 2, "layers": [{"kind": "sam2"}]}

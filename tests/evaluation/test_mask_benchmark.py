@@ -28,6 +28,7 @@ def test_its_figures_are_those_of_segment_and_a_second_run_solves_nothing(load_s
             "work",
             "--cases=warp,exact",
             "--rows=",
+            "--temper",
             "--model",
             "mine",
             "{method: bp, gamma: 9}",
