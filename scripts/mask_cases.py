@@ -142,7 +142,7 @@ class Case:
         """If `cropped`, on a part around the truth's outline, which is quicker."""
         image_set = SETS[self.set]
         inputs = self._inputs(sample, method.peer)
-        files = _files_key(sample.image, sample.truth, inputs.unary.file_for(sample.image))
+        files = _files_key(sample.image, sample.truth, files_for(sample.image, inputs).scores)
         key = content_key(files, method.identity, cropped and image_set.crop)
         path = self.work / method.family / f"{key}.npz"
         if not path.exists():
@@ -157,10 +157,9 @@ class Case:
             path.parent.mkdir(parents=True, exist_ok=True)
             with atomic_write(path) as file:
                 losses = () if cropped else losses_by_temperature(result, truth)
-                np.savez(file, losses=losses, **image_sums.arrays())
+                np.savez(file, losses=losses, sums=np.frombuffer(image_sums.pack(), np.uint8))
         with np.load(path) as file:
-            arrays = dict(file)
-        return Measured(losses=arrays.pop("losses"), image_sums=MetricSums.of(arrays))
+            return Measured(MetricSums.unpack(file["sums"].tobytes()), file["losses"])
 
     def _inputs(self, sample, peer):
         part, count = sample.image.parents[1], SETS[self.set].classes

@@ -25,6 +25,8 @@ SURFACES = np.select([SHIRT, LEGS, BALL], [1, 2, 3])
 COLOURS = np.array([(90, 130, 90), (210, 60, 50), (40, 50, 160), (230, 220, 70)])
 IMAGE = np.uint8(COLOURS[SURFACES] + np.random.default_rng(0).integers(-9, 10, (150, 200, 3)))
 LAME = PERSON & ~((ROWS > 92) & (COLUMNS > 48))  # Much of the legs is missing.
+# With no object pass, which would mend so plain a picture by itself.
+SAM2 = {"evidence": "guided", "beta": 0.4, "layers": [{"kind": "sam2"}]}
 
 
 class StandIn:
@@ -64,8 +66,8 @@ def network(monkeypatch, tmp_path):
 
 
 def test_a_lost_part_comes_back_with_a_certificate(network):
-    result = segment(IMAGE, LAME, model="sam2")
-    assert iou(LAME, PERSON) < 0.82 and iou(result.labels > 0, PERSON) > 0.97
+    result, alone = (segment(IMAGE, LAME, model=model) for model in (SAM2, "guided"))
+    assert iou(alone.labels > 0, PERSON) < 0.85 and iou(result.labels > 0, PERSON) > 0.97
     assert result.converged and 0 <= result.gap <= 1e-3 * LAME.size and result.chosen["proposal_weight"] == 1
 
 
@@ -84,13 +86,13 @@ def test_an_empty_mask_needs_no_encoding(network):
 
 
 def test_classes_share_one_encoding(network):
-    labels = segment(IMAGE, np.uint8(LAME + 2 * BALL), model="sam2").labels
+    labels = segment(IMAGE, np.uint8(LAME + 2 * BALL), model=SAM2).labels
     assert iou(labels == 1, PERSON) > 0.95 and iou(labels == 2, BALL) > 0.95 and network.encoded == 1
 
 
 @pytest.mark.parametrize("exclusive", [False, True])
 def test_instances_share_one_encoding(network, exclusive):
-    found = lsm_seg.segment_instances(IMAGE, np.stack([LAME, BALL]), exclusive, model="sam2")
+    found = lsm_seg.segment_instances(IMAGE, np.stack([LAME, BALL]), exclusive, model=SAM2)
     assert iou(found.masks[0], PERSON) > 0.95 and iou(found.masks[1], BALL) > 0.95 and network.encoded == 1
 
 
@@ -166,10 +168,10 @@ def test_the_mask_generators_json_mends_a_mask_as_a_stack_does(network):
         {"segmentation": rle | {"counts": rle["counts"].decode()}, "predicted_iou": 1.0} for rle in coded
     ]
     Path("regions/p.json").write_text(json.dumps(entries))
-    run("infer p.png --unary mask.png --superpixels regions --outputs labels")
+    run("infer p.png --unary mask.png --superpixels regions --model guided --outputs labels")
     labels = np.asarray(Image.open("out/p.labels.png")) > 0
     assert iou(labels, PERSON) > 0.95
-    assert np.array_equal(labels, segment(IMAGE, LAME, superpixels=MASKS).labels > 0)
+    assert np.array_equal(labels, segment(IMAGE, LAME, model="guided", superpixels=MASKS).labels > 0)
     Path("bad.json").write_text(json.dumps([{"segmentation": {"size": [9, 9], "counts": [81]}}]))
     error = run("infer p.png --unary mask.png --superpixels bad.json -o bad", status=1).stderr
     assert "bad.json: mask 1: its RLE has the size [9, 9]" in error
@@ -186,4 +188,4 @@ def test_the_real_network_mends_a_bitten_disc(tmp_path):
     disc = np.hypot(ROWS - 75, COLUMNS - 100) < 60
     picture = np.where(disc[..., None], data.coffee()[::2, ::2][:150, 50:250], data.grass()[:150, :200, None])
     bitten = disc & (np.hypot(ROWS - 75, COLUMNS - 150) > 36)
-    assert iou(bitten, disc) < 0.8 and iou(segment(picture, bitten, model="sam2").labels > 0, disc) > 0.95
+    assert iou(bitten, disc) < 0.8 and iou(segment(picture, bitten, model=SAM2).labels > 0, disc) > 0.95
