@@ -9,6 +9,7 @@ from lsm_seg.data.classes import Classes
 from lsm_seg.unaries.maps import blur, resize, softmax_of_shifted, working_picture
 
 _TOP_LOGIT_BLUR = 1 / 24  # of the picture's longer side
+_LEAST_UNKNOWN_AREA = 0.02  # of the picture; less is more often a corner between known classes
 
 
 class Scorer(Protocol):
@@ -53,6 +54,7 @@ class UnaryModel:
         picture = working_picture(image, self.size)
         grid = self.scorer.logits(picture)
         shortfall = 0 * grid[..., :1] if self.least_logit is None else self.least_logit - top_logits(grid)
+        shortfall *= (shortfall > 0).mean() >= _LEAST_UNKNOWN_AREA
         # The maxima are taken on the grid, where that is cheap.
         logits = (grid - grid.max(axis=-1, keepdims=True)) / np.float32(self.temperature)
         probabilities = softmax_of_shifted(resize(logits, picture.shape))
