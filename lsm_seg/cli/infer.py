@@ -228,7 +228,7 @@ def _run(batch: Batch, inference: "Inference", force: bool, scheduler: str | Non
     if coco and (written or skipped):
         refined.write({f"{name}.json": coco.as_bytes()})
         say(f"Wrote {shown(refined.output(f'{name}.json'))}")
-    elif written:
+    if written and (not coco or conversion):
         say(
             f"Wrote {shown(destination.output('*'))}"
             if alone

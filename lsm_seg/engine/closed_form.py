@@ -48,7 +48,9 @@ def _laplacian(picture: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, Any
 
     centres = np.pad(cv2.dilate(pixels.view(np.uint8), np.ones((3, 3), np.uint8))[1:-1, 1:-1], 1)
     steps = np.arange(-1, 2)
-    windows = np.int32(np.flatnonzero(centres)[:, None] + (steps[:, None] * pixels.shape[1] + steps).ravel())
+    windows = (np.flatnonzero(centres)[:, None] + (steps[:, None] * pixels.shape[1] + steps).ravel()).astype(
+        np.int32
+    )
     rows = np.full((len(windows), 4, 9), 1 / 3, np.float32)
     for start in range(0, len(windows), _CHUNK):
         colours = picture.reshape(-1, 3)[windows[start : start + _CHUNK]].T / 255
@@ -59,6 +61,6 @@ def _laplacian(picture: np.ndarray, pixels: np.ndarray) -> tuple[np.ndarray, Any
                 channel -= earlier * (earlier * channel).sum(axis=0)
             channel /= np.linalg.norm(channel, axis=0)
         rows[start : start + _CHUNK, 1:] = channels[:, :9].transpose(2, 0, 1)
-    entries = rows.ravel(), np.tile(windows, 4).ravel(), np.arange(0, rows.size + 1, 9, np.int32)
+    entries = rows.ravel(), np.tile(windows, 4).ravel(), np.arange(0, rows.size + 1, 9, dtype=np.int32)
     counts = np.bincount(windows.ravel(), minlength=pixels.size).astype(np.float32)
     return counts, sparse.csr_array(entries, (4 * len(windows), pixels.size))

@@ -27,7 +27,7 @@ def read_annotations(
         return YoloAnnotations(path, outlines)
     if is_geojson(content):
         with about(path):
-            return GeoJsonAnnotations(content, image and look(image, "an image").place)
+            return GeoJsonAnnotations(content, look(image, "an image").place if image else None)
     if not is_labelme(content):
         raise InputError(
             f"{path}: is not GeoJSON, and has neither labelme's `shapes` "

@@ -30,7 +30,9 @@ class _Frame:
     """Between pixels and the coordinates of a `system`, which is the map's own by default."""
 
     def __init__(self, place: Georeference | None, system: Any = None) -> None:
-        reference = place.reference if isinstance(place, MapPlace) else {"transform": np.eye(3), "crs": None}
+        reference: Any = (
+            place.reference if isinstance(place, MapPlace) else {"transform": np.eye(3), "crs": None}
+        )
         if reference["transform"] is None:
             raise InputError("GeoJSON needs a map on a regular grid; this one has only control points")
         self.own, self._matrix = reference["crs"], np.reshape(reference["transform"], (3, 3))

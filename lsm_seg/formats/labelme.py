@@ -105,7 +105,7 @@ def labelme_content(
     shapes = []
     for group, (_, name, mask) in enumerate(objects, 1):
         parts = outlines(mask, shape, _fill, _INSET)
-        entry = {
+        entry: dict[str, Any] = {
             "label": name,
             "group_id": group if len(parts) > 1 else None,
             "shape_type": "polygon",

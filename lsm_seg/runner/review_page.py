@@ -23,8 +23,9 @@ _SIDE = 800
 _TINT = 50  # of 255
 _ONE_OBJECT = (255, 0, 200)
 # Added, removed and given another class, as the page's key has them; then the rest of the object.
-_CHANGES = np.uint8(
-    [(0, 0, 0, 0), (0, 180, 255, 210), (255, 90, 0, 210), (255, 238, 0, 210), (255, 255, 255, _TINT)]
+_CHANGES = np.array(
+    [(0, 0, 0, 0), (0, 180, 255, 210), (255, 90, 0, 210), (255, 238, 0, 210), (255, 255, 255, _TINT)],
+    np.uint8,
 )
 
 

@@ -16,6 +16,9 @@ ANGLES = np.arange(12) * np.pi / 6
 RINGS = [np.column_stack([22.5 + 48 * n + 11 * np.cos(ANGLES), 26.5 + 11 * np.sin(ANGLES)]) for n in range(3)]
 ODD = '</script><img src=x onerror="document.title=1">'
 LABELME = {"shapes": [{"label": ODD, "points": ring.tolist(), "flags": {"a": 1}} for ring in RINGS]}
+FEATURES = [
+    {"type": "Feature", "geometry": {"type": "Polygon", "coordinates": [ring.tolist()]}} for ring in RINGS
+]
 ENTRIES = [{"id": n, "image_id": 1, "segmentation": [RINGS[n].ravel().tolist()]} for n in range(3)]
 
 
@@ -69,15 +72,16 @@ def refine_masks():
             "line 2",
             str.splitlines,
         ),
+        ("a.geojson", json.dumps(FEATURES), "feature 2", json.loads),
     ],
-    ids=["labelme", "coco", "sam", "yolo"],
+    ids=["labelme", "coco", "sam", "yolo", "geojson"],
 )
 def test_a_rejected_annotation_is_exactly_as_it_came(name, text, second, entries):
     Path("given", name).write_text(text)
     run(f"infer images/a.png --unary given/{name}")
     decide(reject=second)
     assert "2 refined and 1 as they came" in run("apply d.json").stdout
-    [refined] = [*Path("out").glob("*.refined.json"), *Path("out").glob("*.txt")]
+    [refined] = [*Path("out").glob("*.refined.*json"), *Path("out").glob("*.txt")]
     given, refined, applied = (
         entries(each.read_text()) for each in (Path("given", name), refined, Path("reviewed", name))
     )
