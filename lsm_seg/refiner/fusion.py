@@ -22,9 +22,9 @@ _RIDGE = 0.006  # for each cell
 # The part of a proposal that a class must fill rises as the class is itself a proposal: so parts do not grow.
 _MATCH, _FILLED, _SHARPNESS = (0.75, 0.92), (0.35, 0.8), 20
 # The weight of the proposals rises from 0 to 1 between each two values.
-_EXPLAINED = 0.38, 0.6  # their mean cover of the class
+_EXPLAINED = 0.5, 0.8  # their mean cover of the class
 _AGREEMENT = 0.25, 0.5  # the IoU of the class before and after
-_SOLID_CHANGE = 0.05, 0.08  # of the class's area: a change along the outline alone is their own error,
+_SOLID_CHANGE = 0.03, 0.06  # of the class's area: a change along the outline alone is their own error,
 _ROUGHNESS = 0.6, 1.1  # unless the input is off by so many of their cells
 _BOUNDARY_SEARCH, _BOUNDARY_WEIGHT, _BOUNDARY_LOGIT = 0.6, 0.5, 3  # cells; fraction; log-odds
 # In scores of several classes: the input's part in the result, and how far the background follows the rest.

@@ -129,6 +129,21 @@ def test_a_second_run_takes_the_proposals_from_the_cache(network):
     assert json.loads(Path("c/p.json").read_text())["settings"]["layers"][1]["backbone"] == "other/size"
 
 
+def test_tune_encodes_each_image_once_and_keeps_the_layer(network):
+    for folder, pixels in {"photos": IMAGE, "truth": np.uint8(PERSON), "masks": np.uint8(LAME)}.items():
+        Path(folder).mkdir()
+        for shift in range(3):
+            Image.fromarray(np.roll(pixels, shift, axis=1)).save(f"{folder}/{shift}.png")
+    run("tune --images photos --truth truth --unary masks --model sam2 --trials 2 --threads 1 --no-cache")
+    assert network.encoded == 3 and "kind: sam2" in Path("out/tune/tuned.yaml").read_text()
+
+
+def test_tiles_give_the_whole_images_result(network):
+    run("infer p.png --unary mask.png --model sam2 --outputs labels --max-memory 1.306 --threads 1")
+    assert json.loads(Path("out/p.json").read_text())["tiles"]["count"] > 1
+    assert iou(np.asarray(Image.open("out/p.labels.png")) > 0, PERSON) > 0.9
+
+
 def test_what_cannot_run_is_refused_by_name(network):
     with pytest.raises(InputError, match="not a volume"):
         segment(np.stack([IMAGE[..., 0]] * 6), np.stack([LAME] * 6), model="sam2", spacing=(1, 1, 1))
