@@ -134,7 +134,7 @@ def test_tune_encodes_each_image_once_and_keeps_the_layer(network):
         Path(folder).mkdir()
         for shift in range(3):
             Image.fromarray(np.roll(pixels, shift, axis=1)).save(f"{folder}/{shift}.png")
-    run("tune --images photos --truth truth --unary masks --model sam2 --trials 2 --threads 1 --no-cache")
+    run("tune --images photos --truth truth --unary masks --model sam2 --trials 2 --threads 1 --cache-dir c")
     assert network.encoded == 3 and "kind: sam2" in Path("out/tune/tuned.yaml").read_text()
 
 
