@@ -1,4 +1,4 @@
-"""How far a given mask is to be doubted, judged without truth by what refining made of it."""
+"""How likely a given mask is wrong, estimated without ground truth from its refinement."""
 
 from typing import NamedTuple
 
@@ -8,12 +8,12 @@ from lsm_seg.data.void import VOID
 
 
 class Doubt(NamedTuple):
-    """ClassProbabilities of the object: the pixels that are not background, before or after.
+    """Fractions of the object: the pixels that are not background, before or after.
 
     Attributes:
-        doubt: the share that the marginals expect the given labels to have wrong, and any gross faults.
-        changed: the share whose label changed. For one object it is 1 − IoU.
-        uncertain: the share that the marginals expect the refined labels to have wrong.
+        doubt: the expected error of the given labels, under the marginals.
+        changed: the pixels whose label changed. For one object it is 1 − IoU.
+        uncertain: the expected error of the refined labels.
     """
 
     doubt: float

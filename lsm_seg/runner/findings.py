@@ -19,6 +19,7 @@ from lsm_seg.runner.doubt import doubt_of
 from lsm_seg.runner.review_page import thumbnail_of
 
 _MOST_PIXELS = 1 << 20  # of an instance's window that are looked at, in an image that is not in memory
+_GROSS_WEIGHT = 10  # A wrong part matters more than as many pixels along an outline.
 Finding = dict[str, Any]
 
 
@@ -88,7 +89,7 @@ def _finding(
     if not was_box and model.evidence == "learned":
         corner = tuple(part.start for part in window)
         gross = misplaced(image, before, corner, background)
-        doubt = doubt._replace(doubt=min(doubt.doubt + gross, 1))
+        doubt = doubt._replace(doubt=-math.expm1(-doubt.doubt - _GROSS_WEIGHT * gross))
     # The review cannot read a large image again.
     pixels = None if isinstance(prediction.sample.image, Raster) else image.pixels
     figures = {name: round(value, 4) for name, value in doubt._asdict().items()}
