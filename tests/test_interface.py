@@ -23,6 +23,7 @@ from lsm_seg.refiner import network
 from lsm_seg.runner.records import RECORD_FORMAT
 from lsm_seg.runner.review_page import DECISIONS_FORMAT
 from lsm_seg.training import CHECKPOINT_VERSION
+from lsm_seg.unaries.mobilenet import TrunkNetwork
 from lsm_seg.unaries.model_file import FORMAT_VERSION
 from tests.scenes import run, save_scenes
 
@@ -73,6 +74,7 @@ def test_format_versions():
         "Progress": STORE_FORMAT,
         "Stage cache": CACHE_FORMAT,
         "Network": int(network.FORMAT_VERSION),
+        "Trunk": int(TrunkNetwork.format[1]),
         "Checkpoint": CHECKPOINT_VERSION,
         "Decisions": DECISIONS_FORMAT,
         "Tiles": TILES_FORMAT,

@@ -39,8 +39,8 @@ _KEPT_FRACTION = 0.5  # of the memory that solving leaves
     "--holdout",
     type=click.FloatRange(0, 1, max_open=True),
     default=0.3,
-    metavar="SHARE",
-    help="The share of the images kept back to measure the gain.  [default: 0.3]",
+    metavar="FRACTION",
+    help="The fraction of the images kept back to measure the gain.  [default: 0.3]",
 )
 @click.option("--fix", multiple=True, metavar="KEY", help="Leave this parameter as it is. May be repeated.")
 @click.option(

@@ -54,7 +54,7 @@ def search_ranges(
     fixed: Collection[str],
     given: Iterable[tuple[str, float, float]] = (),
 ) -> dict[str, Range]:
-    """The recipe's ranges or the `given` ones, less the `fixed` keys, widened to hold its present values."""
+    """The model's ranges or the `given` ones, less the `fixed` keys, widened to hold its present values."""
     for objective in objectives:
         if objective.metric == "auc" or (objective.metric in NEED_MARGINALS and config.method == "robust-pn"):
             raise InputError(f"the method {config.method} cannot be tuned for {objective.metric}")
@@ -115,15 +115,15 @@ def tune(
         raise InputError(f"holding out {held} of {len(usable)} images leaves none to fit; lower --holdout")
 
     def relative_loss(config: ModelConfig, samples: Sequence[LabelledImage]) -> float:
-        shares = []
+        ratios = []
         for evaluator in evaluators:
             _run(evaluator, config, samples)
             own, plain = evaluator.sums(config, samples), evaluator.sums(scores_alone(start), samples)
-            shares += [
+            ratios += [
                 goal.loss(own, evaluator.widths) / max(goal.loss(plain, evaluator.widths), 1e-6)
                 for goal in objectives
             ]
-        return float(np.mean(shares))
+        return float(np.mean(ratios))
 
     def late() -> bool:
         return time.monotonic() >= (deadline or np.inf)
@@ -211,8 +211,8 @@ def _harmless(
             return name, config
 
     def excess(candidate: tuple[str, ModelConfig]) -> tuple[float, float]:
-        shares = np.maximum(losses(candidate[1]) - bar, 0) / np.maximum(bar, 1e-6)
-        return shares[0].sum(), shares.sum()
+        ratios = np.maximum(losses(candidate[1]) - bar, 0) / np.maximum(bar, 1e-6)
+        return ratios[0].sum(), ratios.sum()
 
     return min(candidates, key=excess)
 

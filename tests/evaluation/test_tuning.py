@@ -100,7 +100,7 @@ def test_what_loses_on_the_held_out_images_is_not_returned(tune, run, mini):
 def test_the_default_s_trials_share_evidence_if_it_fits(run, monkeypatch, share, judgements):
     calls, refine = [], evidence.refine
     monkeypatch.setattr(evidence, "refine", lambda *arguments: calls.append(1) or refine(*arguments))
-    monkeypatch.setattr("lsm_seg.cli.tune._KEPT_SHARE", share)
+    monkeypatch.setattr("lsm_seg.cli.tune._KEPT_FRACTION", share)
     found = run("tune", "--limit", 3, "--trials", 4, "--fix", "roughness", "--holdout", 0).summary
     assert len(calls) == judgements and len(found["trials"]) == 4
 

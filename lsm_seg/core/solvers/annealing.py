@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from lsm_seg.core.solvers.bounds import inner_product, softmin
-from lsm_seg.core.solvers.cells import first_shares
+from lsm_seg.core.solvers.cells import starting_point
 from lsm_seg.core.solvers.certificate import certify
 from lsm_seg.core.solvers.problem import Problem
 from lsm_seg.core.solvers.progress import Goal
@@ -27,7 +27,7 @@ def anneal(problem: Problem, goal: Goal) -> Result:
     # A nat, unless the terms are weaker than that, or they and the energies are far stronger.
     unit = max(min(problem.reach, 1.0), min(problem.reach, problem.spread) / _USUAL_SPREAD)
     epsilon = max(_FIRST_EPSILON * unit, problem.least_epsilon)
-    state, _ = first_shares(problem, epsilon, goal.tol)
+    state, _ = starting_point(problem, epsilon, goal.tol)
     marginals = np.empty_like(problem.unary)
     rounding = Rounding(problem)
     upper = gap = math.inf

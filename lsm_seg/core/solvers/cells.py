@@ -14,8 +14,8 @@ import numpy as np
 from lsm_seg._base.compiled import inner_kernel
 from lsm_seg._base.compiled.numbering import number_keys
 from lsm_seg.core.solvers.bounds import softmin
+from lsm_seg.core.solvers.dual_state import DualState
 from lsm_seg.core.solvers.problem import Problem
-from lsm_seg.core.solvers.shares import Shares
 from lsm_seg.core.terms.protocol import RegionPart
 
 _LEAST_FIRMNESS = 2.0  # below this the optimum follows the pixels, and the plain start is better
@@ -34,9 +34,9 @@ class CellSolution:
     lower: float
 
 
-def first_shares(
+def starting_point(
     problem: Problem, epsilon: float, tol: float, flows: Sequence[np.ndarray] = ()
-) -> tuple[Shares, CellSolution | None]:
+) -> tuple[DualState, CellSolution | None]:
     """Where soft-move starts. It is feasible only after a sweep.
 
     Args:
@@ -54,11 +54,11 @@ def first_shares(
         cells = number_keys(np.stack([problem.unary.argmin(axis=1).astype(np.int32), *partitions], axis=1))
         masses = np.bincount(cells)
         if len(masses) * _LEAST_CELL_SIZE <= problem.variables:
-            unary = Shares(problem.unary, others, list(flows)).total if warm else problem.unary
+            unary = DualState(problem.unary, others, list(flows)).total if warm else problem.unary
             any_member, sums = np.empty_like(masses), np.zeros((len(masses), problem.labels))
             _add_rows(unary, cells, sums)
             any_member[cells] = np.arange(problem.variables)
-            coarse = Shares(
+            coarse = DualState(
                 (sums / masses[:, None]).astype(problem.dtype),
                 [
                     layer.on_cells(of[any_member], masses)
@@ -70,12 +70,12 @@ def first_shares(
             solution = CellSolution(cells, marginals, lower - problem.allowance if whole else -math.inf)
             # The last step of a sweep leaves its ties exact, and an inexact tie costs a firm layer most.
             shares = [*known.values(), *_lift(unary, layers, coarse, cells)]
-            return Shares(problem.unary, others + layers, shares), solution
+            return DualState(problem.unary, others + layers, shares), solution
     shares = [known[part] if part in known else part.first_share(problem.dtype) for part in problem.parts]
-    return Shares(problem.unary, problem.parts, shares), None
+    return DualState(problem.unary, problem.parts, shares), None
 
 
-def _solve(coarse: Shares, masses: np.ndarray, epsilon: float, tol: float) -> tuple[np.ndarray, float]:
+def _solve(coarse: DualState, masses: np.ndarray, epsilon: float, tol: float) -> tuple[np.ndarray, float]:
     """The cells' marginals w, and ε H(w) − f(w) over all the variables."""
     marginals, upper = np.empty_like(coarse.unary), math.inf
     for sweep in range(1, _MOST_SWEEPS + 1):
@@ -91,7 +91,9 @@ def _solve(coarse: Shares, masses: np.ndarray, epsilon: float, tol: float) -> tu
     return marginals, float(lower)
 
 
-def _lift(unary: np.ndarray, layers: list[RegionPart], coarse: Shares, cells: np.ndarray) -> list[np.ndarray]:
+def _lift(
+    unary: np.ndarray, layers: list[RegionPart], coarse: DualState, cells: np.ndarray
+) -> list[np.ndarray]:
     """Each layer takes its cells' shares, and an equal part of evening out the energies within the cells."""
     part_of_unary, lifted = 1 / len(layers), []
     for layer, part, share in zip(layers, coarse.parts, coarse.shares, strict=True):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from lsm_seg.core.solvers.bounds import softmin
-from lsm_seg.core.solvers.cells import first_shares
+from lsm_seg.core.solvers.cells import starting_point
 from lsm_seg.core.solvers.certificate import Certificate
 from lsm_seg.core.solvers.problem import Problem
 from lsm_seg.core.solvers.progress import Goal
@@ -29,7 +29,7 @@ def sweeps_to_wait(gap: float, wanted: float, sweep: int) -> int:
 def soft_move(problem: Problem, goal: Goal) -> tuple[Certificate, int]:
     """The certificate, and the number of sweeps."""
     epsilon, allowance, wanted = problem.epsilon, problem.allowance, goal.wanted_gap(problem)
-    state, on_cells = first_shares(problem, epsilon, goal.tol, goal.flows or ())
+    state, on_cells = starting_point(problem, epsilon, goal.tol, goal.flows or ())
     marginals = np.empty_like(problem.unary)
     upper = gap = math.inf
     next_check = 2 if on_cells else 1

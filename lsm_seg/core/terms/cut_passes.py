@@ -5,6 +5,8 @@ labels and then the inner nodes of the tree; `lengths` has the edge above each, 
 an inner node's labels.
 """
 
+from typing import Any
+
 import numpy as np
 
 from lsm_seg._base.compiled import inner_kernel, kernel
@@ -42,7 +44,8 @@ def project_on_chain(
         idle = (smaller(own, following) > settled) | (larger(own, following) < -settled)
         radii[place + 1] = 0.0 if idle else length * weights[place]
     # The string is fixed up to the point (origin, base). From there its slope lies between low and high.
-    origin = built = head = tail = low_at = high_at = np.uint64(0)
+    low_at: Any = np.uint64(0)
+    origin = built = head = tail = high_at = low_at
     one, base, low, high = np.uint64(1), 0.0, -np.inf, np.inf
     for here in range(one, np.uint64(size) + one):
         sums[here] = running = running + target[here - one]

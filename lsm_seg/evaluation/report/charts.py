@@ -21,7 +21,7 @@ _STYLE: Any = {
     "grid.alpha": 0.3,
 }
 _COLUMNS = 3
-# A bin with a smaller share of the pixels is mostly noise.
+# A bin with a smaller fraction of the pixels is mostly noise.
 _LEAST_SHARE = 1e-3
 Curve = tuple[Any, Any] | None
 
@@ -48,7 +48,7 @@ def draw_charts(pools: Pools) -> dict[str, bytes]:
             {"xlabel": "False-positive rate", "ylabel": "True-positive rate", "xscale": "log"},
         ),
         "KL and error against trimap width": (by_width, {"xlabel": "Trimap width, pixels"}),
-        "Reliability": (by_band(_reliability), {"xlabel": "Top probability", "ylabel": "Share right"}),
+        "Reliability": (by_band(_reliability), {"xlabel": "Top probability", "ylabel": "Accuracy"}),
     }
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text, in its own fonts.

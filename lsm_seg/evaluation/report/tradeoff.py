@@ -24,7 +24,7 @@ def draw_tradeoff(tradeoff: Tradeoff, gaps: Sequence[float]) -> bytes:
         small.plot(*np.array([epsilons, needed])[:, epsilons <= _SMALL_EPSILON], marker=".")
     every.set(title="(a) Iterations to reach a gap", xlabel="ε", ylabel="Iterations")
     small.set(title=f"(b) The same for ε up to {_SMALL_EPSILON:g}", xlabel="ε", ylabel="Iterations")
-    every.legend(title="Share of the largest gap")
+    every.legend(title="Fraction of the largest gap")
 
     objectives = {"Lovász extension": tradeoff.lovasz, "Discrete objective": tradeoff.discrete}
     for (name, curves), panels, letters in zip(objectives.items(), rows, ("cd", "ef"), strict=True):

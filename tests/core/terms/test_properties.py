@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from lsm_seg.core.solvers.shares import Shares
+from lsm_seg.core.solvers.dual_state import DualState
 from tests.small_models import KINDS, STEPPING, SmallModel, tree
 
 pytestmark = pytest.mark.parametrize("seed", range(3))
@@ -56,7 +56,7 @@ def test_vertex_is_a_base_that_attains_the_extension(kind, seed):
 @pytest.mark.parametrize("kind", STEPPING)
 def test_steps_stay_in_the_polytope_and_lower_the_bound(kind, epsilon, seed):
     model = SmallModel([kind], seed)
-    state = Shares(model.energies, model.parts)
+    state = DualState(model.energies, model.parts)
     assert model.distance_to_polytope(state.total - model.energies) < 1e-7
     bounds = []
     for _ in range(4):
@@ -73,6 +73,6 @@ def test_steps_stay_in_the_polytope_and_lower_the_bound(kind, epsilon, seed):
 def test_a_step_brings_any_share_into_the_polytope(kind, seed):
     model = SmallModel([kind], seed)
     shares = [model.random.normal(0, 5, part.first_share(np.float64).shape) for part in model.parts]
-    state = Shares(model.energies * 1e3, model.parts, shares)
+    state = DualState(model.energies * 1e3, model.parts, shares)
     state.sweep(1.0, slack=0.1)
     assert model.distance_to_polytope(state.total - state.unary) < 1e-7

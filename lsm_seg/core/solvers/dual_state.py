@@ -1,4 +1,4 @@
-"""Soft-move's state: one share for each part, and their total with the unary energies."""
+"""Soft-move's dual variables: each part's share s_r of s, and their total with the unary energies."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from lsm_seg.core.terms.protocol import Part
 _COASTS_TO_REFRESH = 12
 
 
-class Shares:
+class DualState:
     """s = unary + Σ shares. After a `sweep` every share is in its part's base polytope."""
 
     def __init__(
