@@ -32,7 +32,7 @@ def require_flat(shape: Shape, what: str) -> None:
 def categories_of(classes: Classes) -> dict[int, Category]:
     """By position, less the background. Classes without names keep their values as their numbers."""
     names = dict(enumerate(classes.names))
-    if (classes.names[-1], classes.values[-1]) == ("unsure", 255):
+    if classes.names[-1] in ("unsure", "unknown") and classes.values[-1] == 255:
         del names[len(names) - 1]
     if all(name == str(classes.values[at]) for at, name in names.items()):
         if list(names.values()) in (["0", "1"], ["0", "255"]):

@@ -129,7 +129,7 @@ class GeoJsonAnnotations:
             parts = [list(map(self._frame.to_pixels, rings)) for rings in given]
         except Exception:  # GDAL's own errors have no public type.
             raise InputError("its coordinates do not fit the coordinate system") from None
-        points = np.concatenate([rings[0] for rings in parts])
+        points = np.concatenate([ring for rings in parts for ring in rings])
         if not ((points > -_OVERHANG) & (points < np.add(shape[::-1], _OVERHANG))).all():
             return "features that reach beyond the image"  # Refining would cut them off.
         return fill_centres(list(map(joined, parts)), shape)

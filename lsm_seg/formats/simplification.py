@@ -46,7 +46,7 @@ class RingFit:
         self._sums = (terms.cumsum(axis=1) - terms / 2)[:, at]
         ends = np.arange(len(at))[:, None]
         starts = ends - np.arange(min(_MOST_SKIPPED, len(at) - 2), 0, -1)
-        (xx, xy, yy, x, y, count), (a, b, c), lengths = self._edges(starts.clip(0), ends)
+        (xx, xy, yy, x, y, count), (a, b, c), lengths = self._edges(self._places, starts.clip(0), ends)
         squares = a * a * xx + 2 * a * b * xy + b * b * yy + 2 * c * (a * x + b * y) + c * c * count
         # A spike along an edge's own line is at no distance from it.
         self._costs = squares + np.maximum(at[ends] - at[starts.clip(0)] - 2 * lengths, 0)
@@ -64,18 +64,32 @@ class RingFit:
         while path[-1]:
             path.append(path[-1] - steps[path[-1]])
         chosen = np.array(path[::-1]) if len(path) > 3 else np.arange(count)
-        # Chords cut off the curves that they span, so each new vertex moves to balance its two edges.
-        (*_, x, y, weight), (a, b, c), _ = self._edges(chosen[:-1], chosen[1:])
-        normals = np.column_stack([a, b])[..., None]
-        pulls = normals * (a * x + b * y + (c + self._inset) * weight)[:, None, None]
-        stiffness = (normals * normals.mT + 0.05 * np.eye(2)) * weight[:, None, None]
-        shifts = np.linalg.solve(*(each + np.roll(each, 1, axis=0) for each in (stiffness, pulls)))[..., 0]
-        places = self._places[chosen[:-1]]
-        return np.where(self._kept[chosen[:-1], None], places, (places + shifts).round(2))
+        starts, ends, places = chosen[:-1], chosen[1:], self._places.copy()
+        # Chords cut off curves and corners, so the new vertices move towards the least-squares fit.
+        for _ in range(4):
+            (xx, xy, yy, x, y, weight), (a, b, c), lengths = self._edges(places, starts, ends)
+            c, (first_x, first_y) = c + self._inset, (places[starts] - self._origin).T
+            residual = a * x + b * y + c * weight
+            # The part of it that falls on an edge's end grows along the edge.
+            moment = a * (a * xy + b * yy + c * y) - b * (a * xx + b * xy + c * x)
+            on_end = (moment - (a * first_y - b * first_x) * residual) / np.maximum(lengths, 1)
+            normals = np.column_stack([a, b])[..., None]
+            pulls = normals * (residual - on_end)[:, None, None] + np.roll(
+                normals * on_end[:, None, None], 1, axis=0
+            )
+            stiffness = (0.4 * normals * normals.mT + 0.03 * np.eye(2)) * weight[:, None, None]
+            shifts = np.linalg.solve(stiffness + np.roll(stiffness, 1, axis=0), pulls)[..., 0].clip(-1, 1)
+            places[starts] = np.where(
+                self._kept[starts, None], places[starts], (places[starts] + shifts).round(2)
+            )
+            places[-1] = places[0]
+        return places[starts]
 
-    def _edges(self, starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, tuple, np.ndarray]:
+    def _edges(
+        self, places: np.ndarray, starts: np.ndarray, ends: np.ndarray
+    ) -> tuple[np.ndarray, tuple, np.ndarray]:
         """The moments of the points that each edge spans, its line ax + by + c = 0, and its length."""
-        first, last = self._places[starts] - self._origin, self._places[ends] - self._origin
+        first, last = places[starts] - self._origin, places[ends] - self._origin
         dx, dy = np.moveaxis(last - first, -1, 0)
         lengths = np.hypot(dx, dy) + 1e-9
         a, b = dy / lengths, -dx / lengths  # Into the object, as OpenCV traces it.

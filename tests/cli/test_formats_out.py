@@ -191,6 +191,16 @@ def test_a_polygon_keeps_the_vertices_that_did_not_move():
     assert [(found == vertex).all(axis=1).any() for vertex in given] == [True, True, True, False]
 
 
+def test_a_rectangle_has_its_four_corners():
+    [[found]] = outlines(CroppedMask.of(np.pad(np.ones((40, 60), bool), 5)), (50, 70))
+    assert len(found) == 4 and np.abs(np.abs(found - (35, 25)) - (30, 20)).max() < 0.2
+
+
+def test_unknown_pixels_are_no_objects():
+    run("infer p.png --to coco --threads 1 --min-confidence 0.9")
+    assert len(read("out/annotations.coco.json")["categories"]) == 21
+
+
 def test_an_uncertain_outline_gets_fewer_vertices_and_holes_stay():
     radii = np.hypot(*np.indices((200, 200)) - 100)
     mask = CroppedMask.of((radii < 80) & (radii > 20))
