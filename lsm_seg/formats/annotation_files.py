@@ -30,7 +30,7 @@ def read_annotations(
             return GeoJsonAnnotations(content, look(image, "an image").place if image else None)
     if not is_labelme(content):
         raise InputError(
-            f"{path}: has neither GeoJSON's features, labelme's `shapes` "
+            f"{path}: has neither labelme's `shapes`, GeoJSON's features "
             "nor, given alone, COCO's `annotations`"
         )
     return LabelmeAnnotations(content)

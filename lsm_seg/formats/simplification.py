@@ -24,7 +24,7 @@ class RingFit:
     """
 
     def __init__(self, ring: np.ndarray, weights: np.ndarray, given: np.ndarray, inset: float) -> None:
-        self.area = cv2.contourArea(np.float32(ring - ring[0]))
+        self.area = cv2.contourArea((ring - ring[0]).astype(np.float32))
         places, kept = ring.copy(), np.zeros(len(ring), bool)
         # A sharp corner's last pixel lies further from its tip.
         turns = np.angle((steps := (np.roll(given, -1, axis=0) - given) @ (1, 1j)) * np.roll(steps, 1).conj())

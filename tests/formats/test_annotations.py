@@ -166,9 +166,7 @@ def test_labelme_groups_circles_and_masks():
     assert rough[2][5:8, 2:6].all() and rough[2].sum() == 12
 
     moved = [np.roll(mask, 2, axis=1) for mask in rough]
-    content = json.loads(
-        json.dumps(sheet.revised(dict(zip(areas, map(CroppedMask.of, moved), strict=True)), SHAPE))
-    )
+    content = json.loads(json.dumps(sheet.revised(dict(zip(areas, map(exact, moved), strict=True)), SHAPE)))
     again = LabelmeAnnotations(content)
     assert all(iou(dense(again.rough(index, SHAPE)), moved[n]) >= 0.995 for n, index in enumerate(areas))
     assert [content["shapes"][index] for index in (1, 3)] == [entries[1], entries[3]]
