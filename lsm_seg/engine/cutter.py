@@ -70,7 +70,7 @@ class Cutter:
         return self._result
 
     def suggest(self) -> tuple[int, int] | None:
-        """The (x, y) whose answer is expected to remove the most uncertainty; None if there is none left."""
+        """The (x, y) in the middle of the widest uncertain patch; None if there is none left."""
         place = self._cutting.suggest()
         return place and place[::-1]
 

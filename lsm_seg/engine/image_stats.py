@@ -56,7 +56,7 @@ def image_stats(sample: Sample, config: ModelConfig, tiling: Tiling) -> ImageSta
         )
     stats = ImageStats(sample.shape, (0,) * len(sample.shape), intensity, classes, roughness)
     return (
-        stats.with_objects(*_overview(sample, stats, tiling), hard)
+        stats.with_objects(*_overview(sample, stats, tiling), hard, config.roughness is not None)
         if corrector.learned and config.roughness != 0
         else stats
     )

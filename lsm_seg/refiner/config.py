@@ -1,41 +1,38 @@
-"""How the two passes are weighed against the input. These were chosen on the validation parts."""
+"""How far the refiner's passes may change the input. The values were chosen on the validation parts."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass
-class RefinerConfig:
-    side: int = 192
-    margin: float = 0.2
-    radius: int = 2
-    radius_rough: int = 1
-    rho: float = 0.7
-    edge: float = 1
-    least_edges: float = 0.1
-    floor: float = 0
-    kappa: float = 0
-    grow: int = 2
-    tau: float = 0
-    reach: float = 2
-    least: float = 0.5
-    search: float = 1.3
-    lead: float = 2.6
-    lead_until: float = 3
-    lead_several: float = 1.5
-    full_from: float = 1.5
-    weight_several: float = 0.45
-    full_several: float = 3
-    kept: float = 0.1
-    gross: float = 0.006
-    several_objects: bool = True
-    keep: bool = True
-    far: float = 0
-    closer: float = 0.5
-    flip: bool = False
-    prompt_rough: float = 1
-    mark: float = 2
-    runs: int = 2
-    later: int = 1
+class RefinerConfig(NamedTuple):
+    """Lengths are in pixels of the image, or in cells, which are pixels of the object network's crop."""
+
+    side: int = 192  # of the square that a crop is stretched to
+    margin: float = 0.2  # around the object, as a fraction of its size
+    least_thickness: float = 3  # cells of area for each of outline; a finer class gets no object pass
+    closer: float = 0.5  # A crop of this fraction of the last one's area is worth another run.
+
+    # A patch that the object pass changes must hold a disc of this radius, in cells.
+    patch_radius_if_rough: int = 1
+    patch_radius: int = 2
+    patch_radius_of_several: int = 3
+    patch_margin: int = 3
+    rough_from: float = 0.6  # cells of roughness
+    exact_below: float = 1.0  # pixels of roughness: such a mask is meant as it is, and gets no patches
+    least_alignment: float = 1.25  # A mask's outline below this is one that the image does not show.
+
+    wider_search: float = 1.3  # times the roughness, for a mask that is not one whole object
+    lead: float = 2.6  # log-odds for an exact mask's own label
+    lead_until: float = 3.0  # pixels of roughness, at which none of the lead is left
+    full_weight_from: float = 1.5  # pixels of roughness, from which a correction of scores counts fully
+    # Where several classes meet, their borders follow the image's edges less than an object's outline does.
+    lead_factor_of_several: float = 1.5
+    weight_of_several: float = 0.45
+    several_full_from: float = 3.0
+
+    reach: float = 2  # cells, within which the object pass bounds the log-odds
+    least_bound: float = 0.5  # log-odds
+    kept: float = 0.15  # the input's part in the probabilities, if it is soft
+    gross: float = 0.006  # the probability of an error that neither pass can see
 
 
 CONFIG = RefinerConfig()

@@ -51,11 +51,20 @@ class Corrections:
     """
 
     def __init__(
-        self, corrector: Corrector, picture: np.ndarray, whole: Shape = (), origin: tuple[int, ...] = ()
+        self,
+        corrector: Corrector,
+        picture: np.ndarray,
+        whole: Shape = (),
+        origin: tuple[int, ...] = (),
+        off_outline: bool = True,
     ) -> None:
-        """The picture may be the part of a `whole` image that starts at `origin`."""
+        """The picture may be the part of a `whole` image that starts at `origin`.
+
+        With `off_outline`, uncertain areas away from the outline are corrected too.
+        """
         self._corrector, self._pictures, self._lock = corrector, [picture], threading.Lock()
         self._place = whole or picture.shape[:-1], origin or (0,) * (picture.ndim - 1)
+        self._off_outline = off_outline
         self.affinities = np.full((picture.ndim - 1, *picture.shape[:-1]), FULL_AFFINITY, np.float32)
 
     def of(
@@ -71,7 +80,7 @@ class Corrections:
         if roughness > _COARSER_FROM and largest_scale(area, whole) >= 2:
             # Doubt away from the outline needs no finer look than it has had.
             logit, roughness = self._from_coarser(logit, roughness, level, area), _LEFT_BY_COARSER
-        else:
+        elif self._off_outline:
             unsure = cell_means((np.abs(logit) < _UNSURE_ODDS) * np.uint8(255)) > 255 * _UNSURE_FRACTION
         picture, corrected = self._pictures[level], logit.copy()
 

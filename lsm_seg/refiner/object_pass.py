@@ -15,7 +15,7 @@ from lsm_seg.refiner.config import CONFIG
 from lsm_seg.refiner.features import hard_logit
 from lsm_seg.refiner.network import object_network
 from lsm_seg.refiner.object_inputs import colour_cells, object_inputs
-from lsm_seg.refiner.outlines import touching, widened
+from lsm_seg.refiner.outlines import outline, touching, widened
 
 _LEAST_SIDE = 128
 _LONGEST_OVERVIEW = 1536
@@ -64,7 +64,7 @@ def side_for(window: Window) -> int:
 def no_surer_than(coarse: np.ndarray, logit: np.ndarray, reach: float) -> np.ndarray:
     """`logit`, which keeps its signs but goes no further from 0 than `coarse` does within `reach` pixels."""
     lowest, highest = (
-        np.maximum(widened(side, reach), np.float32(CONFIG.least)) for side in (-coarse, coarse)
+        np.maximum(widened(side, reach), np.float32(CONFIG.least_bound)) for side in (-coarse, coarse)
     )
     return np.clip(logit, -lowest, highest)
 
@@ -104,54 +104,57 @@ def object_updates(
 ) -> dict[int, list[ObjectUpdate]]:
     """For each class, from every `step`th pixel of an image. Several classes share one crop."""
     present = {label: logit for label, logit in logits.items() if (logit > 0).any()}
-    if not present or (len(logits) > 1 and not CONFIG.several_objects):
+    if not present:
         return {}
-    window = crop_around(bounds(np.any([each > 0 for each in present.values()], axis=0)), picture.shape[:2])
-    found = dict(
-        zip(
-            present,
-            ([each] for each in _updates(picture, window, present, hard, roughness / step)),
-            strict=True,
+
+    def run(window: Window) -> list[ObjectUpdate]:
+        side = side_for(window)
+        crop, smalls = (
+            squared(picture[window], side),
+            [squared(each[window], side) for each in present.values()],
         )
-    )
+        if hard:  # A soft rim would pass for a network's doubt.
+            smalls = [hard_logit(small > 0) for small in smalls]
+        cells = colour_cells(crop)
+        outputs = object_network()(crop, np.stack([object_inputs(cells, small) for small in smalls]))
+        rough = roughness * side > CONFIG.rough_from * step * np.prod(extent(window)) ** 0.5
+        radius = CONFIG.patch_radius_if_rough if rough else CONFIG.patch_radius
+        radius = radius if len(logits) == 1 else CONFIG.patch_radius_of_several
+        exact = hard and roughness < CONFIG.exact_below
+        return [
+            ObjectUpdate(corners_of(window), np.dstack([*own, _patches(small, own, radius) * (not exact)]))
+            for small, own in zip(smalls, outputs, strict=True)
+        ]
+
+    window = crop_around(bounds(np.any([each > 0 for each in present.values()], axis=0)), picture.shape[:2])
+    present = {label: logit for label, logit in present.items() if _resolved(logit, window)}
+    if not present:
+        return {}
+    found = {label: [update] for label, update in zip(present, run(window), strict=True)}
     if len(present) == 1:  # False specks far away may have made the crop too wide.
         ((label, logit),) = present.items()
         inside = updated(logit, found[label])[0] > 0
         closer = crop_around(bounds(inside), logit.shape)
         if inside.any() and logit[closer].size < CONFIG.closer * logit[window].size:
-            found[label] += _updates(picture, closer, present, hard, roughness / step)
+            found[label] += run(closer)
     return {
         label: [each._replace(corners=each.corners * step) for each in own] for label, own in found.items()
     }
 
 
-def _updates(
-    picture: np.ndarray, window: Window, logits: Mapping[int, np.ndarray], hard: bool, roughness: float
-) -> list[ObjectUpdate]:
-    side = side_for(window)
-    crop, smalls = squared(picture[window], side), [squared(logit[window], side) for logit in logits.values()]
-    if hard:  # A soft rim would pass for a network's doubt.
-        smalls = [hard_logit(small > 0) for small in smalls]
-    cells, rough = colour_cells(crop), roughness * side / np.prod(extent(window)) ** 0.5 > CONFIG.rho
-    inputs = np.stack([object_inputs(cells, small) for small in smalls])
-    outputs = object_network()(crop, inputs)
-    if CONFIG.flip:
-        outputs = (outputs + object_network()(crop[:, ::-1], inputs[:, :, ::-1])[..., ::-1]) / 2
-    return [
-        ObjectUpdate(corners_of(window), np.dstack([gate, offset, _patches(small, gate, offset, rough)]))
-        for small, (gate, offset) in zip(smalls, outputs, strict=True)
-    ]
+def _resolved(logit: np.ndarray, window: Window) -> bool:
+    inside = squared(logit[window], side_for(window)) > 0
+    return bool(inside.sum() > CONFIG.least_thickness * outline(inside).sum())
 
 
-def _patches(given: np.ndarray, gate: np.ndarray, offset: np.ndarray, rough: bool) -> np.ndarray:
+def _patches(given: np.ndarray, outputs: np.ndarray, radius: int) -> np.ndarray:
     """Where the network changes the label, but for slivers, which are finer than it can resolve."""
-    found = cv2.resize(gate, given.shape) * given + cv2.resize(offset, given.shape)
-    against = -found * np.sign(given)
-    radii = CONFIG.radius_rough if rough else CONFIG.radius, CONFIG.grow
-    disc, wider = (cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2) for radius in radii)
-    solid = cv2.morphologyEx((against > 0).view(np.uint8), cv2.MORPH_OPEN, disc)
-    # It may add a part to an object, but no object of its own.
-    solid &= touching((given > 0) | (solid > 0), given > 0)
-    if CONFIG.tau and not rough:
-        solid &= touching(solid > 0, against > CONFIG.tau)
-    return cv2.resize(cv2.dilate(solid, wider).astype(np.float32), gate.shape)
+    gate, offset = (cv2.resize(each, given.shape) for each in outputs)
+    changed = (gate * given + offset > 0) != (given > 0)
+    disc, wider = (
+        cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * each + 1,) * 2)
+        for each in (radius, CONFIG.patch_margin)
+    )
+    solid = cv2.morphologyEx(changed.view(np.uint8), cv2.MORPH_OPEN, disc)
+    solid &= touching((given > 0) | (solid > 0), given > 0)  # It may add a part, but no object of its own.
+    return cv2.resize(cv2.dilate(solid, wider).astype(np.float32), outputs.shape[1:])

@@ -26,10 +26,10 @@ def refine_answers(state: PromptState, labels: list[int], corrector: Corrector) 
     roughness = 0.0
     if state.answers:
         window = rows, columns = around(*(answer.window for answer in state.answers.values()))
-        corrections = Corrections(corrector, np.ascontiguousarray(state.picture[window]))
+        corrections = Corrections(corrector, np.ascontiguousarray(state.picture[window]), off_outline=False)
         for label, answer in state.answers.items():
             coarse, scale = answer.on(window, extent(window)), max(answer.scale, 1)
-            roughness = CONFIG.prompt_rough * scale
+            roughness = scale
             placed = corrections.of(coarse, roughness)
             logits[labels.index(label)][window] = no_surer_than(coarse, placed, CONFIG.reach * scale)
             on_outline[window] |= widened(outline(placed > 0).view(np.uint8), 2 * scale) > 0

@@ -11,13 +11,13 @@ from lsm_seg.data.cropped_masks import whole
 from lsm_seg.data.decoded import Window
 from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.windows import extent
-from lsm_seg.refiner.config import CONFIG
 from lsm_seg.refiner.features import MOST_LOGIT, sigmoid
 from lsm_seg.refiner.network import object_network
 from lsm_seg.refiner.object_inputs import colour_cells, object_inputs
 from lsm_seg.refiner.object_pass import bounds, corners_of, crop_around, resampled, side_for, squared
 from lsm_seg.refiner.outlines import touching, widened
 
+_MARK_RADIUS = 2  # cells
 _PEAK_GRID = 96
 _UNMARKED = -1.5  # the log-odds of another object, which no mark touches
 _LEAST_EXTENT = 0.1  # of the picture's side: the crop does not close in on a first, timid answer
@@ -49,7 +49,7 @@ Predictor = Callable[[np.ndarray, Prompts, int, Answer | None], Answer]
 
 def predict_object(picture: np.ndarray, prompts: Prompts, label: int, last: Answer | None) -> Answer:
     """The object network's answer. A first one is run again, on a crop that closes in on the object."""
-    for _ in range(CONFIG.runs if last is None else CONFIG.later):
+    for _ in range(2 if last is None else 1):
         last = _run(picture, prompts, label, last, _crop(prompts, label, last))
     assert last is not None
     return last
@@ -93,8 +93,8 @@ def _run(picture: np.ndarray, prompts: Prompts, label: int, last: Answer | None,
         )
         logit = np.where(
             near < far,
-            np.maximum(logit, 2 * (CONFIG.mark - near)),
-            np.minimum(logit, 2 * (far - CONFIG.mark)),
+            np.maximum(logit, 2 * (_MARK_RADIUS - near)),
+            np.minimum(logit, 2 * (far - _MARK_RADIUS)),
         )
     if marks[1].any() and box is None and prompts.mask is None and len(prompts.objects) == 1:
         near_marked = widened(touching(logit > 0, marks[1]).view(np.uint8), 2)

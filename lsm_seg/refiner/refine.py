@@ -56,11 +56,13 @@ def refine(
         stats = ImageStats.of(image, given, corrector, roughness)
         if corrector.learned and roughness != 0:
             logits = {label: given.logit(label, stats.overview) for label in stats.classes.corrected}
-            stats = stats.with_objects(image.pixels[stats.overview], logits, given.hard)
+            stats = stats.with_objects(
+                image.pixels[stats.overview], logits, given.hard, roughness is not None
+            )
     picture, several = stats.intensity(image.pixels), len(stats.classes.likely) > 2 and not given.hard
     corrections = Corrections(corrector, picture, stats.shape, stats.origin)
     probabilities = _corrected(given, stats, corrections)
-    if not several and CONFIG.keep:
+    if not several:
         _restore_erased(given, stats, probabilities)
     # A gross error gives a pixel any class by its width, so a small object does not cloud a large picture.
     widths, kept = np.sqrt(stats.classes.areas), 0 if given.hard else CONFIG.kept
@@ -78,7 +80,7 @@ def refine(
         stats.roughness,
         picture=picture,
         several=several,
-        edge_strength=min(stats.roughness / CONFIG.full_from, 1),
+        edge_strength=min(stats.roughness / CONFIG.full_weight_from, 1),
         stats=stats,
     )
 
@@ -117,32 +119,24 @@ def _both_passes(
     if updates:
         coarse, patches = updated(logit, updates, stats.origin)
         start = np.where(patches, coarse, logit)
-    placed = corrections.of(
-        start,
-        roughness * (1 if several and not given.hard else CONFIG.search),
-        area=stats.classes.areas[label],
-    )
+        agrees = (coarse > 0) == (start > 0)
+    search = CONFIG.wider_search * roughness if given.hard and (several or not updates) else roughness
+    placed = corrections.of(start, search, area=stats.classes.areas[label])
     if given.hard:
-        # A wide search that must overcome a lead gains as much as a narrow one, and spares exact masks.
-        lead = (
-            CONFIG.lead * max(1 - roughness / CONFIG.lead_until, 0) * (CONFIG.lead_several if several else 1)
-        )
-        placed += np.float32(lead / MOST_LOGIT) * start
-        if updates and CONFIG.kappa:
-            placed += np.float32(CONFIG.kappa) * coarse * ((coarse > 0) == (start > 0))
+        # A mask's label changes only against a lead, part of which is the object network's trust in it.
+        lead = CONFIG.lead * max(1 - roughness / CONFIG.lead_until, 0) / (2 if updates else 1)
+        placed += np.float32(lead * (CONFIG.lead_factor_of_several if several else 1) / MOST_LOGIT) * start
+        placed += coarse * agrees if updates else 0
+    elif several:
+        weight = CONFIG.weight_of_several * min(roughness / CONFIG.several_full_from, 1)
+        placed = logit + np.float32(weight) * (placed - logit)
     else:
-        weight = (
-            CONFIG.weight_several * min(roughness / CONFIG.full_several, 1)
-            if several
-            else min(roughness / CONFIG.full_from, 1)
-        )
-        base = logit if several else start
-        placed = base + np.float32(weight) * (placed - base)
+        placed = start + np.float32(min(roughness / CONFIG.full_weight_from, 1)) * (placed - start)
     if not updates or several:
         return placed
     # What the object pass could not resolve keeps its own certainty.
-    coarse = np.where((coarse > 0) == (start > 0), coarse, start)
-    return no_surer_than(coarse, placed, max(CONFIG.reach * updates[-1].scale, 2 * roughness))
+    reach = max(CONFIG.reach * updates[-1].scale, 2 * roughness)
+    return no_surer_than(np.where(agrees, coarse, start), placed, reach)
 
 
 def _restore_erased(given: ClassProbabilities, stats: ImageStats, probabilities: np.ndarray) -> None:

@@ -7,6 +7,8 @@ import numpy as np
 
 from lsm_seg.data.decoded import Shape
 from lsm_seg.data.raster import Raster
+from lsm_seg.refiner.alignment import edge_alignment
+from lsm_seg.refiner.config import CONFIG
 from lsm_seg.refiner.corrections import Corrector
 from lsm_seg.refiner.intensity import IntensityScale, places_near_outlines
 from lsm_seg.refiner.object_pass import ObjectUpdate, object_updates, overview_step
@@ -47,12 +49,19 @@ class ImageStats:
         step = overview_step(self.shape)
         return tuple(slice(min(step // 2, size - 1), size, step) for size in self.shape)
 
-    def with_objects(self, pixels: np.ndarray, logits: Mapping[int, np.ndarray], hard: bool) -> "ImageStats":
-        """From the `overview` of the image and of the classes' log-odds."""
-        found = object_updates(
-            self.intensity(pixels), logits, hard, overview_step(self.shape), self.roughness
-        )
-        return replace(self, objects=found)
+    def with_objects(
+        self, pixels: np.ndarray, logits: Mapping[int, np.ndarray], hard: bool, stated: bool
+    ) -> "ImageStats":
+        """From the `overview` of the image and of the classes' log-odds.
+
+        A mask that the image does not show counts as exact, unless its roughness was `stated`.
+        """
+        picture, step = self.intensity(pixels), overview_step(self.shape)
+        if hard and not stated and len(logits) == 1:
+            (logit,) = logits.values()
+            if edge_alignment(picture, logit > 0) < CONFIG.least_alignment:
+                return replace(self, roughness=0.0)
+        return replace(self, objects=object_updates(picture, logits, hard, step, self.roughness))
 
     def merged(self, kept: np.ndarray) -> "ImageStats":
         """For the `kept` classes, and then all the others as one."""
