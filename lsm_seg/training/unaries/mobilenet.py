@@ -32,4 +32,6 @@ def train_mobilenet(
 
     drawn = map_with_progress(samples, range(len(seeds)), "features")
     features, targets = map(np.concatenate, zip(*drawn, strict=True))
-    return MobilenetScorer(fit_network(features, targets, _SCHEDULE, rng))
+    head = fit_network(features, targets, _SCHEDULE, rng)
+    head.layers[-1][-1] -= np.log(weights)  # Restore the classes' prior, which the weights changed.
+    return MobilenetScorer(head)
