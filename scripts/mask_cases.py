@@ -62,22 +62,18 @@ SETS = {
 
 @dataclass(frozen=True)
 class Method:
-    """`solve` takes a Scene. Its results are kept in the folder `family`, under `identity`.
-
-    A peer is told that a grey picture is a probability. Our models get each file with no option at all.
-    """
+    """`solve` takes a Scene. Its results are kept in the folder `family`, under `identity`."""
 
     family: str
     identity: Any
     solve: Callable[..., Result]
-    peer: bool = False
 
 
 def model_method(family, model, peer=False):
     config = load_model(model)
     # The given keys alone, so that a peer's costly results outlast a new setting of ours.
     identity = config.settings() if peer else model_key(config)
-    return Method(family, identity, partial(run, model=config), peer)
+    return Method(family, identity, partial(run, model=config))
 
 
 def dense_crf_method(setting):
@@ -89,7 +85,7 @@ def dense_crf_method(setting):
 
 
 def prompted_sam2_method():
-    return Method("prompted-sam2", [plain_sam2.SIDE, plain_sam2.MASK_LOGIT], plain_sam2.prompted, peer=True)
+    return Method("prompted-sam2", [plain_sam2.SIDE, plain_sam2.MASK_LOGIT], plain_sam2.prompted)
 
 
 def guided_filter_method(setting):
@@ -105,7 +101,7 @@ def guided_filter_method(setting):
         planes = np.maximum([1 - sum(others), *others], 1e-4)
         return Result(planes.argmax(axis=0), np.dstack(planes / planes.sum(axis=0)))
 
-    return Method("guided-filter", [radius, regulariser], solve, peer=True)
+    return Method("guided-filter", [radius, regulariser], solve)
 
 
 class Measured(NamedTuple):
@@ -141,7 +137,7 @@ class Case:
     def measure(self, method, sample, cropped=False):
         """If `cropped`, on a part around the truth's outline, which is quicker."""
         image_set = SETS[self.set]
-        inputs = self._inputs(sample, method.peer)
+        inputs = self._inputs(sample)
         files = _files_key(sample.image, sample.truth, files_for(sample.image, inputs).scores)
         key = content_key(files, method.identity, cropped and image_set.crop)
         path = self.work / method.family / f"{key}.npz"
@@ -161,13 +157,13 @@ class Case:
         with np.load(path) as file:
             return Measured(MetricSums.unpack(file["sums"].tobytes()), file["losses"])
 
-    def _inputs(self, sample, peer):
+    def _inputs(self, sample):
         part, count = sample.image.parents[1], SETS[self.set].classes
         folder = part / "rough" / self.kind
         if self.kind == EXACT:
             folder = self.work / "exact-masks" / self.set / part.name
             _write_exact(sample, count, folder / f"{sample.name}.png")
-        kind = "probability" if peer and self.kind in GREY_KINDS else "auto"
+        kind = "probability" if self.kind in GREY_KINDS else "auto"
         # A mask cannot say which classes it lacks.
         classes = Classes.numbered(count) if self.kind == EXACT and count > 2 else None
         return Inputs(UnarySource(str(folder), False, ScoreOptions(kind, classes=classes)), self.stages)
