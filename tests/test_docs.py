@@ -3,16 +3,19 @@
 The blocks of one page share a folder of small inputs and a Python namespace, and run in order.
 """
 
+import json
 import re
 import shlex
 import shutil
 from pathlib import Path
 
+import nibabel
 import numpy as np
 import pytest
+import rasterio
 from PIL import Image
 
-from tests.scenes import run, save_scenes
+from tests.scenes import run, save_scenes, scene
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "data" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -48,6 +51,28 @@ def inputs(tmp_path, monkeypatch):
     np.save("scan_logits.npy", np.stack([np.load(f"scores/{n}.npy") for n in range(5)]))
 
 
+def save_recipe_inputs():
+    image, truth, _ = scene()
+    corners = np.array([[15, 11], [30, 13], [47, 11], [49, 37], [17, 35]])
+    Path("runs/segment/predict/labels").mkdir(parents=True)
+    line = " ".join(map(str, (corners / (64, 48)).ravel()))
+    Path("runs/segment/predict/labels/0.txt").write_text(f"0 {line} 0.9\n")
+    annotation = {"id": 1, "image_id": 1, "category_id": 1, "segmentation": [corners.ravel().tolist()]}
+    coco = {"images": [{"id": 1, "file_name": "0.png"}], "annotations": [annotation]}
+    Path("instances_default.json").write_text(json.dumps(coco))
+    for name, plane in {"ct": np.int16(image[..., 0]) - 100, "liver": np.uint8(truth == 2)}.items():
+        nibabel.save(nibabel.Nifti1Image(np.dstack([plane] * 6), np.eye(4)), f"{name}.nii.gz")
+    for name, bands in {"map": np.moveaxis(image, -1, 0), "buildings": np.uint8(truth == 2)[None]}.items():
+        place = {"crs": "EPSG:32632", "transform": rasterio.Affine(1, 0, 500000, 0, -1, 4100000)}
+        with rasterio.open(f"{name}.tif", "w", "GTiff", 64, 48, len(bands), dtype="uint8", **place) as file:
+            file.write(bands)
+    transformers = pytest.importorskip("transformers")
+    config = transformers.SegformerConfig(
+        depths=[1] * 4, hidden_sizes=[8, 8, 10, 8], decoder_hidden_size=8, num_labels=3
+    )
+    transformers.SegformerForSemanticSegmentation(config).save_pretrained("segformer")
+
+
 @pytest.mark.usefixtures("inputs")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if MARK.search(page.read_text("utf-8"))], ids=page_name
@@ -58,6 +83,8 @@ def test_examples(page):
     blocks = BLOCK.findall(text)
     assert len(blocks) == text.count("<!-- tested"), "a mark is misspelt or stands before no block"
     namespace = {}
+    if page.name == "recipes.md":
+        save_recipe_inputs()
     for module, file, language, code in blocks:
         if module:
             pytest.importorskip(module)
