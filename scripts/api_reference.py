@@ -19,7 +19,8 @@ from lsm_seg.cli.main import SUBCOMMANDS, main
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 HEAD = """# Reference
 
-Made from the docstrings and `--help` by `scripts/api_reference.py`. [The interface](interface.md) has the stored formats.
+Made from the docstrings and `--help` by `scripts/api_reference.py`.
+[The interface](interface.md) has the stored formats.
 """
 SECTION = re.compile(r"^(Args|Attributes|Returns|Raises|Warns):\n((?:    .*\n?)+)", re.MULTILINE)
 
