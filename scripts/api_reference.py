@@ -15,12 +15,14 @@ import click
 
 import lsm_seg
 from lsm_seg.cli.main import SUBCOMMANDS, main
+from lsm_seg.engine.results import ImageResult
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 HEAD = """# Reference
 
 Made from the docstrings and `--help` by `scripts/api_reference.py`.
-[The interface](interface.md) has the stored formats.
+[The interface](interface.md) has the stored formats. The results of images, `Instances` too, have `save`, `overlay`,
+`polygons` and `cutout`; those of `solve` do not.
 """
 SECTION = re.compile(r"^(Args|Attributes|Returns|Raises|Warns):\n((?:    .*\n?)+)", re.MULTILINE)
 
@@ -70,7 +72,8 @@ def python_entry(name):
     signature = "\n".join(textwrap.wrap(call(name, value), 120, subsequent_indent="    "))
     parts = [f"### `{name}`", f"```python\n{signature}\n```", markdown(value.__doc__)]
     if isinstance(value, type) and not hasattr(value, "parts"):  # A term's methods are for the solvers.
-        parts += [f"**`.{title}`**: {markdown(text)}" for title, text in members(value)]
+        kind = ImageResult if value is lsm_seg.Result else value
+        parts += [f"**`.{title}`**: {markdown(text)}" for title, text in members(kind)]
     return "\n\n".join(parts)
 
 

@@ -1,18 +1,13 @@
-"""Holds the code to docs/interface.md. A failure here is a change that users' scripts can notice."""
+"""Holds the code to docs/api.md and docs/interface.md. A failure here is a change that users' scripts can notice."""
 
-import inspect
 import json
 import re
+import runpy
 from importlib.resources import files
 from pathlib import Path
 
-import click
-import pytest
-
-import lsm_seg
 from lsm_seg._base.cache import CACHE_FORMAT
 from lsm_seg._base.store import STORE_FORMAT
-from lsm_seg.cli.main import SUBCOMMANDS, main
 from lsm_seg.engine.tile_store import TILES_FORMAT
 from lsm_seg.evaluation.grid import _GridFile
 from lsm_seg.evaluation.summary import SUMMARY_FORMAT
@@ -36,30 +31,11 @@ def table(heading):
     return dict(re.findall(r"^\| (.*?) \| (.*?) ?\|", section.replace("`", ""), re.MULTILINE)[1:])
 
 
-def parameters(name):
-    value = getattr(lsm_seg, name)
-    if isinstance(value, type) and issubclass(value, Exception):
-        return f"a {value.__base__.__name__}"
-    return ", ".join(inspect.signature(value).parameters)
-
-
-def options(name):
-    command = main.get_command(None, name)
-    return {flag for option in command.params if isinstance(option, click.Option) for flag in option.opts}
-
-
-def test_python_names():
-    assert {name: parameters(name) for name in lsm_seg.__all__} == table("Python names")
+def test_the_reference_is_current():
+    """If it fails, run scripts/api_reference.py, and check that the change breaks no user's script."""
+    reference = runpy.run_path(str(Path(__file__).parents[1] / "scripts" / "api_reference.py"))
+    assert reference["PAGE"].read_text("utf-8") == reference["page"]()
     assert (files("lsm_seg") / "py.typed").is_file()
-
-
-def test_commands():
-    assert list(SUBCOMMANDS) == list(table("Commands"))
-
-
-@pytest.mark.parametrize("name", SUBCOMMANDS)
-def test_options(name):
-    assert options(name) == set(table("Commands")[name].split())
 
 
 def test_format_versions():
