@@ -21,7 +21,8 @@ PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 HEAD = """# Reference
 
 Made from the docstrings and `--help` by `scripts/api_reference.py`.
-[The interface](interface.md) has the stored formats. The results of images, `Instances` too, have `save`, `overlay`,
+[The interface](interface.md) has the stored formats.
+The results of images, `Instances` too, have `save`, `overlay`,
 `polygons` and `cutout`; those of `solve` do not.
 """
 SECTION = re.compile(r"^(Args|Attributes|Returns|Raises|Warns):\n((?:    .*\n?)+)", re.MULTILINE)

@@ -1,4 +1,4 @@
-"""Holds the code to docs/api.md and docs/interface.md. A failure here is a change that users' scripts can notice."""
+"""Holds the code to docs/api.md and docs/interface.md, on which users' scripts rely."""
 
 import json
 import re
