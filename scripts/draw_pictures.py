@@ -141,9 +141,7 @@ def report():
         save("scenes", number, image)
         save("truth", number, np.uint8(labels > 0))
         save("rough", number, blocky(labels > 0, 5))
-    command(
-        "evaluate --images scenes --truth truth --unary rough --model unary,pair,auto -o report"
-    )
+    command("evaluate --images scenes --truth truth --unary rough --model unary,pair,auto -o report")
     screenshot("report/report.html", "report", 900)
 
 

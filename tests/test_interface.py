@@ -51,7 +51,7 @@ def test_format_versions():
         "Stage cache": CACHE_FORMAT,
         "Network": int(network.FORMAT_VERSION),
         "Trunk": int(TrunkNetwork.format[1]),
-        "Object network": network.OBJECTS_VERSION,
+        "Object network": int(network.OBJECTS_VERSION),
         "Checkpoint": CHECKPOINT_VERSION,
         "Decisions": DECISIONS_FORMAT,
         "Tiles": TILES_FORMAT,

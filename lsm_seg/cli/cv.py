@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     type=options.FILE,
     multiple=True,
     help="The models and the values to try, as in configs/grid.yaml. May be repeated.  "
-    "[default: the thesis's grid]",
+    "[default: the grid of Zhang (2015)]",
 )
 @click.option(
     "--folds", type=click.IntRange(min=2), default=5, metavar="N", help="How many folds.  [default: 5]"

@@ -31,7 +31,7 @@ THESIS_MODELS = (
     "models",
     multiple=True,
     metavar="NAME|FILE,...",
-    help="Presets or model files; thesis is every row of its Table 6.3.  [default: unary, 3-layer and auto]",
+    help="Presets or model files; thesis is Table 6.3 of Zhang (2015).  [default: unary, 3-layer and auto]",
 )
 @scoring.trimap_option
 @options.output_option("out/evaluate")

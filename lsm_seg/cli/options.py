@@ -155,7 +155,7 @@ cache_options = bundle(
 override_options = bundle(
     "overrides",
     lambda **values: {name: value for name, value in values.items() if value is not None},
-    member("--alpha", type=float, help="Exponent of the thesis's region term, in (0, 1]."),
+    member("--alpha", type=float, help="Exponent α of the region term (n − k)^α, in (0, 1]."),
     member("--beta", type=float, help="Weight of the region term; higher makes regions more uniform."),
     member("--gamma", type=float, help="Weight of the Potts term; above 0 adds it to any model."),
     member("--theta", type=float, help="How fast the Potts term weakens across a colour edge."),

@@ -52,7 +52,7 @@ def _follow_image(files: Any, **settings: Any) -> Any:
     show_default=True,
     metavar="G,G,...",
     callback=_numbers,
-    help="The gaps to reach, as shares of an image's largest.",
+    help="The gaps to reach, as fractions of an image's largest.",
 )
 @click.option(
     "--max-iter", type=click.IntRange(min=1), default=100, show_default=True, help="Iterations for each ε."
@@ -72,7 +72,7 @@ def command(
     force: bool,
     max_memory: float,
 ) -> None:
-    """Run Frank-Wolfe at several ε, and draw the thesis's Figure 6.5 as tradeoff.png.
+    """Run Frank-Wolfe at several ε, and draw Figure 6.5 of Zhang (2015) as tradeoff.png.
 
     The curves are means over the images; tradeoff.json holds them as numbers.
 

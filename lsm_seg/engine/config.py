@@ -1,6 +1,7 @@
 """What `predict` is to do, and the one place where an option that cannot act is refused."""
 
 import math
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -82,8 +83,16 @@ def refuse_unusable(kind: str, given: ScoreOptions | PredictConfig) -> None:
             raise InputError(f"`{option.name}` cannot be used with {words}{hint}")
 
 
-def check_models(configs: Sequence[PredictConfig], overrides: Mapping[str, Any], has_layers: bool) -> None:
-    """Raise for a setting that none of the models would use. `has_layers` is for the user's own regions."""
+def check_models(
+    configs: Sequence[PredictConfig],
+    overrides: Mapping[str, Any],
+    has_layers: bool,
+    warn_of: Collection[str] = (),
+) -> None:
+    """Raise for a setting that none of the models would use, or only warn if it is one of `warn_of`.
+
+    `has_layers` is for the user's own regions.
+    """
     models = [each.model for each in configs]
     for model in models:
         check_baseline(model)
@@ -110,5 +119,7 @@ def check_models(configs: Sequence[PredictConfig], overrides: Mapping[str, Any],
     given = {name for name, value in overrides.items() if value} | ({"superpixels"} if has_layers else set())
     given |= {name for name, value in configs[0].solving.items() if value != getattr(PredictConfig, name)}
     for name, reason in unused.items():
-        if reason and name in given:
+        if reason and name in given and name in warn_of:
+            warnings.warn(f"`{name}` has no effect: the model {reason}", stacklevel=4)
+        elif reason and name in given:
             raise InputError(f"`{name}` cannot be used: the model {reason}")

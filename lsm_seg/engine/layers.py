@@ -11,7 +11,7 @@ from lsm_seg.superpixels import searches
 
 
 def find_layers(image: Raster, config: ModelConfig, cache: StageCache) -> list[np.ndarray]:
-    """The recipe's layers. Each is cached by what decides its regions, so models and weights share them."""
+    """The model's layers. Each is cached by what decides its regions, so models and weights share them."""
     wanted = config.searches(image.shape, image.spacing, image.tile)
     costly = [search for search in wanted if not search.cheap and cache.folder]
     image_key = content_key(image.pixels) if costly else None

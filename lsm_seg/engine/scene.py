@@ -63,12 +63,12 @@ class Scene:
         return self._derived[key]
 
     def energy(self, config: ModelConfig) -> np.ndarray:
-        """The scores taken at their word, as (*shape, L) energies at the recipe's floor and temperature."""
+        """−log p of the scores, as (*shape, L) energies at the model's floor and temperature."""
         settings = config.floor, config.temperature
         return self.derived(("energy", settings), lambda: given_energy(self.scores, *settings))
 
     def layers(self, config: ModelConfig) -> Sequence[np.ndarray]:
-        """The given layers, or else the recipe's. Pixels without data are in no region."""
+        """The given layers, or else the model's. Pixels without data are in no region."""
         return each_layer(self.image.without_gaps, self._whole_layers(config))
 
     def _whole_layers(self, config: ModelConfig) -> Sequence[np.ndarray]:

@@ -117,7 +117,8 @@ def segment(
         min_confidence=min_confidence,
         terms=terms,
     )
-    check_models([config], overrides, superpixels is not None)
+    # A loop over presets passes one set of these to all of them.
+    check_models([config], overrides, superpixels is not None, warn_of=("alpha", "beta", "theta"))
     options = ScoreOptions(
         kind,
         layout,

@@ -14,7 +14,7 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.decoded import Decoded, Georeference, Header, Window, rescaled
-from lsm_seg.data.windows import Large, blocks, completed
+from lsm_seg.data.windows import Large, blocks, completed, extent
 
 # Scale, tie points, matrix, polynomials, and the keys with their numbers and text.
 PLACE_TAGS = (33550, 33922, 34264, 50844, 34735, 34736, 34737)
@@ -84,20 +84,22 @@ def write_tiled(
     """
     import tifffile
 
+    bands = values.shape[2:] if math.prod(values.shape[2:]) > 1 else ()  # tifffile takes one band as flat.
+
     def tiles() -> Iterator[np.ndarray]:
-        for window in blocks(values.shape[:2], (_TILE, _TILE * max(1, 64 // math.prod(values.shape[2:])))):
-            row = values[window]
+        for window in blocks(values.shape[:2], (_TILE, _TILE * max(1, 64 // math.prod(bands)))):
+            row = values[window].reshape(*extent(window), *bands)
             yield from (row[tile] for tile in blocks(row.shape[:2], (_TILE, _TILE)))
 
     tags = _place_tags(place) if isinstance(place, MapPlace) else []
     tifffile.imwrite(
         file,
         tiles(),
-        shape=values.shape,
+        shape=values.shape[:2] + bands,
         dtype=values.dtype,
         bigtiff=math.prod(values.shape) * values.dtype.itemsize > 4e9,
         photometric="rgb" if rgba else "minisblack" if palette is None else "palette",
-        planarconfig="contig" if math.prod(values.shape[2:]) > 1 else None,
+        planarconfig="contig" if bands else None,
         colormap=None if palette is None else palette.T.astype(np.uint16) * 257,
         tile=(_TILE, _TILE),
         compression="zlib",

@@ -1,4 +1,4 @@
-"""A recipe's terms, built from the public ones."""
+"""A model's terms, built from the public ones."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -62,7 +62,7 @@ def build_terms(
     costs = (
         np.array([config.class_costs.get(name, config.label_cost) for name in names])
         * frame.area
-        * frame.share
+        * frame.fraction
     )
     if costs.any():
         everywhere = image.without_gaps(np.zeros(image.shape, np.int32))

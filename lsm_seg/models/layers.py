@@ -24,7 +24,7 @@ FUNCTION_NAMES = ("power", "pairs", "minority")
 
 
 def _concave_function(function: Any) -> str | tuple[float, ...]:
-    """A name, or values at evenly spaced shares of a region from none to all."""
+    """A name, or values at evenly spaced fractions of a region from none to all."""
     if function in FUNCTION_NAMES:
         return str(function)
     if not isinstance(function, list | tuple) or len(function) < 2:
@@ -84,7 +84,7 @@ class SlicLayer(LayerCharge):
     compactness: PositiveFloat = 10
 
     def searches(self, frame: searches.Frame, first_index: int) -> list[searches.LayerSearch]:
-        regions = max(round(self.regions * frame.share), 1)
+        regions = max(round(self.regions * frame.fraction), 1)
         return [searches.SlicSearch(frame.scale, regions, self.compactness, frame.spacing)]
 
 

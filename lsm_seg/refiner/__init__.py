@@ -22,7 +22,7 @@ class Potentials:
         regions: for each of the model's layers of the kind doubt, its strength from 0 to 1, and its shifted
             copies, each with the region of every doubtful pixel.
         proposals: the regions of a layer of the kind sam2 among the doubtful pixels, with their weights.
-        chosen: what was judged from the input, for the record.
+        chosen: what was estimated from the input, for the record.
     """
 
     energy: np.ndarray

@@ -102,7 +102,7 @@ class Corrections:
         size = logit.shape[::-1]
         small = shrunk_logit(logit, 2)
         corrected = cv2.resize(self.of(small, roughness / 2, level + 1, area / 4), size)
-        # Parts that are too thin to survive the shrinking were never judged.
+        # Parts that are too thin to survive the shrinking were never corrected.
         unseen = np.zeros(logit.shape, bool)
         for side, small_side in ((logit > 0, small > 0), (logit <= 0, small <= 0)):
             near = cv2.dilate(small_side.view(np.uint8), np.ones((3, 3), np.uint8))

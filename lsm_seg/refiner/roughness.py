@@ -1,4 +1,4 @@
-"""How far a rough outline is off on average, in pixels, judged from the input alone."""
+"""How far a rough outline is off on average, in pixels, estimated from the input alone."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -18,7 +18,7 @@ _FARTHEST_ERROR = 16  # An error further from the outline is a wrong object, not
 _SPECK = 6  # A lone pixel adds more to the outline than to the errors, yet is the surest sign of them.
 _NOISE = 3.0  # likewise, for each pixel around a blot of noise
 _SEEN_AT_ALL, _SEEN_WELL = 0.7, 2.5  # pixels
-_BELIEVED, _BELIEVED_BEYOND = 3.0, 0.3  # pixels of roughness, and the share of the rest
+_BELIEVED, _BELIEVED_BEYOND = 3.0, 0.3  # pixels of roughness, and the fraction of the rest
 _LARGE_OBJECT = 6  # times that it could shrink
 _ERRORS_A_SEEN_ONE, _ERRORS_A_SEEN_ONE_IN_SCORES = 1.6, 1.2
 

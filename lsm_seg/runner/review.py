@@ -55,9 +55,9 @@ def write_review(destination: Destination, names: Iterable[str], strays: Sequenc
         ),
         *(["", *_cells(row), "", "", "", row.note] for row in faulty),
     ]
-    sheet = csv_text(_COLUMNS, (dict(zip(_COLUMNS, line, strict=True)) for line in lines))
+    table = csv_text(_COLUMNS, (dict(zip(_COLUMNS, line, strict=True)) for line in lines))
     destination.write(
-        dict(zip(REVIEW_FILES, (page, sheet), strict=True)),
+        dict(zip(REVIEW_FILES, (page, table), strict=True)),
         {"records": names},
     )
 

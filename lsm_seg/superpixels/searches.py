@@ -27,14 +27,14 @@ class Frame:
         scale: lengths are multiplied by this.
         area: counts of pixels are multiplied by this.
         origin: where a tile starts in the whole image, whose scale and area it has.
-        share: how much of the whole image a tile is.
+        fraction: how much of the whole image a tile is.
     """
 
     spacing: tuple[float, ...]
     scale: float = 1.0
     area: float = 1.0
     origin: tuple[int, ...] = ()
-    share: float = 1.0
+    fraction: float = 1.0
 
     @classmethod
     def of(
@@ -46,7 +46,7 @@ class Frame:
     ) -> "Frame":
         if tile:
             whole = cls.of(tile.whole, spacing, reference_size)
-            return replace(whole, origin=tile.origin, share=math.prod(shape) / math.prod(tile.whole))
+            return replace(whole, origin=tile.origin, fraction=math.prod(shape) / math.prod(tile.whole))
         steps = [1.0] * len(shape) if spacing is None else list(spacing)
         if len(steps) != len(shape) or not all(0 < step < math.inf for step in steps):
             raise InputError(f"spacing needs {len(shape)} positive numbers, one for each axis, not {spacing}")

@@ -167,7 +167,7 @@ def test_no_file_of_other_settings_is_left_beside_a_record():
         ("infer photos --unary scores/0.npy", 1, "one file for 3 images"),
         ("infer photos/0.png --unary out/0.marginals.npy", 1, "is an input"),
         (f"{INFER} --superpixels small.npy", 1, "small.npy: the superpixels"),
-        (f"{INFER} --superpixels masks/0.png", 1, "0.png: an array must be saved as"),
+        (f"{INFER} --superpixels masks/0.png", 1, "0.png: regions must be saved as"),
         (f"{INFER} --spacing 1,1,1,1", 1, "spacing needs two numbers"),
         ("infer absent.png --unary scores", 1, "absent.png: No such file"),
         (f"{INFER} --alpha 1.5", 1, "alpha"),
@@ -238,7 +238,7 @@ def test_size_is_judged_from_headers_and_the_advice_would_fit():
     def headers_only(height, width):
         write_header("huge.npy", (height, width, 3))
         write_header("huge_scores.npy", (21, height, width))
-        return run("infer huge.npy --unary huge_scores.npy --max-memory 4 --outputs cutout", status=1).output
+        return run("tradeoff huge.npy --unary huge_scores.npy --max-memory 4", status=1).output
 
     refusal = headers_only(30000, 40000)
     assert "30000×40000 pixels with 21 classes" in refusal

@@ -147,7 +147,9 @@ def test_an_interrupted_batch_resumes(forty, tmp_path, name):
     (os.killpg if name == "SIGINT" else os.kill)(process.pid, getattr(signal, name))
     _, errors = process.communicate(timeout=30)  # The workers hold the pipe, so they have ended too.
     assert process.returncode != 0 and b"Traceback" not in errors
-    assert name == "SIGKILL" or errors.split() == [b"Aborted!"]
+    assert name == "SIGKILL" or [
+        line for line in errors.splitlines() if line and b"40 images" not in line
+    ] == [b"Aborted!"]
     assert "Skipped" in run(*command, "--threads", 1).output
     assert results(tmp_path) == expected
 

@@ -19,7 +19,7 @@ def test_infer_reuses_the_other_stages_at_any_beta(monkeypatch):
     run("superpixels photos/0.png --model 3-layer")
     run("infer photos/0.png --model 3-layer --beta 3 --unary out --superpixels out --no-cache -o files")
     monkeypatch.delattr(searches, "find_layers")
-    monkeypatch.delattr(UnaryModel, "logits")
+    monkeypatch.delattr(UnaryModel, "coarse_scores")
     run("infer photos/0.png --model 3-layer --beta 3")
     run("infer photos/0.png --model 2-layer --beta 7 -o other")
     np.testing.assert_allclose(np.load("out/0.marginals.npy"), np.load("files/0.marginals.npy"), atol=1e-2)
@@ -29,7 +29,7 @@ def test_a_large_images_scores_are_cached_at_the_models_scale():
     image = scene(shape=(500, 700))[0]
     Image.fromarray(image).save("large.png")
     run("unary large.png")
-    expected = load_unary_model("texton").probabilities(image)
+    expected = load_unary_model("mobilenet").probabilities(image)
     np.testing.assert_allclose(np.load("out/large.unary.npy"), expected, atol=1e-4)
     (entry,) = Path("cache").iterdir()
     assert entry.stat().st_size < expected.nbytes / 4

@@ -119,3 +119,9 @@ def test_children_forked_after_a_call():
     expected = list(map(marginals_of, range(2)))
     with multiprocessing.get_context("fork").Pool(2) as pool:
         np.testing.assert_array_equal(pool.map_async(marginals_of, range(2)).get(timeout=120), expected)
+
+
+def test_a_weight_that_the_model_lacks_is_named():
+    image, _, logits = scene()
+    with pytest.warns(UserWarning, match="`beta` has no effect"):
+        segment(image, logits, model="pair", beta=2)

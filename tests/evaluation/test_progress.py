@@ -35,5 +35,5 @@ def test_cv_counts_every_solve_once_and_warm_starts_change_no_result(run, solves
         "evaluate", "--model", "pair", "--gamma", 2, "--theta", 2, "--tol", 1e-4, output="cold"
     ).summary
     warm = done.summary["cv"]["models"]["pair"]["grid"][1]["loss"]
-    rows = [each["all"] for each in cold.summary["images"]["pair"].values()]
+    rows = [each["all"] for each in cold["images"]["pair"].values()]
     assert abs(warm - np.average([row["kl"] for row in rows], weights=[row["pixels"] for row in rows])) < 2e-3

@@ -41,7 +41,7 @@ class Result:
             "finished" for a method with no tolerance.
         solver: the algorithm that ran.
         node_marginals: with a label tree, the probability of each inner node, by name.
-        chosen: what a model such as `auto` judged from the input.
+        chosen: what a model such as `auto` estimated from the input.
     """
 
     labels: np.ndarray

@@ -1,4 +1,4 @@
-"""The thesis's Figure 6.5."""
+"""Figure 6.5 of Zhang (2015)."""
 
 import io
 from collections.abc import Sequence

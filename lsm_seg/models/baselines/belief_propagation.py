@@ -14,7 +14,7 @@ _LARGEST_LOG = {np.float32: 80, np.float64: 700}
 
 
 def belief_propagation(grid: PottsGrid, tol: float, max_iter: int) -> tuple[np.ndarray, int, bool]:
-    """The beliefs (N, L), the iterations, and whether no message still changed by a share of `tol`."""
+    """The beliefs (N, L), the iterations, and whether no message still changed by a fraction `tol`."""
     sides = 2 * len(grid.shape)
     dtype = np.float32 if sides * grid.weights.max() < _LARGEST_LOG[np.float32] else np.float64
     boosts = np.expm1(np.minimum(grid.weights.astype(dtype), _LARGEST_LOG[dtype] / sides))

@@ -1,4 +1,4 @@
-"""From a recipe to the baseline that it names."""
+"""From a model to the baseline that it names."""
 
 from collections.abc import Sequence
 
@@ -28,7 +28,7 @@ def run_baseline(
 ) -> Result:
     """No baseline gives a bound, robust-pn gives no marginals, and dense-crf no energy.
 
-    `energy` is at the recipe's temperature.
+    `energy` is at the model's temperature.
     bp and mean-field stop when nothing changes by `tol`; robust-pn when no expansion lowers the energy.
     """
     given = config.with_given_layers(len(layers))

@@ -32,7 +32,7 @@ _DENSE_CRF_RANGES: dict[str, Range] = {
 
 
 class Baseline(ModelConfig):
-    """A recipe that names another method, with the settings that only those have."""
+    """A model that names another method, with the settings that only those have."""
 
     method: Literal["submodular", "bp", "mean-field", "dense-crf", "robust-pn"] = "submodular"
     truncation: Annotated[float, Field(gt=0, le=0.5)] = 0.1

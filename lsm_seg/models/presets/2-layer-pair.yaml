@@ -1,4 +1,4 @@
-# The thesis: two mean-shift layers and the Potts cut.
+# Zhang (2015): two mean-shift layers and the Potts cut.
 version: 1
 epsilon: 1
 alpha: 0.8

@@ -1,4 +1,4 @@
-# The thesis: two mean-shift layers.
+# Zhang (2015): two mean-shift layers.
 version: 1
 epsilon: 1
 alpha: 0.8

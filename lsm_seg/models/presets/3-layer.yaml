@@ -1,4 +1,4 @@
-# The thesis: three mean-shift layers, its most accurate model.
+# Zhang (2015): three mean-shift layers, its most accurate model.
 version: 1
 epsilon: 1
 alpha: 0.8

@@ -1,4 +1,4 @@
-# The thesis: a contrast-sensitive Potts cut on the 4-neighbour grid.
+# Zhang (2015): a contrast-sensitive Potts cut on the 4-neighbour grid.
 version: 1
 epsilon: 1
 gamma: 1

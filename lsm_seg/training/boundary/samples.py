@@ -18,7 +18,7 @@ CROP = 112
 _SCENES = 2500
 _GENERATED_FRACTION = 0.3
 _REAL_ERRORS_FRACTION = 0.45  # of the crops of a picture that has scores
-_UNTOLD_FRACTION = 0.25  # These give no roughness, so that the network learns to judge it.
+_UNTOLD_FRACTION = 0.25  # These give no roughness, so that the network learns to estimate it.
 _FARTHEST_ERROR = 16  # An error further from the outline is a wrong object, not a rough one.
 
 
