@@ -2,7 +2,7 @@
 
     python scripts/draw_pictures.py [NAME...]
 
-It needs the sam2 and test extras, and chromium on PATH.
+It needs the dinov2 and test extras, and chromium on PATH.
 """
 
 import os
@@ -55,16 +55,10 @@ def mending():
     person = network.probabilities(image)[
         ..., [network.classes.names.index(each) for each in ("face", "body")]
     ].sum(-1)
-    auto, sam2 = (lsm_seg.segment(image, person.clip(0, 1), model=model) for model in ("auto", "sam2"))
-    masks = {
-        "A network's mask": person > 0.5,
-        "lsm-seg": auto.labels > 0,
-        "lsm-seg --model sam2": sam2.labels > 0,
-    }
-    side_by_side(
-        "mending",
-        {title: on_blue(image, mask) for title, mask in masks.items()} | {"Its entropy": sam2.entropy},
-    )
+    result = lsm_seg.segment(image, person.clip(0, 1))
+    masks = {"A network's mask": person > 0.5, "After lsm-seg": result.labels > 0}
+    tiles = {title: on_blue(image, mask) for title, mask in masks.items()}
+    side_by_side("mending", {"Image": image, **tiles, "Entropy": result.entropy})
 
 
 def cutout():
@@ -73,10 +67,10 @@ def cutout():
     boxed[CUP[1] : CUP[3], CUP[0] : CUP[2]] = (255, 230, 0)
     inner = np.s_[CUP[1] + 3 : CUP[3] - 3, CUP[0] + 3 : CUP[2] - 3]
     boxed[inner] = image[inner]
-    cuts = {
-        model: np.asarray(lsm_seg.cut_out(image, CUP, model=model).cutout()) for model in ("auto", "sam2")
-    }
-    side_by_side("cutout", {"A box": boxed, **cuts}, 3.6)
+    result = lsm_seg.cut_out(image, CUP)
+    side_by_side(
+        "cutout", {"A box": boxed, "The cut-out": np.asarray(result.cutout()), "Entropy": result.entropy}, 3.6
+    )
 
 
 def window():

@@ -87,7 +87,7 @@ def _merging(scene: Scene, config: ModelConfig) -> ClassMerging | None:
         return None
     return scene.derived(
         ("merging", config.floor),
-        lambda: merging_of(scene.scores, config.floor, scene.stats and scene.stats.classes),
+        lambda: merging_of(scene.scores, config.floor, scene.stats.classes if scene.stats else None),
     )
 
 

@@ -107,7 +107,7 @@ def generated_masks(content: Any, shape: Shape) -> OverlappingMasks:
                 raise InputError("its predicted_iou is not a number")
         masks.append(mask)
         confidence.append(stated)
-    return OverlappingMasks.of(masks, np.clip(confidence, 0, 1), shape)
+    return OverlappingMasks.of(masks, np.array(confidence, float).clip(0, 1), shape)
 
 
 def mask_files(folder: Path) -> list[Path]:

@@ -38,7 +38,8 @@ def build_terms(
         Frame.of(image.shape, image.spacing, config.reference_size, image.tile),
         evidence.doubtful,
     )
-    charges, strength = config.with_given_layers(len(layers)).charges, np.ones(())
+    charges = config.with_given_layers(len(layers)).charges
+    strength: np.ndarray = np.ones(())
     if isinstance(layers, OverlappingMasks):
         charges, strength = [config.first_charge] * len(layers), layers.confidence
     features = lab_features(image.pixels) if any(charge.spread for charge in charges) else image.pixels

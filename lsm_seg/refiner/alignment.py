@@ -20,11 +20,15 @@ def edge_alignment(picture: np.ndarray, inside: np.ndarray) -> float:
     if solid.mean() < max(_LEAST_AREA, _LEAST_RESOLVED * mask.mean()):
         return np.inf
     (image_y, image_x), (mask_y, mask_x) = (
-        np.gradient(np.atleast_3d(cv2.GaussianBlur(each.astype(np.float32), (0, 0), _BLUR)), axis=(0, 1))
-        for each in (squared(picture[window], _SIDE), solid)
+        _gradients(each) for each in (squared(picture[window], _SIDE), solid)
     )
     across, along = (
         float(np.linalg.norm(each, axis=-1).sum())
         for each in (image_x * mask_x + image_y * mask_y, image_x * mask_y - image_y * mask_x)
     )
     return across / along if along else np.inf
+
+
+def _gradients(values: np.ndarray) -> np.ndarray:
+    blurred = np.atleast_3d(cv2.GaussianBlur(values.astype(np.float32), (0, 0), _BLUR))
+    return np.array(np.gradient(blurred, axis=(0, 1)), np.float32)

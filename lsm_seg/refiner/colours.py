@@ -1,4 +1,4 @@
-"""What a pixel's colour says of its class, estimated from the pixels around it: histograms on a grid of cells."""
+"""What a pixel's colour says of its class, by the pixels around it: histograms on a grid of cells."""
 
 from typing import NamedTuple
 

@@ -155,6 +155,6 @@ def _patches(given: np.ndarray, outputs: np.ndarray, radius: int) -> np.ndarray:
         cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * each + 1,) * 2)
         for each in (radius, CONFIG.patch_margin)
     )
-    solid = cv2.morphologyEx(changed.view(np.uint8), cv2.MORPH_OPEN, disc)
+    solid: np.ndarray = cv2.morphologyEx(changed.view(np.uint8), cv2.MORPH_OPEN, disc)
     solid &= touching((given > 0) | (solid > 0), given > 0)  # It may add a part, but no object of its own.
     return cv2.resize(cv2.dilate(solid, wider).astype(np.float32), outputs.shape[1:])

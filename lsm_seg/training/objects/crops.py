@@ -48,7 +48,7 @@ class Crops:
                 return crop._replace(picture=picture)
 
     def _read(self, random: Random, source: TrainingSet) -> tuple[np.ndarray, np.ndarray]:
-        image, truth = source.files[random.integers(len(source.files))]
+        image, truth = source.files[int(random.integers(len(source.files)))]
         labels = np.asarray(Image.open(truth).convert("L"))
         labels = (labels > labels.max() // 2).view(np.uint8) if source.salient else labels
         return np.asarray(Image.open(image).convert("RGB")), labels

@@ -130,7 +130,8 @@ class Episode:
             elif kind < 0.82:
                 self._click(random, logit > 0, 1)
             else:
-                self._marks |= user.strokes(truth, (random.integers(0, 5), random.integers(1, 4)), random)
+                counts = int(random.integers(0, 5)), int(random.integers(1, 4))
+                self._marks |= user.strokes(truth, counts, random)
         logit = np.clip(logit, -MOST_LOGIT, MOST_LOGIT)
         return object_inputs(self._cells, logit, self._marks, self._box), logit
 

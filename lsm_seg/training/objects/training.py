@@ -51,7 +51,9 @@ def train_objects(
 
         samples = [each.mask(random) for each in batch] + [each.prompts(random) for each in batch]
         inputs, given = map(stacked, zip(*samples, strict=True))
-        pictures, truth, known = (stacked([each.crop[part] for each in batch]) for part in range(3))
+        pictures, truth, known = (
+            stacked([np.asarray(each.crop[part]) for each in batch]) for part in range(3)
+        )
         maps = [
             stacked(level).movedim(-1, 1) for level in zip(*(each.features for each in batch), strict=True)
         ]
