@@ -1,4 +1,4 @@
-# Wider than the thesis's grid. Well-calibrated scores want a far smaller beta, and a stronger Potts term.
+# Wider than the grid of Zhang (2015). Well-calibrated scores want a far smaller beta, and a stronger Potts term.
 version: 1
 models:
   unary: {}

@@ -1,4 +1,4 @@
-# The thesis's grid, its Table A.1. Run it with: lsm-seg cv --grid configs/grid.yaml
+# Table A.1 of Zhang (2015). Run it with: lsm-seg cv --grid configs/grid.yaml
 version: 1
 models:
   unary: {}

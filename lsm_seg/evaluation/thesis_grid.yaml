@@ -1,4 +1,4 @@
-# The thesis's grid, its Table A.1, which cv searches unless it is given another.
+# Table A.1 of Zhang (2015). which cv searches unless it is given another.
 version: 1
 models:
   unary: {}

@@ -13,7 +13,7 @@ Concave = Callable[[np.ndarray, Any], np.ndarray]
 
 @dataclass(frozen=True)
 class Power:
-    """(n − k)^α − n^α, the thesis's function: a region is cheapest when it has one label."""
+    """(n − k)^α − n^α, as in Zhang (2015): a region is cheapest when it has one label."""
 
     alpha: float = 0.8
 
