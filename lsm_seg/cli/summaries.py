@@ -27,10 +27,10 @@ def summary(job: "Destination", record: dict[str, Any], alone: bool, verbose: bo
         f"{entry['name']} ({entry['pixels'] / pixels:.1%})" for entry in largest if entry["pixels"]
     )
     count = sum((entry["value"], entry["name"]) not in _MARKS for entry in record["classes"])
-    size = f", {dimensions(record['shape'])}, {count} classes"
+    size = f"{dimensions(record['shape'])}, {count} classes, " * alone
     parts = [
         f"{image}{'' if alone else f' -> {job.name}.*'}: found {found}",
-        f"{record['changed']:.2%} of the pixels changed; the input was {record['scores']}" + size * alone,
+        f"{record['changed']:.2%} of the pixels changed; {size}from {record['scores']}",
         _outcome(record),
     ]
     return "\n".join([("\n  " if alone else "; ").join(parts), *_details(record) * verbose])

@@ -12,12 +12,14 @@ from lsm_seg.data.classes import Classes
 from lsm_seg.data.decoded import Window
 from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.raster import Raster
+from lsm_seg.data.resampling import nearest_cells
 from lsm_seg.data.scores import Scores
 from lsm_seg.data.void import VOID
+from lsm_seg.data.windows import extent
 from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.lazy.lazy_raster import downscaled
 from lsm_seg.engine.predict import predict
-from lsm_seg.engine.prompted import are_scribbles, constrained
+from lsm_seg.engine.prompted import MOST_MARKED, are_scribbles, constrained
 from lsm_seg.engine.sample import Sample
 from lsm_seg.engine.tiling import Tiling
 
@@ -79,12 +81,15 @@ def _downscaled_scribbles(sample: Sample, tiling: Tiling, factor: int) -> Scores
     if corner.kind != "labels":
         return None
     labels = np.full([-(-size // factor) for size in sample.shape], VOID, np.int32)
+    room = MOST_MARKED * math.prod(sample.shape)
     for core in tiling.cores():
         marks = _scribbles_in(sample, core)
-        if (marked := marks != VOID).all():
-            labels[tuple(slice(part.start // factor, -(-part.stop // factor)) for part in core)] = marks.flat[
-                0
-            ]
+        marked = marks != VOID
+        if (room := room - np.count_nonzero(marked)) <= 0:
+            return None
+        if marked.all():  # Most masks mark every pixel, and this spares them the scatter.
+            place = tuple(slice(part.start // factor, -(-part.stop // factor)) for part in core)
+            labels[place] = marks[nearest_cells(marks.shape, extent(place))]
             continue
         rows, columns = np.nonzero(marked)
         labels[(rows + core[0].start) // factor, (columns + core[1].start) // factor] = marks[marked]

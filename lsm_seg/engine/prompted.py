@@ -19,7 +19,7 @@ from lsm_seg.refiner.refine import Refinement, refine
 from lsm_seg.refiner.sam2_predictor import Sam2Predictor
 from lsm_seg.superpixels.views import View
 
-_MOST_MARKED = 0.4
+MOST_MARKED = 0.4
 
 
 def picture_of(image: Raster) -> np.ndarray:
@@ -61,7 +61,7 @@ def are_scribbles(scores: Scores) -> bool:
     if scores.kind != "labels" or scores.grid != scores.shape:
         return False
     marked = scores.values != VOID
-    return bool(0 < np.count_nonzero(marked) < _MOST_MARKED * marked.size and np.ptp(scores.values[marked]))
+    return bool(0 < np.count_nonzero(marked) < MOST_MARKED * marked.size and np.ptp(scores.values[marked]))
 
 
 def refine_scribbles(state: PromptState, scores: Scores, corrector: Corrector) -> Refinement:

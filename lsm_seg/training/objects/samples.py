@@ -112,7 +112,7 @@ class Episode:
         truth, kind, logit = self.crop.truth, random.random(), self.answer
         if logit is not None:
             self._click(random, logit > 0, (kind > 0.15) + (kind > 0.8))
-        elif kind < 0.2 or not self.crop.visible:  # Far into a session, where no short episode gets to.
+        elif kind < 0.2 or not self.crop.visible:  # As after many clicks, which no short episode reaches.
             self._marks[1][user.drawn_place(user.inner_distance(truth) ** 2, random)] = True
             self._click(random, self._with_wrong_parts(random), random.integers(1, 5))
             logit = rough_logit(random, self._with_wrong_parts(random), self.crop.picture, 0.02 * len(truth))
