@@ -107,7 +107,7 @@ def command(
       lsm-seg cut photo.jpg --scribbles strokes.png -o out
     """
     from lsm_seg.engine.config import PredictConfig, check_models
-    from lsm_seg.engine.cutting import require_flat, suggestion
+    from lsm_seg.engine.cutting import require_cuttable, suggestion
     from lsm_seg.engine.prediction import WholePrediction
     from lsm_seg.engine.sources import Inputs
     from lsm_seg.models.loading import load_model
@@ -117,7 +117,7 @@ def command(
     config = PredictConfig(load_model(model).override({"backbone": backbone}), **solving)
     check_models([config], {"backbone": backbone}, has_layers=False)
     files = replace(files_for(image, Inputs()), volume=False)
-    require_flat(files.extent().shape)
+    require_cuttable(files.extent().shape)
     points = {"points": [*clicks, *nots], "point_labels": [1] * len(clicks) + [0] * len(nots)}
     prompts = {"box": box, "scribbles": scribbles, "mask": mask, **points}
     inference = Inference(model, config, _OUTPUTS, max_memory, prompts=prompts)

@@ -7,7 +7,7 @@ from typing import Any
 
 from lsm_seg.data.prompts import Prompts
 from lsm_seg.engine.config import PredictConfig, check_models
-from lsm_seg.engine.cutting import Cutting, require_flat
+from lsm_seg.engine.cutting import Cutting, require_cuttable
 from lsm_seg.engine.predict import predict
 from lsm_seg.engine.prepare import prepare_image
 from lsm_seg.engine.prompt_sources import prompts_of
@@ -117,5 +117,5 @@ def _config(model: str | Path | Mapping[str, Any], backbone: str | Path | None) 
 
 def _unprompted(image: Any) -> Sample:
     raster = prepare_image(Path(image) if isinstance(image, str) else image, volume=False)
-    require_flat(raster.shape)
+    require_cuttable(raster.shape)
     return Sample(raster, Prompts(raster.shape), georeference=raster.place)

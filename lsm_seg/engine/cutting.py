@@ -23,7 +23,7 @@ from lsm_seg.refiner.prompts import PromptState, peak
 _MOST_CLICKS = 20  # More marked pixels than this are strokes.
 
 
-def require_flat(shape: tuple[int, ...]) -> None:
+def require_cuttable(shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         raise InputError(f"an object is cut out of a flat picture, not a volume of {dimensions(shape)}")
 
@@ -67,7 +67,7 @@ class Cutting:
     """
 
     def __init__(self, sample: Sample, config: PredictConfig) -> None:
-        require_flat(sample.shape)
+        require_cuttable(sample.shape)
         assert isinstance(sample.image, Raster)
         self.sample, self.config, self.image = sample, config, sample.image
         self.states = [blank_state(self.image, config.model, sample.cache, None)]

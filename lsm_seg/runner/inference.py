@@ -131,7 +131,8 @@ class Inference:
             wanted.discard("marginals")
         written = as_written(prediction, self.classes)
         files, record = output_files(prediction, written, wanted), _record(prediction, written)
-        record.setdefault("estimated_bytes", round(min(self.memory_needed(job.files), self.memory_limit)))
+        if "estimated_bytes" not in record:  # Tiles give their own.
+            record["estimated_bytes"] = round(min(self.memory_needed(job.files), self.memory_limit))
         if "cutout" in wanted:
             record["matte"] = Cutout(prediction).method
         if isinstance(prediction, InstancePrediction) and job.files.annotation_format:

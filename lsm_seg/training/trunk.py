@@ -5,7 +5,6 @@ from torch import nn
 
 WEIGHTS = "timm/mobilenetv4_conv_small.e2400_r224_in1k"  # Apache-2.0
 WIDTHS = (32, 64, 96, 128)  # channels at strides 4, 8, 16 and 32
-LAST_WIDTH = 960
 _MEAN, _DEVIATION = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 _BOTTLENECKS = 6  # in each of the last two stages
 
@@ -18,7 +17,7 @@ class _Residual(nn.Sequential):
 class Trunk(nn.Module):
     """(N, 3, H, W) RGB from 0 to 255 in, a feature map for each of WIDTHS out.
 
-    With `last`, a fifth map follows: LAST_WIDTH channels at stride 32. The weights are downloaded once.
+    With `last`, a fifth map follows: 960 channels at stride 32. The weights are downloaded once.
     """
 
     mean: torch.Tensor
