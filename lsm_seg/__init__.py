@@ -4,11 +4,15 @@ The names in `__all__` are the public interface. They load on first use, which k
 """
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from lsm_seg._base.forks import forks_wait
 
 __version__ = "0.2.0"
+
+# onnxruntime reports to Microsoft unless this is set before it starts. Every worker imports this file too.
+os.environ["ORT_DISABLE_TELEMETRY"] = os.environ.get("ORT_DISABLE_TELEMETRY") or "1"
 
 if TYPE_CHECKING:
     from lsm_seg._base.errors import ConvergenceWarning, InputError, LossWarning

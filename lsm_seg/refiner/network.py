@@ -28,6 +28,7 @@ class OnnxNetwork:
     def __init__(self, path: Path) -> None:
         import onnxruntime
 
+        onnxruntime.disable_telemetry_events()  # It may have been started before lsm_seg was imported.
         options = onnxruntime.SessionOptions()
         # Windows go side by side on our own threads, so results ignore their number, and a fork loses none.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
