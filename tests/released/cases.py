@@ -1,4 +1,4 @@
-"""What is asked of release 0.1.0 by make.py, and of today's code by the tests. Paths are within `files/`."""
+"""What the releases were asked, and today's code is asked again. Paths are within `files/`."""
 
 import inspect
 from pathlib import Path

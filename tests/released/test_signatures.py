@@ -1,4 +1,4 @@
-"""Every name, parameter and flag of commit 57642b0 remains. More may be added."""
+"""Every name, parameter and flag of commit 1a3da3c remains. More may be added."""
 
 import json
 
@@ -6,6 +6,7 @@ import pytest
 
 import lsm_seg
 from tests.released.cases import HERE, flags, signature
+from tests.scenes import discs
 
 RELEASED = json.loads((HERE / "interface.json").read_text("utf-8"))
 
@@ -27,3 +28,15 @@ def test_errors_and_warnings_are_caught_as_before():
 @pytest.mark.parametrize("command", RELEASED["commands"])
 def test_released_flags_remain(command):
     assert set(RELEASED["commands"][command]) <= set(flags(command))
+
+
+def test_released_members_remain():
+    image, _, rough = discs(1)
+    made = {
+        "Result": lsm_seg.segment(image, rough[0]),
+        "Instances": lsm_seg.segment_instances(image, rough),
+        "Cutter": lsm_seg.Cutter(image),
+        "UnaryModel": lsm_seg.load_unary_model("mobilenet"),
+    }
+    for name, members in RELEASED["members"].items():
+        assert set(members) <= set(dir(made[name])) and isinstance(made[name], getattr(lsm_seg, name, object))

@@ -1,4 +1,4 @@
-"""What release 0.1.0 stored is never lost, and what it wrote is still written."""
+"""What a release stored is never lost, and what it wrote is still written."""
 
 import json
 import shutil
@@ -97,3 +97,9 @@ def without_effort(models):
 def test_the_tradeoff_is_written_as_before():
     run(COMMANDS["tradeoff"], "-o", "again")
     assert_keeps(read_json("again/tradeoff.json"), read_json("tradeoff/tradeoff.json"), 1e-2)
+
+
+def test_the_decisions_of_an_earlier_review_are_applied():
+    run("apply review/decisions.json -o applied")
+    assert Path("applied/0.png").read_bytes() == Path("review/0.labels.png").read_bytes()
+    assert Path("applied/1.png").read_bytes() == Path("review/masks/1.png").read_bytes()
