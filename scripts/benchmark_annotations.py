@@ -16,6 +16,7 @@ import click
 import cv2
 import nibabel
 import numpy as np
+from markdown_tables import markdown
 from PIL import Image
 from pycocotools.coco import COCO
 from scipy import ndimage
@@ -261,7 +262,7 @@ TABLES = {"round-trip": round_trip, "review": review, "mattes": mattes, "fifty":
 def benchmark(data, tables, part):
     for name in tables or TABLES:
         with TemporaryDirectory() as work:
-            click.echo(TABLES[name](data.absolute(), part, Path(work)).markdown() + "\n")
+            click.echo(markdown(TABLES[name](data.absolute(), part, Path(work))) + "\n")
 
 
 if __name__ == "__main__":

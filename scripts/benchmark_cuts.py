@@ -10,6 +10,8 @@ from typing import NamedTuple
 import click
 import cv2
 import numpy as np
+from markdown_tables import markdown
+from object_network.user import box_around, correcting_click, drawn_place
 from PIL import Image
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
@@ -17,7 +19,6 @@ from tqdm import tqdm
 from lsm_seg import Cutter, cut_out
 from lsm_seg._base.threads import use_threads
 from lsm_seg.evaluation.report.tables import Table
-from lsm_seg.training.objects.user import box_around, correcting_click, drawn_place
 
 PROMPTS = ("more-scribbles", "few-scribbles", "box")
 UNMARKED, BOX_MARGIN, ITERATIONS = 255, 5, 5
@@ -186,7 +187,7 @@ def benchmark(data, part, tables, sets, limit):
                 title, headings, row = SET_TABLES[name]
                 rows = [[f"`{each}`", *row(data / each / part, limit)] for each in sets.split(",")]
                 table = Table(title, ["Set", *headings], rows)
-            click.echo(table.markdown() + "\n")
+            click.echo(markdown(table) + "\n")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import click
 import cv2
 import numpy as np
 import yaml
+from markdown_tables import markdown
 from mask_cases import (
     EXACT,
     NETWORK_CASES,
@@ -144,7 +145,7 @@ def benchmark(data, work, rows, extra, cases, part, limit, settings, tune, tempe
     results = {str(case): score_case(case, models, peers, part, limit, temper) for case in cases}
     (work / f"{part}.json").write_bytes(json_bytes({"version": 1, "limit": limit, "cases": results}))
     details = [case_table(case, found) for case, found in results.items() if every_figure]
-    click.echo("\n\n".join(table.markdown() for table in [*details, *tables(results)]))
+    click.echo("\n\n".join(markdown(table) for table in [*details, *tables(results)]))
 
 
 if __name__ == "__main__":

@@ -10,6 +10,8 @@ import click
 import cv2
 import numpy as np
 from benchmark_cuts import GOOD, MOST_CLICKS, percent, samples
+from markdown_tables import markdown
+from object_network.user import correcting_click
 from PIL import Image
 from plain_sam2 import Predictor
 
@@ -23,7 +25,6 @@ from lsm_seg.engine.prepare import prepare_image
 from lsm_seg.engine.sample import Sample
 from lsm_seg.evaluation.report.tables import Table
 from lsm_seg.models.loading import load_model
-from lsm_seg.training.objects.user import correcting_click
 
 
 class Ours:
@@ -98,8 +99,8 @@ def benchmark(data, part, limit, cache_dir):
         sets, stages = ("grabcut", "davis"), StageCache(cache_dir)
         rows = [[f"`{each}`", *cut_row(data / each / part, limit, stages)] for each in sets]
         headings = ["Set", "Images", "IoU from a box", "SAM 2 alone", "Clicks to 90 %", "SAM 2 alone"]
-        click.echo(Table("Cut-outs:", headings, rows).markdown() + "\n")
-        click.echo(Table("Time:", ["", "Seconds"], list(time_rows(data / "davis" / part))).markdown())
+        click.echo(markdown(Table("Cut-outs:", headings, rows)) + "\n")
+        click.echo(markdown(Table("Time:", ["", "Seconds"], list(time_rows(data / "davis" / part)))))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from sys import stderr
 
 import click
 import numpy as np
+from markdown_tables import markdown
 from tempering import best_temperature, log_loss, losses_by_temperature
 
 import lsm_seg
@@ -241,7 +242,7 @@ def compare(data, unaries, ours, trials, tuning_limit, split, limit, textonboost
     textonboost = textonboost or data / "TextonBoost"
     if textonboost.is_dir():
         tables.append(textonboost_table(data, textonboost, {SCORES: "unary", **ours}, output))
-    text = "\n\n".join(table.markdown() for table in tables) + "\n"
+    text = "\n\n".join(markdown(table) for table in tables) + "\n"
     write_text(output / "comparison.md", text)
     click.echo(text)
 

@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 import click
 import numpy as np
 from benchmark_cases import SOURCES, data_option, load_cases
+from markdown_tables import markdown
 
 import lsm_seg
 from lsm_seg._base.threads import use_threads
@@ -120,7 +121,7 @@ def compare(sections, data, scores):
     cases = {source: load_cases(data, source) for source in scores}
     with use_threads(2):
         for name in sections or SECTIONS:
-            click.echo(SECTIONS[name](data, cases).markdown() + "\n")
+            click.echo(markdown(SECTIONS[name](data, cases)) + "\n")
 
 
 if __name__ == "__main__":

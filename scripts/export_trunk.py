@@ -1,9 +1,9 @@
 """Write the ImageNet trunk that the mobilenet unary model runs. It needs the torch extra and one download."""
 
 import torch
+from object_network.trunk import WEIGHTS, Trunk
 
 from lsm_seg.training.export import as_onnx
-from lsm_seg.training.trunk import WEIGHTS, Trunk
 from lsm_seg.unaries.mobilenet import TRUNK_FILE, TrunkNetwork
 
 

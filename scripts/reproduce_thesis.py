@@ -14,6 +14,7 @@ from pathlib import Path
 import click
 import numpy as np
 import yaml
+from markdown_tables import markdown
 
 from lsm_seg.evaluation.metrics import METRICS
 from lsm_seg.evaluation.objective import bootstrap_interval
@@ -180,7 +181,7 @@ def reproduce(data, unaries, tol, thin, limit, threads, output):
         cv[name] = cross_validate(folder, ["--limit=93", f"--tol={tol}", *common], thin)
         test[name] = evaluate(folder, [f"--tol={tol}", *common])
         tight[name] = run(folder / "tight", "evaluate", "--model=3-layer", f"--tol={tol / 10}", *common)
-    text = "\n\n".join(table.markdown() for table in (*cv_tables(cv), *preset_tables(test, tight))) + "\n"
+    text = "\n\n".join(markdown(table) for table in (*cv_tables(cv), *preset_tables(test, tight))) + "\n"
     write_text(output / "tables.md", text)
     click.echo(text)
 

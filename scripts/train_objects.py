@@ -11,10 +11,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-
-from lsm_seg.training.objects.crops import TrainingSet
-from lsm_seg.training.objects.training import exported, train_objects
-from lsm_seg.training.trunk import WEIGHTS
+from object_network.crops import TrainingSet
+from object_network.training import exported, train_objects
+from object_network.trunk import WEIGHTS
 
 STEPS = 12_600
 TRAINED_ON = (

@@ -11,10 +11,9 @@ from tests.evaluation.miniature import NAMES, write_miniature
 
 
 @pytest.fixture
-def load_script(monkeypatch):
+def load_script():
     """Gives the names in one of scripts/."""
     scripts = Path(__file__).parents[2] / "scripts"
-    monkeypatch.syspath_prepend(scripts)
     return lambda name: runpy.run_path(str(scripts / f"{name}.py"))
 
 

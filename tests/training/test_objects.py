@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
+from object_network.crops import Crops, TrainingSet
+from object_network.samples import Episode
 
 from lsm_seg.refiner.network import SHIPPED, object_network
 from lsm_seg.refiner.object_inputs import CHANNELS
-from lsm_seg.training.objects.crops import Crops, TrainingSet
-from lsm_seg.training.objects.samples import Episode
 from tests.scenes import save_scenes
 
 

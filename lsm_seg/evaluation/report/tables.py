@@ -39,16 +39,6 @@ class Table:
         padded = ([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])] for line in lines)
         return "\n".join([self.title, *("  " + "  ".join(line) for line in padded)])
 
-    def markdown(self) -> str:
-        rows = [
-            [f"**{cell}**" if (row, column) in self.best else cell for column, cell in enumerate(cells)]
-            for row, cells in enumerate(self.rows)
-        ]
-        rule = ["---", *["--:"] * (len(self.headings) - 1)]
-        return "\n".join(
-            [self.title, "", *(f"| {' | '.join(line)} |" for line in [self.headings, rule, *rows])]
-        )
-
 
 def figure(metric: str, value: float | None, sign: str = "") -> str:
     if value is None:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate, pixel_shuffle, pixel_unshuffle, scaled_dot_product_attention
 
 from lsm_seg.refiner.object_inputs import CHANNELS
-from lsm_seg.training import trunk
+from object_network import trunk
 
 _FINE, _MIDDLE, _COARSE = 24, 48, 128  # channels at strides 4, 8 and 16
 _BLOCKS, _HEADS = 3, 4

@@ -11,9 +11,9 @@ from lsm_seg.refiner.network import OBJECTS_KEY, OBJECTS_VERSION
 from lsm_seg.refiner.object_inputs import CHANNELS
 from lsm_seg.training.export import as_onnx
 from lsm_seg.training.loop import Trainer, training_device
-from lsm_seg.training.objects.architecture import ObjectNet
-from lsm_seg.training.objects.crops import Crops, TrainingSet
-from lsm_seg.training.objects.samples import Episode
+from object_network.architecture import ObjectNet
+from object_network.crops import Crops, TrainingSet
+from object_network.samples import Episode
 
 _BATCH = 12  # crops, each with a rough mask and with prompts
 _SIDES = ((0.75, 128), (0.9, 160), (1, 192))  # up to which part of the run each serves
