@@ -16,6 +16,8 @@ os.environ["ORT_DISABLE_TELEMETRY"] = os.environ.get("ORT_DISABLE_TELEMETRY") or
 
 if TYPE_CHECKING:
     from lsm_seg._base.errors import ConvergenceWarning, InputError, LossWarning
+    from lsm_seg.api.cutter import Cutter, cut_out
+    from lsm_seg.api.segmentation import mean_shift, segment, segment_batch, segment_instances
     from lsm_seg.core.solve import solve
     from lsm_seg.core.solvers.progress import Progress
     from lsm_seg.core.solvers.result import Result
@@ -25,34 +27,24 @@ if TYPE_CHECKING:
     from lsm_seg.core.terms.custom import Custom
     from lsm_seg.core.terms.cut import Potts
     from lsm_seg.core.terms.submodularity import check_submodular
-    from lsm_seg.engine.batches import segment_batch
-    from lsm_seg.engine.cutter import Cutter, cut_out
-    from lsm_seg.engine.instance_results import Instances
-    from lsm_seg.engine.regions import mean_shift
-    from lsm_seg.engine.segmentation import segment, segment_instances
+    from lsm_seg.engine.result.instances import Instances
     from lsm_seg.unaries import load_unary_model
 
 _MODULES = {
-    "Cardinality": "core.terms.cardinality",
-    "ConvergenceWarning": "_base.errors",
-    "Coverage": "core.terms.coverage",
-    "Custom": "core.terms.custom",
-    "Cutter": "engine.cutter",
-    "InputError": "_base.errors",
-    "Instances": "engine.instance_results",
-    "LossWarning": "_base.errors",
-    "Potts": "core.terms.cut",
-    "Power": "core.terms.concave",
-    "Progress": "core.solvers.progress",
-    "Result": "core.solvers.result",
-    "check_submodular": "core.terms.submodularity",
-    "cut_out": "engine.cutter",
-    "load_unary_model": "unaries",
-    "mean_shift": "engine.regions",
-    "segment": "engine.segmentation",
-    "segment_batch": "engine.batches",
-    "segment_instances": "engine.segmentation",
-    "solve": "core.solve",
+    "_base.errors": ["ConvergenceWarning", "InputError", "LossWarning"],
+    "api.cutter": ["Cutter", "cut_out"],
+    "api.segmentation": ["mean_shift", "segment", "segment_batch", "segment_instances"],
+    "core.solve": ["solve"],
+    "core.solvers.progress": ["Progress"],
+    "core.solvers.result": ["Result"],
+    "core.terms.cardinality": ["Cardinality"],
+    "core.terms.concave": ["Power"],
+    "core.terms.coverage": ["Coverage"],
+    "core.terms.custom": ["Custom"],
+    "core.terms.cut": ["Potts"],
+    "core.terms.submodularity": ["check_submodular"],
+    "engine.result.instances": ["Instances"],
+    "unaries": ["load_unary_model"],
 }
 __all__ = [
     "Cardinality",
@@ -79,10 +71,11 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    with forks_wait():
-        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    for module, names in _MODULES.items():
+        if name in names:
+            with forks_wait():
+                return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -14,8 +14,8 @@ from pathlib import Path
 import click
 
 import lsm_seg
+from lsm_seg.api.results import ImageResult
 from lsm_seg.cli.main import SUBCOMMANDS, main
-from lsm_seg.engine.results import ImageResult
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 HEAD = """# Reference

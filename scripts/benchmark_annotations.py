@@ -23,7 +23,7 @@ from scipy import ndimage
 
 import lsm_seg
 from lsm_seg.cli.main import main
-from lsm_seg.engine.matting import band
+from lsm_seg.engine.result.matting import band
 from lsm_seg.evaluation.report.tables import Table
 
 VOID = 255

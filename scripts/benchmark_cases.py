@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 from lsm_seg._base.cache import StageCache
 from lsm_seg.data.energies import given_probabilities
-from lsm_seg.engine.sources import Inputs, UnarySource
+from lsm_seg.engine.read.inputs import Inputs, UnarySource
 from lsm_seg.evaluation.datasets.labelled import select_images
 from lsm_seg.evaluation.datasets.msrc import data_folder
 from lsm_seg.formats.load import read_image

@@ -21,8 +21,8 @@ from lsm_seg._base.threads import use_threads
 from lsm_seg.data.prompts import Prompts, checked_box
 from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.cutting import Cutting
-from lsm_seg.engine.prepare import prepare_image
-from lsm_seg.engine.sample import Sample
+from lsm_seg.engine.read.prepare import prepare_image
+from lsm_seg.engine.read.sample import Sample
 from lsm_seg.evaluation.report.tables import Table
 from lsm_seg.models.loading import load_model
 

@@ -21,14 +21,13 @@ from lsm_seg._base.cache import StageCache
 from lsm_seg._base.jobs import run_jobs
 from lsm_seg.cli import options
 from lsm_seg.cli.main import main
-from lsm_seg.engine.sources import Inputs, UnarySource
-from lsm_seg.evaluation.accumulator import CALIBRATION_BINS
+from lsm_seg.engine.read.inputs import Inputs, UnarySource
+from lsm_seg.evaluation.accumulator import CALIBRATION_BINS, trimap_rings
 from lsm_seg.evaluation.datasets.labelled import select_images
 from lsm_seg.evaluation.datasets.msrc import data_folder
 from lsm_seg.evaluation.evaluator import Evaluator
 from lsm_seg.evaluation.objective import bootstrap_interval
 from lsm_seg.evaluation.report.tables import ABSENT, Table
-from lsm_seg.evaluation.trimap import trimap_rings
 from lsm_seg.formats.writing import write_text
 from lsm_seg.models.loading import load_model, model_key
 

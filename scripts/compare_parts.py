@@ -17,7 +17,7 @@ from markdown_tables import markdown
 
 import lsm_seg
 from lsm_seg._base.threads import use_threads
-from lsm_seg.data.known_classes import MSRC_CLASSES
+from lsm_seg.data.classes import MSRC_CLASSES
 from lsm_seg.evaluation.datasets.labelled import select_images
 from lsm_seg.evaluation.grid import read_grids
 from lsm_seg.evaluation.report.tables import Table

@@ -11,8 +11,8 @@ import numpy as np
 from benchmark_cases import SOURCES, data_option, load_cases
 from matplotlib.figure import Figure
 
-from lsm_seg.engine.prepare import prepare
-from lsm_seg.engine.run import run
+from lsm_seg.engine.infer.problem import run
+from lsm_seg.engine.read.prepare import prepare
 from lsm_seg.models import preset_names
 from lsm_seg.models.loading import load_model
 

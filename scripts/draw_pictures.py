@@ -23,9 +23,9 @@ from lsm_seg.cli.window import CutWindow
 from lsm_seg.data.prompts import Prompts
 from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.cutting import Cutting
-from lsm_seg.engine.prepare import prepare_image
-from lsm_seg.engine.prompt_sources import prompts_of
-from lsm_seg.engine.sample import Sample
+from lsm_seg.engine.read.prepare import prepare_image
+from lsm_seg.engine.read.prompt_sources import prompts_of
+from lsm_seg.engine.read.sample import Sample
 from lsm_seg.models.loading import load_model
 from lsm_seg.training.synthetic_scenes import free_photographs, generate_scene
 

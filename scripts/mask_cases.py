@@ -21,10 +21,10 @@ from lsm_seg._base.threads import use_threads
 from lsm_seg.core.solvers.result import Result
 from lsm_seg.data.classes import Classes
 from lsm_seg.data.energies import given_probabilities
-from lsm_seg.data.scores import ScoreOptions
-from lsm_seg.engine.run import run
-from lsm_seg.engine.sample import Sample
-from lsm_seg.engine.sources import Inputs, UnarySource
+from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.engine.infer.problem import run
+from lsm_seg.engine.read.inputs import Inputs, UnarySource
+from lsm_seg.engine.read.sample import Sample
 from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums
 from lsm_seg.evaluation.datasets.labelled import select_images
 from lsm_seg.models.loading import load_model, model_key

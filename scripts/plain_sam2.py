@@ -8,10 +8,10 @@ import numpy as np
 from lsm_seg._base.cache import NO_CACHE
 from lsm_seg.core.solvers.result import Result
 from lsm_seg.refiner.features import sigmoid
-from lsm_seg.refiner.fusion import chief_parts
-from lsm_seg.superpixels import sam2
-from lsm_seg.superpixels.proposals import depth, spread
-from lsm_seg.superpixels.views import on_grid
+from lsm_seg.sam2 import network as sam2
+from lsm_seg.sam2.fusion import chief_parts
+from lsm_seg.sam2.proposals import depth, spread
+from lsm_seg.sam2.views import on_grid
 
 SIDE, MASK_LOGIT = 1024, 1
 

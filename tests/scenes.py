@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.cli.main import main
-from lsm_seg.engine.sources import Inputs, UnarySource
+from lsm_seg.engine.read.inputs import Inputs, UnarySource
 from lsm_seg.runner.pairing import files_for
 
 

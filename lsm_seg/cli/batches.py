@@ -12,8 +12,8 @@ from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import one_line
 
 if TYPE_CHECKING:
-    from lsm_seg.engine.sample_files import SampleFiles
-    from lsm_seg.engine.sources import Inputs, UnarySource
+    from lsm_seg.engine.read.inputs import Inputs, UnarySource
+    from lsm_seg.engine.read.sample_files import SampleFiles
     from lsm_seg.runner.destination import Destination
     from lsm_seg.runner.inference import Job
 

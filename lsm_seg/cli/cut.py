@@ -14,8 +14,8 @@ from lsm_seg.cli import options
 from lsm_seg.cli.batches import Batch, force_option, memory_option, say, shown
 
 if TYPE_CHECKING:
-    from lsm_seg.engine.prediction import Prediction
-    from lsm_seg.engine.sample_files import SampleFiles
+    from lsm_seg.engine.read.sample_files import SampleFiles
+    from lsm_seg.engine.result.prediction import Prediction
     from lsm_seg.runner.inference import Inference, Job
 
 _OUTPUTS = ("labels", "marginals", "entropy", "panel", "cutout")
@@ -108,8 +108,8 @@ def command(
     """
     from lsm_seg.engine.config import PredictConfig, check_models
     from lsm_seg.engine.cutting import require_cuttable, suggestion
-    from lsm_seg.engine.prediction import WholePrediction
-    from lsm_seg.engine.sources import Inputs
+    from lsm_seg.engine.read.inputs import Inputs
+    from lsm_seg.engine.result.prediction import WholePrediction
     from lsm_seg.models.loading import load_model
     from lsm_seg.runner.inference import Inference
     from lsm_seg.runner.pairing import files_for
@@ -163,7 +163,7 @@ def _edit(figure: Any, inference: "Inference", job: "Job") -> None:
     from lsm_seg.cli.window import CutWindow
     from lsm_seg.data.prompts import Prompts
     from lsm_seg.engine.cutting import Cutting
-    from lsm_seg.engine.prompt_sources import prompts_of
+    from lsm_seg.engine.read.prompt_sources import prompts_of
 
     cutting = Cutting(job.files.read(Prompts(job.files.extent().shape)), inference.config)
     destination = job.destination

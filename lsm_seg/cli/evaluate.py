@@ -8,7 +8,7 @@ import click
 from lsm_seg.cli import batches, options, scoring
 
 if TYPE_CHECKING:
-    from lsm_seg.engine.sources import Inputs
+    from lsm_seg.engine.read.inputs import Inputs
     from lsm_seg.evaluation.datasets.labelled import Dataset
 
 # The rows of the thesis's Table 6.3.

@@ -18,7 +18,7 @@ from lsm_seg.cli.review import review
 from lsm_seg.cli.summaries import summary, warn_of_faults
 
 if TYPE_CHECKING:
-    from lsm_seg.engine.sources import Inputs
+    from lsm_seg.engine.read.inputs import Inputs
     from lsm_seg.runner.converting import Conversion
     from lsm_seg.runner.inference import Inference
 

@@ -189,8 +189,8 @@ def _unary_source(
     unary: str, unary_kind: str, unary_key: str | None, backbone: str | None, **reading: Any
 ) -> Any:
     from lsm_seg.data.classes import parse_code
-    from lsm_seg.data.scores import ScoreOptions
-    from lsm_seg.engine.sources import UnarySource
+    from lsm_seg.data.score_options import ScoreOptions
+    from lsm_seg.engine.read.inputs import UnarySource
     from lsm_seg.formats.class_files import given_classes
 
     reading["classes"] = given_classes(reading["classes"] or None)
@@ -277,7 +277,7 @@ _several_unaries = bundle("unary", _unary_sources, _unary(["texton"], multiple=T
 
 
 def _inputs(unary: Any, cache: Any, superpixels: Path | None, **reading: Any) -> Any:
-    from lsm_seg.engine.sources import Inputs
+    from lsm_seg.engine.read.inputs import Inputs
 
     if isinstance(unary, tuple):
         return tuple(_inputs(each, cache, superpixels, **reading) for each in unary)

@@ -13,8 +13,8 @@ from lsm_seg.cli.options import FOLDER, Decorator, bundle, member
 
 if TYPE_CHECKING:
     from lsm_seg.engine.config import PredictConfig
-    from lsm_seg.engine.sample_files import SampleFiles
-    from lsm_seg.engine.sources import Inputs
+    from lsm_seg.engine.read.inputs import Inputs
+    from lsm_seg.engine.read.sample_files import SampleFiles
     from lsm_seg.evaluation.accumulator import MetricSums
     from lsm_seg.evaluation.cross_validation import CrossValidation
     from lsm_seg.evaluation.datasets.labelled import Dataset
@@ -109,7 +109,7 @@ def plan_files(
 
 def paired_files(dataset: "Dataset", inputs: "Inputs | None" = None) -> list["SampleFiles"]:
     """Of the images that have them. The others are reported when they are read."""
-    from lsm_seg.engine.sources import Inputs
+    from lsm_seg.engine.read.inputs import Inputs
 
     files_of, found = dataset.paired(inputs or Inputs()), []
     for sample in dataset.samples:

@@ -33,8 +33,8 @@ def command(
     Example:
       lsm-seg superpixels photo.png -o out
     """
-    from lsm_seg.engine.sample_files import SampleFiles
-    from lsm_seg.engine.sources import Inputs
+    from lsm_seg.engine.read.inputs import Inputs
+    from lsm_seg.engine.read.sample_files import SampleFiles
     from lsm_seg.models.loading import load_model
     from lsm_seg.runner.single_stages import write_layers
 

@@ -14,7 +14,7 @@ from lsm_seg.cli import options
 from lsm_seg.cli.batches import Batch, force_option, images_argument, memory_option, say
 
 if TYPE_CHECKING:
-    from lsm_seg.engine.sources import Inputs
+    from lsm_seg.engine.read.inputs import Inputs
 
 
 def _numbers(_context: click.Context, _option: click.Parameter, text: str) -> list[float]:

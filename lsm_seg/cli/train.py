@@ -120,8 +120,7 @@ def command(
       lsm-seg train refiner --images photos/ --truth masks/ --unary rough/ -o mine.yaml
       lsm-seg infer new.jpg --unary new-rough.png --model mine.yaml
     """
-    from lsm_seg.data.classes import parse_code
-    from lsm_seg.data.known_classes import MSRC_CLASSES, MSRC_LICENCE
+    from lsm_seg.data.classes import MSRC_CLASSES, MSRC_LICENCE, parse_code
     from lsm_seg.evaluation.datasets.labelled import select_images
     from lsm_seg.formats.class_files import given_classes
     from lsm_seg.runner.file_names import find_images

@@ -34,7 +34,7 @@ def train_refiner(
         raise InputError('training the refiner needs the torch extra: pip install ".[torch]"')
     from tqdm import tqdm
 
-    from lsm_seg.engine.sources import Inputs, UnarySource
+    from lsm_seg.engine.read.inputs import Inputs, UnarySource
     from lsm_seg.models.files import dump_model
     from lsm_seg.models.loading import load_model
     from lsm_seg.refiner.network import SHIPPED, load_network

@@ -9,7 +9,7 @@ import click
 from lsm_seg.cli import batches, options, scoring
 
 if TYPE_CHECKING:
-    from lsm_seg.engine.sources import Inputs
+    from lsm_seg.engine.read.inputs import Inputs
     from lsm_seg.evaluation.datasets.labelled import Dataset
 
 _USUAL_TRIALS, _USUAL_SECONDS = 60, 240

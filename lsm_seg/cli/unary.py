@@ -10,7 +10,7 @@ from lsm_seg.cli import options
 from lsm_seg.cli.batches import Batch, force_option, images_argument, memory_option
 
 if TYPE_CHECKING:
-    from lsm_seg.engine.sources import UnarySource
+    from lsm_seg.engine.read.inputs import UnarySource
 
 
 @click.command()
@@ -40,7 +40,7 @@ def command(
       lsm-seg unary photos -o out
       lsm-seg unary photo.png --unary logits.npy
     """
-    from lsm_seg.engine.sources import Inputs
+    from lsm_seg.engine.read.inputs import Inputs
     from lsm_seg.runner.single_stages import write_unary
 
     batch = Batch(images, output, Inputs(unary, **settings))

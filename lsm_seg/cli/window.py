@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from lsm_seg._base.errors import InputError
+from lsm_seg.data.classes import VOID
 from lsm_seg.data.prompts import Prompts, checked_box
-from lsm_seg.data.void import VOID
 from lsm_seg.engine.cutting import Cutting
 
 KEYS = (

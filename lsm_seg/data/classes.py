@@ -1,10 +1,15 @@
-"""Classes: what each label is called, its colour, and the value that stands for it in a label map."""
+"""Classes: what each label is called, its colour, and the value that stands for it in a label map.
+
+255 is a class where the classes are given and have it, and the white of a binary mask where no 1 stands
+beside it. Otherwise it is void in truth, and in a rough mask where the rules find evidence of that.
+"""
 
 import colorsys
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
 
+import numpy as np
 from PIL import ImageColor
 
 from lsm_seg._base.errors import InputError
@@ -18,6 +23,34 @@ _PALETTE = [
     228888 99aaff bbbb00 00ffcc 557700 cc0088 dd77ff 444477 aa7766 ffbb44 ff77aa 005566 770088 00aaff aaee66
     66bbaa 999966 ee6622 008855""".split()  # noqa: SIM905
 ]
+VOID = -1  # The label of a pixel that has none.
+WHITE = 255
+_MSRC = {
+    "building": (128, 0, 0),
+    "grass": (0, 128, 0),
+    "tree": (128, 128, 0),
+    "cow": (0, 0, 128),
+    "sheep": (0, 128, 128),
+    "sky": (128, 128, 128),
+    "aeroplane": (192, 0, 0),
+    "water": (64, 128, 0),
+    "face": (192, 128, 0),
+    "car": (64, 0, 128),
+    "bicycle": (192, 0, 128),
+    "flower": (64, 128, 128),
+    "sign": (192, 128, 128),
+    "bird": (0, 64, 0),
+    "book": (128, 64, 0),
+    "chair": (0, 192, 0),
+    "road": (128, 64, 128),
+    "cat": (0, 192, 128),
+    "dog": (128, 192, 128),
+    "body": (64, 64, 0),
+    "boat": (192, 64, 0),
+}
+MSRC_VOID: tuple[Colour, ...] = ((0, 0, 0), (128, 0, 128), (64, 0, 0))  # Unlabelled, horse and mountain.
+MSRC_LICENCE = "It was trained on MSRC-21, whose licence allows non-commercial use only."
+_VOID_COLOUR = (224, 224, 192)  # That of PASCAL VOC's void.
 
 
 @dataclass(frozen=True)
@@ -90,3 +123,69 @@ def parse_colour(text: str) -> Colour:
 
 def parse_code(text: str) -> Code:
     return int(text) if re.fullmatch(r"-?\d+", text.strip()) else parse_colour(text)
+
+
+def void_values(classes: Classes) -> list[int]:
+    """The values of unlabelled pixels in truth of these classes."""
+    return [value for value in (WHITE, VOID) if value not in classes.values]
+
+
+def class_values(found: Collection[int]) -> tuple[int, ...]:
+    """Which of the values found in truth are classes."""
+    return tuple(sorted(value for value in found if value != WHITE or 1 not in found))
+
+
+def binary_classes(classes: Classes, masks: Iterable[np.ndarray], void: Collection[Code]) -> Classes:
+    """Two classes, the second with the value that `masks` give it: 1 or 255. Others stay as they are.
+
+    No single mask can tell: where others hold a 1, its 255 is void.
+    """
+    if classes.values not in ((0, 1), (0, WHITE)) or WHITE in void:
+        return classes
+    found: set[int] = set()
+    for mask in masks:
+        found |= {value for value in (1, WHITE) if value not in void and (mask == value).any()}
+        if 1 in found:
+            break
+    return replace(classes, values=(0, *class_values(found))) if found else classes
+
+
+MSRC_CLASSES = Classes.named(_MSRC, _MSRC.values())
+KNOWN_CLASSES = {"msrc": MSRC_CLASSES}
+
+
+def known_classes(count: int) -> Classes | None:
+    """Those of the known data set that has so many. PASCAL VOC has MSRC's 21, so a count proves no names."""
+    return next((classes for classes in KNOWN_CLASSES.values() if len(classes) == count), None)
+
+
+def in_known_colours(classes: Classes) -> Classes:
+    """Numbered classes borrow the colours of the known data set that has as many."""
+    known = known_classes(len(classes))
+    return (
+        replace(classes, colours=known.colours)
+        if known and classes == Classes.numbered(len(known))
+        else classes
+    )
+
+
+def with_unsure(classes: Classes, last: str = "unsure") -> Classes:
+    """`classes` and a last one of the value 255. To make room, the white of a binary mask becomes 1."""
+    values = (0, 1) if classes.values == (0, WHITE) else classes.values
+    if WHITE in values:
+        name = classes.names[values.index(WHITE)]
+        raise InputError(
+            f"`min_confidence` writes unsure pixels as 255, but that stands for the class {name}"
+        )
+    names = tuple("1" if name == "255" else name for name in classes.names)
+    return Classes((*names, last), (*classes.colours, _VOID_COLOUR), (*values, WHITE))
+
+
+def unsure_marked(labels: np.ndarray, marginals: np.ndarray | None, least: float) -> np.ndarray:
+    """Positions in `with_unsure`: the last wherever a pixel's label has a probability below `least`."""
+    if not 0 <= least <= 1:
+        raise InputError(f"`min_confidence` must lie between 0 and 1, not {least}")
+    if marginals is None:
+        raise InputError("`min_confidence` needs marginals, which this model does not give")
+    own = np.take_along_axis(marginals, labels[..., None], axis=-1)[..., 0]
+    return np.where(own < least, np.int32(marginals.shape[-1]), labels)

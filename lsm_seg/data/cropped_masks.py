@@ -1,6 +1,5 @@
 """A small array at its place in a large picture, so that an instance costs no more than its own pixels."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.decoded import Shape, Window
-from lsm_seg.data.windows import extent, overlap, within
+from lsm_seg.data.windows import common, extent, whole, within
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,35 +78,3 @@ class Box(NamedTuple):
         return CroppedMask(
             (slice(top, bottom), slice(left, right)), np.ones((bottom - top, right - left), bool)
         )
-
-
-def whole(shape: Shape) -> Window:
-    return tuple(slice(0, size) for size in shape)
-
-
-def widened(window: Window, margin: int, shape: Shape) -> Window:
-    return common(tuple(slice(part.start - margin, part.stop + margin) for part in window), whole(shape))
-
-
-def common(first: Window, second: Window) -> Window:
-    """Their overlap, which is empty and never backwards where they do not meet."""
-    return tuple(slice(part.start, max(part.start, part.stop)) for part in overlap(first, second))
-
-
-def meeting(windows: Sequence[Window], others: Sequence[Window]) -> Iterator[list[int]]:
-    """For each of `windows`, the positions of the `others` that share a pixel with it."""
-    corners = np.array([[(part.start, part.stop) for part in other] for other in others])
-    for window in windows:
-        met = np.ones(len(others), bool)
-        for axis, part in enumerate(window if others else ()):
-            met &= (corners[:, axis, 0] < part.stop) & (part.start < corners[:, axis, 1])
-        yield np.flatnonzero(met).tolist()
-
-
-def around(*windows: Window) -> Window:
-    """The least window that holds the pixels of all these."""
-    filled = [window for window in windows if all(extent(window))] or windows[:1]
-    return tuple(
-        slice(min(part.start for part in parts), max(part.stop for part in parts))
-        for parts in zip(*filled, strict=True)
-    )

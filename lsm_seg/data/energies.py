@@ -6,8 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from lsm_seg._base.threads import map_threads, spans
-from lsm_seg.data.masks import label_probabilities, with_confidence
-from lsm_seg.data.scores import Scores
+from lsm_seg.data.scores import Scores, label_probabilities, with_confidence
 
 _BLOCK_VALUES = 1 << 17
 _TINY = 1e-30  # Not quite 0, so that a pixel of zeros comes out uniform.

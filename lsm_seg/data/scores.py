@@ -7,18 +7,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lsm_seg._base.threads import map_threads, spans
-from lsm_seg.data.classes import Classes
+from lsm_seg.data.classes import VOID, Classes
 from lsm_seg.data.decoded import Shape, Window, bounded
-from lsm_seg.data.masks import label_probabilities
 from lsm_seg.data.resampling import Placement, nearest_cells, resample
 from lsm_seg.data.rules import Rule
-from lsm_seg.data.score_options import ScoreOptions
-from lsm_seg.data.void import VOID
 
 if TYPE_CHECKING:
     from lsm_seg.data.interpret.score_reading import ScoreReading
 
-__all__ = ["ScoreOptions", "Scores"]
 
 _BAND_VALUES = 1 << 20
 
@@ -130,3 +126,15 @@ def _best(values: np.ndarray, *, lowest: bool) -> np.ndarray:
         alike[alike] = (values[alike] == first[alike][:, None]).all(axis=1)
         best[alike] = VOID
     return best
+
+
+def label_probabilities(count: int) -> np.ndarray:
+    """Row l is certain of class l. The last row, for unmarked pixels, is uniform."""
+    return np.concatenate([np.eye(count), np.full((1, count), 1 / count)], dtype=np.float32)
+
+
+def with_confidence(soft: np.ndarray, confidence: float | np.ndarray) -> np.ndarray:
+    """A soft mask (..., L) as probabilities: 1 becomes `confidence`, and 0 an equal part of the rest."""
+    sure = confidence[..., None] if isinstance(confidence, np.ndarray) else confidence
+    other = (1 - sure) / (soft.shape[-1] - 1)
+    return (soft * sure + (1 - soft) * other).astype(np.float32, copy=False)

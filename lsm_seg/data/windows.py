@@ -59,9 +59,36 @@ def within(window: Window, outer: Window) -> Window:
     )
 
 
-def overlap(first: Window, second: Window) -> Window:
+def whole(shape: Shape) -> Window:
+    return tuple(slice(0, size) for size in shape)
+
+
+def widened(window: Window, margin: int, shape: Shape) -> Window:
+    return common(tuple(slice(part.start - margin, part.stop + margin) for part in window), whole(shape))
+
+
+def common(first: Window, second: Window) -> Window:
+    """Their overlap, which is empty and never backwards where they do not meet."""
+    ends = ((max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second, strict=True))
+    return tuple(slice(start, max(start, stop)) for start, stop in ends)
+
+
+def meeting(windows: Sequence[Window], others: Sequence[Window]) -> Iterator[list[int]]:
+    """For each of `windows`, the positions of the `others` that share a pixel with it."""
+    corners = np.array([[(part.start, part.stop) for part in other] for other in others])
+    for window in windows:
+        met = np.ones(len(others), bool)
+        for axis, part in enumerate(window if others else ()):
+            met &= (corners[:, axis, 0] < part.stop) & (part.start < corners[:, axis, 1])
+        yield np.flatnonzero(met).tolist()
+
+
+def around(*windows: Window) -> Window:
+    """The least window that holds the pixels of all these."""
+    filled = [window for window in windows if all(extent(window))] or windows[:1]
     return tuple(
-        slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in zip(first, second, strict=True)
+        slice(min(part.start for part in parts), max(part.stop for part in parts))
+        for parts in zip(*filled, strict=True)
     )
 
 

@@ -1,1 +1,1 @@
-"""`predict`, its splitters, and the public functions."""
+"""`predict`: from a Sample to a Prediction."""

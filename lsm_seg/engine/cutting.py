@@ -6,17 +6,17 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import dimensions
+from lsm_seg.data.classes import VOID
 from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.scores import Scores
-from lsm_seg.data.void import VOID
 from lsm_seg.engine.config import PredictConfig
-from lsm_seg.engine.grabcut import grabcut_scores
+from lsm_seg.engine.infer.grabcut import grabcut_scores
+from lsm_seg.engine.infer.prompted import blank_state, picture_of
 from lsm_seg.engine.predict import predict_scene
-from lsm_seg.engine.prediction import WholePrediction
-from lsm_seg.engine.prompted import blank_state, picture_of
-from lsm_seg.engine.sample import Sample
-from lsm_seg.engine.scene import Scene
+from lsm_seg.engine.read.sample import Sample
+from lsm_seg.engine.read.scene import Scene
+from lsm_seg.engine.result.prediction import WholePrediction
 from lsm_seg.models import ModelConfig
 from lsm_seg.refiner.prompts import PromptState, peak
 

@@ -7,10 +7,10 @@ import numpy as np
 from lsm_seg.data.decoded import Window
 from lsm_seg.data.raster import Tile
 from lsm_seg.data.windows import completed, index_within, sampled, within
-from lsm_seg.engine.potentials import corrector_for
-from lsm_seg.engine.sample import Sample
-from lsm_seg.engine.scene import Scene
-from lsm_seg.engine.tiling import Tiling
+from lsm_seg.engine.infer.potentials import corrector_for
+from lsm_seg.engine.read.sample import Sample
+from lsm_seg.engine.read.scene import Scene
+from lsm_seg.engine.split.tiling import Tiling
 from lsm_seg.models import ModelConfig
 from lsm_seg.refiner.intensity import IntensityScale, places_near_outlines
 from lsm_seg.refiner.outlines import outline

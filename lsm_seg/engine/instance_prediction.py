@@ -8,13 +8,14 @@ import numpy as np
 
 from lsm_seg._base.errors import ConvergenceWarning
 from lsm_seg.core.solvers.result import Result
-from lsm_seg.data.cropped_masks import Box, CroppedMask, whole
+from lsm_seg.data.cropped_masks import Box, CroppedMask
 from lsm_seg.data.decoded import Window
 from lsm_seg.data.interpret.instances import InstanceSet
 from lsm_seg.data.raster import Raster, as_rgb
-from lsm_seg.data.windows import Large, LazyArray, sampled
+from lsm_seg.data.windows import Large, LazyArray, sampled, whole
 from lsm_seg.engine.config import PredictConfig
-from lsm_seg.engine.instance_results import (
+from lsm_seg.engine.read.sample import Sample
+from lsm_seg.engine.result.instances import (
     IndependentResult,
     Instances,
     RefinedInstance,
@@ -22,8 +23,7 @@ from lsm_seg.engine.instance_results import (
     painted,
     stacked,
 )
-from lsm_seg.engine.prediction import Certificate, Prediction, Preview, merged_choices, preview_index
-from lsm_seg.engine.sample import Sample
+from lsm_seg.engine.result.prediction import Certificate, Prediction, Preview, merged_choices, preview_index
 
 
 class InstancePrediction(Prediction):

@@ -13,7 +13,7 @@ from lsm_seg.core.solvers.precision import precision_for
 from lsm_seg.data.decoded import Shape
 from lsm_seg.data.overlapping_masks import USUAL_DEPTH
 from lsm_seg.engine.config import PredictConfig
-from lsm_seg.engine.sample import Sample
+from lsm_seg.engine.read.sample import Sample
 
 PROCESS_BYTES = 3e8
 _SAM2_BYTES = 1e9  # torch, the smallest network and its work on one view

@@ -8,20 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from lsm_seg.data.classes import Classes
+from lsm_seg.data.classes import VOID, Classes
 from lsm_seg.data.decoded import Window
 from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.resampling import nearest_cells
 from lsm_seg.data.scores import Scores
-from lsm_seg.data.void import VOID
 from lsm_seg.data.windows import extent
 from lsm_seg.engine.config import PredictConfig
-from lsm_seg.engine.lazy.lazy_raster import downscaled
+from lsm_seg.engine.infer.prompted import MOST_MARKED, are_scribbles, constrained
 from lsm_seg.engine.predict import predict
-from lsm_seg.engine.prompted import MOST_MARKED, are_scribbles, constrained
-from lsm_seg.engine.sample import Sample
-from lsm_seg.engine.tiling import Tiling
+from lsm_seg.engine.read.lazy import downscaled
+from lsm_seg.engine.read.sample import Sample
+from lsm_seg.engine.split.tiling import Tiling
 
 
 @dataclass(frozen=True, eq=False)

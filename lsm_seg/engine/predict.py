@@ -5,11 +5,11 @@ from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.scores import Scores
 from lsm_seg.engine.config import PredictConfig, Workspace, refuse_unusable
+from lsm_seg.engine.infer.problem import run
 from lsm_seg.engine.memory import extent_of, peak_bytes
-from lsm_seg.engine.prediction import Prediction, WholePrediction
-from lsm_seg.engine.run import run
-from lsm_seg.engine.sample import Sample
-from lsm_seg.engine.scene import Scene
+from lsm_seg.engine.read.sample import Sample
+from lsm_seg.engine.read.scene import Scene
+from lsm_seg.engine.result.prediction import Prediction, WholePrediction
 
 _NO_LIMIT = Workspace()
 
@@ -18,14 +18,14 @@ def predict(sample: Sample, config: PredictConfig, workspace: Workspace = _NO_LI
     """Instances are split into windows, and whatever is above the workspace's memory limit into tiles."""
     target = sample.target
     if isinstance(target, InstanceSet):
-        from lsm_seg.engine.instances import predict_instances
+        from lsm_seg.engine.split.instances import predict_instances
 
         refuse_unusable(target.kind, config)
         return predict_instances(sample, config, workspace)
     refuse_unusable("scores", config)
     in_memory = isinstance(sample.image, Raster) and isinstance(target, Scores | Prompts)
     if not in_memory or peak_bytes(extent_of(sample), config) > workspace.limit:
-        from lsm_seg.engine.tiles import predict_tiles
+        from lsm_seg.engine.split.tiles import predict_tiles
 
         return predict_tiles(sample, config, workspace)
     if isinstance(target, Prompts):

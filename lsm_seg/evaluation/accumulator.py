@@ -1,19 +1,28 @@
 """All that the metrics need to know of one result, in a few kilobytes."""
 
 import io
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.ndimage import distance_transform_cdt, maximum_filter, minimum_filter
+from skimage.measure import label as connected_parts
+from skimage.segmentation import find_boundaries
 
 from lsm_seg._base.compiled import kernel
-from lsm_seg.engine.prediction import Prediction
-from lsm_seg.evaluation.roc import SKETCH_SIZE, sketch_ranks
-from lsm_seg.evaluation.shapes import Shapes
-from lsm_seg.evaluation.trimap import trimap_rings
+from lsm_seg.data.classes import VOID
+from lsm_seg.engine.result.prediction import Prediction
 
 CALIBRATION_BINS = 15
 KL_FLOOR = 1e-8
+# A sketch stands for n sorted scores by so many of them, each weighted by the run of ranks around it. The
+# values are exact, so ties and saturated probabilities rank as they do in full, which no histogram manages.
+# Runs shorten towards both ends, where a good classifier's area is decided.
+SKETCH_SIZE = 128
+FALSE_POSITIVE_RATES = np.r_[0, np.geomspace(1e-4, 1, 120)]
+_RUN_EDGES = (1 - np.cos(np.linspace(0, np.pi, SKETCH_SIZE + 1))) / 2
+_RIM_SHARE = 0.02  # of the image's diagonal
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,3 +181,85 @@ def _sum_marginals(
         if by_class.size:
             for label in range(marginals.shape[1]):
                 by_class[label, k] = marginals[pixel, label]
+
+
+def band_names(widths: Sequence[int]) -> list[str]:
+    """Band b holds rings 0 to b, so the last is the whole image."""
+    return [*map(str, widths), "all"]
+
+
+def trimap_rings(truth: np.ndarray, widths: Sequence[int]) -> np.ndarray:
+    """For each pixel, the index of the first of the rising `widths` whose trimap holds it.
+
+    A pixel outside them all gets len(widths), and a void one -1. A boundary pixel has a 4-neighbour of
+    another value, void included; the trimap of width h is the (2h + 1)² squares around boundary pixels.
+    """
+    boundary = find_boundaries(truth, connectivity=1, mode="thick")
+    rings = np.full(truth.shape, len(widths), np.int16)
+    if boundary.any():
+        rings[...] = np.searchsorted(widths, distance_transform_cdt(~boundary, metric="chessboard"))
+    rings[truth == VOID] = -1
+    return rings
+
+
+def _run_edges(counts: np.ndarray) -> np.ndarray:
+    return np.rint(counts[:, None] * _RUN_EDGES).astype(np.int64)
+
+
+def sketch_ranks(counts: np.ndarray) -> np.ndarray:
+    """Which ranks to keep of each of several sorted lists, none empty: (lists, SKETCH_SIZE)."""
+    edges = _run_edges(counts)
+    return np.minimum((edges[:, :-1] + edges[:, 1:]) // 2, counts[:, None] - 1)
+
+
+def roc_curve(sketches: np.ndarray, counts: np.ndarray, positive: np.ndarray) -> tuple[float, np.ndarray]:
+    """The area, and the true-positive rate at each of FALSE_POSITIVE_RATES.
+
+    Sketch k stands for counts[k] scores, of the class's own pixels if positive[k] and of others if not.
+    """
+    _, level = np.unique(-sketches.ravel(), return_inverse=True)
+    weights = np.diff(_run_edges(counts))
+    hits, false_alarms = (
+        np.r_[0, np.bincount(level, (weights * side[:, None]).ravel()).cumsum()]
+        for side in (positive, ~positive)
+    )
+    hits, false_alarms = hits / hits[-1], false_alarms / false_alarms[-1]
+    return float(np.trapezoid(hits, false_alarms)), np.interp(FALSE_POSITIVE_RATES, false_alarms, hits)
+
+
+class Shapes:
+    """One truth's rims and objects. `given` holds the input's labels, or VOID where it had none."""
+
+    def __init__(self, truth: np.ndarray, given: np.ndarray, label_count: int) -> None:
+        self._truth, self._label_count = truth, label_count
+        self._rim = _rim(truth)
+        self._objects = connected_parts(truth, background=VOID)  # 0 is void. Corners connect.
+        self._areas = np.bincount(self._objects.ravel())
+        self._classes = np.zeros(len(self._areas), np.intp)
+        self._classes[self._objects] = truth
+        self._had = 2 * self._covered(given) > self._areas
+        self._had[0] = False
+
+    def rims(self, labels: np.ndarray) -> np.ndarray:
+        """(2, L): the intersection and the union of each class's two rims (Cheng et al. 2021)."""
+        rim = _rim(np.where(self._truth == VOID, VOID, labels))
+        both = self._count(labels[rim & self._rim & (labels == self._truth)])
+        return np.stack([both, self._count(labels[rim]) + self._count(self._truth[self._rim]) - both])
+
+    def objects(self, labels: np.ndarray) -> np.ndarray:
+        """(2, L): the objects that the input had over half of, and those of them left under a quarter."""
+        lost = self._had & (4 * self._covered(labels) < self._areas)
+        return np.stack([self._count(self._classes[chosen]) for chosen in (self._had, lost)])
+
+    def _covered(self, labels: np.ndarray) -> np.ndarray:
+        return self._areas - np.bincount(self._objects[labels != self._truth], minlength=len(self._areas))
+
+    def _count(self, labels: np.ndarray) -> np.ndarray:
+        return np.bincount(labels, minlength=self._label_count)
+
+
+def _rim(labels: np.ndarray) -> np.ndarray:
+    """The pixels that lie near another class, void or the image's edge."""
+    side = 2 * max(1, round(_RIM_SHARE * math.hypot(*labels.shape))) + 1
+    lowest = minimum_filter(labels, side, mode="constant", cval=VOID)
+    return (lowest != maximum_filter(labels, side)) & (labels != VOID)

@@ -21,13 +21,13 @@ from lsm_seg._base.store import STORE_FORMAT, ResultStore
 from lsm_seg._base.threads import use_threads
 from lsm_seg.data.classes import Classes
 from lsm_seg.data.interpret.instances import InstanceSet
-from lsm_seg.data.masks import BINARY_CLASSES
+from lsm_seg.data.interpret.mask_classes import BINARY_CLASSES
 from lsm_seg.data.scores import Scores
 from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.predict import predict
-from lsm_seg.engine.prediction import Prediction
-from lsm_seg.engine.sample_files import SampleFiles
-from lsm_seg.engine.sources import Inputs
+from lsm_seg.engine.read.inputs import Inputs
+from lsm_seg.engine.read.sample_files import SampleFiles
+from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums
 from lsm_seg.evaluation.datasets.labelled import Dataset, LabelledImage
 from lsm_seg.evaluation.instances import InstanceAccumulator

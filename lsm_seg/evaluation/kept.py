@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lsm_seg.engine.sample import Sample
+from lsm_seg.engine.read.sample import Sample
 from lsm_seg.evaluation.accumulator import MetricAccumulator
 from lsm_seg.evaluation.instances import InstanceAccumulator
 from lsm_seg.models import ModelConfig

@@ -6,8 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lsm_seg.evaluation.accumulator import MetricSums
-from lsm_seg.evaluation.roc import roc_curve
+from lsm_seg.evaluation.accumulator import MetricSums, roc_curve
 
 METRICS = ("accuracy", "class_accuracy", "miou", "auc", "kl", "ece")
 SHAPE_METRICS = ("boundary_iou", "objects_lost")  # Of whole images: no trimap has its own.
@@ -83,7 +82,7 @@ class Pool:
 
     @property
     def macro_roc(self) -> np.ndarray | None:
-        """The classes' mean true-positive rate at each of roc.FALSE_POSITIVE_RATES."""
+        """The classes' mean true-positive rate at each of FALSE_POSITIVE_RATES."""
         return np.mean([curve for _, curve in self._curves.values()], axis=0) if self._curves else None
 
     @cached_property

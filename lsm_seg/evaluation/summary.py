@@ -8,10 +8,9 @@ import numpy as np
 
 from lsm_seg import __version__
 from lsm_seg._base.messages import portable
-from lsm_seg.evaluation.accumulator import MetricSums
+from lsm_seg.evaluation.accumulator import MetricSums, band_names
 from lsm_seg.evaluation.evaluator import Evaluator
 from lsm_seg.evaluation.metrics import METRICS, SHAPE_METRICS, Pool
-from lsm_seg.evaluation.trimap import band_names
 from lsm_seg.models import ModelConfig
 
 SUMMARY_FORMAT = 1

@@ -10,8 +10,8 @@ from lsm_seg.core.solvers.frank_wolfe import frank_wolfe
 from lsm_seg.core.solvers.problem import Problem
 from lsm_seg.core.solvers.progress import Goal, Progress
 from lsm_seg.core.terms.protocol import Part
-from lsm_seg.engine.run import potentials_for, terms_for
-from lsm_seg.engine.scene import Scene
+from lsm_seg.engine.infer.problem import potentials_for, terms_for
+from lsm_seg.engine.read.scene import Scene
 from lsm_seg.models import ModelConfig
 
 TRADEOFF_FORMAT = 1

@@ -10,8 +10,7 @@ from os import PathLike
 from pathlib import Path
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.classes import Classes, Colour, distinct_colours, parse_colour, parse_whole
-from lsm_seg.data.known_classes import KNOWN_CLASSES
+from lsm_seg.data.classes import KNOWN_CLASSES, Classes, Colour, distinct_colours, parse_colour, parse_whole
 from lsm_seg.formats.reading import reading
 
 _HEADINGS = {

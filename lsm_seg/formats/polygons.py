@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.cropped_masks import CroppedMask, around, widened
+from lsm_seg.data.cropped_masks import CroppedMask
 from lsm_seg.data.decoded import Shape, Window
-from lsm_seg.data.windows import extent
+from lsm_seg.data.windows import around, extent, widened
 
 Polygon = np.ndarray  # (points, 2)
 Fill = Callable[[Sequence[Polygon], Shape], CroppedMask]

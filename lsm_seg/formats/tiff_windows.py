@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from lsm_seg.data.decoded import Shape, Window
-from lsm_seg.data.windows import blocks, extent, overlap, within
+from lsm_seg.data.windows import blocks, common, extent, within
 from lsm_seg.formats.npy import raw_window
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def _decode_into(out: np.ndarray, page: Any, window: Window) -> None:
                 [part.start // side for part, side in zip(block, sides, strict=True)], counts
             )
         )
-        shared = overlap(block, window)
+        shared = common(block, window)
         if not page.databytecounts[index]:  # A sparse file leaves its empty tiles out.
             out[within(shared, window)] = model.nodata
             continue

@@ -15,8 +15,8 @@ from pydantic import (
 
 from lsm_seg._base.pretrained import locate_backbone
 from lsm_seg.formats.settings_files import Settings
+from lsm_seg.sam2.network import DEFAULT_BACKBONE
 from lsm_seg.superpixels import searches
-from lsm_seg.superpixels.sam2 import DEFAULT_BACKBONE
 
 Alpha = Annotated[float, Field(gt=0, le=1)]
 Range = tuple[float, float, bool]

@@ -12,7 +12,7 @@ from lsm_seg.models import ModelConfig
 from lsm_seg.models.baselines.settings import Baseline
 from lsm_seg.models.files import preset_names, read_model_file
 from lsm_seg.refiner.network import load_network, object_network
-from lsm_seg.superpixels.sam2 import backbone_key
+from lsm_seg.sam2.network import backbone_key
 
 Model = str | Path | Mapping[str, Any] | ModelConfig
 

@@ -8,11 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from lsm_seg._base.threads import map_threads, spans
-from lsm_seg.data.classes import Classes
+from lsm_seg.data.classes import VOID, Classes
 from lsm_seg.data.energies import given_probabilities
 from lsm_seg.data.resampling import nearest_cells
 from lsm_seg.data.scores import Scores
-from lsm_seg.data.void import VOID
 from lsm_seg.refiner.probabilities import ClassStats
 
 _LIKELY = (0.1, 0.03, 0.01)  # tried in turn, until the merged class is small everywhere

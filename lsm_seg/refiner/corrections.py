@@ -8,8 +8,8 @@ import numpy as np
 
 from lsm_seg._base.threads import map_threads
 from lsm_seg.data.decoded import Shape
+from lsm_seg.refiner.features import MOST_LOGIT, hard_logit
 from lsm_seg.refiner.outlines import outline
-from lsm_seg.refiner.scales import largest_scale, shrunk, shrunk_logit
 from lsm_seg.refiner.windows import PaddedWindow, cell_means, cells_with, cover, grown
 
 FULL_AFFINITY = 8.0
@@ -21,6 +21,7 @@ _UNSURE_ODDS, _UNSURE_FRACTION = (
 )  # A cell is in doubt if such a fraction of it is within these log-odds.
 _ON_A_GRID_FROM = 1024  # pixels along a side, from which an image may come to be tiled
 _REACH = 2.5  # how many times the roughness an outline may have to move
+_LEAST_OBJECT_SIDE, _LEAST_PICTURE_SIDE = 48, 48
 
 
 class Correction(NamedTuple):
@@ -109,3 +110,21 @@ class Corrections:
             unseen |= side & (cv2.resize(near, size, interpolation=cv2.INTER_NEAREST_EXACT) == 0)
         np.copyto(corrected, logit, where=unseen)
         return corrected
+
+
+def largest_scale(area: float, shape: tuple[int, ...]) -> float:
+    """How far a picture may shrink before an object of `area` loses its shape. A volume may not."""
+    return min(area**0.5 / _LEAST_OBJECT_SIDE, min(shape) / _LEAST_PICTURE_SIDE) if len(shape) == 2 else 1
+
+
+def shrunk(picture: np.ndarray, scale: int) -> np.ndarray:
+    height, width = (-(-size // scale) for size in picture.shape[:2])
+    return picture if scale == 1 else cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA)
+
+
+def shrunk_logit(logit: np.ndarray, scale: int) -> np.ndarray:
+    """A hard mask stays hard: a soft rim would claim to know where the edge is."""
+    small = shrunk(logit, scale)
+    if scale > 1 and np.abs(logit[::3, ::3]).min() >= MOST_LOGIT:
+        return hard_logit(small > 0)
+    return small

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.refiner.features import LOGIT_UNIT, TRUSTED
+from lsm_seg.refiner.corrections import Correction
+from lsm_seg.refiner.features import LOGIT_UNIT, TRUSTED, network_inputs
 
 SHIPPED = Path(__file__).parent / "weights" / "refiner.onnx"
 VERSION_KEY, FORMAT_VERSION = "lsm_seg_refiner", "1"
@@ -84,3 +85,18 @@ def object_network() -> ObjectNetwork:
 @lru_cache(maxsize=5)
 def _load(kind: type[OnnxNetwork], path: Path, written: int, process: int) -> Any:
     return kind(path)
+
+
+class LearnedCorrector:
+    learned = True
+
+    def __init__(self, network: BoundaryNetwork) -> None:
+        self._network = network
+
+    def correct(self, picture: np.ndarray, logit: np.ndarray, roughness: float) -> Correction:
+        outputs = self._network(network_inputs(picture, logit, roughness))
+        # −log of the probability that two neighbours differ.
+        return Correction(outputs[0], np.log1p(np.exp(np.minimum(outputs[1:], 30))))
+
+    def wrong(self, picture: np.ndarray, logit: np.ndarray) -> np.ndarray:
+        return (self._network(network_inputs(picture, logit, None))[0] > 0) != (logit > 0)

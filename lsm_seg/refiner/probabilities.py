@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 
 from lsm_seg._base.threads import map_threads, spans
+from lsm_seg.data.classes import VOID
 from lsm_seg.data.energies import given_probabilities
 from lsm_seg.data.interpret.image_reading import filled
 from lsm_seg.data.scores import Scores
-from lsm_seg.data.void import VOID
 from lsm_seg.refiner.features import MOST_LOGIT
 
 _LEAST = 1 / (1 + math.exp(MOST_LOGIT))

@@ -5,9 +5,8 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from lsm_seg.data.cropped_masks import around
 from lsm_seg.data.prompts import Prompts
-from lsm_seg.data.windows import extent
+from lsm_seg.data.windows import around, extent
 from lsm_seg.refiner.config import CONFIG
 from lsm_seg.refiner.corrections import FULL_AFFINITY, Corrections, Corrector
 from lsm_seg.refiner.features import MOST_LOGIT

@@ -7,10 +7,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from lsm_seg.data.cropped_masks import whole
 from lsm_seg.data.decoded import Window
 from lsm_seg.data.prompts import Prompts
-from lsm_seg.data.windows import extent
+from lsm_seg.data.windows import extent, whole
 from lsm_seg.refiner.features import MOST_LOGIT, sigmoid
 from lsm_seg.refiner.network import object_network
 from lsm_seg.refiner.object_inputs import colour_cells, object_inputs

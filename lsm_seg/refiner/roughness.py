@@ -6,11 +6,10 @@ from functools import partial
 import numpy as np
 
 from lsm_seg._base.threads import map_threads
-from lsm_seg.refiner.corrections import Corrector
+from lsm_seg.refiner.corrections import Corrector, largest_scale, shrunk, shrunk_logit
 from lsm_seg.refiner.noise import outline_of_noise
 from lsm_seg.refiner.outlines import distance_to_boundary, outline, specks
 from lsm_seg.refiner.probabilities import ClassProbabilities
-from lsm_seg.refiner.scales import largest_scale, shrunk, shrunk_logit
 from lsm_seg.refiner.windows import Index
 
 _SIDE, _CROPS = 64, 8

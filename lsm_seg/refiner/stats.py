@@ -7,11 +7,10 @@ import numpy as np
 
 from lsm_seg.data.decoded import Shape
 from lsm_seg.data.raster import Raster
-from lsm_seg.refiner.alignment import edge_alignment
 from lsm_seg.refiner.config import CONFIG
 from lsm_seg.refiner.corrections import Corrector
 from lsm_seg.refiner.intensity import IntensityScale, places_near_outlines
-from lsm_seg.refiner.object_pass import ObjectUpdate, object_updates, overview_step
+from lsm_seg.refiner.object_pass import ObjectUpdate, edge_alignment, object_updates, overview_step
 from lsm_seg.refiner.probabilities import ClassProbabilities, ClassStats
 from lsm_seg.refiner.roughness import estimate_roughness
 

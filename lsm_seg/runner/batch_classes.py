@@ -11,14 +11,13 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.threads import map_threads
-from lsm_seg.data.classes import Classes
+from lsm_seg.data.classes import Classes, with_unsure
 from lsm_seg.data.decoded import Window
-from lsm_seg.data.masks import BINARY_CLASSES
+from lsm_seg.data.interpret.mask_classes import BINARY_CLASSES
 from lsm_seg.data.rules import Rule
-from lsm_seg.data.unsure import with_unsure
 from lsm_seg.data.windows import LazyArray, mapped
-from lsm_seg.engine.prediction import Prediction
-from lsm_seg.engine.sample_files import SampleFiles
+from lsm_seg.engine.read.sample_files import SampleFiles
+from lsm_seg.engine.result.prediction import Prediction
 
 _MOST_CLASSES = 256  # More are the ids of objects, which mean nothing from one file to the next.
 

@@ -12,11 +12,11 @@ from pathlib import Path
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import Classes, distinct_colours
 from lsm_seg.data.cropped_masks import Box
-from lsm_seg.engine import conversion
-from lsm_seg.engine.conversion import OBJECT, Category
 from lsm_seg.engine.instance_prediction import InstancePrediction
-from lsm_seg.engine.prediction import Prediction
-from lsm_seg.engine.sample_files import SampleFiles
+from lsm_seg.engine.read.sample_files import SampleFiles
+from lsm_seg.engine.result import encoding as conversion
+from lsm_seg.engine.result.encoding import OBJECT, Category
+from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.formats.annotations import Labelled
 from lsm_seg.formats.class_files import read_classes
 from lsm_seg.formats.coco import coco_dataset, coco_entries

@@ -13,13 +13,13 @@ import numpy as np
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.cropped_masks import CroppedMask
 from lsm_seg.data.interpret.instances import InstanceSet
-from lsm_seg.data.scores import ScoreOptions
+from lsm_seg.data.score_options import ScoreOptions
 from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.instance_prediction import InstancePrediction
-from lsm_seg.engine.instance_results import RefinedInstance
-from lsm_seg.engine.prediction import Certificate
-from lsm_seg.engine.sample_files import SampleFiles
-from lsm_seg.engine.sources import Inputs, UnarySource
+from lsm_seg.engine.read.inputs import Inputs, UnarySource
+from lsm_seg.engine.read.sample_files import SampleFiles
+from lsm_seg.engine.result.instances import RefinedInstance
+from lsm_seg.engine.result.prediction import Certificate
 from lsm_seg.formats.annotations import read_json
 from lsm_seg.formats.coco import CocoFile
 from lsm_seg.formats.registry import decode, stem, suffix

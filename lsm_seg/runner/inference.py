@@ -20,26 +20,26 @@ from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.score_options import USUAL_CONFIDENCE
 from lsm_seg.data.scores import Scores
 from lsm_seg.engine.config import PredictConfig, Workspace
-from lsm_seg.engine.conversion import instance_masks, require_flat
 from lsm_seg.engine.instance_prediction import InstancePrediction
-from lsm_seg.engine.matting import Cutout
 from lsm_seg.engine.memory import PROCESS_BYTES, checked_bytes, extent_of, peak_bytes
 from lsm_seg.engine.predict import predict
-from lsm_seg.engine.prediction import Prediction
-from lsm_seg.engine.prepare import timed
-from lsm_seg.engine.prompt_sources import prompts_of
-from lsm_seg.engine.sample import Sample
-from lsm_seg.engine.sample_files import SampleFiles
-from lsm_seg.engine.tiling import tiling_within
+from lsm_seg.engine.read.prepare import timed
+from lsm_seg.engine.read.prompt_sources import prompts_of
+from lsm_seg.engine.read.sample import Sample
+from lsm_seg.engine.read.sample_files import SampleFiles
+from lsm_seg.engine.result.encoding import instance_masks, require_flat
+from lsm_seg.engine.result.matting import Cutout
+from lsm_seg.engine.result.prediction import Prediction
+from lsm_seg.engine.split.tiling import tiling_within
 from lsm_seg.formats.annotations import left_alone
 from lsm_seg.formats.reading import about
 from lsm_seg.runner.batch_classes import Written, as_written
 from lsm_seg.runner.converting import Conversion
 from lsm_seg.runner.destination import Content, Destination
 from lsm_seg.runner.file_names import KINDS
-from lsm_seg.runner.findings import findings
 from lsm_seg.runner.outputs import annotation_file, output_files
 from lsm_seg.runner.records import Record
+from lsm_seg.runner.review import findings
 
 _MOST_USUAL_MARGINALS = 1 << 26
 _MOST_LISTED = 100  # More marked pixels than this are strokes.

@@ -14,8 +14,9 @@ from lsm_seg.data.decoded import Window
 from lsm_seg.data.interpret.label_maps import label_values
 from lsm_seg.data.windows import Large, LazyArray, mapped
 from lsm_seg.engine.instance_prediction import InstancePrediction
-from lsm_seg.engine.matting import Cutout
-from lsm_seg.engine.prediction import Prediction
+from lsm_seg.engine.result.matting import Cutout
+from lsm_seg.engine.result.panel import draw_panel, entropy_levels
+from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.formats.annotations import ImageAnnotations
 from lsm_seg.formats.geotiff import MapPlace, write_tiled
 from lsm_seg.formats.labelme import LabelmeAnnotations, labelme_bytes
@@ -24,7 +25,6 @@ from lsm_seg.formats.npy import write_npy
 from lsm_seg.formats.png_rows import write_png
 from lsm_seg.runner.batch_classes import Written
 from lsm_seg.runner.destination import Content
-from lsm_seg.runner.panel import draw_panel, entropy_levels
 
 
 def output_files(prediction: Prediction, written: Written, wanted: Collection[str]) -> dict[str, Content]:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.engine.sample_files import SampleFiles, is_copy
-from lsm_seg.engine.sources import Inputs
+from lsm_seg.engine.read.inputs import Inputs
+from lsm_seg.engine.read.sample_files import SampleFiles, is_copy
 from lsm_seg.formats.annotation_files import ANNOTATION_FORMATS, read_annotations
 from lsm_seg.formats.annotations import read_json
 from lsm_seg.formats.coco import CocoAnnotations, CocoFile, is_coco

@@ -12,11 +12,12 @@ import numpy as np
 from PIL import Image
 
 from lsm_seg.data.classes import distinct_colours
-from lsm_seg.data.cropped_masks import CroppedMask, whole, widened
+from lsm_seg.data.cropped_masks import CroppedMask
 from lsm_seg.data.decoded import Window
 from lsm_seg.data.raster import as_rgb
 from lsm_seg.data.resampling import nearest_cells
-from lsm_seg.data.windows import extent
+from lsm_seg.data.windows import extent, whole, widened
+from lsm_seg.formats.writing import render_template
 
 DECISIONS_FORMAT = 1
 _SIDE = 800
@@ -119,7 +120,6 @@ def render_review(
     shown: Sequence[tuple[Row, Mapping[str, str]]], count: int, faulty: Sequence[Row], faults: int
 ) -> str:
     """`shown` are the first of `count` rows, with their views; `faulty` are the first of `faults`."""
-    from lsm_seg.formats.html import render_template  # A single image needs no page.
 
     code = {kind: Path(__file__).with_suffix(f".{kind}").read_text("utf-8") for kind in ("css", "js")}
     digests = {kind: hashlib.sha256(text.encode()).digest() for kind, text in code.items()}

@@ -5,10 +5,10 @@ import numpy as np
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.energies import given_probabilities
 from lsm_seg.data.interpret.image_rules import is_volume
-from lsm_seg.engine.layers import find_layers
-from lsm_seg.engine.prepare import prepare_image
-from lsm_seg.engine.sample_files import SampleFiles
-from lsm_seg.engine.scene import Scene
+from lsm_seg.engine.infer.layers import find_layers
+from lsm_seg.engine.read.prepare import prepare_image
+from lsm_seg.engine.read.sample_files import SampleFiles
+from lsm_seg.engine.read.scene import Scene
 from lsm_seg.models import ModelConfig
 from lsm_seg.runner.inference import Job
 

@@ -8,8 +8,8 @@ from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import dimensions
 from lsm_seg.data.classes import Classes
 from lsm_seg.data.energies import given_probabilities
-from lsm_seg.engine.prepare import prepare_image
-from lsm_seg.engine.sources import Inputs
+from lsm_seg.engine.read.inputs import Inputs
+from lsm_seg.engine.read.prepare import prepare_image
 from lsm_seg.evaluation.datasets.labelled import Dataset, LabelledImage
 from lsm_seg.refiner.intensity import to_rgb8
 from lsm_seg.runner.single_stages import dense_scene

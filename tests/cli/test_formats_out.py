@@ -14,7 +14,8 @@ from rasterio.features import rasterize
 from rasterio.warp import transform_geom
 
 import lsm_seg
-from lsm_seg.data.cropped_masks import CroppedMask, whole
+from lsm_seg.data.cropped_masks import CroppedMask
+from lsm_seg.data.windows import whole
 from lsm_seg.formats.polygons import OutlinedMask, fill_centres, outlines
 from tests.scenes import discs, iou, refused, run
 

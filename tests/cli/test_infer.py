@@ -13,9 +13,9 @@ from click.testing import CliRunner
 from PIL import ExifTags, Image
 from scipy.stats import entropy
 
+from lsm_seg.api.segmentation import segment
 from lsm_seg.cli.main import main
-from lsm_seg.data.known_classes import MSRC_CLASSES
-from lsm_seg.engine.segmentation import segment
+from lsm_seg.data.classes import MSRC_CLASSES
 from tests.scenes import run, scene, snapshot
 
 pytestmark = pytest.mark.usefixtures("workspace")

@@ -9,7 +9,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from lsm_seg.engine.tile_store import TileStore
+from lsm_seg.engine.split.tile_store import TileStore
 from tests.scenes import run
 
 SMALL = "--max-memory 0.322"

@@ -13,9 +13,8 @@ from rasterio import Affine
 
 from lsm_seg import segment, segment_instances
 from lsm_seg.data.interpret.score_rules import interpret_scores
-from lsm_seg.data.scores import ScoreOptions
-from lsm_seg.engine.lazy.lazy_raster import LazyRaster
-from lsm_seg.engine.lazy.lazy_scores import LazyScores
+from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.engine.read.lazy import LazyRaster, LazyScores
 from lsm_seg.formats.load import read_raster
 from lsm_seg.formats.registry import decode
 from tests.scenes import discs, iou, refused, run
@@ -160,7 +159,7 @@ STRAY = np.uint8(np.where(ROWS + COLUMNS == 0, 1, 255 * (RADIUS < 150)))
     ],
 )
 def test_windows_are_read_as_the_whole_is(bands, declared, storage, monkeypatch):
-    monkeypatch.setattr("lsm_seg.engine.lazy.lazy_file._LARGEST_BLOCK_SIDE", 512)
+    monkeypatch.setattr("lsm_seg.engine.read.lazy_file._LARGEST_BLOCK_SIDE", 512)
     path, window = Path("a.tif"), np.s_[0:400, 300:900]
     save_map(path, bands.reshape(-1, 700, 900), compress="deflate", **declared, **storage)
     whole = interpret_scores(decode(path, ""), (700, 900), ScoreOptions())

@@ -18,7 +18,7 @@ from lsm_seg.data.decoded import Decoded
 from lsm_seg.data.energies import given_probabilities
 from lsm_seg.data.interpret.score_rules import interpret_scores
 from lsm_seg.data.rules import Rule
-from lsm_seg.data.scores import ScoreOptions
+from lsm_seg.data.score_options import ScoreOptions
 from tests.scenes import read_scores, refused
 
 SHAPE = (60, 80)

@@ -7,9 +7,9 @@ import pytest
 from scipy.special import logsumexp
 
 import lsm_seg
-from lsm_seg.engine.potentials import potentials_for
-from lsm_seg.engine.prepare import prepare
-from lsm_seg.engine.run import run
+from lsm_seg.engine.infer.potentials import potentials_for
+from lsm_seg.engine.infer.problem import run
+from lsm_seg.engine.read.prepare import prepare
 from lsm_seg.models.loading import load_model
 from lsm_seg.refiner.class_merging import merging_of
 from tests.scenes import refused, scene

@@ -9,9 +9,9 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 import lsm_seg
-from lsm_seg.data.scores import ScoreOptions
-from lsm_seg.engine.changes import Loss, changed_pixels, describe_losses, find_losses, given_labels
-from lsm_seg.engine.prepare import prepare
+from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.engine.read.prepare import prepare
+from lsm_seg.engine.result.changes import Loss, changed_pixels, describe_losses, find_losses, given_labels
 from lsm_seg.models.loading import load_model
 
 FLAT = np.full((60, 80, 3), 128, np.uint8)

@@ -4,8 +4,8 @@ from scipy.ndimage import gaussian_filter
 
 import lsm_seg
 from lsm_seg import segment, segment_instances
-from lsm_seg.engine import instances as refining
-from lsm_seg.engine.neighbours import neighbour_groups
+from lsm_seg.engine.split import instances as refining
+from lsm_seg.engine.split.neighbours import neighbour_groups
 from tests.scenes import discs, iou, refused
 
 

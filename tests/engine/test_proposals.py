@@ -12,9 +12,9 @@ from skimage import data
 
 import lsm_seg
 from lsm_seg import InputError, segment
-from lsm_seg.superpixels import sam2
-from lsm_seg.superpixels.sam2 import BOTTOM_RIGHT, GRID, POSITIVE, TOP_LEFT
-from lsm_seg.superpixels.views import on_grid
+from lsm_seg.sam2 import network as sam2
+from lsm_seg.sam2.network import BOTTOM_RIGHT, GRID, POSITIVE, TOP_LEFT
+from lsm_seg.sam2.views import on_grid
 from tests.scenes import iou, run
 
 ROWS, COLUMNS = np.indices((150, 200))
@@ -57,7 +57,8 @@ class StandIn:
 @pytest.fixture
 def network(monkeypatch, tmp_path):
     stand_in = StandIn()
-    monkeypatch.setattr(sam2, "load_sam2", lambda _: stand_in)
+    for module in ("proposals", "predictor"):
+        monkeypatch.setattr(f"lsm_seg.sam2.{module}.load_sam2", lambda _: stand_in)
     monkeypatch.setattr("lsm_seg.engine.config.require_extra", lambda _: None)
     monkeypatch.chdir(tmp_path)
     Image.fromarray(IMAGE).save("p.png")

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from lsm_seg import segment
-from lsm_seg.data.scores import ScoreOptions
-from lsm_seg.engine.prepare import prepare
+from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.engine.read.prepare import prepare
 from lsm_seg.formats.registry import decode
 from lsm_seg.models import ModelConfig
 from tests.scenes import refused, run, scene

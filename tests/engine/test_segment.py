@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from lsm_seg._base.errors import ConvergenceWarning
-from lsm_seg.engine.segmentation import segment
+from lsm_seg.api.segmentation import segment
 from tests.scenes import probabilities, refused, scene
 
 IMAGE, TRUTH, LOGITS = scene()

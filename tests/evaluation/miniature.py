@@ -5,7 +5,7 @@ from PIL import Image
 from scipy.io import savemat
 from scipy.special import softmax
 
-from lsm_seg.data.known_classes import MSRC_CLASSES
+from lsm_seg.data.classes import MSRC_CLASSES
 from lsm_seg.evaluation.datasets.msrc import TRUTHS, Msrc
 from lsm_seg.evaluation.datasets.msrc_split import split_names
 

@@ -4,10 +4,8 @@ from scipy.ndimage import gaussian_filter
 from scipy.special import softmax
 from sklearn import metrics as sklearn
 
-from lsm_seg.evaluation.accumulator import MetricAccumulator
+from lsm_seg.evaluation.accumulator import FALSE_POSITIVE_RATES, MetricAccumulator, trimap_rings
 from lsm_seg.evaluation.metrics import METRICS, Pool
-from lsm_seg.evaluation.roc import FALSE_POSITIVE_RATES
-from lsm_seg.evaluation.trimap import trimap_rings
 
 WIDTHS = [0, 2, 5]
 

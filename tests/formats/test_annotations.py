@@ -12,7 +12,8 @@ from pycocotools.coco import COCO
 from scipy.ndimage import center_of_mass, gaussian_filter
 
 from lsm_seg import InputError
-from lsm_seg.data.cropped_masks import Box, CroppedMask, whole
+from lsm_seg.data.cropped_masks import Box, CroppedMask
+from lsm_seg.data.windows import whole
 from lsm_seg.formats.annotations import left_alone, marks_on
 from lsm_seg.formats.coco import CocoFile, SamAnnotations, is_coco, is_sam
 from lsm_seg.formats.labelme import LabelmeAnnotations

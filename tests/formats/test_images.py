@@ -9,7 +9,7 @@ import tifffile
 from PIL import ExifTags, Image, ImageOps
 
 from lsm_seg.data.interpret.image_rules import image_extent
-from lsm_seg.engine.prepare import prepare_image
+from lsm_seg.engine.read.prepare import prepare_image
 from lsm_seg.formats.load import read_image
 from lsm_seg.formats.registry import look
 from tests.scenes import read_sample, refused, scene

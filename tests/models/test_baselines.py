@@ -8,8 +8,8 @@ from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import Classes
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.scores import Scores
-from lsm_seg.engine.run import run
-from lsm_seg.engine.scene import Scene
+from lsm_seg.engine.infer.problem import run
+from lsm_seg.engine.read.scene import Scene
 from lsm_seg.models.loading import load_model
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from lsm_seg.engine.sources import Inputs, UnarySource
+from lsm_seg.engine.read.inputs import Inputs, UnarySource
 from lsm_seg.runner.pairing import pair
 from tests.scenes import discs, iou, refused, run
 

@@ -4,12 +4,12 @@ import numpy as np
 
 from lsm_seg.core.solvers.result import Result
 from lsm_seg.data.classes import Classes
-from lsm_seg.data.scores import ScoreOptions
+from lsm_seg.data.score_options import ScoreOptions
 from lsm_seg.engine.config import PredictConfig
-from lsm_seg.engine.prediction import WholePrediction
-from lsm_seg.engine.prepare import prepare
+from lsm_seg.engine.read.prepare import prepare
+from lsm_seg.engine.result.panel import draw_panel
+from lsm_seg.engine.result.prediction import WholePrediction
 from lsm_seg.models import ModelConfig
-from lsm_seg.runner.panel import draw_panel
 from tests.scenes import probabilities, scene
 
 IMAGE, TRUTH, LOGITS = scene()

@@ -8,7 +8,7 @@ from skimage import data
 from sklearn.datasets import load_sample_image
 
 from lsm_seg import unaries
-from lsm_seg.data.known_classes import MSRC_CLASSES
+from lsm_seg.data.classes import MSRC_CLASSES
 from lsm_seg.evaluation.datasets.msrc import Msrc
 from lsm_seg.evaluation.datasets.msrc_split import split_names
 from lsm_seg.formats.load import read_image

@@ -6,13 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.classes import Classes, checked_classes, distinct_colours
+from lsm_seg.data.classes import VOID, Classes, checked_classes, distinct_colours
 from lsm_seg.data.interpret.planes import Planes
 from lsm_seg.data.interpret.score_reading import ScoreReading, Source
 from lsm_seg.data.rules import Rule
 from lsm_seg.data.score_options import ScoreOptions
 from lsm_seg.data.scores import Scores
-from lsm_seg.data.void import VOID
 
 
 def activation_reading(planes: Planes, source: Source, options: ScoreOptions) -> ScoreReading:

@@ -7,14 +7,16 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import Classes, distinct_colours
-from lsm_seg.data.cropped_masks import Box, CroppedMask, whole, widened
+from lsm_seg.data.cropped_masks import Box, CroppedMask
 from lsm_seg.data.decoded import Decoded, Shape
 from lsm_seg.data.interpret.label_maps import Codes, decode_labels, label_codes
 from lsm_seg.data.interpret.score_kinds import OVERSHOOT, full_scale
 from lsm_seg.data.interpret.score_layout import Layout
 from lsm_seg.data.resampling import nearest_cells, resample
 from lsm_seg.data.rules import Rule
-from lsm_seg.data.scores import ScoreOptions, Scores
+from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.data.scores import Scores
+from lsm_seg.data.windows import whole, widened
 
 _BLACK = (0, 0, 0)
 _FAINT, _FAINT_MARGIN = 0.05, 8  # A soft instance ends this many pixels beyond this probability.

@@ -7,9 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.classes import Classes, Code, Colour, distinct_colours
+from lsm_seg.data.classes import VOID, Classes, Code, Colour, distinct_colours
 from lsm_seg.data.decoded import Decoded
-from lsm_seg.data.void import VOID
 
 # More colours than this come from smoothing or lossy compression.
 _MOST_COLOURS = 256

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.classes import checked_classes
+from lsm_seg.data.classes import VOID, WHITE, checked_classes
 from lsm_seg.data.interpret.label_maps import present_values
+from lsm_seg.data.interpret.mask_classes import BINARY_CLASSES, mask_classes
 from lsm_seg.data.interpret.planes import Planes
 from lsm_seg.data.interpret.score_reading import ScoreReading
 from lsm_seg.data.interpret.soft_masks import (
@@ -16,10 +17,8 @@ from lsm_seg.data.interpret.soft_masks import (
     is_photograph,
     object_level,
 )
-from lsm_seg.data.masks import BINARY_CLASSES, mask_classes
 from lsm_seg.data.rules import Rule
 from lsm_seg.data.score_options import ScoreOptions
-from lsm_seg.data.void import VOID, WHITE
 
 
 def one_hot_reading(planes: Planes, options: ScoreOptions) -> ScoreReading:

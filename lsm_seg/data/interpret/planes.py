@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 from PIL import Image
 
+from lsm_seg.data.classes import VOID
 from lsm_seg.data.decoded import Decoded, Shape
 from lsm_seg.data.interpret.label_maps import Codes, as_bytes, channel_codes, is_grey, unpainted
 from lsm_seg.data.interpret.score_layout import Layout
-from lsm_seg.data.void import VOID
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,14 +6,13 @@ from typing import Literal
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.classes import Classes, Code
+from lsm_seg.data.classes import VOID, Classes, Code
 from lsm_seg.data.decoded import Shape
 from lsm_seg.data.interpret.label_maps import Codes, as_bytes, decode_labels
 from lsm_seg.data.interpret.planes import Planes
 from lsm_seg.data.interpret.score_kinds import OVERSHOOT
 from lsm_seg.data.rules import Rule
 from lsm_seg.data.scores import Scores
-from lsm_seg.data.void import VOID
 
 Source = Literal["values", "colours", "grey", "alpha", "hottest"]
 

@@ -5,12 +5,12 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import dimensions
+from lsm_seg.data.classes import VOID, WHITE
 from lsm_seg.data.decoded import Decoded
 from lsm_seg.data.interpret.label_maps import as_bytes
 from lsm_seg.data.interpret.soft_masks import are_strokes
 from lsm_seg.data.rules import Rule
 from lsm_seg.data.scores import Scores
-from lsm_seg.data.void import VOID, WHITE
 
 _PAINTED, _OWN_COLOUR = 48, 40  # differences in a channel: from the photograph, and within one paint
 _OWN_COLOUR_IN_JPEG = 96  # which mixes a thin stroke's hue with its ground's

@@ -7,11 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.classes import Classes, Code
-from lsm_seg.data.known_classes import MSRC_CLASSES
-from lsm_seg.data.void import binary_classes
-from lsm_seg.engine.sample_files import SampleFiles
-from lsm_seg.engine.sources import Inputs, UnarySource
+from lsm_seg.data.classes import MSRC_CLASSES, Classes, Code, binary_classes
+from lsm_seg.engine.read.inputs import Inputs, UnarySource
+from lsm_seg.engine.read.sample_files import SampleFiles
 from lsm_seg.evaluation.datasets.msrc import IMAGES, TRUTHS, Msrc, find_msrc
 from lsm_seg.evaluation.datasets.msrc_split import SPLITS, split_names
 from lsm_seg.evaluation.datasets.truth import grey_maps, read_truth

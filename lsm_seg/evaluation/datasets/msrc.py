@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.known_classes import MSRC_CLASSES, MSRC_VOID
-from lsm_seg.data.void import VOID
+from lsm_seg.data.classes import MSRC_CLASSES, MSRC_VOID, VOID
 from lsm_seg.formats.load import read_label_map
 from lsm_seg.formats.reading import reading
 

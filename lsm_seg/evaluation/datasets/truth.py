@@ -7,10 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.classes import Classes, Code
+from lsm_seg.data.classes import MSRC_CLASSES, MSRC_VOID, VOID, Classes, Code, void_values
 from lsm_seg.data.interpret.label_maps import decode_labels
-from lsm_seg.data.known_classes import MSRC_CLASSES, MSRC_VOID
-from lsm_seg.data.void import VOID, void_values
 from lsm_seg.formats.load import read_codes
 from lsm_seg.formats.reading import about
 

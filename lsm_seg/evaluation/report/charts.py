@@ -9,8 +9,8 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from lsm_seg.evaluation.accumulator import FALSE_POSITIVE_RATES
 from lsm_seg.evaluation.metrics import Pool
-from lsm_seg.evaluation.roc import FALSE_POSITIVE_RATES
 from lsm_seg.evaluation.summary import Pools
 
 _STYLE: Any = {

@@ -12,10 +12,10 @@ from lsm_seg._base.jobs import run_jobs
 from lsm_seg.data.classes import distinct_colours
 from lsm_seg.data.interpret.instances import InstanceSet
 from lsm_seg.data.raster import as_rgb
+from lsm_seg.engine.result.panel import entropy_levels
 from lsm_seg.evaluation.evaluator import Evaluator, ImageEvaluator, Job
 from lsm_seg.evaluation.summary import Summary
 from lsm_seg.models import ModelConfig
-from lsm_seg.runner.panel import entropy_levels
 
 _IMAGES_A_SIDE = 3
 _MOST_MODELS = 4

@@ -7,7 +7,7 @@ from lsm_seg.data.classes import Classes
 from lsm_seg.evaluation.report import tables
 from lsm_seg.evaluation.report.gallery import GalleryItem
 from lsm_seg.evaluation.summary import Summary
-from lsm_seg.formats.html import render_template
+from lsm_seg.formats.writing import render_template
 
 
 def render_page(

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lsm_seg.evaluation.summary import Summary
-from lsm_seg.formats.csv import csv_text
+from lsm_seg.formats.writing import csv_text
 
 # A file's name, its part of the summary, and what that part's levels are.
 _SHEETS = {

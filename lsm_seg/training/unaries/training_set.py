@@ -7,8 +7,7 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import dimensions
-from lsm_seg.data.classes import Classes, Code, Colour
-from lsm_seg.data.void import VOID, WHITE, class_values
+from lsm_seg.data.classes import VOID, WHITE, Classes, Code, Colour, class_values
 from lsm_seg.evaluation.datasets.labelled import LabelledImage
 from lsm_seg.formats.load import read_image, read_label_map
 from lsm_seg.formats.reading import about

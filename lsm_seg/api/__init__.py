@@ -1,0 +1,1 @@
+"""The public functions on images, and their results."""

@@ -1,0 +1,1 @@
+"""Potentials, terms and the solver, on one crop."""

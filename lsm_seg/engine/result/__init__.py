@@ -1,0 +1,1 @@
+"""A Prediction, and what is made of it: changes, mattes, objects and files."""

@@ -1,0 +1,194 @@
+"""A result as a cut-out: alpha from a given matte, a trimap or the outline, and the object's own colours."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from lsm_seg._base.errors import InputError
+from lsm_seg.data.classes import VOID
+from lsm_seg.data.decoded import Window
+from lsm_seg.data.interpret.instances import InstanceSet
+from lsm_seg.data.prompts import Prompts
+from lsm_seg.data.raster import as_rgb
+from lsm_seg.data.resampling import nearest_cells, resample
+from lsm_seg.data.windows import Large, LazyArray, blocks, common, extent, sampled, whole, widened, within
+from lsm_seg.engine.result.closed_form import foreground, solve_alpha
+from lsm_seg.engine.result.prediction import Prediction
+from lsm_seg.refiner.outlines import distance_to_boundary
+
+_MOST_PIXELS = 640_000  # A larger picture is solved at this size first.
+_BLOCK, _MARGIN = (512, 512), 48
+_REACH = 0.024  # of the root of the object's area; the band reaches twice as far in hair
+_CRISP = 0.4  # An edge is crisp where three pixels span more than this of the contrast within reach.
+_UNSURE = 0.2  # nats: a probability of 5 %
+_PULL = 1e-3  # towards the labels, which decide where the colours do not
+_HAZE = 0.05  # The quadratic cost never quite reaches 0 or 1.
+_TRUE_MATTE = 0.35  # The picture explains more than this of a true matte's finest detail.
+_GREYS = range(96, 161)  # of a trimap
+
+
+class Cutout:
+    """Of all but the class called background, or else all but the first.
+
+    Attributes:
+        method: "given" for a true matte, which is kept; "trimap"; or "outline".
+        profile: the image's ICC profile.
+    """
+
+    def __init__(self, prediction: Prediction) -> None:
+        self._prediction, self._sample, self._shape = prediction, prediction.sample, prediction.sample.shape
+        if len(self._shape) != 2:
+            raise InputError("a cut-out is made of a flat picture, not of a volume")
+        self.profile = reading.profile if (reading := self._sample.image.reading) else None
+        names = [name.lower() for name in prediction.classes.names]
+        self._background = names.index("background") if "background" in names else 0
+        scale = min(1, math.sqrt(_MOST_PIXELS / math.prod(self._shape)))
+        self._small = tuple(max(1, round(size * scale)) for size in self._shape)
+        dense = len(names) <= 3 and not isinstance(self._sample.target, InstanceSet | Prompts)
+        self.method = (
+            "trimap" if dense and self._is_trimap() else "given" if dense and self._is_matte() else "outline"
+        )
+
+    @property
+    def pixels(self) -> Large:
+        """RGBA, made a block at a time."""
+
+        def read(window: Window) -> np.ndarray:
+            rgba = np.empty((*extent(window[:2]), 4), np.uint8)
+            for block in blocks(self._shape, _BLOCK, window[:2]):
+                outer, part = widened(block, _MARGIN, self._shape), common(block, window[:2])
+                rgba[within(part, window[:2])] = self._rgba(outer)[within(part, outer)]
+            return rgba[..., window[2]]
+
+        lazy = LazyArray((*self._shape, 4), np.dtype(np.uint8), read)
+        return lazy[()] if isinstance(self._prediction.labels, np.ndarray) else lazy
+
+    def _rgba(self, window: Window) -> np.ndarray:
+        alpha, picture = self._alpha(window), self._picture(window)
+        if self._prediction.valid is not None:
+            alpha = alpha * self._prediction.valid[window]
+        if ((alpha > 0) & (alpha < 1)).any():
+            picture = np.rint(foreground(picture, alpha, (2 * _MARGIN - 7, 7)))
+        levels = np.rint(255 * alpha)
+        return np.dstack([picture * (levels > 0)[..., None], levels]).astype(np.uint8)
+
+    def _alpha(self, window: Window) -> np.ndarray:
+        if self.method == "given":
+            return self._given(window)
+        if self._small == self._shape:
+            return self._coarse[window]
+        inside, free = self._inside(window), self._free(window)
+        coarse = resample(self._coarse, self._shape, window)
+        if self.method == "trimap":
+            return solve_alpha(self._picture(window), np.where(free, coarse, inside), free, 10 * _PULL, 40)
+        # The small copy may have missed a thin part, so the labels stand wherever it solved nothing.
+        prior = np.where(free & (resample(self._band, self._shape, window) > 0), coarse, inside)
+        mixed = ((prior > 0) & (prior < 1)) | (distance_to_boundary(prior > 0.5) < 1.6)
+        return _cleared(solve_alpha(self._picture(window), prior, mixed & free, 10 * _PULL, 40), _HAZE / 3)
+
+    @cached_property
+    def _coarse(self) -> np.ndarray:
+        inside, unknown = self._sampled(self._inside), self._band > 0
+        picture = self._sampled(self._picture)
+        if self.method == "trimap":
+            alpha = solve_alpha(picture, np.where(unknown, 0.5, inside), unknown, 1e-6, 600)
+        else:
+            alpha = solve_alpha(picture, inside, unknown, _PULL)
+        return _cleared(alpha, _HAZE)
+
+    @cached_property
+    def _band(self) -> np.ndarray:
+        """1 where alpha is solved for, in the small copy."""
+        free, entropy = self._sampled(self._free), self._prediction.entropy
+        if self.method == "outline":
+            unsure = False if entropy is None else self._sampled(entropy.__getitem__) > _UNSURE
+            free = free & band(self._sampled(self._picture), self._sampled(self._inside), unsure)
+        return free.astype(np.float32)
+
+    def _picture(self, window: Window) -> np.ndarray:
+        return np.ascontiguousarray(as_rgb(self._sample.image.pixels[window], self._sample.image.reading))
+
+    def _inside(self, window: Window) -> np.ndarray:
+        if self.method == "trimap":
+            return self._given(window) == 1
+        return self._prediction.labels[window] != self._background
+
+    def _free(self, window: Window) -> np.ndarray:
+        """What a trimap or a prompt has settled is not for the colours to change."""
+        if isinstance(target := self._sample.target, Prompts):
+            return target.marks(window) == VOID
+        return self._given(window) == 0.5 if self.method == "trimap" else np.ones(extent(window), bool)
+
+    def _given(self, window: Window) -> np.ndarray:
+        """The input as alpha. A trimap's grey, or what is unmarked, is ½."""
+        scores = self._sample.scores(window)
+        if scores.kind != "labels":
+            return scores.values[..., 1 - self._background].astype(np.float32).clip(0, 1)
+        values = scores.classes.values
+        if values[-1] in _GREYS:  # Its white was taken for void.
+            return np.array([0, 0.5, 1], np.float32)[scores.values]
+        return np.array([*np.linspace(0, 1, len(values)), 0.5], np.float32)[scores.values]
+
+    def _is_trimap(self) -> bool:
+        """Whether grey or unmarked pixels lie between black and white, as a band and not as a ground."""
+        values, corner = self._prediction.classes.values, self._sample.scores(whole((1, 1)))
+        shaded = len(values) == 2 or (values[1] in _GREYS and values[2] == 255)
+        if corner.kind != "labels" or self._background or not shaded:
+            return False
+        given = self._sampled(self._given)
+        steps = np.concatenate([np.abs(np.diff(given, axis=axis)).ravel() for axis in (0, 1)])
+        between = np.count_nonzero(steps == 0.5) > 2 * np.count_nonzero(steps == 1)
+        return bool(between and given.max() == 1 and (len(values) == 3 or np.mean(given == 0.5) < 0.5))
+
+    def _is_matte(self) -> bool:
+        """A blurred mask or a network's probability does not follow the picture's finest detail."""
+        corner = self._sample.scores(whole((1, 1)))
+        if corner.kind != "probability" or len(corner.classes) != 2:
+            return False
+        if corner.confidence_given and np.min(corner.confidence) >= 0.99:
+            return True
+        sums = np.zeros(2)
+        for block in blocks(self._shape, (256, 256)):
+            sums += detail(self._picture(block), self._given(block))
+            if sums[1] > 500:  # Enough of an outline has been seen.
+                break
+        return bool(sums[0] > _TRUE_MATTE * sums[1])
+
+    def _sampled(self, read: Callable[[Window], np.ndarray]) -> np.ndarray:
+        if self._small == self._shape:
+            return read(whole(self._shape))
+        corner, cells = read(whole((1, 1))), nearest_cells(self._shape, self._small)
+        array = LazyArray(self._shape + corner.shape[2:], corner.dtype, lambda window: read(window[:2]))
+        return sampled(array, list(map(np.ravel, cells)))
+
+
+def band(picture: np.ndarray, inside: np.ndarray, unsure: np.ndarray | bool) -> np.ndarray:
+    """The pixels that may be mixed: few at a crisp edge, and many in hair or where the labels are unsure."""
+    reach, depths = max(_REACH * math.sqrt(inside.sum()), 3), distance_to_boundary(inside)
+
+    def square(radius: float) -> np.ndarray:
+        return np.ones((2 * int(radius) + 1,) * 2, np.uint8)
+
+    def along_outline(radius: float) -> np.ndarray:
+        ranges = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, square(radius)).sum(axis=-1, dtype=np.float32)
+        return cv2.GaussianBlur(ranges * (depths < 1), (0, 0), reach) + np.float32(1e-9)
+
+    crispness = along_outline(1) / along_outline(reach)
+    width = 2 * reach * np.maximum(1 / (1 + (crispness / _CRISP) ** 6), unsure)
+    # A thin part keeps its spine, or it would fade away.
+    thickness = np.where(inside, cv2.dilate(depths * inside, square(2 * reach)), np.inf)
+    return depths < np.minimum(np.maximum(width, 1.6), 0.8 * thickness)
+
+
+def detail(picture: np.ndarray, alpha: np.ndarray) -> np.ndarray:
+    """The energy of alpha's finest detail: what a colour channel's explains in 9×9 windows, and all."""
+    own, colours = (cv2.Laplacian(each.astype(np.float32), -1) for each in (alpha, picture))
+    shared, energy = cv2.blur(colours * own[..., None], (9, 9)), cv2.blur(colours**2, (9, 9))
+    return np.array([(shared**2 / (energy + 1)).max(axis=-1).sum(), np.square(own).sum()])
+
+
+def _cleared(alpha: np.ndarray, haze: float) -> np.ndarray:
+    return np.where(alpha > 1 - haze, 1, (alpha - haze) / (1 - 2 * haze)).clip(0, 1)

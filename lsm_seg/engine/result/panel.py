@@ -1,0 +1,130 @@
+"""The panel: image, superpixels, input, result, changed pixels and entropy side by side, over a legend."""
+
+import math
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from lsm_seg.data.classes import VOID, Classes, distinct_colours
+from lsm_seg.data.raster import as_rgb
+from lsm_seg.data.resampling import nearest_cells
+from lsm_seg.engine.result.prediction import Prediction, preview_index
+
+_LEAST_WIDTH, _MARGIN, _LINE, _SWATCH = 160, 10, 24, 14
+_MOST_LEGEND_ENTRIES = 30
+_TINT = 0.55
+_UNMARKED, _UNKNOWN, _CHANGED = (215, 215, 215), (255, 235, 0), (230, 0, 90)
+
+
+def entropy_levels(entropy: np.ndarray, class_count: int) -> np.ndarray:
+    """Grey levels on the scale that all entropy pictures share: 0 is black and log L is white."""
+    return np.rint(np.minimum(entropy * (255 / math.log(class_count)), 255)).astype(np.uint8)
+
+
+def draw_panel(prediction: Prediction) -> Image.Image:
+    """Shows the layer of fewest regions, and a volume's middle slice. What the model lacks is left out."""
+    preview, classes = prediction.preview, prediction.classes
+    index = preview_index(preview.labels.shape)
+    plane = tuple(int(along[0]) for along in index[:-2])
+
+    def shown(array: np.ndarray) -> np.ndarray:
+        return array[plane][np.ix_(*index[-2:])]
+
+    photo = as_rgb(shown(preview.image.pixels), preview.image.reading)
+    labels, given = shown(preview.labels), shown(preview.given)
+    if (unknown := prediction.unknown) is not None:
+        labels = np.where(unknown[nearest_cells(unknown.shape, labels.shape)], len(classes), labels)
+    colours = np.array([*_telling_colours(classes), _UNKNOWN, _UNMARKED], np.uint8)  # VOID takes the last.
+    tiles = {"image": photo}
+    if len(layers := preview.layers):
+        coarsest = min(map(shown, layers), key=lambda regions: len(np.unique(regions)))
+        tiles["superpixels" if len(layers) == 1 else f"superpixels, 1 of {len(layers)}"] = _regions(
+            photo, coarsest
+        )
+    tiles["input"], tiles["result"] = (_tinted(photo, colours.take(each, axis=0)) for each in (given, labels))
+    if prediction.changed is not None:
+        changed = (preview.labels[plane] != preview.given[plane]) & (preview.given[plane] != VOID)
+        tiles[f"changed, {prediction.changed:.2%}"] = _highlighted(photo, changed)
+    if preview.entropy is not None:
+        tiles["entropy"] = entropy_levels(shown(preview.entropy), prediction.label_count)
+
+    areas = np.bincount(np.concatenate([given[given != VOID], labels.ravel()]))
+    listed = [label for label in np.argsort(-areas, kind="stable") if areas[label]][:_MOST_LEGEND_ENTRIES]
+    names = *classes.names, "unknown"
+    return _lay_out(tiles, [(names[label], tuple(colours[label].tolist())) for label in listed])
+
+
+def _telling_colours(classes: Classes) -> Sequence[tuple[int, int, int]]:
+    """The classes' own colours, unless they are the grey levels of a label map."""
+    grey = all(len(set(colour)) == 1 for colour in classes.colours)
+    return distinct_colours(len(classes)) if grey else classes.colours
+
+
+def _tinted(photo: np.ndarray, colours: np.ndarray) -> np.ndarray:
+    """The photo shows through in grey, so that an outline can be judged against it."""
+    return np.rint(_TINT * colours + (1 - _TINT) * photo.mean(axis=-1, keepdims=True)).astype(np.uint8)
+
+
+def _highlighted(photo: np.ndarray, changed: np.ndarray) -> np.ndarray:
+    """On a pale copy of the photo. Any one changed pixel marks its place, so that thin lines show."""
+    pale = Image.fromarray(photo).convert("L").point(lambda grey: 140 + grey * 115 // 255)
+    tile = np.array(pale.convert("RGB"))
+    marked = changed[nearest_cells(changed.shape, tile.shape[:2])]
+    if changed.size > marked.size:
+        rows, columns = np.divmod(np.flatnonzero(changed), changed.shape[1])
+        marked[rows * len(tile) // len(changed), columns * tile.shape[1] // changed.shape[1]] = True
+    tile[marked] = _CHANGED
+    return tile
+
+
+def _regions(photo: np.ndarray, regions: np.ndarray) -> np.ndarray:
+    """Each region in its mean colour, outlined unless the regions are too scattered for that."""
+    regions = np.unique(regions, return_inverse=True)[1].reshape(regions.shape)
+    sums = np.stack(
+        [np.bincount(regions.ravel(), channel.ravel()) for channel in np.moveaxis(photo, -1, 0)], axis=-1
+    )
+    tile = (sums / np.bincount(regions.ravel())[:, None]).astype(np.uint8)[regions]
+    edges = (np.diff(regions, axis=0, prepend=regions[:1]) != 0) | (
+        np.diff(regions, axis=1, prepend=regions[:, :1]) != 0
+    )
+    if edges.mean() < 0.25:
+        tile[edges] = (255, 255, 0)
+    return tile
+
+
+def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """matplotlib's, found without its slow import: Pillow's own has hardly more than ASCII."""
+    spec = find_spec("matplotlib")
+    try:
+        return ImageFont.truetype(
+            Path(str(spec and spec.origin)).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", 14
+        )
+    except OSError:
+        return ImageFont.load_default(14)
+
+
+def _lay_out(tiles: dict[str, np.ndarray], legend: Sequence[tuple[str, tuple[int, ...]]]) -> Image.Image:
+    font = _font()
+    height, width = tiles["image"].shape[:2]
+    step = max(width, _LEAST_WIDTH) + _MARGIN
+    full_width = _MARGIN + step * len(tiles)
+    places, x, y = [], _MARGIN, _LINE + height + _MARGIN
+    for name, _ in legend:
+        length = _SWATCH + round(font.getlength(name)) + 2 * _MARGIN
+        if x + length > full_width:
+            x, y = _MARGIN, y + _LINE
+        places.append((x, y))
+        x += length
+
+    panel = Image.new("RGB", (full_width, y + _LINE), "white")
+    pen = ImageDraw.Draw(panel)
+    for column, (title, tile) in enumerate(tiles.items()):
+        pen.text((_MARGIN + column * step, 4), title, "black", font)
+        panel.paste(Image.fromarray(tile), (_MARGIN + column * step, _LINE))
+    for (name, colour), (x, y) in zip(legend, places, strict=True):
+        pen.rectangle((x, y, x + _SWATCH, y + _SWATCH), colour, "grey")
+        pen.text((x + _SWATCH + 5, y - 1), name, "black", font)
+    return panel
