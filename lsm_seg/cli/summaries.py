@@ -12,11 +12,12 @@ if TYPE_CHECKING:
     from lsm_seg.runner.destination import Destination
 
 _MOST_WARNINGS = 5  # An image. The review lists them all.
-_MARKS = (255, "unsure"), (255, "unknown")
 
 
 def summary(job: "Destination", record: dict[str, Any], alone: bool, verbose: bool = False) -> str:
     """What was found, what changed, and a phrase for the certificate. In a batch it is one line."""
+    from lsm_seg.data.classes import UNSURE
+
     if "classes" not in record:
         return "\n".join([_of_instances(job, record), *_details(record) * verbose])
     pixels = math.prod(record["shape"])
@@ -26,7 +27,7 @@ def summary(job: "Destination", record: dict[str, Any], alone: bool, verbose: bo
     found = ", ".join(
         f"{entry['name']} ({entry['pixels'] / pixels:.1%})" for entry in largest if entry["pixels"]
     )
-    count = sum((entry["value"], entry["name"]) not in _MARKS for entry in record["classes"])
+    count = sum((entry["name"], entry["value"]) not in UNSURE for entry in record["classes"])
     size = f"{dimensions(record['shape'])}, {count} classes, " * alone
     parts = [
         f"{image}{'' if alone else f' -> {job.name}.*'}: found {found}",

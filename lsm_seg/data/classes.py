@@ -25,6 +25,8 @@ _PALETTE = [
 ]
 VOID = -1  # The label of a pixel that has none.
 WHITE = 255
+UNSURE = ("unsure", WHITE), ("unknown", WHITE)  # The names and the value that `with_unsure` adds.
+_BY_NAME, _BACKGROUNDS = -1, ("background", "bg", "0", "#000000")
 _MSRC = {
     "building": (128, 0, 0),
     "grass": (0, 128, 0),
@@ -55,11 +57,21 @@ _VOID_COLOUR = (224, 224, 192)  # That of PASCAL VOC's void.
 
 @dataclass(frozen=True)
 class Classes:
-    """One entry for each label, in the order of the scores' class axis."""
+    """One entry for each label, in the order of the scores' class axis.
+
+    `background` is the position of the class that objects lie on, if there is one. Unless it is given, it is
+    the class of that name, or else an unnamed 0 or black.
+    """
 
     names: tuple[str, ...]
     colours: tuple[Colour, ...]
     values: tuple[int, ...]
+    background: int | None = _BY_NAME
+
+    def __post_init__(self) -> None:
+        if self.background == _BY_NAME:
+            found = (self._plain.index(name) for name in _BACKGROUNDS if name in self._plain)
+            object.__setattr__(self, "background", next(found, None))
 
     def __len__(self) -> int:
         return len(self.names)
@@ -69,14 +81,32 @@ class Classes:
         names = tuple(names)
         return cls(names, tuple(colours or distinct_colours(len(names))), tuple(range(len(names))))
 
+    @classmethod
+    def numbered(cls, count: int) -> "Classes":
+        return cls.named(map(str, range(count)))
+
+    @property
+    def objects(self) -> list[int]:
+        """The positions of all classes but the background and those that stand for void."""
+        void = [
+            name == "ignore" or (name, value) in UNSURE
+            for name, value in zip(self._plain, self.values, strict=True)
+        ]
+        return [at for at in range(len(self)) if at != self.background and not void[at]]
+
+    @property
+    def is_coloured(self) -> bool:
+        """Whether they are known only by the colours of a mask."""
+        return self.names[0].startswith("#")
+
     def after_background(self) -> "Classes":
         """With a first class of the value 0. To make room, the other values may grow by one."""
         values = (0, *(value + (0 in self.values) for value in self.values))
         return Classes(("background", *self.names), ((0, 0, 0), *self.colours), values)
 
-    @classmethod
-    def numbered(cls, count: int) -> "Classes":
-        return cls.named(map(str, range(count)))
+    @property
+    def _plain(self) -> list[str]:
+        return [name.strip("_").lower() for name in self.names]
 
 
 def checked_classes(classes: Classes | None, count: int) -> Classes:
@@ -178,7 +208,7 @@ def with_unsure(classes: Classes, last: str = "unsure") -> Classes:
             f"`min_confidence` writes unsure pixels as 255, but that stands for the class {name}"
         )
     names = tuple("1" if name == "255" else name for name in classes.names)
-    return Classes((*names, last), (*classes.colours, _VOID_COLOUR), (*values, WHITE))
+    return Classes((*names, last), (*classes.colours, _VOID_COLOUR), (*values, WHITE), classes.background)
 
 
 def unsure_marked(labels: np.ndarray, marginals: np.ndarray | None, least: float) -> np.ndarray:

@@ -12,7 +12,7 @@ from lsm_seg.refiner.object_pass import bounds, crop_around, object_updates, sid
 _MOST_CLASSES = 3
 
 
-def misplaced(image: Raster, labels: np.ndarray, corner: tuple[int, ...], background: int) -> float:
+def misplaced(image: Raster, labels: np.ndarray, corner: tuple[int, ...], background: int | None) -> float:
     """The area that the object network expects to be wrong in solid patches, as a fraction of the mask's.
 
     It is for the largest classes but `background` in `labels`, which start at `corner`. A volume gets 0.

@@ -42,7 +42,7 @@ def batch_classes(batch: Sequence[SampleFiles], limit: float) -> Classes | None:
     found = set(filter(None, map_threads(classes_of, batch))) if len(batch) > 1 else set()
     # An empty mask is 0/255 too, but says nothing of the others' values.
     found = {each for each in found if each.names != BINARY_CLASSES.names}
-    coloured = any(map(_is_coloured, found))
+    coloured = any(each.is_coloured for each in found)
     colours = {
         key: colour
         for each in sorted(found, key=repr)
@@ -63,7 +63,7 @@ def as_written(prediction: Prediction, batch: Classes | None) -> Written:
     )
     if batch is None or not {Rule.LABELS.title, Rule.COLOURS.title} & set(prediction.rules):
         return own
-    column = "colours" if _is_coloured(batch) else "values"
+    column = "colours" if batch.is_coloured else "values"
     keys, wanted = getattr(prediction.classes, column), getattr(batch, column)
     channels = [wanted.index(key) if key in wanted else -1 for key in keys]
     if -1 in channels:
@@ -86,7 +86,3 @@ def as_written(prediction: Prediction, batch: Classes | None) -> Written:
         None if own.marginals is None else LazyArray(shape, np.dtype(np.float32), read),
         np.bincount(table, own.counts, len(classes)).astype(int).tolist(),
     )
-
-
-def _is_coloured(classes: Classes) -> bool:
-    return classes.names[0].startswith("#")

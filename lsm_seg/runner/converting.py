@@ -27,8 +27,6 @@ from lsm_seg.runner.file_names import KINDS
 from lsm_seg.runner.pairing import Pairing
 from lsm_seg.runner.records import Record
 
-_NO_CATEGORIES = ("background", "ignore")  # Between any underscores.
-
 
 @dataclass(frozen=True)
 class Conversion:
@@ -132,9 +130,8 @@ def annotation_categories(pairing: Pairing, classes: Classes | None) -> dict[str
         return {each: (number + 1, known.get(number, str(number))) for each, number in numbers.items()}
     names = list(pairing.coco.category_names if pairing.coco else ())
     if classes:
-        names = [
-            name for name in classes.names if name in found or name.strip("_").lower() not in _NO_CATEGORIES
-        ]
+        objects = set(classes.objects)
+        names = [name for at, name in enumerate(classes.names) if at in objects or name in found]
         if odd := sorted(found - {*names}):
             raise InputError(f"--classes does not list the category {odd[0]!r}")
     names += sorted(found - {*names}, key=lambda name: name.zfill(20) if name.isdigit() else name)

@@ -129,10 +129,10 @@ def _pictures(shown: Sequence[tuple[Row, Path]]) -> list[dict[str, str]]:
 
 
 def findings(prediction: Prediction, titles: Sequence[Title] = ()) -> list[Finding]:
-    """One for a mask, whose commonest class is taken for its background, or one for each instance."""
+    """One for a mask, or one for each instance."""
     if not isinstance(prediction, InstancePrediction):
         shown = prediction.preview
-        background = int(np.bincount(shown.labels.ravel()[::7]).argmax())
+        background = prediction.classes.background
         window = whole(shown.labels.shape)
         return [
             _finding(prediction, shown.image, window, shown.given, shown.labels, shown.marginals, background)
@@ -183,7 +183,7 @@ def _finding(
     before: np.ndarray,
     after: np.ndarray,
     marginals: np.ndarray | None,
-    background: int,
+    background: int | None,
     was_box: bool = False,
 ) -> Finding:
     """From the labels in a window of `image`. A box claims no outline, so only the uncertainty counts."""

@@ -46,7 +46,11 @@ class Row:
 
 
 def thumbnail_of(
-    before: np.ndarray, after: np.ndarray, window: Window, background: int, pixels: np.ndarray | None = None
+    before: np.ndarray,
+    after: np.ndarray,
+    window: Window,
+    background: int | None,
+    pixels: np.ndarray | None = None,
 ) -> dict[str, Any]:
     """Small copies of the labels in a window, for a record. Of a volume, its most changed plane.
 
@@ -74,7 +78,11 @@ def thumbnail_of(
     cells = nearest_cells(before.shape, _fitted(before.shape))
     # 0 is not drawn, and the other labels take turns in a byte.
     drawn = [
-        np.where((labels < 0) | (labels == background), 0, 1 + (labels - (labels > background)) % 255)
+        np.where(
+            (labels < 0) | (labels == background),
+            0,
+            1 + (labels - (background is not None and labels > background)) % 255,
+        )
         for labels in (before[cells], after[cells])
     ]
     labels = _encoded(Image.fromarray(np.hstack(drawn).astype(np.uint8)), "PNG")

@@ -1,6 +1,5 @@
 """Model files: a numpy archive of a JSON header and the scorer's arrays. Nothing in one is code."""
 
-import dataclasses
 import hashlib
 import io
 import json
@@ -68,7 +67,7 @@ def save_unary_model(model: UnaryModel, file: BinaryIO) -> None:
     header = {
         "version": FORMAT_VERSION,
         "kind": model.kind,
-        "classes": dataclasses.asdict(model.classes),
+        "classes": {name: getattr(model.classes, name) for name in ("names", "colours", "values")},
         "size": model.size,
         "temperature": model.temperature,
         "trained_on": model.trained_on,

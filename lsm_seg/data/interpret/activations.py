@@ -15,9 +15,9 @@ from lsm_seg.data.scores import Scores
 
 
 def activation_reading(planes: Planes, source: Source, options: ScoreOptions) -> ScoreReading:
-    """The background is the first class. There is a map for each other class, or for each that is present."""
+    """There is a map for each class but the background, or for each that is present."""
     maps = Planes(planes.grey()[..., None]) if source == "grey" else planes
-    count, classes, channels = maps.channels, options.classes, None
+    count, classes = maps.channels, options.classes
     listed = [entry for entry in options.present or () if entry not in (0, "0")]
     if classes is None:
         classes = Classes.named(["background", *map(str, range(1, count + 1))])
@@ -25,12 +25,15 @@ def activation_reading(planes: Planes, source: Source, options: ScoreOptions) ->
         if len(set(numbers)) == count and numbers[-1] > count:
             colours = tuple(distinct_colours(numbers[-1] + 1)[value] for value in (0, *numbers))
             classes = Classes(("background", *map(str, numbers)), colours, (0, *numbers))
-    elif len(classes) == count and "background" not in classes.names[0].lower():
+    elif len(classes) == count and classes.background is None:
         classes = classes.after_background()
+    classes = replace(classes, background=classes.background or 0)
     if len(listed) == count < max(classes.values):
         channels = tuple(_positions(listed, classes))
     else:
-        checked_classes(classes, count + 1)
+        channels = tuple(
+            at for at in range(len(checked_classes(classes, count + 1))) if at != classes.background
+        )
     white: float | tuple[float, ...] = 1
     if options.kind != "logit" and maps.span[1] > 1:
         peaks = maps.known.reshape(-1, count).max(axis=0).tolist()
@@ -53,7 +56,7 @@ def only_present(scores: Scores, options: ScoreOptions) -> Scores:
         return scores
     present = np.zeros(len(scores.classes), bool)
     present[_positions(options.present, scores.classes)] = True
-    present[0] |= options.background_threshold is not None
+    present[scores.classes.background or 0] |= options.background_threshold is not None
     if not present.any():
         raise InputError("`present` must list a class")
     if scores.kind == "labels":

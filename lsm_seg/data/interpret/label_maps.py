@@ -14,6 +14,10 @@ from lsm_seg.data.decoded import Decoded
 _MOST_COLOURS = 256
 
 
+class NoClassError(InputError):
+    """A value or colour belongs to none of the classes."""
+
+
 @dataclass(frozen=True, eq=False)
 class Codes:
     """A label map as it is stored, before its pixels are matched to classes."""
@@ -156,7 +160,7 @@ def _match(colours: dict[int, Colour | None], codes: Codes, classes: Classes) ->
     if colours_tell and not odd_colours:
         return {code: by_colour[colour] for code, colour in colours.items()}
     if codes.coloured:
-        raise InputError(f"the colour {odd_colours[0]} belongs to no class")
+        raise NoClassError(f"the colour {odd_colours[0]} belongs to no class")
     if odd_values:
-        raise InputError(f"the value {odd_values[0]} belongs to no class")
+        raise NoClassError(f"the value {odd_values[0]} belongs to no class")
     return {code: by_value[code] for code in colours}

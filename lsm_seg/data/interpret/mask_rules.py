@@ -146,6 +146,6 @@ def _is_background(
         return False
     if no_data == 0 or (len(marked) <= 1 and (options.class_count or 0) <= 2):
         return True
-    if options.unknown or (classes and "background" not in classes.names[classes.values.index(0)].lower()):
+    if options.unknown or (classes and classes.background != classes.values.index(0)):
         return False
     return bool(unmarked.mean() > 0.5 and (no_data is not None or not are_strokes(~unmarked)))

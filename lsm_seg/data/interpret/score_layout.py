@@ -110,8 +110,13 @@ def _guess(shape: Shape, image: Shape, options: ScoreOptions, given: str) -> tup
     exact = [order for order, grid in grids.items() if grid == image]
     square = [order for order, grid in grids.items() if grid[-1] == grid[-2]]
     if options.fit:
-        fewest = [order for order, grid in grids.items() if readings[order][order.index("c")] < min(grid)]
-        fits = exact or square or fewest or list(grids)
+        named = [order for order in grids if readings[order][order.index("c")] == options.class_count]
+        strided = [order for order, grid in grids.items() if _is_strided(grid, image)]
+        distortions = {
+            order: max(ratios := np.divide(grid, image)) / min(ratios) for order, grid in grids.items()
+        }
+        plausible = [order for order in grids if distortions[order] < 2 * min(distortions.values())]
+        fits = exact or named or square or strided or plausible
     elif exact or not any(grid[::-1] == image for grid in grids.values()):
         fits = exact or [order for order, grid in grids.items() if _is_strided(grid, image)]
         if square and not exact and options.background_threshold:  # Such maps are square, whatever the image.

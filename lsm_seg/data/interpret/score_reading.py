@@ -8,7 +8,7 @@ import numpy as np
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import VOID, Classes, Code
 from lsm_seg.data.decoded import Shape
-from lsm_seg.data.interpret.label_maps import Codes, as_bytes, decode_labels
+from lsm_seg.data.interpret.label_maps import Codes, NoClassError, as_bytes, decode_labels
 from lsm_seg.data.interpret.planes import Planes
 from lsm_seg.data.interpret.score_kinds import OVERSHOOT
 from lsm_seg.data.rules import Rule
@@ -26,8 +26,8 @@ class ScoreReading:
     void: a mask's values and colours that say nothing.
     see_through: the alpha up to which a pixel says nothing.
     on_background: whether the pixels that are transparent, or have no channel set, are the class 0 instead.
-    background: the score of a class that is put before the channels.
-    channels: the class of each channel, where not all classes have one.
+    background: the score of the background, which has no channel.
+    channels: the class of each activation map.
     view: how an array's channels are regarded first.
     no_data: whether a declared no-data value counts.
     order: the letters of the stored axes.
@@ -44,7 +44,7 @@ class ScoreReading:
     see_through: float | None = None
     on_background: bool = False
     background: float | None = None
-    channels: tuple[int, ...] | None = None
+    channels: tuple[int, ...] = ()
     view: Literal["as stored", "first channel", "picture"] = "as stored"
     no_data: bool = True
     order: str | None = None
@@ -69,7 +69,10 @@ class ScoreReading:
 
     def _labels(self, planes: Planes, silent: np.ndarray | None) -> np.ndarray:
         if self.source == "hottest":
-            return planes.hottest() + np.int32(self.on_background)
+            unset = (self.classes.background or 0) if self.on_background else VOID
+            return np.array([*(at for at in range(len(self.classes)) if at != unset), unset], np.int32)[
+                planes.hottest()
+            ]
         if self.source == "alpha":
             return (self._taken(planes)[..., 0] > np.divide(self.white, 2)).astype(np.int32)
         codes: Codes = replace(planes.codes(self.source == "colours"), transparent=silent)
@@ -77,9 +80,7 @@ class ScoreReading:
             return np.full(planes.grid, VOID, np.int32)
         try:
             return decode_labels(codes, self.classes, self.void).labels
-        except InputError as error:
-            if "no class" not in str(error):
-                raise
+        except NoClassError as error:
             raise InputError(f"{error}; list it in the class file, or give it to `unknown`") from error
 
     def _taken(self, planes: Planes) -> np.ndarray:
@@ -110,7 +111,7 @@ class ScoreReading:
         """Probabilities in proportion to the activations, so that the likeliest class is the strongest."""
         maps = (1 + np.tanh(maps / 2)) / 2 if self.kind == "logit" else np.maximum(maps, 0)
         values = np.zeros((*maps.shape[:-1], len(self.classes)), np.float32)
-        values[..., 0], values[..., self.channels or slice(1, None)] = threshold, maps
+        values[..., self.classes.background], values[..., self.channels] = threshold, maps
         return values / values.sum(axis=-1, keepdims=True)
 
     def _check(self, values: np.ndarray, low: float, high: float) -> None:

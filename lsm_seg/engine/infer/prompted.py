@@ -65,10 +65,8 @@ def are_scribbles(scores: Scores) -> bool:
 
 
 def refine_scribbles(state: PromptState, scores: Scores, corrector: Corrector) -> Refinement:
-    """Only a class that is called 0 or background is taken for the ground that objects lie on."""
-    first_is_ground = scores.classes.names[0].lower() in ("0", "background") and (scores.values == 0).any()
-    labels = [position + (not first_is_ground) for position in range(len(scores.classes))]
-    prompts = Prompts.of_scribbles(np.where(scores.values == VOID, VOID, scores.values + labels[0]))
+    labels = [(at + 1) * (at != scores.classes.background) for at in range(len(scores.classes))]
+    prompts = Prompts.of_scribbles(np.array([*labels, VOID])[scores.values])
     return imposed(refine_answers(state.after(prompts), labels, corrector), prompts, labels)
 
 

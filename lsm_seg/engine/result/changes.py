@@ -148,7 +148,9 @@ class Doubt(NamedTuple):
     uncertain: float
 
 
-def doubt_of(before: np.ndarray, after: np.ndarray, marginals: np.ndarray | None, background: int) -> Doubt:
+def doubt_of(
+    before: np.ndarray, after: np.ndarray, marginals: np.ndarray | None, background: int | None
+) -> Doubt:
     """From two maps of labels, and the marginals with the labels last. Unmarked pixels cannot be wrong."""
     marked = before != VOID
     size = int(np.count_nonzero((marked & (before != background)) | (after != background))) or 1

@@ -30,16 +30,13 @@ def require_flat(shape: Shape, what: str) -> None:
 
 
 def categories_of(classes: Classes) -> dict[int, Category]:
-    """By position, less the background. Classes without names keep their values as their numbers."""
-    names = dict(enumerate(classes.names))
-    if classes.names[-1] in ("unsure", "unknown") and classes.values[-1] == 255:
-        del names[len(names) - 1]
-    if all(name == str(classes.values[at]) for at, name in names.items()):
-        if list(names.values()) in (["0", "1"], ["0", "255"]):
-            return {1: OBJECT}
-        return {at: (int(name), name) for at, name in names.items() if int(name) > 0}
-    named = [at for at, name in names.items() if name.strip("_").lower() not in ("background", "#000000")]
-    return {at: (number, names[at]) for number, at in enumerate(named, 1)}
+    """Of the objects' classes, by position. Those without names keep their values as their numbers."""
+    names = {at: classes.names[at] for at in classes.objects}
+    if any(name != str(classes.values[at]) for at, name in names.items()):
+        return {at: (number, names[at]) for number, at in enumerate(names, 1)}
+    if classes.background == 0 and [*names.values()] in (["1"], ["255"]):
+        return {1: OBJECT}
+    return {at: (int(name), name) for at, name in names.items() if int(name) > 0}
 
 
 def instance_categories(target: InstanceSet) -> list[Category]:

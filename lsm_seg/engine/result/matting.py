@@ -31,7 +31,7 @@ _GREYS = range(96, 161)  # of a trimap
 
 
 class Cutout:
-    """Of all but the class called background, or else all but the first.
+    """Of all classes but the background.
 
     Attributes:
         method: "given" for a true matte, which is kept; "trimap"; or "outline".
@@ -43,11 +43,14 @@ class Cutout:
         if len(self._shape) != 2:
             raise InputError("a cut-out is made of a flat picture, not of a volume")
         self.profile = reading.profile if (reading := self._sample.image.reading) else None
-        names = [name.lower() for name in prediction.classes.names]
-        self._background = names.index("background") if "background" in names else 0
+        if (background := prediction.classes.background) is None:
+            raise InputError(
+                "no class is the background, so there is nothing to cut away; name one so in `classes`"
+            )
+        self._background = background
         scale = min(1, math.sqrt(_MOST_PIXELS / math.prod(self._shape)))
         self._small = tuple(max(1, round(size * scale)) for size in self._shape)
-        dense = len(names) <= 3 and not isinstance(self._sample.target, InstanceSet | Prompts)
+        dense = len(prediction.classes) <= 3 and not isinstance(self._sample.target, InstanceSet | Prompts)
         self.method = (
             "trimap" if dense and self._is_trimap() else "given" if dense and self._is_matte() else "outline"
         )
