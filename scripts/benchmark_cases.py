@@ -52,7 +52,7 @@ def load_cases(data, source):
         ]
     cases = []
     for path in paths:
-        scene = files_for(path, Inputs(unary, StageCache.at())).read().scene
+        scene = files_for(path, Inputs(unary, StageCache.at())).read()
         image, probabilities = scene.image.pixels, given_probabilities(scene.scores)
         if source == "noisy":
             probabilities = untied(probabilities)

@@ -15,33 +15,26 @@ from object_network.user import correcting_click
 from PIL import Image
 from plain_sam2 import Predictor
 
-from lsm_seg import segment
+from lsm_seg import Cutter, segment
 from lsm_seg._base.cache import StageCache
 from lsm_seg._base.threads import use_threads
-from lsm_seg.data.prompts import Prompts, checked_box
-from lsm_seg.engine.config import PredictConfig
-from lsm_seg.engine.cutting import Cutting
-from lsm_seg.engine.read.prepare import prepare_image
-from lsm_seg.engine.read.sample import Sample
+from lsm_seg.data.decoded import Decoded
+from lsm_seg.engine.read.inputs import Inputs
+from lsm_seg.engine.read.source import SampleSource
 from lsm_seg.evaluation.report.tables import Table
-from lsm_seg.models.loading import load_model
 
 
 class Ours:
     """A Cutter with the peer's methods, and with a stage cache."""
 
     def __init__(self, picture, stages):
-        self.shape = picture.shape[:2]
-        sample = Sample(prepare_image(picture), Prompts(self.shape), cache=stages)
-        self.cutting = Cutting(sample, PredictConfig(load_model("sam2")))
+        self.cutter = Cutter(SampleSource(Inputs(cache=stages), Decoded.of(picture), prompts={}), "sam2")
 
     def box(self, box):
-        self.cutting.add(Prompts(self.shape, box=checked_box(box, self.shape)))
-        return self.cutting.prediction.labels > 0
+        return self.cutter.add(box=box).labels > 0
 
     def click(self, x, y, inside):
-        self.cutting.add(Prompts(self.shape, np.array([(y, x)]), np.array([int(inside)])))
-        return self.cutting.prediction.labels > 0
+        return self.cutter.add(points=[(x, y)], point_labels=[int(inside)]).labels > 0
 
 
 def clicks_needed(sample, cutter):

@@ -112,7 +112,7 @@ def median_seconds(evaluator, models):
         evaluator.samples[0],
         *evaluator.samples[:: max(1, len(evaluator.samples) // TIMED_IMAGES)],
     ]:
-        scene = evaluator.items[sample.name].files.read().scene
+        scene = evaluator.items[sample.name].files.read()
         image, probabilities = scene.image.pixels, scene.scores.values
         for name, model in models.items():
             start = time.perf_counter()

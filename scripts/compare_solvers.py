@@ -11,8 +11,11 @@ import numpy as np
 from benchmark_cases import SOURCES, data_option, load_cases
 from matplotlib.figure import Figure
 
+from lsm_seg.data.decoded import Decoded
+from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.infer.problem import run
-from lsm_seg.engine.read.prepare import prepare
+from lsm_seg.engine.read.inputs import Inputs
+from lsm_seg.engine.read.source import SampleSource
 from lsm_seg.models import preset_names
 from lsm_seg.models.loading import load_model
 
@@ -23,14 +26,14 @@ TOL = 2e-4
 def config(scene, config, solver, max_iter):
     """The seconds and the upper bound after each iteration, and the last lower bound."""
     points, start = [], time.perf_counter()
-    result = run(
-        scene,
+    settings = PredictConfig(
         config,
-        solver=solver,
-        tol=TOL,
-        max_iter=max_iter,
+        solver,
+        TOL,
+        max_iter,
         callback=lambda now: points.append((time.perf_counter() - start, now.upper_bound)),
     )
+    result = run(scene, settings)
     return *np.transpose(points), result.upper_bound - result.gap
 
 
@@ -42,7 +45,7 @@ def config(scene, config, solver, max_iter):
 )
 def compare(data, scores, output):
     case = load_cases(data, scores)[0]
-    scene = prepare(case.image, case.probabilities).scene
+    scene = SampleSource(Inputs(), Decoded.of(case.image), Decoded.of(case.probabilities)).read()
     configs = {name: load_model(name) for name in preset_names() if name != "unary"}
     configs = {name: config for name, config in configs.items() if config.method == "submodular"}
     figure = Figure((12, 6), layout="constrained")

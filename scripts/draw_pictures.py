@@ -20,13 +20,6 @@ from skimage.segmentation import mark_boundaries
 
 import lsm_seg
 from lsm_seg.cli.window import CutWindow
-from lsm_seg.data.prompts import Prompts
-from lsm_seg.engine.config import PredictConfig
-from lsm_seg.engine.cutting import Cutting
-from lsm_seg.engine.read.prepare import prepare_image
-from lsm_seg.engine.read.prompt_sources import prompts_of
-from lsm_seg.engine.read.sample import Sample
-from lsm_seg.models.loading import load_model
 from lsm_seg.training.synthetic_scenes import free_photographs, generate_scene
 
 FOLDER = Path(__file__).parents[1] / "docs" / "pictures"
@@ -74,13 +67,10 @@ def cutout():
 
 
 def window():
-    image = prepare_image(data.astronaut())
-    cutting = Cutting(Sample(image, Prompts(image.shape)), PredictConfig(load_model("auto")))
-    cutting.add(
-        prompts_of(image, box=BOXES["astronaut"], points=[(150, 380), (340, 450)], point_labels=[1, 0])
-    )
+    cutter = lsm_seg.Cutter(data.astronaut())
+    cutter.add(box=BOXES["astronaut"], points=[(150, 380), (340, 450)], point_labels=[1, 0])
     figure = plt.figure(figsize=(10, 6))
-    CutWindow(figure, cutting, "astronaut.png", str)
+    CutWindow(figure, cutter, "astronaut.png", str)
     figure.savefig(FOLDER / "window.jpg", dpi=90, pil_kwargs={"quality": 88})
 
 

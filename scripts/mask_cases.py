@@ -22,9 +22,9 @@ from lsm_seg.core.solvers.result import Result
 from lsm_seg.data.classes import Classes
 from lsm_seg.data.energies import given_probabilities
 from lsm_seg.data.score_options import ScoreOptions
-from lsm_seg.engine.infer.problem import run
+from lsm_seg.engine.config import PredictConfig
+from lsm_seg.engine.predict import predict
 from lsm_seg.engine.read.inputs import Inputs, UnarySource
-from lsm_seg.engine.read.sample import Sample
 from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums
 from lsm_seg.evaluation.datasets.labelled import select_images
 from lsm_seg.models.loading import load_model, model_key
@@ -62,18 +62,23 @@ SETS = {
 
 @dataclass(frozen=True)
 class Method:
-    """`solve` takes a Scene. Its results are kept in the folder `family`, under `identity`."""
+    """`solve` takes a Sample. Its results are kept in the folder `family`, under `identity`."""
 
     family: str
     identity: Any
     solve: Callable[..., Result]
 
 
+def _solved(sample, config):
+    found = predict(sample, config)
+    return Result(found.labels, partial(getattr, found, "marginals"))
+
+
 def model_method(family, model, peer=False):
     config = load_model(model)
     # The given keys alone, so that a peer's costly results outlast a new setting of ours.
     identity = config.settings() if peer else model_key(config)
-    return Method(family, identity, partial(run, model=config))
+    return Method(family, identity, partial(_solved, config=PredictConfig(config)))
 
 
 def dense_crf_method(setting):
@@ -189,7 +194,7 @@ def _samples(part):
 @lru_cache(maxsize=2)
 def _read(inputs, sample, image_set):
     scene, truth = (
-        files_for(sample.image, inputs).read().scene,
+        files_for(sample.image, inputs).read(),
         sample.read_truth(Classes.numbered(image_set.classes)),
     )
     return scene, truth, MetricAccumulator(truth, [BAND], image_set.classes, scene.scores.best_labels())
@@ -199,7 +204,7 @@ def _read(inputs, sample, image_set):
 def _read_crop(inputs, sample, image_set):
     """The box around all that is marked or, if that is too large, its part around a point of the outline."""
     scene, truth = (
-        files_for(sample.image, inputs).read().scene,
+        files_for(sample.image, inputs).read(),
         sample.read_truth(Classes.numbered(image_set.classes)),
     )
     marked = (truth > 0) | (scene.scores.best_labels() > 0)
@@ -213,7 +218,7 @@ def _read_crop(inputs, sample, image_set):
         window.append(slice(int(start), int(min(start + image_set.crop, high))))
     truth = truth[tuple(window)]
     return (
-        Sample(scene.image, scene.scores).window(tuple(window)).scene,
+        scene.part(tuple(window), scene.scores_in(tuple(window))),
         truth,
         MetricAccumulator(truth, [BAND], image_set.classes),
     )

@@ -11,8 +11,11 @@ from PIL import Image
 from scipy.special import softmax
 
 from lsm_seg._base.errors import InputError
+from lsm_seg.api.segmentation import _source
 from lsm_seg.cli.main import main
+from lsm_seg.data.score_options import ScoreOptions
 from lsm_seg.engine.read.inputs import Inputs, UnarySource
+from lsm_seg.runner.destination import LOCKS
 from lsm_seg.runner.pairing import files_for
 
 
@@ -56,6 +59,11 @@ def read_sample(image, scores, options=None, key=None):
     return files_for(Path(image), Inputs(UnarySource.of(scores, options, key))).read()
 
 
+def prepare(image, scores, options=None, **reading):
+    """As `segment` reads arrays."""
+    return _source(image, scores, options or ScoreOptions(), **reading).read()
+
+
 def read_scores(path, shape, options, key=None):
     """As they are read beside an image of `shape`."""
     with TemporaryDirectory() as folder:
@@ -64,7 +72,7 @@ def read_scores(path, shape, options, key=None):
 
 
 def snapshot(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    return {path.name: path.read_bytes() for path in folder.iterdir() if path.name != LOCKS}
 
 
 @contextmanager

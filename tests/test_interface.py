@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lsm_seg._base.cache import CACHE_FORMAT
 from lsm_seg._base.store import STORE_FORMAT
-from lsm_seg.engine.split.tile_store import TILES_FORMAT
+from lsm_seg.engine.split.tiling import TILES_FORMAT
 from lsm_seg.evaluation.grid import _GridFile
 from lsm_seg.evaluation.summary import SUMMARY_FORMAT
 from lsm_seg.evaluation.tradeoff import TRADEOFF_FORMAT
@@ -62,6 +62,16 @@ def test_the_records_keys(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save_scenes(tmp_path, 1)
     run("infer photos --unary scores --model unary")
-    only_some = {"left_alone", "faults", "revised", "tiles", "matte", "categories", "converted"}
+    only_some = {
+        "left_alone",
+        "faults",
+        "revised",
+        "tiles",
+        "matte",
+        "categories",
+        "converted",
+        "root",
+        "least_sure",
+    }
     listed = set(", ".join(table("The record")).split(", "))
     assert set(json.loads(Path("out/0.json").read_text())) == listed - only_some

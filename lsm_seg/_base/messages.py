@@ -1,7 +1,9 @@
-"""Errors and sizes as users read them."""
+"""Errors, sizes and times as users read them."""
 
 import re
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from lsm_seg._base.errors import InputError
@@ -54,3 +56,10 @@ def portable(path: str | Path) -> str:
     if not path.is_absolute():
         return path.as_posix()
     return path.relative_to(Path.cwd()).as_posix() if path.is_relative_to(Path.cwd()) else path.name
+
+
+@contextmanager
+def timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    seconds[stage] = round(time.perf_counter() - start, 4)

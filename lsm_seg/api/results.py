@@ -1,65 +1,63 @@
-"""What the functions on images return: a result that can also be saved, drawn, outlined and cut out."""
+"""What the functions on images return: views of a Prediction, to save, draw, outline and cut out."""
 
-import json
-from dataclasses import replace
+from dataclasses import dataclass, field, fields
+from functools import cached_property, partial
+from io import BytesIO
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from lsm_seg._base.atomic import atomic_write
-from lsm_seg._base.cache import NO_CACHE
 from lsm_seg._base.errors import InputError
+from lsm_seg._base.messages import dimensions
 from lsm_seg.core.solvers.result import Result
-from lsm_seg.data.interpret.instances import InstanceSet
-from lsm_seg.data.raster import as_rgb
-from lsm_seg.data.scores import Scores
-from lsm_seg.engine.result import encoding as conversion
-from lsm_seg.engine.result.instances import IndependentResult, Instances
+from lsm_seg.data.raster import as_rgb, require_flat
+from lsm_seg.engine.result.changes import Doubt
+from lsm_seg.engine.result.encoding import FORMATS, categories_of, encode, objects_of
+from lsm_seg.engine.result.instances import Instances, lazy_stack
 from lsm_seg.engine.result.matting import Cutout
+from lsm_seg.engine.result.panel import draw_panel
 from lsm_seg.engine.result.prediction import Prediction
-from lsm_seg.formats.annotations import Labelled
-from lsm_seg.formats.coco import coco_dataset, coco_entries
-from lsm_seg.formats.labelme import labelme_bytes, labelme_content
-from lsm_seg.formats.png_rows import write_png
 from lsm_seg.formats.polygons import joined, outlines
 
 _SUFFIXES = {".png": "png", ".txt": "yolo", ".geojson": "geojson"}
-_FORMATS = ("png", "coco", "yolo", "labelme", "geojson")
+_LONGEST_SHOWN = 800  # pixels, in a notebook
 
 
-class _Kept(Prediction):
-    """A dense prediction without the solver's arrays, so that a list of results stays small."""
+class Class(NamedTuple):
+    name: str
+    value: int
+    colour: tuple[int, int, int]
 
-    def __init__(self, prediction: Prediction, result: Result) -> None:
-        target = prediction.sample.target
-        if isinstance(target, Scores) and target.kind != "labels" and len(target.classes) > 2:
-            target = replace(
-                target, values=np.zeros((1,) * (len(target.shape) + 1))
-            )  # Only a matte is read again.
-        self.sample = replace(prediction.sample, target=target, layers=None, cache=NO_CACHE)
-        self.config, self._result = replace(prediction.config, terms=(), callback=None), result
-        self.labels, self.output_labels, self.valid = (
-            prediction.labels,
-            prediction.output_labels,
-            prediction.valid,
-        )
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _View:
+    """It refers to the image that was given, which must not have been changed since."""
+
+    _prediction: Prediction = field(repr=False)
+    _path: Path | None = field(repr=False)
 
     @property
-    def marginals(self) -> np.ndarray | None:
-        return self._result.marginals
+    def classes(self) -> list[Class]:
+        """The `name`, label `value` and `colour` of each class or instance, in the marginals' order."""
+        prediction, classes = self._prediction, self._prediction.output_classes
+        found = list(map(Class, classes.names, classes.values, classes.colours))[: len(prediction.classes)]
+        if prediction.pieces is None:
+            return found
+        named = categories_of(prediction)
+        return [each._replace(name=named[at][1]) for at, each in enumerate(found[1:], 1)]
 
     @property
-    def entropy(self) -> np.ndarray | None:
-        return self._result.entropy
+    def changed(self) -> float | None:
+        """The fraction of the pixels whose label is no longer the input's. None for a cut."""
+        return self._prediction.changed
 
-
-class _Usable:
-    """For flat pictures. It refers to the image that was given, which must not have been changed since."""
-
-    _prediction: Prediction
-    _path: Path | None
+    @property
+    def doubt(self) -> float:
+        """From 0 to 1, how much of the input is likely wrong. The review page ranks by it."""
+        return Doubt.total(self._prediction.doubts).figures()["doubt"]
 
     def polygons(self, simplify: float | None = None) -> list[tuple[int, list[np.ndarray]]]:
         """Each instance, or each connected part of a class but the background: its label and its polygons.
@@ -67,18 +65,25 @@ class _Usable:
         A polygon is (N, 2) points x, y, where the first pixel reaches from 0 to 1. Holes hang on a cut of no
         width. `simplify` is a tolerance in pixels; by default the marginals decide.
         """
-        shape, objects = self._prediction.sample.shape, self._objects(simplify, "`polygons`", by_label=True)
-        return [(each.number, list(map(joined, outlines(each.mask, shape)))) for each in objects]
+        prediction, values = self._prediction, self._prediction.output_classes.values
+        objects = objects_of(prediction, {at: (values[at], "") for at in categories_of(prediction)}, simplify)
+        return [
+            (each.number, list(map(joined, outlines(each.mask, prediction.sample.shape)))) for each in objects
+        ]
 
     def overlay(self, opacity: float = 0.5) -> Image.Image:
-        """The image with each class or instance but the background in its colour."""
-        prediction, image = self._prediction, self._prediction.sample.image
-        conversion.require_flat(image.shape, "`overlay`")
-        classes, labels = prediction.output_classes, prediction.output_labels
-        weights = np.isin(labels, list(conversion.categories_of(classes)))[..., None] * np.clip(opacity, 0, 1)
+        """The image with each class or instance but the background in its colour. A notebook shows it."""
+        prediction, image = self._prediction, self._prediction.sample.raster
+        require_flat(image.shape, "`overlay`")
+        classes, labels = prediction.output_classes, prediction.output_labels[()]
+        weights = np.isin(labels, list(categories_of(prediction)))[..., None] * np.clip(opacity, 0, 1)
         colours = np.array([(255, 0, 200) if each == (255, 255, 255) else each for each in classes.colours])
-        drawn = (1 - weights) * as_rgb(image.pixels[()], image.reading) + weights * colours[labels]
+        drawn = (1 - weights) * as_rgb(image.pixels, image.reading) + weights * colours[labels]
         return Image.fromarray(np.rint(drawn).astype(np.uint8))
+
+    def panel(self) -> Image.Image:
+        """The image, input, result, changed pixels and entropy side by side, as `infer` draws them."""
+        return draw_panel(self._prediction)
 
     def cutout(self) -> Image.Image:
         """All but the background as RGBA, with a soft edge and the image's colour profile."""
@@ -94,89 +99,102 @@ class _Usable:
             to: "png" for the labels, "coco", "yolo", "labelme" or "geojson". The suffix tells, but for .json.
             simplify: as for `polygons`.
         """
-        path, prediction, sample = Path(path), self._prediction, self._prediction.sample
-        if (to := to or _SUFFIXES.get(path.suffix.lower())) not in _FORMATS:
+        path = Path(path)
+        if (to := to or _SUFFIXES.get(path.suffix.lower(), "")) not in FORMATS:
             raise InputError(
-                f"cannot tell the format of {path.name}; give `to` as one of {', '.join(_FORMATS)}"
+                f"cannot tell the format of {path.name}; give `to` as one of {', '.join(FORMATS)}"
             )
         if self._path and path.exists() and self._path.exists() and path.samefile(self._path):
             raise InputError(f"{path} is the image, and would be replaced")
-        conversion.require_flat(sample.shape, "`save`")
-        if to == "png":
-            if simplify is not None:
-                raise InputError("`simplify` cannot be used with a PNG; it is for polygons")
-            classes = prediction.output_classes
-            with atomic_write(path) as file:
-                return write_png(
-                    file, *conversion.class_picture(prediction.output_labels, classes.values, classes.colours)
-                )
-        objects, image = self._objects(simplify, "`save`"), self._path or path.with_suffix(".png")
-        if to == "coco":
-            entries, names = coco_entries(objects, sample.shape), {each.number: each.name for each in objects}
-            content = json.dumps(coco_dataset([(image.name, sample.shape, entries)], names)).encode()
-        elif to == "labelme" and not self._path:  # labelme cannot open a file whose image it does not find.
-            picture = as_rgb(sample.image.pixels[()], sample.image.reading)
-            content = labelme_bytes(labelme_content(objects, sample.shape, picture), image, path.parent)
-        else:
-            content = conversion.annotation_bytes(str(to), objects, sample, image, path.parent)
+        if to == "png" and simplify is not None:
+            raise InputError("`simplify` cannot be used with a PNG; it is for polygons")
+        content = encode(self._prediction, to, self._path, path, categories_of(self._prediction), simplify)
         with atomic_write(path) as file:
             file.write(content)
-        return None
 
-    def _objects(self, simplify: float | None, what: str, by_label: bool = False) -> list[Labelled]:
-        prediction, target, classes = (
-            self._prediction,
-            self._prediction.sample.target,
-            self._prediction.output_classes,
+    def __repr__(self) -> str:
+        prediction, certificate = self._prediction, self._prediction.certificate
+        parts = [dimensions(prediction.sample.shape)]
+        parts += [f"{len(self.classes)} {'classes' if prediction.pieces is None else 'instances'}"]
+        parts += [] if self.changed is None else [f"{self.changed:.2%} changed"]
+        parts += (
+            []
+            if certificate.gap is None
+            else [f"gap {certificate.gap / max(certificate.variables, 1):.1e} a pixel"]
         )
-        conversion.require_flat(prediction.sample.shape, what)
-        if simplify is not None and not 0 <= simplify < np.inf:
-            raise InputError(f"`simplify` must be a number of pixels from 0, not {simplify}")
-        if isinstance(target, InstanceSet):
-            each = (
-                [(value, "") for value in classes.values[1:]]
-                if by_label
-                else conversion.instance_categories(target)
-            )
-            masks = conversion.instance_masks(prediction, simplify)
-            return [
-                Labelled(*own, mask) for own, mask in zip(each, masks, strict=True) if by_label or mask.area
-            ]
-        categories = conversion.categories_of(classes)
-        categories = {at: (classes.values[at], "") for at in categories} if by_label else categories
-        return list(
-            conversion.connected_objects(prediction.output_labels, prediction.marginals, categories, simplify)
-        )
+        parts += ["not converged"] * (certificate.converged is False)
+        return f"<{'Result' if isinstance(self, Result) else 'Instances'}: {', '.join(parts)}>"
+
+    def _repr_png_(self) -> bytes:
+        picture = self.overlay() if len(self._prediction.sample.shape) == 2 else self.panel()
+        picture.thumbnail((_LONGEST_SHOWN,) * 2)
+        picture.save(file := BytesIO(), "PNG")
+        return file.getvalue()
 
 
-class ImageResult(_Usable, Result):
-    """A Result of an image, with `save`, `overlay`, `polygons` and `cutout`."""
+@dataclass(frozen=True, eq=False, repr=False)
+class ImageResult(_View, Result):
+    """A Result of an image."""
+
+    @cached_property
+    def entropy(self) -> np.ndarray | None:
+        """The entropy of each pixel's marginals in nats, from 0 to log L."""
+        return entropy if (entropy := self._prediction.entropy) is None else entropy[()]
 
 
-class _IndependentImageResult(ImageResult, IndependentResult):
-    pass
+@dataclass(frozen=True, eq=False, repr=False)
+class ImageInstances(_View, Instances):
+    """Instances of an image."""
 
-
-class ImageInstances(_Usable, Instances):
-    """Instances with the same four methods."""
-
-
-_Kind = TypeVar("_Kind", bound=_Usable)
+    @property
+    def doubts(self) -> list[float]:
+        """Each instance's own `doubt`."""
+        return [each.figures()["doubt"] for each in self._prediction.doubts]
 
 
 def image_result(prediction: Prediction, image: Any) -> ImageResult:
-    """`image` is as the user gave it."""
-    result = prediction.as_result()
-    if prediction.instances is not None:
-        return _joined(_IndependentImageResult, result, prediction, image)
-    return _joined(ImageResult, result, _Kept(prediction, result), image)
+    """With the input's own values for labels. Many labels a pixel make `labels` 0 or 1 for each."""
+    prediction, values, labels = (
+        prediction.slim(),
+        prediction.output_classes.values,
+        prediction.output_labels[()],
+    )
+    if prediction.pieces is not None and prediction.instances.kind == "multilabel":
+        labels = lazy_stack([piece.mask for piece in prediction.pieces], labels.shape, np.uint8, last=True)[
+            ()
+        ]
+    elif values != tuple(range(len(values))):
+        labels = np.array(values)[labels]
+    own = {
+        each.name: getattr(prediction.certificate, each.name) for each in fields(prediction.certificate)[1:]
+    }
+    return ImageResult(
+        labels,
+        partial(_marginals, prediction),
+        **own,
+        node_marginals=dict(prediction.node_marginals),
+        chosen=prediction.chosen,
+        _prediction=prediction,
+        _path=_absolute(image),
+    )
 
 
 def image_instances(prediction: Prediction, image: Any) -> ImageInstances:
-    return _joined(ImageInstances, prediction.instances, prediction, image)
+    background, *ids = prediction.classes.values
+    return ImageInstances(
+        prediction.sample.shape,
+        tuple(ids),
+        prediction.pieces or (),
+        **vars(prediction.certificate),
+        background=background,
+        _prediction=prediction.slim(),
+        _path=_absolute(image),
+    )
 
 
-def _joined(kind: type[_Kind], plain: Any, prediction: Prediction, image: Any) -> _Kind:
-    made, path = object.__new__(kind), Path(image).absolute() if isinstance(image, str | Path) else None
-    vars(made).update(vars(plain), _prediction=prediction, _path=path)
-    return made
+def _marginals(prediction: Prediction) -> np.ndarray | None:
+    return prediction.marginals[()] if prediction.pieces is not None else prediction.marginals
+
+
+def _absolute(image: Any) -> Path | None:
+    return image.absolute() if isinstance(image, Path) else None

@@ -1,38 +1,37 @@
-"""`segment` and `segment_instances`: from arrays to a result in one call."""
+"""From an image and what is to be refined on it, as paths or arrays, to a result in one call."""
 
 import inspect
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from lsm_seg._base.cache import NO_CACHE
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.forks import forks_wait
-from lsm_seg._base.messages import dimensions
 from lsm_seg._base.threads import map_threads, thread_count, use_threads
 from lsm_seg.api.results import ImageInstances, ImageResult, image_instances, image_result
 from lsm_seg.core.terms.protocol import Term
 from lsm_seg.data.classes import Code
 from lsm_seg.data.decoded import as_array
-from lsm_seg.data.interpret.image_rules import are_slices
-from lsm_seg.data.interpret.score_layout import MisfitError
-from lsm_seg.data.interpret.scribbles import scribbles_hint
 from lsm_seg.data.score_options import SEPARATE_KINDS, ScoreOptions
-from lsm_seg.data.scores import Scores
-from lsm_seg.engine.config import PredictConfig, check_models
+from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.predict import predict
-from lsm_seg.engine.read.prepare import prepare, prepare_image
+from lsm_seg.engine.read.inputs import Inputs, UnarySource
+from lsm_seg.engine.read.source import SampleSource
 from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.formats.class_files import given_classes
+from lsm_seg.formats.load import as_source, read_raster
+from lsm_seg.formats.registry import decode
 from lsm_seg.formats.settings_files import validated
 from lsm_seg.models import DEFAULT_MODEL
 from lsm_seg.models.layers import MeanShiftLayer
 from lsm_seg.models.loading import load_model
 from lsm_seg.superpixels.mean_shift import mean_shift_regions
-
-_FOR_BATCHES = "use `segment_batch`; for a volume, give `spacing`"
 
 
 @forks_wait()
@@ -70,21 +69,23 @@ def segment(
     Args:
         image: a path, or an array, tensor or Pillow image: (H, W), (H, W, C) or (C, H, W), or a volume.
         scores: an array or tensor with the classes first or last, at the image's size or coarser; one
-            sigmoid channel; or a mask of labels; or the path of a file of these.
+            sigmoid channel; or a mask of labels; or whatever `--unary` takes: a file of these or of
+            annotations, a folder of such files named like the images, or a unary model such as "mobilenet".
         kind: "probability", "logit", "energy" or "labels". "auto" tells by their sums, or raises.
             "multilabel" refines each sigmoid on its own, and gives labels of 0 or 1 for each. "instances" is
             `segment_instances`, with a map of ids for its labels.
         model: a preset's name, a model file, or a dict of what such a file holds.
         superpixels: (layers, H, W) whole numbers that replace the model's layers. A pixel that is masked
             or NaN is in no region. Or masks that may overlap: (N, H, W) booleans, or the list that SAM's mask
-            generator returns.
+            generator returns. Or the path of a file of these, or of a folder of such files.
         solver: "soft-move", "frank-wolfe" or "frank-wolfe-line-search"; "auto" is the fastest for the model.
         tol: the gap to reach, in nats a pixel.
         max_iter: the most iterations.
         alpha, beta, gamma, theta, epsilon: override the model's values.
         layout: the order of the scores' axes, such as "chw", where their sizes do not tell.
         classes: names in the scores' order, a class file or "msrc". A label tree needs them.
-        confidence: the probability that a mask's label is right: a number, or an array with one a pixel.
+        confidence: the probability that a mask's label is right: a number, or an array with one a pixel, or
+            the path of a file or folder of such.
         unknown: a mask's value or (r, g, b) for unlabelled pixels, or a list of them.
         spacing: the step along each axis. Three numbers also say that the image is a volume.
         threads: how many cores to use; all by default.
@@ -108,67 +109,41 @@ def segment(
     Warns:
         ConvergenceWarning: the gap did not reach `tol`.
         LossWarning: a class or a sizeable object has lost most of its area.
-        UserWarning: what could be a batch, for `segment_batch`, was taken for a volume.
+        UserWarning: the input may have been meant otherwise, or the unary model does not know the picture.
     """
-    numbers = {"alpha": alpha, "beta": beta, "gamma": gamma, "theta": theta, "epsilon": epsilon}
-    overrides = {**numbers, "backbone": backbone}
-    terms = list(terms) if isinstance(terms, Iterable) else [terms]
-    config = PredictConfig(
-        load_model(model).override(overrides),
-        solver,
-        tol,
-        max_iter,
+    reading = layout, given_classes(classes), _confidence(confidence), _codes(unknown), fit
+    options = ScoreOptions(kind, *reading, background_threshold, _listed(present))
+    source = _source(image, scores, options, superpixels, spacing, window, backbone)
+    overrides = {"alpha": alpha, "beta": beta, "gamma": gamma, "theta": theta, "epsilon": epsilon}
+    config = PredictConfig.of(
+        model,
+        overrides | source.inputs.unary.model_overrides,
+        superpixels is not None,
+        ("alpha", "beta", "theta"),  # A loop over presets passes one set of these to all of them.
+        solver=solver,
+        tol=tol,
+        max_iter=max_iter,
         min_confidence=min_confidence,
-        terms=terms,
-    )
-    # A loop over presets passes one set of these to all of them.
-    check_models([config], overrides, superpixels is not None, warn_of=("alpha", "beta", "theta"))
-    options = ScoreOptions(
-        kind,
-        layout,
-        given_classes(classes),
-        _confidence(confidence),
-        _codes(unknown),
-        fit,
-        background_threshold,
-        _listed(present),
+        terms=list(terms) if isinstance(terms, Iterable) else [terms],
     )
     with use_threads(threads):
-        batch = kind not in SEPARATE_KINDS and spacing is None and _could_be_batch(image, scores, layout)
-        try:
-            sample = prepare(image, scores, options, superpixels=superpixels, spacing=spacing, window=window)
-        except MisfitError as error:
-            if not batch:
-                raise
-            raise InputError(f"{batch} look like a batch: {_FOR_BATCHES}") from error
-        if batch and len(sample.shape) == 3:
-            if not are_slices(sample.image.pixels[()]):
-                raise InputError(f"{batch} look like a batch, since the images are unlike: {_FOR_BATCHES}")
-            warnings.warn(
-                f"{batch} are taken for a volume; if they are a batch, {_FOR_BATCHES}", stacklevel=3
-            )
-        if (
-            not options.unknown
-            and isinstance(sample.target, Scores)
-            and (hint := scribbles_hint(sample.target, "unknown="))
-        ):
-            warnings.warn(hint, stacklevel=3)
-        return image_result(_warned(predict(sample, config)), image)
+        return image_result(_warned(predict(source.read(), config)), source.image)
 
 
 @forks_wait()
 def segment_instances(
     image: Any,
-    masks: Any,
+    masks: Any = None,
     exclusive: bool = False,
     *,
+    boxes: Any = None,
     model: str | Path | Mapping[str, Any] = DEFAULT_MODEL,
     solver: str = "auto",
     tol: float = 1e-3,
     max_iter: int = 1000,
     layout: str | None = None,
     fit: str | None = None,
-    confidence: float | None = None,
+    confidence: Any = None,
     unknown: Code | list[Code] | None = None,
     spacing: Sequence[float] | None = None,
     threads: int | None = None,
@@ -179,7 +154,8 @@ def segment_instances(
     Args:
         image: as for `segment`.
         masks: an (N, H, W) stack or a list of masks, probabilities or logits; or a map of ids, in which 0 is
-            the background.
+            the background; or what `segment` takes by name, such as a file of annotations.
+        boxes: in place of masks, a detector's (N, 4) corners x0, y0, x1, y1 in pixels. Each is cut out.
         exclusive: solve neighbours jointly, so that they neither overlap nor leave a seam.
         unknown: a value or colour of a map that is no instance, or a list of them.
         model, solver, tol, max_iter, layout, fit, confidence, spacing, threads, backbone: as for `segment`.
@@ -193,15 +169,59 @@ def segment_instances(
     Warns:
         ConvergenceWarning: a window's gap did not reach `tol`.
     """
+    if (masks is None) == (boxes is None):
+        raise InputError("give either `masks` or `boxes`")
     options = ScoreOptions("instances", layout, None, _confidence(confidence), _codes(unknown), fit)
-    config = PredictConfig(
-        load_model(model).override({"backbone": backbone}), solver, tol, max_iter, exclusive
-    )
-    check_models([config], {"backbone": backbone}, has_layers=False)
+    source = _source(image, masks, options, spacing=spacing, backbone=backbone)
+    source = source if boxes is None else replace(source, boxes=boxes)
+    solving: dict[str, Any] = {"solver": solver, "tol": tol, "max_iter": max_iter, "exclusive": exclusive}
+    config = PredictConfig.of(model, source.inputs.unary.model_overrides, **solving)
     with use_threads(threads):
-        return image_instances(
-            _warned(predict(prepare(image, masks, options, spacing=spacing), config)), image
+        return image_instances(_warned(predict(source.read(), config)), source.image)
+
+
+def _source(
+    image: Any,
+    scores: Any,
+    options: ScoreOptions,
+    superpixels: Any = None,
+    spacing: Any = None,
+    window: Any = None,
+    backbone: str | Path | None = None,
+) -> SampleSource:
+    """Paths are paired as the commands pair them, and arrays are taken as they are."""
+    image, network, arrays = (
+        as_source(image, "the image"),
+        str(backbone) if backbone else None,
+        dict[str, Any](),
+    )
+    if isinstance(scores, str | PathLike):
+        unary = UnarySource.of(scores, options, backbone=network)
+    else:
+        unary = UnarySource(options=options, backbone=network)
+        arrays = (
+            _masks(scores) if options.kind in SEPARATE_KINDS else {"scores": as_source(scores, "the scores")}
         )
+    regions = Path(superpixels).absolute() if isinstance(superpixels, str | PathLike) else None
+    if superpixels is not None and not regions:
+        arrays["layers"] = superpixels
+    inputs = Inputs(unary, NO_CACHE, regions, spacing if spacing is None else tuple(spacing), window)
+    if not (unary.name or regions or isinstance(options.confidence, Path)):
+        return SampleSource(inputs, image, **arrays)
+    from lsm_seg.runner.pairing import files_for
+
+    return replace(files_for(image, inputs), **arrays)
+
+
+def _masks(masks: Any) -> dict[str, Any]:
+    """As the fields of a source. A detector may have found nothing."""
+    if isinstance(masks, list | tuple):
+        planes = [decode(as_source(mask, "each mask"), "a mask").array for mask in masks]
+        if len({plane.shape for plane in planes}) > 1:
+            raise InputError("the masks in a list must have one shape")
+        masks = np.array(planes)
+    is_empty = masks is None or tuple(getattr(masks, "shape", ()))[:1] == (0,)
+    return {"boxes": ()} if is_empty else {"scores": as_source(masks, "the masks")}
 
 
 def _warned(prediction: Prediction) -> Prediction:
@@ -215,18 +235,9 @@ def _codes(unknown: Code | list[Code] | None) -> tuple[Code, ...]:
     return () if unknown is None else tuple(unknown) if isinstance(unknown, list) else (unknown,)
 
 
-def _could_be_batch(image: Any, scores: Any, layout: str | None) -> str:
-    """The shapes in words, if their first axis could count images; otherwise empty."""
-    own, stored = (tuple(getattr(each, "shape", ())) for each in (image, scores))
-    if "d" in (layout or "").lower() or len(stored) not in (3, 4) or stored[0] == 1:
-        return ""
-    paired = len(own) > 2 and own[0] == stored[0]
-    flat = len(own) < 3 or (len(own) == 3 and own[-1] <= 4)
-    could = paired and len(own) == 4 if len(stored) == 3 else paired or (flat and stored[1] > 1)
-    return f"scores of {dimensions(stored)}" if could else ""
-
-
-def _confidence(given: Any) -> float | np.ndarray | None:
+def _confidence(given: Any) -> float | np.ndarray | Path | None:
+    if isinstance(given, str | PathLike):
+        return Path(given).absolute()
     values = None if given is None else as_array(given, "`confidence`")
     return values if values is None or values.ndim else float(values)
 
@@ -237,8 +248,8 @@ def _listed(present: Any) -> tuple[int | str, ...] | None:
 
 
 def segment_batch(
-    images: Iterable[Any],
-    scores: Iterable[Any],
+    images: Any,
+    scores: Any,
     kind: str = "auto",
     model: str | Path | Mapping[str, Any] = DEFAULT_MODEL,
     *,
@@ -251,10 +262,12 @@ def segment_batch(
     """`segment` of each image with its scores, on all cores. The results are those of separate calls.
 
     Args:
-        images: an array or tensor whose first axis counts the images, or a list of images of any sizes.
-        scores: the same, such as (N, L, H, W), (N, H, W, L) or (N, H, W).
-        superpixels: an entry for each image.
-        confidence: one number, or a number or an array for each image.
+        images: an array or tensor whose first axis counts the images, a list of images of any sizes, or a
+            folder, whose images are taken in the order of their names.
+        scores: an entry for each image, such as (N, L, H, W), (N, H, W, L) or (N, H, W). Or for all of them a
+            folder, a COCO file or a unary model.
+        superpixels: an entry for each image, or a folder.
+        confidence: one number, a folder, or a number or an array for each image.
         present: one list of classes, or a list for each image.
         options: any other keywords of `segment`, for every image.
 
@@ -262,9 +275,18 @@ def segment_batch(
         InputError: an image, which it numbers, or a setting cannot be used.
     """
     inspect.signature(segment).bind(images, scores, **options)  # A misspelt keyword fails before any work.
-    given = {"image": list(images), "scores": list(scores)}
-    if superpixels is not None:
-        given["superpixels"] = list(superpixels)
+    if isinstance(images, str | PathLike):
+        from lsm_seg.runner.pairing import pair
+
+        pairing = pair(
+            [Path(images)],
+            Inputs(UnarySource.of(scores) if isinstance(scores, str | PathLike) else UnarySource()),
+        )
+        images = sorted([*pairing.files, *pairing.failures])
+    given = {"image": list(images)}
+    for name, entries in (("scores", scores), ("superpixels", superpixels)):
+        if not isinstance(entries, str | PathLike | None):
+            given[name] = list(entries)
     if _is_list(confidence):
         given["confidence"] = list(confidence)
     if _is_list(present) and any(map(_is_list, present)):
@@ -274,6 +296,8 @@ def segment_batch(
         if len(entries) != count:
             raise InputError(f"there are {count} images, but `{name}` has {len(entries)} entries")
     shared = {
+        "scores": scores,
+        "superpixels": superpixels,
         "kind": kind,
         "model": load_model(model),
         "confidence": confidence,
@@ -302,7 +326,7 @@ def mean_shift(
     """Cut an image into connected regions of like colour, numbered from 0 in an (H, W) array.
 
     Args:
-        image: an array, tensor or Pillow image: (H, W), (H, W, C) or (C, H, W).
+        image: a path, or an array, tensor or Pillow image: (H, W), (H, W, C) or (C, H, W).
         spatial: the bandwidth in pixels. Raising it smooths over more texture, and takes longer.
         colour: the bandwidth in L*u*v* units. Raising it joins less similar colours.
         min_size: a region with fewer pixels joins its most similar neighbour.
@@ -311,5 +335,5 @@ def mean_shift(
     layer = validated(MeanShiftLayer, {"spatial": spatial, "colour": colour, "min_size": min_size})
     with use_threads(threads):
         return mean_shift_regions(
-            prepare_image(image, False).pixels, layer.spatial, layer.colour, layer.min_size
+            read_raster(image, False).pixels, layer.spatial, layer.colour, layer.min_size
         )

@@ -13,7 +13,7 @@ from lsm_seg._base.messages import one_line
 
 if TYPE_CHECKING:
     from lsm_seg.engine.read.inputs import Inputs, UnarySource
-    from lsm_seg.engine.read.sample_files import SampleFiles
+    from lsm_seg.engine.read.source import SampleSource
     from lsm_seg.runner.destination import Destination
     from lsm_seg.runner.inference import Job
 
@@ -118,7 +118,7 @@ class Batch:
         self.survey(lambda files: files.image.stat())
         announce_unary(inputs.unary)
 
-    def survey(self, look: Callable[["SampleFiles"], Any]) -> dict[Path, Any]:
+    def survey(self, look: Callable[["SampleSource"], Any]) -> dict[Path, Any]:
         """`look` of each image's files, here and before any real work."""
         found = {}
         for image, files in list(self.pending.items()):
@@ -128,10 +128,6 @@ class Batch:
                 self._fail(image, one_line(error))
                 del self.pending[image]
         return found
-
-    def guard(self, needs: Callable[["SampleFiles"], float], limit: float) -> None:
-        """Drop the images for which `needs` raises, and share the memory among the others."""
-        share_memory(list(self.survey(needs).values()), limit)
 
     def plan(self, kinds: Iterable[str], force: bool, record: str | None = None) -> None:
         """Name each image's files of these KINDS and its `record`, or stop because a file would be lost."""
@@ -147,7 +143,9 @@ class Batch:
         for subfolder, images in folders.items():
             named = name_outputs(images, prepare_folder(self.folder / subfolder), endings, record, force)
             self.jobs |= {
-                image: Job(paired[image], each) for image, each in named.items() if image in self.pending
+                image: Job(self.pending[image], each)
+                for image, each in named.items()
+                if image in self.pending
             }
         check_plan(
             [job.destination for job in self.jobs.values()], [*self.inputs(), *named_files()], repeatable=True
@@ -161,7 +159,7 @@ class Batch:
     def run(
         self, work: Callable[[Any], Any], images: Iterable[Path] | None = None, **where: Any
     ) -> Iterator[tuple[Any, Any]]:
-        """Each item with what `work` returns for it. An item is a Job, or without a plan the SampleFiles."""
+        """Each item with what `work` returns for it. An item is a Job, or without a plan the SampleSource."""
         from lsm_seg._base.jobs import run_jobs
 
         items: list[Any] = [
@@ -178,12 +176,12 @@ class Batch:
         write: Callable[["Job"], str],
         kind: str,
         force: bool,
-        needs: Callable[["SampleFiles"], float],
+        needs: Callable[["SampleSource"], float],
         limit: float,
     ) -> None:
         """All of a command that writes one file an image."""
         self.plan([kind], force)
-        self.guard(needs, limit)
+        share_memory(list(self.survey(needs).values()), limit)
         for (_, destination), summary in self.run(write):
             say(f"{shown(destination.output(destination.endings[0]))}: {summary}")
         self.finish()

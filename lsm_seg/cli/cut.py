@@ -12,10 +12,9 @@ from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import dimensions, one_line
 from lsm_seg.cli import options
 from lsm_seg.cli.batches import Batch, force_option, memory_option, say, shown
+from lsm_seg.cli.summaries import warn_of
 
 if TYPE_CHECKING:
-    from lsm_seg.engine.read.sample_files import SampleFiles
-    from lsm_seg.engine.result.prediction import Prediction
     from lsm_seg.runner.inference import Inference, Job
 
 _OUTPUTS = ("labels", "marginals", "entropy", "panel", "cutout")
@@ -106,77 +105,67 @@ def command(
       lsm-seg cut photo.jpg --click 170,200 --click 180,90 --not 60,300
       lsm-seg cut photo.jpg --scribbles strokes.png -o out
     """
-    from lsm_seg.engine.config import PredictConfig, check_models
-    from lsm_seg.engine.cutting import require_cuttable, suggestion
+    from lsm_seg.engine.config import PredictConfig
+    from lsm_seg.engine.memory import whole_bytes
     from lsm_seg.engine.read.inputs import Inputs
-    from lsm_seg.engine.result.prediction import WholePrediction
-    from lsm_seg.models.loading import load_model
     from lsm_seg.runner.inference import Inference
-    from lsm_seg.runner.pairing import files_for
 
-    config = PredictConfig(load_model(model).override({"backbone": backbone}), **solving)
-    check_models([config], {"backbone": backbone}, has_layers=False)
-    files = replace(files_for(image, Inputs()), volume=False)
-    require_cuttable(files.extent().shape)
+    config = PredictConfig.of(model, {"backbone": backbone}, **solving)
+    inference = Inference(model, config, _OUTPUTS, max_memory)
     points = {"points": [*clicks, *nots], "point_labels": [1] * len(clicks) + [0] * len(nots)}
     prompts = {"box": box, "scribbles": scribbles, "mask": mask, **points}
-    inference = Inference(model, config, _OUTPUTS, max_memory, prompts=prompts)
-    if not any(prompts.values()):
+    prompts = prompts if any(prompts.values()) else {}
+    if not prompts:
         from lsm_seg.cli.window import new_figure
 
-        files.memory_needed(max_memory, config)
-        _edit(new_figure(), inference, _planned(files, output, force))
-        return
-    is_new, job = not output.exists(), _planned(files, output, force)
-    try:
-        with inference.predicted(job) as prediction:
-            _save(inference, job, prediction)
-    finally:
-        if is_new and not any(output.iterdir()):  # A refused prompt leaves nothing behind.
-            output.rmdir()
-    if isinstance(prediction, WholePrediction) and (place := suggestion(prediction)):
-        point = f"{place[1]},{place[0]}"
-        say(f"Least sure near {point}: to settle it, add --click {point} or --not {point}")
-
-
-def _planned(files: "SampleFiles", output: Path, force: bool) -> "Job":
-    batch = Batch([files.image], output, files.inputs)
+        figure = new_figure()
+    is_new, batch = not output.exists(), Batch([image], output, Inputs())
+    batch.pending = {
+        path: replace(files, volume=False, prompts=prompts) for path, files in batch.pending.items()
+    }
+    batch.survey(
+        inference.check if prompts else lambda files: whole_bytes(files.extent(), max_memory, config)
+    )
     batch.plan(_OUTPUTS, force, "json")
-    return batch.jobs[files.image]._replace(files=files)
+    for job, record in batch.run(inference) if prompts else ():
+        _tell(job, record or job.destination.earlier())
+    for job in () if prompts else batch.jobs.values():
+        _edit(figure, inference, job)
+    if is_new and batch.failed and not any(output.iterdir()):  # A refused prompt leaves nothing behind.
+        output.rmdir()
+    batch.finish()
 
 
-def _save(inference: "Inference", job: "Job", prediction: "Prediction") -> None:
-    record, output = inference.write(job, prediction), job.destination.output
-    pixels = record["shape"][0] * record["shape"][1]
+def _tell(job: "Job", record: dict[str, Any]) -> None:
+    pixels, output = record["shape"][0] * record["shape"][1], job.destination.output
     found = ", ".join(f"{entry['name']} ({entry['pixels'] / pixels:.1%})" for entry in record["classes"][1:])
     gap = "no certificate" if record["gap"] is None else f"gap {record['gap'] / pixels:.1e} a pixel"
     say(f"{shown(job.files.image)}: {dimensions(record['shape'])}, found {found}, {gap}")
-    if record["warning"]:
-        say(f"Warning: {record['warning']}", warning=True)
+    warn_of(job.files.image, record)
     say(f"Wrote {shown(output('cutout.png'))} and {shown(output('*'))}")
+    if job.files.prompts and (point := ",".join(map(str, record.get("least_sure") or ()))):
+        say(f"Least sure near {point}: to settle it, add --click {point} or --not {point}")
 
 
 def _edit(figure: Any, inference: "Inference", job: "Job") -> None:
     """The window goes on from the picture's earlier cut, and saves as it closes."""
     import tempfile
 
+    from lsm_seg.api.cutter import Cutter
     from lsm_seg.cli.window import CutWindow
-    from lsm_seg.data.prompts import Prompts
-    from lsm_seg.engine.cutting import Cutting
-    from lsm_seg.engine.read.prompt_sources import prompts_of
 
-    cutting = Cutting(job.files.read(Prompts(job.files.extent().shape)), inference.config)
+    cutter = Cutter(job.files, inference.config)  # type: ignore[arg-type]
     destination = job.destination
 
     def save() -> str:
-        assert cutting.prediction
+        assert cutter.prediction
         try:
-            _save(inference, job, cutting.prediction)
+            _tell(job, inference.write(job, cutter.prediction))
         except (InputError, OSError) as error:
             # The output folder has changed under the window, so the work goes into a new one.
             spare = replace(destination, folder=Path(tempfile.mkdtemp(prefix="lsm-seg-cut-")))
             say(f"Warning: {one_line(error)}", warning=True)
-            _save(inference, job._replace(destination=spare), cutting.prediction)
+            _tell(elsewhere := job._replace(destination=spare), inference.write(elsewhere, cutter.prediction))
             return f"Could not save into {shown(destination.folder)}; saved into {spare.folder} instead"
         return f"Saved {shown(destination.output('cutout.png'))}"
 
@@ -184,6 +173,6 @@ def _edit(figure: Any, inference: "Inference", job: "Job") -> None:
     record = destination.earlier() or {}
     earlier = destination.output("labels.png" if "cutout" in record.get("outputs", ()) else "cutout.png")
     if "cutout.png" in record.get("files", ()) and earlier.is_file():
-        cutting.add(prompts_of(cutting.image, mask=earlier))
+        cutter.add(mask=earlier)
         say(f"Going on from {shown(earlier)}; undo starts afresh")
-    CutWindow(figure, cutting, job.files.image.name, save).show()
+    CutWindow(figure, cutter, job.files.image.name, save).show()

@@ -1,6 +1,5 @@
 """`lsm-seg infer`."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
@@ -11,19 +10,29 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import with_flags
+from lsm_seg._base.messages import one_line
 from lsm_seg.cli import options
-from lsm_seg.cli.batches import Batch, images_argument, memory_option, plan_summary, say, share_memory, shown
-from lsm_seg.cli.review import review
-from lsm_seg.cli.summaries import summary, warn_of_faults
+from lsm_seg.cli.batches import (
+    Batch,
+    images_argument,
+    memory_option,
+    named_files,
+    plan_summary,
+    say,
+    share_memory,
+    shown,
+)
+from lsm_seg.cli.summaries import summary, warn_of, warn_of_faults
 
 if TYPE_CHECKING:
     from lsm_seg.engine.read.inputs import Inputs
     from lsm_seg.runner.converting import Conversion
+    from lsm_seg.runner.destination import Destination
     from lsm_seg.runner.inference import Inference
 
 USUAL_OUTPUTS = ("labels", "marginals", "entropy", "panel")
 OUTPUTS = (*USUAL_OUTPUTS, "cutout")
+_REVIEW_HINT = ", in which to accept or reject the changes, the most doubtful first"
 
 
 def _outputs(_context: click.Context, _option: click.Parameter, text: str) -> tuple[str, ...]:
@@ -111,16 +120,17 @@ def command(
       lsm-seg infer photos --unary masks --to coco
       lsm-seg infer cells.png --unary ids.png --unary-kind instances --exclusive
     """
-    from lsm_seg.engine.config import PredictConfig, check_models, refuse_unusable
-    from lsm_seg.models.loading import load_model
-    from lsm_seg.runner.batch_classes import batch_classes
+    from lsm_seg.engine.config import PredictConfig, refuse_unusable
+    from lsm_seg.runner.batch_classes import agreed
     from lsm_seg.runner.inference import Inference
 
-    overrides = overrides | inputs.unary.model_overrides
-    config = PredictConfig(
-        load_model(model).override(overrides), **solving, exclusive=exclusive, min_confidence=min_confidence
+    overrides, solving = (
+        overrides | inputs.unary.model_overrides,
+        solving | {"min_confidence": min_confidence},
     )
-    check_models([config], overrides, inputs.superpixels is not None)
+    config = PredictConfig.of(
+        model, overrides, inputs.superpixels is not None, **solving, exclusive=exclusive
+    )
     batch = Batch(images, output, inputs)
     annotation_format = batch.pairing.annotation_format
     refuse_unusable(batch.pairing.kind, config)
@@ -132,7 +142,9 @@ def command(
         (rle and to in (None, "coco")) or (to in (None, "png") and not annotation_format)
     ):
         raise InputError("--simplify cannot be used where no polygons are written; see --to")
-    conversion = _conversion(batch, to)
+    conversion = _conversion(
+        batch, to, Path(commonpath([(each if each.is_dir() else each.parent).resolve() for each in images]))
+    )
     usual = click.get_current_context().get_parameter_source("outputs") == click.core.ParameterSource.DEFAULT
     outputs = outputs if not usual else () if annotation_format else ("labels",) if to else outputs
     kinds = [*outputs, *["instances"] * (batch.pairing.kind == "stack" and "labels" in outputs)]
@@ -143,16 +155,14 @@ def command(
         annotation_format == "json"
         and batch.folder == (source if source.is_dir() else source.parent).resolve()
     )
+    batch.pending |= agreed(batch.pending, max_memory)
     batch.plan(kinds, force, "lsm.json" if among else "json")
-    alone, classes = len(batch.images) == 1, batch_classes(list(batch.pending.values()), max_memory)
-    inference = Inference(
-        model, config, outputs, max_memory, usual, rle, show_iterations=alone, classes=classes
-    )
-    inference = replace(inference, simplify=simplify, conversion=conversion)
-    _run(batch, inference, force, scheduler, verbose)
+    alone = len(batch.images) == 1
+    inference = Inference(model, config, outputs, max_memory, usual, rle, alone, None, simplify, conversion)
+    _run(batch, inference, _plan_summaries(batch, conversion, force), scheduler, verbose)
 
 
-def _conversion(batch: Batch, to: str | None) -> "Conversion | None":
+def _conversion(batch: Batch, to: str | None, root: Path) -> "Conversion | None":
     """None for the input's own format, which is written anyway. `--classes` then numbers the categories."""
     from lsm_seg.formats.labelme import LabelmeAnnotations
     from lsm_seg.runner.converting import Conversion, annotation_categories
@@ -161,81 +171,83 @@ def _conversion(batch: Batch, to: str | None) -> "Conversion | None":
     if not to or to == pairing.annotation_format:
         return None
     if not pairing.annotation_format:
-        return Conversion(to)
+        return Conversion(to, root)
     if to == "labelme" and all(
         batch.survey(lambda files: isinstance(files.annotations(), LabelmeAnnotations)).values()
     ):
         return None
-    unnamed = replace(
-        inputs, unary=replace(inputs.unary, options=replace(inputs.unary.options, classes=None))
-    )
-    pairing.files = {image: replace(files, inputs=unnamed) for image, files in pairing.files.items()}
-    batch.pending = {image: pairing.files[image] for image in batch.pending}
-    return Conversion(to, annotation_categories(pairing, inputs.unary.options.classes))
+    batch.pending = {image: files.with_options(classes=None) for image, files in batch.pending.items()}
+    return Conversion(to, root, annotation_categories(pairing, inputs.unary.options.classes))
 
 
-def _run(batch: Batch, inference: "Inference", force: bool, scheduler: str | None, verbose: bool) -> None:
-    from lsm_seg.runner.review_page import Row
+def _plan_summaries(batch: Batch, conversion: "Conversion | None", force: bool) -> "dict[str, Destination]":
+    """For `summarise`. The review is a by-product, so a file in its place costs only a warning."""
+    from lsm_seg.runner.plan import check_plan
+    from lsm_seg.runner.review import REVIEW_FILES, REVIEW_RECORD
+    from lsm_seg.runner.summaries import shared_destination
+
+    planned, folder, source = {}, batch.folder, Path(batch.pairing.inputs.unary.name)
+    inputs = [*batch.inputs(), *named_files()]
+    if conversion and (shared := conversion.summary_name):
+        planned[conversion.to] = shared_destination(folder, shared, [shared], force)
+        check_plan([planned[conversion.to]], inputs)
+    if coco := batch.pairing.coco:
+        name = f"{source.stem}.refined"
+        planned["refined"] = plan_summary(
+            folder, name, [f"{name}.json"], source, [source], force, batch.images
+        )
+        warn_of_faults(source, [{"name": title.name, "note": fault} for title, fault in coco.faults.items()])
+    if len(batch.images) > 1 or batch.pairing.kind != "scores" or (folder / REVIEW_RECORD).exists():
+        try:
+            check_plan([review := shared_destination(folder, "review", REVIEW_FILES, force)], inputs)
+            planned["review"] = review
+        except InputError as error:
+            say(f"Warning: no review page is written: {one_line(error)}", warning=True)
+    return planned
+
+
+def _run(
+    batch: Batch,
+    inference: "Inference",
+    summaries: "dict[str, Destination]",
+    scheduler: str | None,
+    verbose: bool,
+) -> None:
+    from lsm_seg.runner.summaries import records_in, summarise
 
     pairing, alone, limit = batch.pairing, len(batch.images) == 1, inference.memory_limit
-    strays, source = [], Path(pairing.inputs.unary.name)
-    if coco := pairing.coco:
-        name = f"{source.stem}.refined"
-        refined = plan_summary(batch.folder, name, [f"{name}.json"], source, [source], force, batch.images)
-        strays = [Row("", *title, note=fault) for title, fault in coco.faults.items()]
-        warn_of_faults(source, [vars(row) for row in strays])
-    conversion, converted = inference.conversion, []
-    if conversion and (shared := conversion.summary_name):
-        given = click.get_current_context().params["images"]
-        root = Path(commonpath([path.resolve() for path in given]))
-        listing = plan_summary(batch.folder, shared, [shared], root, batch.images[:1], force, batch.inputs())
-    needs = batch.survey(inference.memory_needed)
+    needs = batch.survey(inference.check)
     small, large = (
         [image for image, need in needs.items() if (need > limit) == side] for side in (False, True)
     )
     share_memory([needs[image] for image in small], limit)
     # A large image has the machine, or the cluster, to its tiles.
     in_tiles = batch.run(replace(inference, tile_scheduler=scheduler), large, workers=1)
-    skipped = written = masks = 0
-    reasons = {row.note for row in strays}
+    done, written, masks, reasons = 0, 0, 0, {*(pairing.coco.faults.values() if pairing.coco else ())}
     for (files, destination), fresh in chain(batch.run(inference, small, scheduler=scheduler), in_tiles):
-        skipped, written = skipped + (not fresh), written + bool(fresh)
-        record = fresh or (destination.earlier() if pairing.annotation_format or conversion else {})
+        record = fresh or (destination.earlier() if pairing.annotation_format else {})
+        done, written, masks = done + 1, written + bool(fresh), masks + len(record.get("review", ()))
         if fresh:
             say(summary(destination, fresh, alone, verbose))
-        for warning in filter(None, map(record.get, ("warning", "scores_warning", "loss_warning"))):
-            say(f"Warning: {shown(files.image)}: {with_flags(warning)}", warning=True)
-        warn_of_faults(files.image, record.get("faults", []))
-        masks += len(record.get("review", ()))
+        warn_of(files.image, record)
         reasons |= {*record.get("left_alone", ()), *(fault["note"] for fault in record.get("faults", ()))}
-        if conversion:
-            converted.append(
-                {"image": files.image}
-                | {key: record.get(key) for key in ("shape", "categories", "converted")}
-            )
-        if coco:
-            coco.revise(pairing.ids[files.image], json.loads(record["revised"]))
-    if skipped:
-        say(f"Skipped {skipped} already finished with the same settings; --force does them again")
-    if conversion and reasons:
+    if done > written:
+        say(f"Skipped {done - written} already finished with the same settings; --force does them again")
+    if (conversion := inference.conversion) and reasons:
         say(
             f"Warning: --to {conversion.to} leaves out what was not read: {'; '.join(sorted(reasons)[:5])}",
             warning=True,
         )
-    if conversion and shared and converted:
-        listing.write({shared: conversion.summary(converted, given)})
-        say(f"Wrote {shown(listing.output(shared))}")
-    if coco and (written or skipped):
-        refined.write({f"{name}.json": coco.as_bytes()})
-        say(f"Wrote {shown(refined.output(f'{name}.json'))}")
-    if written and (not coco or conversion):
+    if written and (not pairing.coco or conversion):
         say(
             f"Wrote {shown(destination.output('*'))}"
             if alone
             else f"Wrote {written} results into {shown(batch.folder)}"
         )
-    if not alone or pairing.kind != "scores":
-        review(batch, force, strays)
+    if done and summaries:
+        records = records_in(batch.folder, {files.subfolder for files in batch.pending.values()})
+        for path in summarise(records, summaries, pairing.coco):
+            say(f"Wrote {shown(path)}{_REVIEW_HINT * (path.suffix == '.html')}")
     batch.finish()
     if pairing.annotation_format and not masks:
         raise InputError(

@@ -14,7 +14,7 @@ from lsm_seg.cli.options import FOLDER, Decorator, bundle, member
 if TYPE_CHECKING:
     from lsm_seg.engine.config import PredictConfig
     from lsm_seg.engine.read.inputs import Inputs
-    from lsm_seg.engine.read.sample_files import SampleFiles
+    from lsm_seg.engine.read.source import SampleSource
     from lsm_seg.evaluation.accumulator import MetricSums
     from lsm_seg.evaluation.cross_validation import CrossValidation
     from lsm_seg.evaluation.datasets.labelled import Dataset
@@ -98,7 +98,7 @@ def plan_files(
     name: str,
     files: Iterable[str],
     dataset: "Dataset",
-    read: Iterable["SampleFiles"],
+    read: Iterable["SampleSource"],
     force: bool,
 ) -> "Destination":
     """Plan the `files` that are written for a data set."""
@@ -107,7 +107,7 @@ def plan_files(
     return plan_summary(output, name, files, images[0].parent, images, force, [*truth, *beside])
 
 
-def paired_files(dataset: "Dataset", inputs: "Inputs | None" = None) -> list["SampleFiles"]:
+def paired_files(dataset: "Dataset", inputs: "Inputs | None" = None) -> list["SampleSource"]:
     """Of the images that have them. The others are reported when they are read."""
     from lsm_seg.engine.read.inputs import Inputs
 
@@ -119,15 +119,15 @@ def paired_files(dataset: "Dataset", inputs: "Inputs | None" = None) -> list["Sa
 
 
 def guard_memory(
-    read: Iterable["SampleFiles"], limit: float, configs: Sequence["PredictConfig"] = ()
+    read: Iterable["SampleSource"], limit: float, configs: Sequence["PredictConfig"] = ()
 ) -> float:
     """The most that an image needs. Stop if it is too much: a score without it would be of other data."""
-    from lsm_seg.engine.memory import TooLargeError
+    from lsm_seg.engine.memory import TooLargeError, whole_bytes
 
     needs = []
     for files in read:
         try:
-            needs.append(files.memory_needed(limit, *configs))
+            needs.append(whole_bytes(files.extent(any(each.exclusive for each in configs)), limit, *configs))
         except TooLargeError as error:
             raise InputError(f"{shown(files.image)}: {error}") from None
         except (InputError, OSError):

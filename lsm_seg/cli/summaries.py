@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lsm_seg._base.messages import dimensions
+from lsm_seg._base.messages import dimensions, with_flags
 from lsm_seg.cli.batches import say, shown
 
 if TYPE_CHECKING:
@@ -69,6 +69,12 @@ def _of_instances(job: "Destination", record: dict[str, Any]) -> str:
     if kept := sum(each["kept"] for each in found):
         parts.append(f"{kept} kept as given")
     return ", ".join([*parts, _outcome(record)])
+
+
+def warn_of(image: Path, record: dict[str, Any]) -> None:
+    for warning in filter(None, map(record.get, ("warning", "scores_warning", "loss_warning"))):
+        say(f"Warning: {shown(image)}: {with_flags(warning)}", warning=True)
+    warn_of_faults(image, record.get("faults", []))
 
 
 def warn_of_faults(place: Path, faults: Sequence[dict[str, Any]]) -> None:

@@ -33,14 +33,18 @@ def command(
     Example:
       lsm-seg superpixels photo.png -o out
     """
+    from lsm_seg.engine.memory import whole_bytes
     from lsm_seg.engine.read.inputs import Inputs
-    from lsm_seg.engine.read.sample_files import SampleFiles
+    from lsm_seg.engine.read.source import SampleSource
     from lsm_seg.models.loading import load_model
     from lsm_seg.runner.single_stages import write_layers
 
     config = load_model(model)
     if not config.charges:
         raise InputError(f"the model {model} has no layers that depend on the image alone")
-    needs = partial(SampleFiles.memory_needed, limit=max_memory, layers=len(config.charges))
+
+    def needs(files: SampleSource) -> float:
+        return whole_bytes(files.extent()._replace(classes=0, layers=len(config.charges)), max_memory)
+
     batch = Batch(images, output, Inputs(**settings))
     batch.write_each(partial(write_layers, config=config), "superpixels", force, needs, max_memory)

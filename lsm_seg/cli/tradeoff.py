@@ -11,7 +11,7 @@ import click
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import portable
 from lsm_seg.cli import options
-from lsm_seg.cli.batches import Batch, force_option, images_argument, memory_option, say
+from lsm_seg.cli.batches import Batch, force_option, images_argument, memory_option, say, share_memory
 
 if TYPE_CHECKING:
     from lsm_seg.engine.read.inputs import Inputs
@@ -28,10 +28,10 @@ def _numbers(_context: click.Context, _option: click.Parameter, text: str) -> li
 
 
 def _follow_image(files: Any, **settings: Any) -> Any:
-    from lsm_seg.evaluation.tradeoff import follow_scene
-    from lsm_seg.runner.single_stages import dense_scene
+    from lsm_seg.evaluation.tradeoff import follow_sample
+    from lsm_seg.runner.single_stages import dense_sample
 
-    return follow_scene(dense_scene(files), **settings)
+    return follow_sample(dense_sample(files), **settings)
 
 
 @click.command()
@@ -82,6 +82,7 @@ def command(
       lsm-seg tradeoff photo.png --epsilons 0.1,1,10 --max-iter 50
     """
     from lsm_seg.engine.config import PredictConfig
+    from lsm_seg.engine.memory import whole_bytes
     from lsm_seg.evaluation.report.tradeoff import draw_tradeoff
     from lsm_seg.evaluation.tradeoff import Tradeoff
     from lsm_seg.formats.writing import json_bytes
@@ -92,8 +93,9 @@ def command(
         raise InputError(f"{model} is a baseline, which has no ε; choose a log-supermodular model")
     batch = Batch(images, output, inputs)
     destination = batch.plan_summary("tradeoff", ["tradeoff.png", "tradeoff.json"], force)
-    batch.guard(
-        lambda files: files.memory_needed(max_memory, PredictConfig(config, "frank-wolfe", 0)), max_memory
+    run = PredictConfig(config, "frank-wolfe", 0)
+    share_memory(
+        list(batch.survey(lambda files: whole_bytes(files.extent(), max_memory, run)).values()), max_memory
     )
     work = partial(_follow_image, config=config, epsilons=epsilons, iterations=max_iter)
     by_image = dict(sorted((portable(files.image), curves) for files, curves in batch.run(work)))

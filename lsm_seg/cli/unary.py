@@ -40,8 +40,11 @@ def command(
       lsm-seg unary photos -o out
       lsm-seg unary photo.png --unary logits.npy
     """
+    from lsm_seg.engine.memory import whole_bytes
     from lsm_seg.engine.read.inputs import Inputs
     from lsm_seg.runner.single_stages import write_unary
 
     batch = Batch(images, output, Inputs(unary, **settings))
-    batch.write_each(write_unary, "unary", force, lambda files: files.memory_needed(max_memory), max_memory)
+    batch.write_each(
+        write_unary, "unary", force, lambda files: whole_bytes(files.extent(), max_memory), max_memory
+    )

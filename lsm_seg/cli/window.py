@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from lsm_seg._base.errors import InputError
+from lsm_seg.api.cutter import Cutter
 from lsm_seg.data.classes import VOID
 from lsm_seg.data.prompts import Prompts, checked_box
-from lsm_seg.engine.cutting import Cutting
 
 KEYS = (
     "click: object      right-click: background      drag: box      "
@@ -47,13 +47,13 @@ def new_figure() -> Any:
 class CutWindow:
     """`save` writes the cut, and returns what to tell of it."""
 
-    def __init__(self, figure: Any, cutting: Cutting, title: str, save: Callable[[], str]) -> None:
-        self._figure, self._cutting, self._save = figure, cutting, save
-        self._shape = height, width = cutting.image.shape
+    def __init__(self, figure: Any, cutter: Cutter, title: str, save: Callable[[], str]) -> None:
+        self._figure, self._cutter, self._save = figure, cutter, save
+        self._shape = height, width = cutter.state.prompts.shape
         self._scale = min(_LONGEST_SHOWN / max(height, width), 1)
         self._size = max(round(width * self._scale), 1), max(round(height * self._scale), 1)
-        self._photo = self._shrunk(cutting.states[0].picture)
-        self._saved, self._brush = cutting.states[-1], max((height * width) ** 0.5 / 100, 1)
+        self._photo = self._shrunk(cutter.state.picture)
+        self._saved, self._brush = cutter.state, max((height * width) ** 0.5 / 100, 1)
         self._painting = self._doubts = False
         self._press: Any = None
         self._path: list[tuple[float, float]] = []
@@ -89,7 +89,7 @@ class CutWindow:
 
     def _keep(self) -> str:
         """Save what is new. An empty cut never replaces a saved one."""
-        state = self._cutting.states[-1]
+        state = self._cutter.state
         if not state.prompts.objects:
             return "There is nothing to save yet"
         if state is self._saved:
@@ -123,7 +123,7 @@ class CutWindow:
             return
         self._path.append(self._place(event))
         try:
-            self._cutting.add(self._gesture())
+            self._cutter.add_prompts(self._gesture())
             told = ""
         except InputError as error:
             told = f"Not used: {error}"
@@ -144,7 +144,7 @@ class CutWindow:
         cv2.polylines(canvas, [path], False, (1,), max(round(self._brush), 1))
         stroke = Prompts.of_scribbles(np.where(canvas, label, VOID))
         # A brush may graze an earlier stroke or the box, and the earlier prompt then stands.
-        free = ~self._cutting.prompts.clashes(stroke)
+        free = ~self._cutter.state.prompts.clashes(stroke)
         return Prompts(self._shape, stroke.places[free], stroke.labels[free]) if free.any() else stroke
 
     def _paints(self) -> bool:
@@ -160,7 +160,7 @@ class CutWindow:
     def _typed(self, event: Any) -> None:
         key, told = (event.key or "").lower().removeprefix("ctrl+").removeprefix("cmd+"), ""
         if key in ("u", "z", "backspace"):
-            self._cutting.undo()
+            self._cutter.undo()
         elif key == "e":
             self._doubts = not self._doubts
         elif key == "p":
@@ -182,7 +182,7 @@ class CutWindow:
         self._draw(told)
 
     def _draw(self, told: str) -> None:
-        shown, result = self._photo.astype(np.float32), self._cutting.prediction
+        shown, result = self._photo.astype(np.float32), self._cutter.result
         if result is not None and result.entropy is not None:
             inside = self._shrunk((result.labels > 0).astype(np.float32))
             shown += (0.6 * (1 - inside))[..., None] * (_VEIL - shown)
@@ -194,15 +194,15 @@ class CutWindow:
             cv2.drawContours(shown, outlines, -1, (255, 255, 255))
         drawn = shown.astype(np.uint8)
         self._draw_prompts(drawn)
-        if self._doubts and (place := self._cutting.suggest()):
-            cv2.circle(drawn, self._on_shown(place), max(self._size) // 60 + 2, _YELLOW, 2, cv2.LINE_AA)
+        if self._doubts and (place := self._cutter.suggest()):
+            cv2.circle(drawn, self._on_shown(place[::-1]), max(self._size) // 60 + 2, _YELLOW, 2, cv2.LINE_AA)
             told = told or "Pink is uncertain. A click in the ring would help most"
         self._picture.set_data(drawn)
         self._status.set_text(told)
         self._figure.canvas.draw_idle()
 
     def _draw_prompts(self, drawn: np.ndarray) -> None:
-        prompts = self._cutting.prompts
+        prompts = self._cutter.state.prompts
         if prompts.box is not None:
             cv2.rectangle(drawn, self._on_shown(prompts.box[0]), self._on_shown(prompts.box[1] - 1), _YELLOW)
         disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (max(self._size) // 160 * 2 + 1,) * 2)

@@ -1,5 +1,6 @@
 """An array as its source holds it, before anything is guessed about it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -81,6 +82,7 @@ class Decoded:
     palette: np.ndarray | None = None  # (256 or more, 3)
     alpha: np.ndarray | None = None  # A picture's, (H, W).
     masked: np.ndarray | None = None  # A masked array's mask.
+    areas: Mapping[float, int] | None = None  # Of an excerpt of a mask: each value's pixels in the whole.
 
     @classmethod
     def of(cls, values: Any, what: str = "its content", axes: str = "") -> "Decoded":

@@ -1,6 +1,6 @@
 """What a user says of an object: a box, clicks, strokes, or a mask to correct."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,8 @@ import numpy as np
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import VOID, Classes, distinct_colours
 from lsm_seg.data.decoded import Shape, Window, as_array
+from lsm_seg.data.scores import Scores
+from lsm_seg.data.windows import every, extent
 
 _PADDING = -1  # Segment Anything's label of a point that only fills a batch
 _OVERSHOOT, _LEAST_OVERSHOOT = 0.1, 16  # A detector's or a padded box sticks out a little, and is cut to fit.
@@ -23,6 +25,7 @@ class Prompts:
         labels: (M,), the class of each.
         box: ((top, left), (bottom, right)), the second beyond its last pixel. All outside it is background.
         mask: (H, W) classes: a result to be corrected.
+        named: the objects of the whole picture, if these are the prompts of a part of it.
     """
 
     shape: Shape
@@ -30,6 +33,7 @@ class Prompts:
     labels: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     box: np.ndarray | None = None
     mask: np.ndarray | None = None
+    named: tuple[int, ...] = ()
 
     @classmethod
     def of_scribbles(cls, marks: np.ndarray) -> "Prompts":
@@ -40,7 +44,7 @@ class Prompts:
     @cached_property
     def objects(self) -> list[int]:
         """The classes that are named, but for the background. A box alone names class 1."""
-        named = set(np.unique(self.labels).tolist())
+        named = {*self.named, *np.unique(self.labels).tolist()}
         if self.mask is not None:
             named |= set(np.flatnonzero(np.bincount(self.mask.ravel())).tolist())
         return sorted(named - {0}) or ([] if self.box is None else [1])
@@ -52,18 +56,37 @@ class Prompts:
         colours = [(255, 255, 255)] if len(values) == 2 else distinct_colours(len(values) - 1)
         return Classes(names, ((0, 0, 0), *colours), values)
 
+    def cropped(self, window: Window) -> "Prompts":
+        corner, shape = np.array([part.start for part in window]), extent(window)
+        inside = ((self.places >= corner) & (self.places < corner + shape)).all(axis=1)
+        box = None if self.box is None else np.clip(self.box - corner, 0, shape)
+        mask = None if self.mask is None else self.mask[window]
+        return Prompts(shape, self.places[inside] - corner, self.labels[inside], box, mask, (*self.objects,))
+
+    def sampled(self, step: int) -> "Prompts":
+        """For every `step`th pixel. Where marks come to share one, the first stands."""
+        index, places = every(step, self.shape), self.places // step
+        first = np.sort(np.unique(places @ (len(index[1]), 1), return_index=True)[1])
+        box = None if self.box is None else np.array([self.box[0] // step, -(-self.box[1] // step)])
+        mask = None if self.mask is None else self.mask[np.ix_(*index)]
+        return Prompts(tuple(map(len, index)), places[first], self.labels[first], box, mask, (*self.objects,))
+
     def marks(self, window: Window) -> np.ndarray:
         """The position in `classes` that each pixel of a window must have, or VOID where it is free."""
-        corner = np.array([part.start for part in window])
-        marks = np.full(
-            [part.stop - part.start for part in window], VOID if self.box is None else 0, np.int32
-        )
-        if self.box is not None:
-            marks[tuple(map(slice, *np.maximum(self.box - corner, 0)))] = VOID
-        places = self.places - corner
-        inside = ((places >= 0) & (places < marks.shape)).all(axis=1)
-        marks[tuple(places[inside].T)] = np.searchsorted(self.classes.values, self.labels[inside])
+        part = self.cropped(window)
+        marks = np.full(part.shape, VOID if part.box is None else 0, np.int32)
+        if part.box is not None:
+            marks[tuple(map(slice, *part.box))] = VOID
+        marks[tuple(part.places.T)] = np.searchsorted(self.classes.values, part.labels)
         return marks
+
+    def window(self, window: Window) -> Scores:
+        """The mask, or else the marked pixels."""
+        if self.mask is None:
+            labels = replace(self, box=None, named=(*self.objects,)).marks(window)
+        else:
+            labels = np.searchsorted(self.classes.values, self.mask[window]).astype(np.int32)
+        return Scores(labels, "labels", labels.shape, self.classes, "prompts", from_mask=True)
 
     def require_object(self) -> "Prompts":
         if self.mask is None and not self.objects:
@@ -141,7 +164,8 @@ def checked_box(box: Any, shape: Shape) -> np.ndarray:
         raise InputError(
             f"the box {text} holds no whole pixel: give it in pixels, not in fractions of the picture"
         )
-    return np.clip([np.floor(start), np.ceil(stop)], 0, shape).astype(np.int64)
+    # Corners that were stored as fractions of the picture come back a little off.
+    return np.clip([np.floor(start + 0.02), np.ceil(stop - 0.02)], 0, shape).astype(np.int64)
 
 
 def _extent(shape: Shape) -> str:

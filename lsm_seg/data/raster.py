@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lsm_seg.data.decoded import Georeference, Shape, Window, bounded
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.messages import dimensions
+from lsm_seg.data.decoded import Shape, Window, bounded
 from lsm_seg.data.interpret.image_reading import ImageReading
 from lsm_seg.data.rules import Rule
 
@@ -27,7 +29,6 @@ class Raster:
             mean RGB. A grey picture gets three, so that it gives the same result however it was saved.
         spacing: the step along each axis, or None for equal steps.
         valid: which pixels hold data, or None for all.
-        place: where it lies in the world, if its file says. A window has none.
         turned: whether an orientation tag turned it upright.
         windowed: whether the user chose black and white, so that the contrast is to be left alone.
         reading: how it was read, by which another part of the same source can be.
@@ -36,7 +37,6 @@ class Raster:
     pixels: np.ndarray
     spacing: tuple[float, ...] | None = None
     valid: np.ndarray | None = None
-    place: Georeference | None = None
     turned: bool = False
     windowed: bool = False
     rules: tuple[Rule, ...] = ()
@@ -62,13 +62,15 @@ class Raster:
         ]
 
     def window(self, window: Window) -> "Raster":
-        window = bounded(window, self.shape)
-        return replace(
-            self,
-            pixels=np.ascontiguousarray(self.pixels[window]),
-            valid=None if self.valid is None else self.valid[window],
-            place=None,
-        )
+        return self._part(bounded(window, self.shape))
+
+    def sampled(self, index: Sequence[np.ndarray]) -> "Raster":
+        """At the outer product of these positions."""
+        return self._part(np.ix_(*index))
+
+    def _part(self, index: tuple) -> "Raster":
+        valid = None if self.valid is None else self.valid[index]
+        return replace(self, pixels=np.ascontiguousarray(self.pixels[index]), valid=valid)
 
 
 def as_rgb(image: np.ndarray, reading: ImageReading | None = None) -> np.ndarray:
@@ -82,3 +84,8 @@ def as_rgb(image: np.ndarray, reading: ImageReading | None = None) -> np.ndarray
     if image.shape[-1] != 3:
         image = np.repeat(image.mean(axis=-1, keepdims=True, dtype=np.float32), 3, axis=-1)
     return image if image.dtype == np.uint8 else np.rint(image).astype(np.uint8)
+
+
+def require_flat(shape: Shape, what: str) -> None:
+    if len(shape) != 2:
+        raise InputError(f"{what} needs a flat picture, not a volume of {dimensions(shape)}")

@@ -52,6 +52,10 @@ def extent(window: Window) -> Shape:
     return tuple(part.stop - part.start for part in window)
 
 
+def corner_of(window: Window) -> tuple[int, ...]:
+    return tuple(part.start for part in window)
+
+
 def within(window: Window, outer: Window) -> Window:
     """`window` as an index into `outer`."""
     return tuple(
@@ -128,3 +132,8 @@ def index_within(index: Sequence[np.ndarray], window: Window) -> tuple[list[np.n
     """Along each axis: which entries of `index` lie in the window, and where in it."""
     inside = [(part.start <= along) & (along < part.stop) for along, part in zip(index, window, strict=True)]
     return inside, [along[own] - part.start for along, own, part in zip(index, inside, window, strict=True)]
+
+
+def every(step: int, shape: Shape) -> list[np.ndarray]:
+    """Along each axis, the middle of each run of `step` pixels."""
+    return [np.minimum(np.arange(0, size, step) + step // 2, size - 1) for size in shape]

@@ -14,7 +14,9 @@ from lsm_seg.core.terms.protocol import Term
 from lsm_seg.data.score_options import ScoreOptions
 from lsm_seg.models import ModelConfig
 from lsm_seg.models.baselines.settings import check_baseline
-from lsm_seg.models.loading import model_key
+from lsm_seg.models.loading import Model, load_model, model_key
+
+PROCESS_BYTES = 3e8
 
 
 @dataclass(frozen=True)
@@ -22,15 +24,20 @@ class Workspace:
     """Where a sample above the memory `limit` keeps its finished tiles.
 
     Attributes:
+        folder: gives it, and holds it for this run, only when it is needed.
         key: tells this sample and its settings from any others.
         outputs: which of "marginals" and "entropy" to keep beside the labels.
     """
 
     limit: float = math.inf
-    folder: Path = Path()
+    folder: Callable[[], Path] = Path
     key: str = ""
     outputs: Collection[str] = ()
     scheduler: str | None = None
+
+    def copy(self, name: str) -> tuple[Path, float]:
+        """Where an input may be copied to, and the bytes that decoding it may take."""
+        return self.folder() / f"{name}.npy", self.limit - PROCESS_BYTES
 
 
 @dataclass(frozen=True)
@@ -46,6 +53,20 @@ class PredictConfig:
     terms: Sequence[Term] = ()
     callback: Callable[[Progress], None] | None = None
     flows: list | None = None  # A warm start; see `Goal`.
+
+    @classmethod
+    def of(
+        cls,
+        model: Model,
+        overrides: Mapping[str, Any],
+        has_layers: bool = False,
+        warn_of: Collection[str] = (),
+        **options: Any,
+    ) -> "PredictConfig":
+        """Loaded and checked, as in `check_models`."""
+        config = cls(load_model(model).override(overrides), **options)
+        check_models([config], overrides, has_layers, warn_of)
+        return config
 
     @property
     def solving(self) -> dict[str, Any]:
@@ -120,6 +141,6 @@ def check_models(
     given |= {name for name, value in configs[0].solving.items() if value != getattr(PredictConfig, name)}
     for name, reason in unused.items():
         if reason and name in given and name in warn_of:
-            warnings.warn(f"`{name}` has no effect: the model {reason}", stacklevel=4)
+            warnings.warn(f"`{name}` has no effect: the model {reason}", stacklevel=5)
         elif reason and name in given:
             raise InputError(f"`{name}` cannot be used: the model {reason}")

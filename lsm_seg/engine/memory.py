@@ -12,10 +12,8 @@ from lsm_seg._base.messages import byte_size, dimensions
 from lsm_seg.core.solvers.precision import precision_for
 from lsm_seg.data.decoded import Shape
 from lsm_seg.data.overlapping_masks import USUAL_DEPTH
-from lsm_seg.engine.config import PredictConfig
-from lsm_seg.engine.read.sample import Sample
+from lsm_seg.engine.config import PROCESS_BYTES, PredictConfig
 
-PROCESS_BYTES = 3e8
 _SAM2_BYTES = 1e9  # torch, the smallest network and its work on one view
 _FEATURE_BYTES = 24  # For each pixel and channel, while the image is scaled and its layers are found.
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -32,11 +30,6 @@ class Extent(NamedTuple):
 
 class TooLargeError(InputError):
     """An image would need more memory than is allowed."""
-
-
-def extent_of(sample: Sample) -> Extent:
-    layers = None if sample.layers is None else len(sample.layers)
-    return Extent(sample.shape, sample.image.pixels.shape[-1], len(sample.classes), layers)
 
 
 def peak_bytes(extent: Extent, config: PredictConfig | None = None) -> float:
@@ -73,6 +66,11 @@ def checked_bytes(needed: float, limit: float, extent: Extent) -> float:
         f"{dimensions(extent.shape)} pixels{kinds} need about {byte_size(needed)} of memory, "
         f"above the limit of {byte_size(limit)}; {fitting}. Shrink the image, or raise --max-memory"
     )
+
+
+def whole_bytes(extent: Extent, limit: float, *configs: PredictConfig) -> float:
+    """For the commands that cannot work in tiles: the peak of any of `configs`, or else of the reading."""
+    return checked_bytes(max(peak_bytes(extent, config) for config in configs or [None]), limit, extent)
 
 
 def default_limit() -> float:

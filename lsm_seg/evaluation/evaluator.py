@@ -24,9 +24,10 @@ from lsm_seg.data.interpret.instances import InstanceSet
 from lsm_seg.data.interpret.mask_classes import BINARY_CLASSES
 from lsm_seg.data.scores import Scores
 from lsm_seg.engine.config import PredictConfig
+from lsm_seg.engine.infer.potentials import given_unaries, layers_for
 from lsm_seg.engine.predict import predict
 from lsm_seg.engine.read.inputs import Inputs
-from lsm_seg.engine.read.sample_files import SampleFiles
+from lsm_seg.engine.read.source import SampleSource
 from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums
 from lsm_seg.evaluation.datasets.labelled import Dataset, LabelledImage
@@ -42,7 +43,7 @@ _on_solved: ContextVar[Callable[[str], None] | None] = ContextVar("on_solved", d
 
 class Item(NamedTuple):
     labelled: LabelledImage
-    files: SampleFiles
+    files: SampleSource
 
 
 Job = tuple[Item, dict[str, ModelConfig]]  # An image, and the models that it lacks, by their keys.
@@ -90,9 +91,9 @@ class ImageEvaluator:
         for model in models:
             sample = loaded.sample if model.layers or model.evidence != "given" else bare
             if isinstance(sample.target, Scores):  # Models share these, so the first is not charged for them.
-                sample.scene.layers(model)
+                layers_for(sample, model)
                 if model.evidence == "given":
-                    sample.scene.energy(model)
+                    given_unaries(sample, model)
             options = replace(self.options, model=model)
             plain = model.method == "submodular" and model.evidence == "given"
             if self.warm_start and plain and isinstance(sample.target, Scores):
@@ -168,7 +169,7 @@ class Evaluator:
             )
 
     @property
-    def files(self) -> list[SampleFiles]:
+    def files(self) -> list[SampleSource]:
         return [item.files for item in self.items.values()]
 
     @property

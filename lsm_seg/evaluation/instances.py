@@ -55,8 +55,7 @@ class InstanceAccumulator:
         return painted(self._truth, whole(self._shape))
 
     def score(self, prediction: Prediction, *, for_report: bool) -> MetricSums:
-        assert prediction.instances is not None
-        pieces = prediction.instances.pieces
+        pieces = prediction.pieces or ()
         if self._in_order and len(pieces) != len(self._truth):
             raise InputError(f"its scores have {len(pieces)} labels, but its truth has {len(self._truth)}")
         masks = [

@@ -10,8 +10,8 @@ from lsm_seg.core.solvers.frank_wolfe import frank_wolfe
 from lsm_seg.core.solvers.problem import Problem
 from lsm_seg.core.solvers.progress import Goal, Progress
 from lsm_seg.core.terms.protocol import Part
-from lsm_seg.engine.infer.problem import potentials_for, terms_for
-from lsm_seg.engine.read.scene import Scene
+from lsm_seg.engine.infer.problem import build_problem
+from lsm_seg.engine.read.sample import Sample
 from lsm_seg.models import ModelConfig
 
 TRADEOFF_FORMAT = 1
@@ -72,7 +72,14 @@ def _follow_one(unary: np.ndarray, parts: list[Part], epsilon: float, iterations
     return config
 
 
-def follow_scene(scene: Scene, config: ModelConfig, epsilons: Sequence[float], iterations: int) -> np.ndarray:
-    evidence = potentials_for(scene, config)
-    parts = [part for term in terms_for(scene, config, evidence) for part in term.parts(*evidence.rows.shape)]
-    return follow(evidence.rows, parts, epsilons, iterations)
+def follow_sample(
+    sample: Sample, config: ModelConfig, epsilons: Sequence[float], iterations: int
+) -> np.ndarray:
+    problem = build_problem(sample, config, shortcuts=False)
+    energies = problem.potentials.rows
+    return follow(
+        energies,
+        [part for term in problem.terms for part in term.parts(*energies.shape)],
+        epsilons,
+        iterations,
+    )

@@ -4,19 +4,19 @@ from pathlib import Path
 from typing import Any
 
 from lsm_seg._base.errors import InputError
+from lsm_seg.data.decoded import Georeference
 from lsm_seg.formats.annotations import ImageAnnotations, read_json
 from lsm_seg.formats.coco import SamAnnotations, is_sam
 from lsm_seg.formats.geojson import GeoJsonAnnotations, is_geojson
 from lsm_seg.formats.labelme import LabelmeAnnotations, is_labelme
 from lsm_seg.formats.reading import about
-from lsm_seg.formats.registry import look
 from lsm_seg.formats.yolo import YoloAnnotations
 
 ANNOTATION_FORMATS = {".txt": "yolo", ".json": "json", ".geojson": "geojson"}
 
 
 def read_annotations(
-    path: Path, rle: bool = False, outlines: bool = False, image: Path | None = None
+    path: Path, rle: bool = False, outlines: bool = False, place: Georeference | None = None
 ) -> ImageAnnotations:
     content: Any = None if path.suffix.lower() == ".txt" else read_json(path)
     if is_sam(content) and not is_labelme(content) and not is_geojson(content):
@@ -27,7 +27,7 @@ def read_annotations(
         return YoloAnnotations(path, outlines)
     if is_geojson(content):
         with about(path):
-            return GeoJsonAnnotations(content, look(image, "an image").place if image else None)
+            return GeoJsonAnnotations(content, place)
     if not is_labelme(content):
         raise InputError(
             f"{path}: has neither labelme's `shapes`, GeoJSON's features "

@@ -9,12 +9,8 @@ from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import dimensions
 from lsm_seg.data.cropped_masks import Box, CroppedMask
 from lsm_seg.data.decoded import Shape
+from lsm_seg.data.interpret.instances import Title
 from lsm_seg.formats.reading import reading
-
-
-class Title(NamedTuple):
-    name: str  # Where to find it in its file, such as "line 3".
-    category: str
 
 
 class Labelled(NamedTuple):

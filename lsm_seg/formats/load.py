@@ -1,13 +1,16 @@
-"""A file decoded and then interpreted, with its name before any error."""
+"""A file or an array, decoded and then interpreted, with the file's name before any error."""
 
 import math
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from numbers import Real
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import Classes, Code
@@ -17,25 +20,37 @@ from lsm_seg.data.georeference import refuse_other_grid
 from lsm_seg.data.interpret.image_rules import interpret_image
 from lsm_seg.data.interpret.label_maps import Codes, LabelMap, decode_labels, label_codes
 from lsm_seg.data.interpret.layers import clean_layers
-from lsm_seg.data.interpret.score_rules import interpret_scores, score_shape
+from lsm_seg.data.interpret.score_rules import interpret_earlier_cut, interpret_scores, score_shape
+from lsm_seg.data.interpret.scribbles import interpret_scribbles
 from lsm_seg.data.overlapping_masks import OverlappingMasks
-from lsm_seg.data.raster import Raster
+from lsm_seg.data.prompts import Prompts, checked_box, checked_points
+from lsm_seg.data.raster import Raster, as_rgb, require_flat
 from lsm_seg.data.score_options import ScoreOptions
-from lsm_seg.formats import nifti, npy, npz
+from lsm_seg.formats import npy, npz
 from lsm_seg.formats.annotations import read_json
 from lsm_seg.formats.coco import SamAnnotations
+from lsm_seg.formats.pictures import decode_picture
 from lsm_seg.formats.reading import about
-from lsm_seg.formats.registry import ARRAY_SUFFIXES, IMAGE_SUFFIXES, decode, look, suffix
+from lsm_seg.formats.registry import ARRAY_SUFFIXES, IMAGE_SUFFIXES, Source, decode, suffix
+
+
+def as_source(given: Any, what: str) -> Source:
+    """A path, an array, a tensor or a Pillow image. `what` names it in an error."""
+    if isinstance(given, str | PathLike):
+        return Path(given)
+    if isinstance(given, Image.Image):
+        return decode_picture(given)
+    return given if isinstance(given, Decoded) else Decoded.of(given, what)
 
 
 def read_raster(
-    path: Path,
+    given: Any,
     volume: bool | None = None,
     spacing: Sequence[float] | None = None,
     window: Sequence[float] | None = None,
 ) -> Raster:
-    with about(path):
-        return interpret_image(decode(path, "an image"), volume, spacing, window)
+    with about(source := as_source(given, "the image")):
+        return interpret_image(decode(source, "an image"), volume, spacing, window)
 
 
 def read_image(path: Path | str, volume: bool | None = None) -> np.ndarray:
@@ -43,19 +58,18 @@ def read_image(path: Path | str, volume: bool | None = None) -> np.ndarray:
     return read_raster(Path(path), volume).pixels
 
 
-def refuse_misplaced(path: Path, header: Header, image: Path) -> None:
-    """Raise if the scores or labels at `path` say that they lie elsewhere than the image does."""
+def refuse_misplaced(source: Source, header: Header, image: Header) -> None:
+    """Raise if scores or labels say that they lie elsewhere than the image does."""
     if header.place:
-        place = look(image, "an image").place
-        with about(path):
-            refuse_other_grid(header.place, place, is_mask=header.shape == header.place.shape)
+        with about(source):
+            refuse_other_grid(header.place, image.place, is_mask=header.shape == header.place.shape)
 
 
-def scan_layout(path: Path, key: str | None, image: Path) -> str | None:
+def scan_layout(path: Path, key: str | None, shape: Shape, scan: Shape) -> str | None:
     """The layout of an array that has a NIfTI scan's axes reversed, as SimpleITK and nnU-Net have them."""
-    if suffix(image) not in nifti.SUFFIXES or suffix(path) not in (*npy.SUFFIXES, *npz.SUFFIXES):
+    grid = scan[:3]
+    if suffix(path) not in (*npy.SUFFIXES, *npz.SUFFIXES):
         return None
-    shape, grid = look(path, "scores or a mask", key).shape, look(image, "an image").shape[:3]
     if len(grid) != 3 or len(shape) > 4 or shape[-3:] != grid[::-1]:
         return None
     if grid not in (shape[:3], shape[-3:]):
@@ -79,13 +93,18 @@ def read_label_map(path: Path | str, classes: Classes | None = None, void: Colle
         return decode_labels(read_codes(Path(path)), classes, void)
 
 
-def read_layers(path: Path, shape: Shape) -> list[np.ndarray]:
-    with about(path):
-        if suffix(path) == ".json":
-            return generated_masks(read_json(path), shape)
-        if suffix(path) not in ARRAY_SUFFIXES:
+def read_layers(given: Any, shape: Shape) -> list[np.ndarray]:
+    """From a file, arrays, or what SAM's mask generator returns."""
+    if not isinstance(given, Path):
+        entries = given if isinstance(given, list) else [given]
+        generated = any(isinstance(each, dict) for each in entries)
+        return generated_masks(given, shape) if generated else clean_layers(given, shape)
+    with about(given):
+        if suffix(given) == ".json":
+            return generated_masks(read_json(given), shape)
+        if suffix(given) not in ARRAY_SUFFIXES:
             raise InputError(f"regions must be saved as one of {' '.join(ARRAY_SUFFIXES)} .json")
-        return clean_layers(decode(path, "superpixels").array, shape)
+        return clean_layers(decode(given, "superpixels").array, shape)
 
 
 def generated_masks(content: Any, shape: Shape) -> OverlappingMasks:
@@ -127,3 +146,32 @@ def read_mask_folder(folder: Path) -> Decoded:
                 raise InputError("the files in an image's folder of masks must be binary, and of one size")
             masks.append(scores.best_labels() > 0)
     return Decoded.of(np.stack(masks))
+
+
+def read_prompts(
+    image: Any,
+    objects: Collection[int] = (),
+    box: Any = None,
+    points: Any = None,
+    point_labels: Any = None,
+    scribbles: Any = None,
+    mask: Any = None,
+) -> Prompts:
+    """For a raster, lazy or not. `objects` are the classes of earlier prompts, which a point may name."""
+    require_flat(shape := image.shape, "a cut")
+    first = Prompts(shape)
+    if scribbles is not None:
+        with about(source := as_source(scribbles, "scribbles")):
+            first = Prompts.of_scribbles(
+                interpret_scribbles(decode(source, "scribbles"), as_rgb(image.pixels[()]))
+            )
+    if mask is not None:
+        with about(source := as_source(getattr(mask, "labels", mask), "mask")):
+            first = replace(first, mask=interpret_earlier_cut(decode(source, "a mask"), shape))
+    first = first if box is None else replace(first, box=checked_box(box, shape))
+    places, labels = checked_points([] if points is None else points, point_labels, shape)
+    if odd := set(labels.tolist()) - {0, 1, *objects, *first.objects}:
+        raise InputError(f"point_labels are 1 for the object and 0 for the background, not {odd.pop()}")
+    if scribbles is None and box is None and mask is None and not len(labels):
+        raise InputError("there is no prompt: give a box, points, scribbles or a mask")
+    return first.joined(Prompts(shape, places, labels))

@@ -29,10 +29,13 @@ def write_png(
         chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(profile))
     if palette is not None:
         chunk(b"PLTE", palette.tobytes())
-    packer = zlib.compressobj(3)
+    packer, step = zlib.compressobj(3), math.prod(values.shape[2:]) * values.dtype.itemsize
     for band in blocks((height, width), (max(1, BAND_BYTES // math.prod(values.shape[1:])), width)):
         rows = np.ascontiguousarray(values[band], values.dtype.newbyteorder(">")).view(np.uint8)
         rows = rows.reshape(len(rows), -1)
-        chunk(b"IDAT", packer.compress(np.pad(rows, ((0, 0), (1, 0))).data))  # A 0 says "no filter".
+        lines = np.pad(rows, ((0, 0), (1, 0)), constant_values=palette is None)
+        if palette is None:  # The filter 1 stores differences, which suits greys and colours.
+            lines[:, 1 + step :] -= rows[:, :-step]
+        chunk(b"IDAT", packer.compress(lines.data))
     chunk(b"IDAT", packer.flush())
     chunk(b"IEND", b"")

@@ -8,12 +8,12 @@ from lsm_seg._base.errors import InputError
 
 
 @contextmanager
-def about(path: Path | str) -> Iterator[None]:
-    """Put the file's name before any InputError from this block that lacks it."""
+def about(path: object) -> Iterator[None]:
+    """Put the file's name before any InputError from this block that lacks it. An array has none."""
     try:
         yield
     except InputError as error:
-        if str(error).startswith(f"{path}:"):
+        if not isinstance(path, Path | str) or str(error).startswith(f"{path}:"):
             raise
         raise InputError(f"{path}: {error}") from error
 

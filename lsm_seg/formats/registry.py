@@ -18,22 +18,25 @@ _FORMATS = {
     for module in (npy, npz, matlab, tiff, nifti, textonboost, pictures)
     for suffix in module.SUFFIXES
 }
+Source = Path | Decoded  # An array is a source like any file.
 SCORE_SUFFIXES = tuple(_FORMATS)
 ARRAY_SUFFIXES = (*npy.SUFFIXES, *npz.SUFFIXES, *matlab.SUFFIXES, *tiff.SUFFIXES, *nifti.SUFFIXES)
 IMAGE_SUFFIXES = (*pictures.SUFFIXES, *tiff.SUFFIXES, *npy.SUFFIXES, *nifti.SUFFIXES)
 
 
-def suffix(path: Path) -> str:
+def suffix(path: Source) -> str:
     """In lower case. Unlike `Path.suffix`, it is all of ".nii.gz"."""
-    return path.name[len(stem(path)) :].lower()
+    return "" if isinstance(path, Decoded) else path.name[len(stem(path)) :].lower()
 
 
 def stem(path: Path) -> str:
     return Path(path.stem).stem if path.name.lower().endswith(".nii.gz") else path.stem
 
 
-def look(path: Path, what: str, key: str | None = None) -> Header:
+def look(path: Source, what: str, key: str | None = None) -> Header:
     """What a file declares, without decoding it. `what` is like "an image", for errors."""
+    if isinstance(path, Decoded):
+        return path.header
     with reading(path, what):
         header = _format(path).look(path, key)
         return geotiff.map_header(path, header) if _is_map(path, header) else header
@@ -46,8 +49,10 @@ def least_block(path: Path, what: str) -> Shape | None:
         return module.block(path) if hasattr(module, "block") else None
 
 
-def decode(path: Path, what: str, key: str | None = None, window: Window | None = None) -> Decoded:
+def decode(path: Source, what: str, key: str | None = None, window: Window | None = None) -> Decoded:
     """The array in a file, or a `window` of its first axes. The header is always the whole array's."""
+    if isinstance(path, Decoded):
+        return path
     with reading(path, what):
         module = _format(path)
         if window and least_block(path, what):

@@ -1,8 +1,9 @@
 """Classes that are likely nowhere, counted as one.
 
-No term tells them apart, so the sum over labellings is the same: the certificate holds for all the classes.
+No term tells them apart, and their sum is small everywhere, so the other classes come out the same.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,12 +11,12 @@ import numpy as np
 from lsm_seg._base.threads import map_threads, spans
 from lsm_seg.data.classes import VOID, Classes
 from lsm_seg.data.energies import given_probabilities
+from lsm_seg.data.interpret.label_maps import present_values
 from lsm_seg.data.resampling import nearest_cells
 from lsm_seg.data.scores import Scores
-from lsm_seg.refiner.probabilities import ClassStats
+from lsm_seg.refiner.probabilities import LIKELY, MOST_SMOOTHING, ClassStats
 
-_LIKELY = (0.1, 0.03, 0.01)  # tried in turn, until the merged class is small everywhere
-_LARGEST_MERGED = 0.4
+_RARE = (0.1, 0.03, 0.01)  # tried in turn, until the merged class is small everywhere
 _BLOCK_ROWS = 4096
 
 
@@ -25,7 +26,8 @@ class ClassMerging:
     scores: of the kept classes, and then of the merged class.
     rare: the classes in the merged class.
     probabilities: (*grid, rare), in proportion to which the merged class divides among them.
-    floor: the least probability of the merged class.
+    floor: the least probability of each of them.
+    lows: as in ClassStats, summed like the scores.
     """
 
     scores: Scores
@@ -33,20 +35,20 @@ class ClassMerging:
     rare: np.ndarray
     probabilities: np.ndarray
     floor: float
+    lows: np.ndarray | None = None
 
-    def within(self, probabilities: np.ndarray) -> np.ndarray:
-        """How the merged class divides, for any rows of `probabilities`."""
-        parts = np.maximum(probabilities, self.floor / len(self.rare))
-        parts /= np.einsum("...l->...", parts)[..., None]
-        return parts
+    @property
+    def positions(self) -> np.ndarray:
+        """Of each class among the merged ones."""
+        positions = np.full(len(self.kept) + len(self.rare), len(self.kept), np.int32)
+        positions[self.kept] = range(len(self.kept))
+        return positions
 
     def divided(self, marginals: np.ndarray) -> np.ndarray:
         """Every class's marginals."""
-        shape, grid, within = (
-            marginals.shape[:-1],
-            self.probabilities.shape[:-1],
-            self.within(self.probabilities),
-        )
+        shape, grid = marginals.shape[:-1], self.probabilities.shape[:-1]
+        within = np.maximum(self.probabilities, self.floor)
+        within /= np.einsum("...l->...", within)[..., None]
         within = within if grid == shape else within[nearest_cells(grid, shape)]
         within *= marginals[..., -1:]
         both = np.concatenate([marginals[..., :-1], within], axis=-1)
@@ -56,32 +58,19 @@ class ClassMerging:
             rows[span] = rows[span].take(order, axis=1)
         return both
 
-    def classes_of(self, labels: np.ndarray) -> tuple[np.ndarray, float]:
-        """Where the merged class won, its likeliest class does; and what those choices add to the energy."""
-        classes = np.append(self.kept, 0).astype(labels.dtype)[labels]
-        if not (merged := labels == len(self.kept)).any():
-            return classes, 0
-        cells = nearest_cells(self.probabilities.shape[:-1], labels.shape)
-        rows = self.within(
-            self.probabilities[tuple(np.broadcast_to(along, labels.shape)[merged] for along in cells)]
-        )
-        classes[merged] = self.rare[rows.argmax(axis=1)]
-        return classes, -float(np.log(rows.max(axis=1), dtype=np.float64).sum())
-
 
 def merging_of(scores: Scores, floor: float, whole: ClassStats | None = None) -> ClassMerging | None:
     """None where fewer than two classes are unlikely in the `whole` image, by default the scores'."""
     if len(scores.classes) < 4 or (scores.from_mask and scores.confidence_given):
         return None
     if scores.kind == "labels":
-        marked = scores.values[scores.values != VOID]
-        return _of_mask(scores, whole.areas if whole else np.bincount(marked, minlength=len(scores.classes)))
+        held = np.flatnonzero(whole.peaks) if whole else present_values(scores.values)
+        return _of_mask(scores, ~np.isin(range(len(scores.classes)), held))
     # A part of a coarse mask comes as probabilities, but is still a mask.
     return None if whole and scores.from_mask else _of_scores(scores, floor, whole)
 
 
-def _of_mask(scores: Scores, areas: np.ndarray) -> ClassMerging | None:
-    absent = areas == 0
+def _of_mask(scores: Scores, absent: np.ndarray) -> ClassMerging | None:
     if absent.sum() < 2 or absent.all():
         return None
     kept = np.flatnonzero(~absent)
@@ -96,11 +85,11 @@ def _of_mask(scores: Scores, areas: np.ndarray) -> ClassMerging | None:
     )
 
 
-def _highest(rows: np.ndarray) -> np.ndarray:
+def _extreme(rows: np.ndarray, end: Callable[..., np.ndarray]) -> np.ndarray:
     """Of each column. numpy is slow over short rows, so many are laid end to end."""
     whole = len(rows) // 64 * 64
-    tops = rows[:whole].reshape(-1, 64 * rows.shape[1]).max(axis=0, initial=0).reshape(64, -1)
-    return np.vstack([tops, rows[whole:]]).max(axis=0)
+    ends = end(rows[:whole].reshape(-1, 64 * rows.shape[1]), axis=0).reshape(64, -1) if whole else rows
+    return end(np.vstack([ends, rows[whole:]]), axis=0)
 
 
 def _of_scores(scores: Scores, floor: float, whole: ClassStats | None) -> ClassMerging | None:
@@ -108,11 +97,14 @@ def _of_scores(scores: Scores, floor: float, whole: ClassStats | None) -> ClassM
         return None
     probabilities = given_probabilities(replace(scores, shape=scores.grid))
     rows = probabilities.reshape(-1, probabilities.shape[-1])
-    peaks = whole.peaks if whole else _highest(rows)
-    for likely in _LIKELY:
-        if not 2 <= np.count_nonzero(rare := peaks < likely) < len(peaks):
+    peaks = whole.peaks if whole else _extreme(rows, np.max)
+    for most in _RARE:
+        if not 2 <= np.count_nonzero(rare := peaks < most) < len(peaks):
             continue
-        if (rest := np.einsum("pl,l->p", rows, rare.astype(np.float32))).max() < _LARGEST_MERGED:
+        rest = np.einsum("pl,l->p", rows, rare.astype(np.float32))
+        # Below an equal part, it cannot be the largest.
+        large = rest * (np.count_nonzero(~rare) + 1) > 1
+        if rest.max() < LIKELY and (rest[large] < rows[large].max(axis=1)).all():
             break
     else:
         return None
@@ -131,4 +123,12 @@ def _of_scores(scores: Scores, floor: float, whole: ClassStats | None) -> ClassM
     merged = replace(
         scores, values=values, kind=kind, classes=Classes.numbered(len(kept) + 1), from_mask=False
     )
-    return ClassMerging(merged, kept, others, within.reshape(*scores.grid, -1), floor)
+    lows = np.minimum(_extreme(rows, np.min), MOST_SMOOTHING)
+    return ClassMerging(
+        merged,
+        kept,
+        others,
+        within.reshape(*scores.grid, -1),
+        floor,
+        np.append(lows[kept], lows[others].sum()),
+    )

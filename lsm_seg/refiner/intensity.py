@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lsm_seg.data.raster import Raster
 from lsm_seg.refiner.outlines import outline
 from lsm_seg.refiner.windows import CELL, cells_with, grown
 
 _LEAST_SPAN = 64  # levels between the darkest and the brightest class, their spreads included
+_LEAST_PICTURE_SPAN = 96
 _SAMPLES = 4000
 _AROUND = 8  # pixels from an outline
 
@@ -90,3 +92,12 @@ def _mixing(colours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     rgb = np.array([[1, 1, 1], [1.2, 0, -1.2], [-0.7, 1.4, -0.7]])[: components.shape[1]]
     mixing = (components @ rgb / max(colours.shape[-1] / 3, 1) ** 0.5).astype(np.float32)
     return mixing, 128 - centre @ mixing
+
+
+def picture_scale(image: Raster) -> IntensityScale:
+    """For an image with no outlines yet: its contrast is raised if it is faint throughout."""
+    colours = image.pixels[::3, ::3].reshape(-1, image.pixels.shape[-1])
+    mixing = None if colours.shape[-1] in (1, 3) else _mixing(colours[:: len(colours) // _SAMPLES + 1])
+    low, high = np.quantile(_three_bands(colours, mixing), [0.001, 0.999]).tolist()
+    gain = min(max(_LEAST_PICTURE_SPAN / (high - low), 1), 8) if high > low else 1
+    return IntensityScale(gain, (low + high) / 2, mixing)

@@ -12,20 +12,15 @@ import numpy as np
 from lsm_seg.data.decoded import Shape, Window
 from lsm_seg.data.windows import extent
 from lsm_seg.refiner.config import CONFIG
-from lsm_seg.refiner.features import hard_logit
+from lsm_seg.refiner.features import hard_logit, sigmoid
 from lsm_seg.refiner.network import object_network
 from lsm_seg.refiner.object_inputs import colour_cells, object_inputs
 from lsm_seg.refiner.outlines import outline, touching, widened
 
 _LEAST_SIDE = 128
-_LONGEST_OVERVIEW = 1536
 # So coarse that even a rough outline runs along the edges that it misses.
 _ALIGNMENT_SIDE, _BLUR = 96, 2.0
 _LEAST_AREA, _LEAST_RESOLVED = 0.03, 0.8  # of the crop; of the mask
-
-
-def overview_step(shape: Shape) -> int:
-    return -(-max(shape) // _LONGEST_OVERVIEW)
 
 
 def crop_around(corners: np.ndarray, shape: Shape) -> Window:
@@ -77,10 +72,12 @@ class ObjectUpdate(NamedTuple):
 
     Attributes:
         fields: (h, w, 3): the gate, the offset, and 1 in the patches that it adds to or takes from the class.
+        wrong: the area, in pixels of the picture that it saw, that it finds wrong in solid patches.
     """
 
     corners: np.ndarray
     fields: np.ndarray
+    wrong: float
 
     @property
     def scale(self) -> float:
@@ -93,7 +90,7 @@ def updated(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The network's log-odds and its patches, for a part that starts at `origin`. The last update stands."""
     coarse, patches = logit.copy(), np.zeros(logit.shape, bool)
-    for corners, fields in updates:
+    for corners, fields, _ in updates:
         low, high = own = np.clip(corners - origin, 0, logit.shape)
         if (low < high).all():
             window = tuple(map(slice, low, high))
@@ -124,10 +121,16 @@ def object_updates(
         radius = CONFIG.patch_radius_if_rough if rough else CONFIG.patch_radius
         radius = radius if len(logits) == 1 else CONFIG.patch_radius_of_several
         exact = hard and roughness < CONFIG.exact_below
-        return [
-            ObjectUpdate(corners_of(window), np.dstack([*own, _patches(small, own, radius) * (not exact)]))
-            for small, own in zip(smalls, outputs, strict=True)
-        ]
+        updates = []
+        for small, own in zip(smalls, outputs, strict=True):
+            gate, offset = (cv2.resize(each, small.shape) for each in own)
+            found = gate * small + offset
+            # An opening drops the uncertainty that any outline has.
+            solid = cv2.morphologyEx(sigmoid(-found * np.sign(small)), cv2.MORPH_OPEN, np.ones((7, 7)))
+            patches = cv2.resize(_patches(small > 0, found > 0, radius), own.shape[1:]) * (not exact)
+            wrong = float(np.square(solid).mean() * np.prod(extent(window)))
+            updates.append(ObjectUpdate(corners_of(window), np.dstack([*own, patches]), wrong))
+        return updates
 
     window = crop_around(bounds(np.any([each > 0 for each in present.values()], axis=0)), picture.shape[:2])
     present = {label: logit for label, logit in present.items() if _resolved(logit, window)}
@@ -150,17 +153,15 @@ def _resolved(logit: np.ndarray, window: Window) -> bool:
     return bool(inside.sum() > CONFIG.least_thickness * outline(inside).sum())
 
 
-def _patches(given: np.ndarray, outputs: np.ndarray, radius: int) -> np.ndarray:
+def _patches(given: np.ndarray, found: np.ndarray, radius: int) -> np.ndarray:
     """Where the network changes the label, but for slivers, which are finer than it can resolve."""
-    gate, offset = (cv2.resize(each, given.shape) for each in outputs)
-    changed = (gate * given + offset > 0) != (given > 0)
     disc, wider = (
         cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * each + 1,) * 2)
         for each in (radius, CONFIG.patch_margin)
     )
-    solid: np.ndarray = cv2.morphologyEx(changed.view(np.uint8), cv2.MORPH_OPEN, disc)
-    solid &= touching((given > 0) | (solid > 0), given > 0)  # It may add a part, but no object of its own.
-    return cv2.resize(cv2.dilate(solid, wider).astype(np.float32), outputs.shape[1:])
+    solid: np.ndarray = cv2.morphologyEx((found != given).view(np.uint8), cv2.MORPH_OPEN, disc)
+    solid &= touching(given | (solid > 0), given)  # It may add a part, but no object of its own.
+    return cv2.dilate(solid, wider).astype(np.float32)
 
 
 def edge_alignment(picture: np.ndarray, inside: np.ndarray) -> float:

@@ -1,6 +1,8 @@
 """Scores as one plane for each class, which is how a correction reads them."""
 
+import copy
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,30 +14,39 @@ from lsm_seg._base.threads import map_threads, spans
 from lsm_seg.data.classes import VOID
 from lsm_seg.data.energies import given_probabilities
 from lsm_seg.data.interpret.image_reading import filled
+from lsm_seg.data.interpret.label_maps import present_values
 from lsm_seg.data.scores import Scores
 from lsm_seg.refiner.features import MOST_LOGIT
 
 _LEAST = 1 / (1 + math.exp(MOST_LOGIT))
-_MOST_SMOOTHING = 0.02
-_LIKELY = 0.3  # the probability that a class must reach somewhere to be corrected
+MOST_SMOOTHING = 0.02
+LIKELY = 0.3  # the probability that a class must reach somewhere to be corrected
 _BLOCK_VALUES = 1 << 17
 
 
 class ClassStats(NamedTuple):
-    """For each class: the pixels that it wins, and its highest and lowest probability."""
+    """For each class: the pixels that it wins, those on the image's border, and its extreme probabilities."""
 
     areas: np.ndarray
+    borders: np.ndarray
     peaks: np.ndarray
     lows: np.ndarray
 
     def merged(self, kept: np.ndarray) -> "ClassStats":
-        """Of the `kept` classes, and then of all the others as one."""
-        return ClassStats(*(np.append(each[kept], np.delete(each, kept).sum()) for each in self))
+        """Of the `kept` classes, and then of all the others as one, which is likely nowhere."""
+        merged = ClassStats(*(np.append(each[kept], np.delete(each, kept).sum()) for each in self))
+        merged.peaks[-1] = 0
+        return merged
+
+    @property
+    def ranked(self) -> list[int]:
+        """From the class that most surrounds the others. How the classes are numbered decides only ties."""
+        return np.lexsort((-self.areas, -self.borders)).tolist()
 
     @property
     def likely(self) -> list[int]:
         """The classes that are likely somewhere. The first is what the others leave, which spares a pass."""
-        likely = np.flatnonzero(self.peaks > _LIKELY).tolist()
+        likely = [label for label in self.ranked if self.peaks[label] > LIKELY]
         return likely if len(likely) == 2 else sorted(likely, key=lambda label: -self.areas[label])
 
     @property
@@ -49,6 +60,7 @@ class ClassProbabilities:
     Attributes:
         hard: whether they are only labels.
         labels: each pixel's likeliest class. An unmarked pixel of a mask has its nearest marked one's.
+        peaks, lows: each class's highest probability as it was given, and its lowest up to MOST_SMOOTHING.
     """
 
     def __init__(self, scores: Scores, lows: np.ndarray | None = None) -> None:
@@ -56,24 +68,36 @@ class ClassProbabilities:
         self.count = len(scores.classes)
         if scores.from_mask and not scores.confidence_given:
             scores = replace(scores, confidence=1.0)
-        self.hard = scores.kind == "labels" and not scores.confidence_given and scores.grid == scores.shape
+        if marks := scores.kind == "labels" and scores.grid == scores.shape:
+            scores = replace(scores, values=_filled(scores.values))
+        self.hard = marks and not scores.confidence_given
         if self.hard:
-            self.labels = _filled(scores.values)
-        else:
-            self._planes = _planes(scores)
-            if not scores.confidence_given:
-                _unsmooth(
-                    self._planes, self._planes.reshape(self.count, -1).min(axis=1) if lows is None else lows
-                )
-            self.labels = likeliest(self._planes)
+            self.labels = scores.values
+            self.peaks, self.lows = np.zeros((2, self.count), np.float32)
+            self.peaks[present_values(self.labels)] = 1
+            return
+        self._planes = _planes(scores)
+        rows = self._planes.reshape(self.count, -1)
+        self.labels, self.peaks = likeliest(self._planes), rows.max(axis=1)
+        self.lows = np.minimum(rows.min(axis=1), MOST_SMOOTHING)
+        if not scores.confidence_given:
+            _unsmooth(self._planes, self.lows if lows is None else lows)
 
     @cached_property
     def stats(self) -> ClassStats:
-        areas = np.array([np.count_nonzero(self.labels == label) for label in range(self.count)])
-        if self.hard:
-            return ClassStats(areas, (areas > 0).astype(np.float32), np.zeros(self.count, np.float32))
-        rows = self._planes.reshape(self.count, -1)
-        return ClassStats(areas, rows.max(axis=1), rows.min(axis=1))
+        labels = self.labels
+        border = np.concatenate([labels.take([0, -1], axis).ravel() for axis in range(labels.ndim)])
+        areas = np.array([np.count_nonzero(labels == label) for label in range(self.count)])
+        return ClassStats(areas, np.bincount(border, minlength=self.count), self.peaks, self.lows)
+
+    def sampled(self, index: Sequence[np.ndarray]) -> "ClassProbabilities":
+        """At the outer product of these positions. The extremes stay the whole's."""
+        part = copy.copy(self)
+        part.labels = self.labels[np.ix_(*index)]
+        if not self.hard:
+            part._planes = self._planes[np.ix_(np.arange(self.count), *index)]
+        vars(part).pop("stats", None)
+        return part
 
     def plane(self, label: int) -> np.ndarray:
         return (self.labels == label).astype(np.float32) if self.hard else self._planes[label]
@@ -127,7 +151,7 @@ def _enlarged(scores: Scores) -> np.ndarray:
 
 def _unsmooth(planes: np.ndarray, lows: np.ndarray) -> None:
     """What a class gets even where it is least likely is no doubt, but a network's label smoothing."""
-    least = 0.8 * np.minimum(lows, _MOST_SMOOTHING)
+    least = 0.8 * lows
     if 0.002 < least.sum() < 0.15:
         planes -= least.reshape(-1, *[1] * (planes.ndim - 1))
         planes /= 1 - least.sum()

@@ -1,6 +1,6 @@
 """Objects from a box, clicks and strokes. Each prompt starts from the answers to the earlier ones."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -11,12 +11,14 @@ from lsm_seg.data.decoded import Window
 from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.windows import extent, whole
 from lsm_seg.refiner.features import MOST_LOGIT, sigmoid
+from lsm_seg.refiner.intensity import IntensityScale
 from lsm_seg.refiner.network import object_network
 from lsm_seg.refiner.object_inputs import colour_cells, object_inputs
 from lsm_seg.refiner.object_pass import bounds, corners_of, crop_around, resampled, side_for, squared
 from lsm_seg.refiner.outlines import touching, widened
 
 _MARK_RADIUS = 2  # cells
+_MOST_CLICKS = 20  # More marked pixels than this are strokes.
 _PEAK_GRID = 96
 _UNMARKED = -1.5  # the log-odds of another object, which no mark touches
 _LEAST_EXTENT = 0.1  # of the picture's side: the crop does not close in on a first, timid answer
@@ -32,6 +34,10 @@ class Answer(NamedTuple):
     def scale(self) -> float:
         """How many pixels of the picture a cell of the grid spans."""
         return float(np.prod(extent(self.window)) / self.logit.size) ** 0.5
+
+    def moved(self, step: int, origin: Sequence[int] = (0, 0)) -> "Answer":
+        """For the part from `origin` of a picture that is `step` times as large."""
+        return Answer(tuple(map(slice, *(corners_of(self.window) * step - origin).tolist())), self.logit)
 
     def on(self, window: Window, shape: tuple[int, ...]) -> np.ndarray:
         """On a grid of `shape` that spans another window."""
@@ -103,9 +109,10 @@ def _run(picture: np.ndarray, prompts: Prompts, label: int, last: Answer | None,
 
 @dataclass(frozen=True, eq=False)
 class PromptState:
-    """A uint8 RGB picture, the prompts so far, and the `predictor`'s answer for each object."""
+    """A uint8 RGB picture that `scale` made, the prompts so far, and the answer for each object."""
 
     picture: np.ndarray
+    scale: IntensityScale
     prompts: Prompts
     predictor: Predictor = predict_object
     answers: Mapping[int, Answer] = field(default_factory=dict)
@@ -123,6 +130,15 @@ class PromptState:
             if prompts.mask is None or len(prompts.labels):
                 answers[label] = self.predictor(self.picture, prompts, label, last)
         return replace(self, prompts=prompts, answers=answers)
+
+    def in_turn(self, given: Prompts) -> "PromptState":
+        """As `after`, but clicks come last and one by one, as a user would give them."""
+        state, clicks = self, len(given.labels) if len(given.labels) <= _MOST_CLICKS else 0
+        if not clicks or given.box is not None or given.mask is not None:
+            state = state.after(replace(given, places=given.places[clicks:], labels=given.labels[clicks:]))
+        for index in range(clicks):
+            state = state.after(Prompts(given.shape, given.places[[index]], given.labels[[index]]))
+        return state
 
     def most_salient(self) -> tuple[int, int]:
         """(row, column) of a likely object, before any is marked."""

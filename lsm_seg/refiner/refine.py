@@ -5,17 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from lsm_seg._base.threads import map_threads, thread_count
+from lsm_seg.data.classes import VOID
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.scores import Scores
+from lsm_seg.data.windows import every
 from lsm_seg.refiner.config import CONFIG
 from lsm_seg.refiner.corrections import Corrections, Corrector
 from lsm_seg.refiner.features import MOST_LOGIT, sigmoid
 from lsm_seg.refiner.object_pass import no_surer_than, updated
 from lsm_seg.refiner.outlines import connected_parts, widened
 from lsm_seg.refiner.probabilities import ClassProbabilities, likeliest
-from lsm_seg.refiner.stats import ImageStats
+from lsm_seg.refiner.stats import ImageStats, Overview
+from lsm_seg.refiner.windows import Index
 
-BINDING_CONFIDENCE = 0.99
+_BINDING_CONFIDENCE = 0.99
+_EVERY_PIXEL = Overview(1)
 _LEAST_LEFT, _SPECK = 0.5, 16  # of an object; pixels
 _MOST_GAIN, _IMPLIED_REACH = 6, 3  # times its highest probability within so many times the roughness
 
@@ -30,6 +34,7 @@ class Refinement:
     picture: the image as it was read, if regions are to be found in it.
     several: whether they are scores in which more than two classes are likely.
     edge_strength: from 0 to 1, how far the input needs smoothing.
+    answered: the pixels of a mask that clicks have corrected.
     """
 
     probabilities: np.ndarray
@@ -41,6 +46,7 @@ class Refinement:
     several: bool = False
     edge_strength: float = 1
     stats: ImageStats | None = None
+    answered: np.ndarray | None = None
 
 
 def refine(
@@ -49,16 +55,22 @@ def refine(
     corrector: Corrector,
     roughness: float | None = None,
     stats: ImageStats | None = None,
+    overview: Overview = _EVERY_PIXEL,
 ) -> Refinement:
-    """`stats` are those of the whole image, which by default is this one."""
-    given = ClassProbabilities(scores, stats.classes.lows if stats else None)
+    """`stats` are those of the whole image. By default it is this one, with that `overview`."""
+    given = (
+        stats.overview.probabilities(scores, stats.origin)
+        if stats
+        else ClassProbabilities(scores, overview.lows)
+    )
+
+    def read(box: Index, label: int) -> tuple[np.ndarray, np.ndarray]:
+        return image.pixels[box], given.logit(label, box)
+
     if stats is None:
-        stats = ImageStats.of(image, given, corrector, roughness)
-        if corrector.learned and roughness != 0:
-            logits = {label: given.logit(label, stats.overview) for label in stats.classes.corrected}
-            stats = stats.with_objects(
-                image.pixels[stats.overview], logits, given.hard, roughness is not None
-            )
+        index = every(overview.step, image.shape)
+        small = (image, given) if overview.step == 1 else (image.sampled(index), given.sampled(index))
+        stats = ImageStats.of(image.shape, overview, *small, read, corrector, roughness)
     picture, several = stats.intensity(image.pixels), len(stats.classes.likely) > 2 and not given.hard
     corrections = Corrections(corrector, picture, stats.shape, stats.origin)
     probabilities = _corrected(given, stats, corrections)
@@ -66,14 +78,12 @@ def refine(
         _restore_erased(given, stats, probabilities)
     # A gross error gives a pixel any class by its width, so a small object does not cloud a large picture.
     widths, kept = np.sqrt(stats.classes.areas), 0 if given.hard else CONFIG.kept
-    by_chance = (CONFIG.gross * widths / max(widths.sum(), 1)).tolist()
+    by_chance, binding = (CONFIG.gross * widths / max(widths.sum(), 1)).tolist(), binding_pixels(scores)
     for label, plane in enumerate(probabilities):
         plane *= 1 - kept - sum(by_chance)
         plane += kept * given.plane(label) + by_chance[label] if kept else by_chance[label]
-        if scores.from_mask and scores.confidence_given:
-            np.copyto(
-                plane, given.plane(label), where=np.greater_equal(scores.confidence, BINDING_CONFIDENCE)
-            )
+        if binding is not None:
+            np.copyto(plane, given.plane(label), where=binding)
     return Refinement(
         probabilities,
         corrections.affinities,
@@ -83,6 +93,14 @@ def refine(
         edge_strength=min(stats.roughness / CONFIG.full_weight_from, 1),
         stats=stats,
     )
+
+
+def binding_pixels(scores: Scores) -> np.ndarray | None:
+    """Those that keep the input's probabilities, since their stated confidence is so high."""
+    if not (scores.from_mask and scores.confidence_given):
+        return None
+    marked = scores.values != VOID if scores.kind == "labels" and scores.grid == scores.shape else True
+    return np.greater_equal(scores.confidence, _BINDING_CONFIDENCE) & marked
 
 
 def _corrected(given: ClassProbabilities, stats: ImageStats, corrections: Corrections) -> np.ndarray:

@@ -1,11 +1,13 @@
 """How far a rough outline is off on average, in pixels, estimated from the input alone."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from lsm_seg._base.threads import map_threads
+from lsm_seg.data.decoded import Shape
 from lsm_seg.refiner.corrections import Corrector, largest_scale, shrunk, shrunk_logit
 from lsm_seg.refiner.noise import outline_of_noise
 from lsm_seg.refiner.outlines import distance_to_boundary, outline, specks
@@ -13,6 +15,7 @@ from lsm_seg.refiner.probabilities import ClassProbabilities
 from lsm_seg.refiner.windows import Index
 
 _SIDE, _CROPS = 64, 8
+_MOST_CROP_VALUES = 1 << 23  # probabilities in a crop, for memory's sake
 _FARTHEST_ERROR = 16  # An error further from the outline is a wrong object, not a rough one.
 _SPECK = 6  # A lone pixel adds more to the outline than to the errors, yet is the surest sign of them.
 _NOISE = 3.0  # likewise, for each pixel around a blot of noise
@@ -20,51 +23,37 @@ _SEEN_AT_ALL, _SEEN_WELL = 0.7, 2.5  # pixels
 _BELIEVED, _BELIEVED_BEYOND = 3.0, 0.3  # pixels of roughness, and the fraction of the rest
 _LARGE_OBJECT = 6  # times that it could shrink
 _ERRORS_A_SEEN_ONE, _ERRORS_A_SEEN_ONE_IN_SCORES = 1.6, 1.2
+Crop = Callable[[Index, int], tuple[np.ndarray, np.ndarray]]  # A box's picture, and a class's log-odds in it.
 
 
-def estimate_roughness(corrector: Corrector, picture: np.ndarray, probabilities: ClassProbabilities) -> float:
-    places = np.flatnonzero(outline(probabilities.labels))
-    chosen = places[spread_ranks(len(places))].tolist()
-    return roughness_around(
-        corrector,
-        chosen,
-        probabilities.stats.areas,
-        probabilities.labels.shape,
-        lambda box: (picture[box], probabilities, box),
-        probabilities.hard,
-    )
-
-
-def spread_ranks(length: int) -> np.ndarray:
-    """Which pixels of an outline to look at, counted in row order."""
-    count = min(_CROPS, 2 + length // (4 * _SIDE)) if length else 0
-    return ((np.arange(count) + 0.5) * length / max(count, 1)).astype(int)
-
-
-def roughness_around(
-    corrector: Corrector,
-    places: Sequence[int],
-    sizes: np.ndarray,
-    shape: tuple[int, ...],
-    view: Callable[[Index], tuple[np.ndarray, ClassProbabilities, Index]],
-    hard: bool,
-    largest_side: float = np.inf,
+def estimate_roughness(
+    corrector: Corrector, overview: ClassProbabilities, step: int, shape: Shape, crop: Crop
 ) -> float:
     """From crops along the outline: the pixels that seem to be on the wrong side, for each of its length.
 
-    `view` gives a box's picture, probabilities that hold the box, and its index into those.
+    The outline is that of the `overview`, which has every `step`th pixel of an image of `shape`.
     """
-    if not places:
+    cells, sizes, hard = np.argwhere(outline(overview.labels)), overview.stats.areas, overview.hard
+    if not len(cells):
         return 0.0
-    most = min(largest_scale(sizes.sum() - sizes.max(), shape), largest_side / _SIDE)
+    count = min(_CROPS, 2 + len(cells) * step // (4 * _SIDE))
+    places = cells[((np.arange(count) + 0.5) * len(cells) / count).astype(int)]
+    most = largest_scale((sizes.sum() - sizes.max()) * step**2, shape)
+    most = min(most, (_MOST_CROP_VALUES / overview.count) ** 0.5 / _SIDE)
 
-    def errors(scale: int, place: int) -> tuple[float, float]:
-        *plane, y, x = np.unravel_index(place, shape)
+    def box_at(scale: int, cell: np.ndarray) -> tuple[int, ...]:
+        """The lesser of the classes that meet there, and the corner of its crop."""
+        meeting = overview.labels[(*cell[:-2], *(slice(at, at + 2) for at in cell[-2:]))].ravel()
+        *plane, y, x = np.minimum(cell * step + step // 2, np.array(shape) - 1)
         side = _SIDE * scale
-        top, left = np.clip(np.array([y, x]) - side // 2, 0, np.maximum(np.array(shape[-2:]) - side, 0))
-        picture, probabilities, box = view((*plane, slice(top, top + side), slice(left, left + side)))
-        meeting = probabilities.labels[box][y - top : y - top + 2, x - left : x - left + 2].ravel()
-        logit = shrunk_logit(probabilities.logit(int(meeting[sizes[meeting].argmin()]), box), scale)
+        corner = np.clip(np.array([y, x]) - side // 2, 0, np.maximum(np.array(shape[-2:]) - side, 0))
+        return meeting[sizes[meeting].argmin()], *plane, *corner
+
+    def errors(scale: int, box: tuple[int, ...]) -> tuple[float, float]:
+        label, *plane, top, left = box
+        rows, columns = (slice(start, start + _SIDE * scale) for start in (top, left))
+        picture, logit = crop((*plane, rows, columns), label)
+        logit = shrunk_logit(logit, scale)
         distances = distance_to_boundary(logit > 0)
         wrong = corrector.wrong(shrunk(picture, scale), logit)
         seen = wrong[distances < _FARTHEST_ERROR].sum() + _SPECK * specks(logit > 0)
@@ -73,7 +62,8 @@ def roughness_around(
         return float(seen), float(np.count_nonzero(distances < 1) / 2)
 
     def seen(scale: int) -> float:
-        wrong, lengths = np.array(map_threads(partial(errors, scale), places)).T
+        boxes = Counter(box_at(scale, cell) for cell in places)  # In a small image they are all one.
+        wrong, lengths = np.array(map_threads(partial(errors, scale), list(boxes))).T * list(boxes.values())
         return max(float(wrong.sum() / max(lengths.sum(), 1)), 0)
 
     scale, found = 1, seen(1)

@@ -1,18 +1,55 @@
-"""What the refiner needs to know of a whole image, found before any part of it is refined."""
+"""What the refiner needs to know of a whole image, found before any part of it is refined.
 
-from collections.abc import Mapping, Sequence
+It comes from an overview, which is the same whether the image is then refined whole or in tiles.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from lsm_seg.data.classes import VOID
 from lsm_seg.data.decoded import Shape
 from lsm_seg.data.raster import Raster
+from lsm_seg.data.scores import Scores
 from lsm_seg.refiner.config import CONFIG
 from lsm_seg.refiner.corrections import Corrector
 from lsm_seg.refiner.intensity import IntensityScale, places_near_outlines
-from lsm_seg.refiner.object_pass import ObjectUpdate, edge_alignment, object_updates, overview_step
+from lsm_seg.refiner.object_pass import ObjectUpdate, edge_alignment, object_updates
 from lsm_seg.refiner.probabilities import ClassProbabilities, ClassStats
 from lsm_seg.refiner.roughness import estimate_roughness
+from lsm_seg.refiner.windows import Index
+
+_LONGEST_OVERVIEW, _MOST_OVERVIEW_VALUES = 1536, 1 << 22
+
+
+def overview_step(shape: Shape, channels: int = 1) -> int:
+    """For an overview that holds so many `channels` of scores."""
+    values = min(_LONGEST_OVERVIEW**2, _MOST_OVERVIEW_VALUES / channels)
+    return math.ceil(max(max(shape) / _LONGEST_OVERVIEW, (math.prod(shape) / values) ** (1 / len(shape))))
+
+
+class Overview(NamedTuple):
+    """How a part's scores are read so that they are as in the whole.
+
+    Attributes:
+        step: the overview has every `step`th pixel.
+        lows: each class's lowest probability.
+        far: for its cells that hold no mark of a mask, the nearest mark's class; VOID for the others.
+    """
+
+    step: int
+    lows: np.ndarray | None = None
+    far: np.ndarray | None = None
+
+    def probabilities(self, scores: Scores, origin: Sequence[int]) -> ClassProbabilities:
+        if self.far is not None:
+            axes = zip(origin, scores.shape, strict=True)
+            far = self.far[np.ix_(*(np.arange(start, start + size) // self.step for start, size in axes))]
+            scores = replace(scores, values=np.where(scores.values == VOID, far, scores.values))
+        return ClassProbabilities(scores, self.lows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,47 +59,60 @@ class ImageStats:
     origin: where in it the part that is being refined starts.
     roughness: the mean error of the input's outlines, in pixels.
     objects: for each class, what the object pass found.
+    misplaced: the fraction of the objects' area that the object pass finds wrong in solid patches.
     """
 
     shape: Shape
     origin: tuple[int, ...]
+    overview: Overview
     intensity: IntensityScale
     classes: ClassStats
-    roughness: float = 0
+    roughness: float
     objects: Mapping[int, Sequence[ObjectUpdate]] = field(default_factory=dict)
+    misplaced: float = 0
 
     @classmethod
     def of(
-        cls, image: Raster, given: ClassProbabilities, corrector: Corrector, roughness: float | None = None
+        cls,
+        shape: Shape,
+        overview: Overview,
+        image: Raster,
+        given: ClassProbabilities,
+        read: Callable[[Index, int], tuple[np.ndarray, np.ndarray]],
+        corrector: Corrector,
+        stated: float | None,
     ) -> "ImageStats":
-        """Of an image in memory, but for the objects. A stated `roughness` is not estimated."""
-        places = places_near_outlines(given.labels, image.valid)
-        intensity = IntensityScale.of(image.pixels[places], given.labels[places], not image.windowed)
-        if roughness is None:
-            roughness = estimate_roughness(corrector, intensity(image.pixels), given)
-        return cls(image.shape, (0,) * len(image.shape), intensity, given.stats, roughness)
-
-    @property
-    def overview(self) -> tuple[slice, ...]:
-        """The pixels that the object pass looks at."""
-        step = overview_step(self.shape)
-        return tuple(slice(min(step // 2, size - 1), size, step) for size in self.shape)
-
-    def with_objects(
-        self, pixels: np.ndarray, logits: Mapping[int, np.ndarray], hard: bool, stated: bool
-    ) -> "ImageStats":
-        """From the `overview` of the image and of the classes' log-odds.
+        """`image` and `given` are the overview's, and `read` gives a box's own pixels and a class's log-odds.
 
         A mask that the image does not show counts as exact, unless its roughness was `stated`.
         """
-        picture, step = self.intensity(pixels), overview_step(self.shape)
-        if hard and not stated and len(logits) == 1:
+        places, step = places_near_outlines(given.labels, image.valid), overview.step
+        intensity = IntensityScale.of(image.pixels[places], given.labels[places], not image.windowed)
+
+        def crop(box: Index, label: int) -> tuple[np.ndarray, np.ndarray]:
+            pixels, logit = read(box, label)
+            return intensity(pixels), logit
+
+        roughness = estimate_roughness(corrector, given, step, shape, crop) if stated is None else stated
+        classes = given.stats._replace(areas=given.stats.areas * step ** len(shape))
+        stats = cls(shape, (0,) * len(shape), overview, intensity, classes, roughness)
+        if not corrector.learned or stated == 0:
+            return stats
+        picture, logits = intensity(image.pixels), {label: given.logit(label) for label in classes.corrected}
+        objects = object_updates(picture, logits, given.hard, step, roughness)
+        wrong = sum(updates[0].wrong for updates in objects.values()) * (len(classes.likely) > 1)
+        stats = replace(stats, misplaced=wrong / max(int(given.stats.areas[classes.corrected].sum()), 1))
+        if given.hard and stated is None and len(logits) == 1:
             (logit,) = logits.values()
             if edge_alignment(picture, logit > 0) < CONFIG.least_alignment:
-                return replace(self, roughness=0.0)
-        return replace(self, objects=object_updates(picture, logits, hard, step, self.roughness))
+                return replace(stats, roughness=0.0)
+        return replace(stats, objects=objects)
 
     def merged(self, kept: np.ndarray) -> "ImageStats":
         """For the `kept` classes, and then all the others as one."""
         objects = {new: self.objects[old] for new, old in enumerate(kept.tolist()) if old in self.objects}
-        return replace(self, classes=self.classes.merged(kept), objects=objects)
+        classes, far = self.classes.merged(kept), self.overview.far
+        far = far if far is None else np.where(far == VOID, VOID, kept.searchsorted(far))
+        return replace(
+            self, overview=Overview(self.overview.step, classes.lows, far), classes=classes, objects=objects
+        )

@@ -1,88 +1,66 @@
-"""One list of classes for a batch of masks, so that a channel or a label means the same in each file.
+"""One list of classes and one void for a batch of masks, so that a channel or a label means the same in each.
 
-Each mask is still solved with its own classes, so its result does not depend on the others.
+Each mask is still solved with its own classes, so its result does not depend on the others'.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
-
-import numpy as np
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.threads import map_threads
-from lsm_seg.data.classes import Classes, with_unsure
-from lsm_seg.data.decoded import Window
+from lsm_seg.data.classes import WHITE, Classes
 from lsm_seg.data.interpret.mask_classes import BINARY_CLASSES
-from lsm_seg.data.rules import Rule
-from lsm_seg.data.windows import LazyArray, mapped
-from lsm_seg.engine.read.sample_files import SampleFiles
-from lsm_seg.engine.result.prediction import Prediction
+from lsm_seg.data.interpret.score_reading import ScoreReading
+from lsm_seg.engine.read.source import SampleSource
 
 _MOST_CLASSES = 256  # More are the ids of objects, which mean nothing from one file to the next.
 
 
-class Written(NamedTuple):
-    """A prediction's `output_classes`, `output_labels`, `marginals` and `class_counts`, for its files."""
+def agreed(batch: Mapping[Path, SampleSource], limit: float) -> dict[Path, SampleSource]:
+    """The sources of those masks that would be read or written otherwise than the batch."""
 
-    classes: Classes
-    labels: Any
-    marginals: Any
-    counts: Sequence[int] | None
-
-
-def batch_classes(batch: Sequence[SampleFiles], limit: float) -> Classes | None:
-    """All that the masks hold. None if they agree, or are not all masks."""
-
-    def classes_of(files: SampleFiles) -> Classes | None:
+    def reading_of(files: SampleSource) -> ScoreReading | None:
         with suppress(InputError, OSError):  # Its own job reports that.
-            return files.mask_classes(limit)
+            return files.mask_reading(limit)
         return None
 
-    found = set(filter(None, map_threads(classes_of, batch))) if len(batch) > 1 else set()
-    # An empty mask is 0/255 too, but says nothing of the others' values.
-    found = {each for each in found if each.names != BINARY_CLASSES.names}
+    found = map_threads(reading_of, list(batch.values())) if len(batch) > 1 else []
+    readings = {image: reading for image, reading in zip(batch, found, strict=False) if reading}
+    void = [image for image, each in readings.items() if WHITE in each.void]
+    white = [image for image, each in readings.items() if void and WHITE in each.held]
+    binary = [image for image in white if {*readings[image].held} <= {0, WHITE}]
+    if white and (len(void) < len(white) or len(void) <= len(binary)):
+        raise InputError(
+            f"255 looks like void in the mask of {void[0].name}, but a class in that of {white[0].name}; "
+            "give --unknown 255 if it is void, or list it with --classes"
+        )
+    named = any(files.inputs.unary.options.classes for files in batch.values())
+    classes = None if named else _united([each.classes for each in readings.values()], bool(void))
+    others = (image for image, each in readings.items() if classes and each.classes.names != classes.names)
+    told = {image: replace(batch[image], classes=classes) for image in others}
+    for image in white:
+        stated = batch[image].inputs.unary.options.classes
+        told[image] = told.get(image, batch[image]).with_options(
+            unknown=(WHITE,), classes=stated or (classes if image in binary else None)
+        )
+    return told
+
+
+def _united(found: list[Classes], white_is_void: bool) -> Classes | None:
+    """All that the masks hold. An empty mask is 0/255 too, but says nothing of the others' values."""
+    found = sorted({each for each in found if each.names != BINARY_CLASSES.names}, key=repr)
     coloured = any(each.is_coloured for each in found)
-    colours = {
+    colours: dict[Any, Any] = {
         key: colour
-        for each in sorted(found, key=repr)
+        for each in found
         for key, colour in zip(each.colours if coloured else each.values, each.colours, strict=True)
+        if not (white_is_void and key == WHITE)
     }
-    if len({each.names for each in found}) < 2 or len(colours) > _MOST_CLASSES:
+    if not 2 <= len(keys := sorted(colours)) <= _MOST_CLASSES:
         return None
-    keys: list[Any] = sorted(colours)
     if coloured:
         return Classes.named((f"#{bytes(key).hex()}" for key in keys), keys)
     return Classes(tuple(map(str, keys)), tuple(map(colours.__getitem__, keys)), tuple(keys))
-
-
-def as_written(prediction: Prediction, batch: Classes | None) -> Written:
-    """Classes of the `batch` that this mask lacks get the probability 0."""
-    own = Written(
-        prediction.output_classes, prediction.output_labels, prediction.marginals, prediction.class_counts
-    )
-    if batch is None or not {Rule.LABELS.title, Rule.COLOURS.title} & set(prediction.rules):
-        return own
-    column = "colours" if batch.is_coloured else "values"
-    keys, wanted = getattr(prediction.classes, column), getattr(batch, column)
-    channels = [wanted.index(key) if key in wanted else -1 for key in keys]
-    if -1 in channels:
-        if channels != [0, -1] or np.any(own.counts[1]):  # type: ignore[index]
-            return own
-        channels = [0, 1]  # An empty mask's second class is any.
-
-    def read(window: Window) -> np.ndarray:
-        part = own.marginals[window[:-1]]
-        wide = np.zeros((*part.shape[:-1], len(batch)), np.float32)
-        wide[..., channels] = part
-        return wide[..., window[-1]]
-
-    classes = batch if prediction.config.min_confidence is None else with_unsure(batch)
-    table = np.array([*channels, len(batch)][: len(own.classes)])
-    shape = (*prediction.sample.shape, len(batch))
-    return Written(
-        classes,
-        mapped(table.take, own.labels),
-        None if own.marginals is None else LazyArray(shape, np.dtype(np.float32), read),
-        np.bincount(table, own.counts, len(classes)).astype(int).tolist(),
-    )

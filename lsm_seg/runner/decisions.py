@@ -15,17 +15,15 @@ from lsm_seg.data.cropped_masks import CroppedMask
 from lsm_seg.data.interpret.instances import InstanceSet
 from lsm_seg.data.score_options import ScoreOptions
 from lsm_seg.engine.config import PredictConfig
-from lsm_seg.engine.instance_prediction import InstancePrediction
 from lsm_seg.engine.read.inputs import Inputs, UnarySource
-from lsm_seg.engine.read.sample_files import SampleFiles
+from lsm_seg.engine.read.source import SampleSource
 from lsm_seg.engine.result.instances import RefinedInstance
-from lsm_seg.engine.result.prediction import Certificate
+from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.formats.annotations import read_json
 from lsm_seg.formats.coco import CocoFile
 from lsm_seg.formats.registry import decode, stem, suffix
 from lsm_seg.formats.yolo import YoloAnnotations
 from lsm_seg.models import ModelConfig
-from lsm_seg.runner.batch_classes import as_written
 from lsm_seg.runner.destination import Content
 from lsm_seg.runner.outputs import annotation_file, output_files
 from lsm_seg.runner.records import Record, is_as_recorded, read_record
@@ -137,7 +135,7 @@ class ReviewedSet:
         content = _mixed(files, own[ending], rejected)[ending] if rejected else partial(_copy, own[ending])
         return put(content, ending[ending.index(".") :])
 
-    def _given(self, path: Path, record: Record) -> SampleFiles:
+    def _given(self, path: Path, record: Record) -> SampleSource:
         """The inputs of a record, as they were read."""
         if not (given := record.get("given")):
             raise InputError(f"{path} is of an earlier release; run infer on its image again")
@@ -153,7 +151,7 @@ class ReviewedSet:
         unknown: Any = tuple(tuple(each) if isinstance(each, list) else each for each in settings["unknown"])
         unary = UnarySource(str(source), False, ScoreOptions(**reading, unknown=unknown), given["key"])
         inputs = Inputs(unary, spacing=settings["spacing"], window=settings["window"])
-        files = SampleFiles(inputs, Path(record["image"]), source, given["format"], entries)
+        files = SampleSource(inputs, Path(record["image"]), source, given["format"], entries)
         if given != files.given():
             raise InputError(f"{source} has changed since it was refined; run infer and review it again")
         return files
@@ -165,7 +163,7 @@ class ReviewedSet:
         self.files[chosen.as_posix()] = content
 
 
-def _mixed(files: SampleFiles, refined: Path, rejected: Collection[int]) -> dict[str, Content]:
+def _mixed(files: SampleSource, refined: Path, rejected: Collection[int]) -> dict[str, Content]:
     """The label files of instances of which some stay as given."""
     sample, values = files.read(), decode(refined, "a result").array
     target = sample.target
@@ -179,9 +177,10 @@ def _mixed(files: SampleFiles, refined: Path, rejected: Collection[int]) -> dict
     else:
         planes = values if target.kind == "stack" else np.moveaxis(values, -1, 0)
     masks = [given.get(index) or CroppedMask.of(plane > 0) for index, plane in enumerate(planes)]
-    pieces, config = [RefinedInstance(mask, mask) for mask in masks], PredictConfig(ModelConfig())
-    prediction = InstancePrediction(sample, config, pieces, Certificate.total([]), [])
-    return output_files(prediction, as_written(prediction, None), ["labels"])
+    prediction = Prediction.of_instances(
+        sample, PredictConfig(ModelConfig()), [RefinedInstance(mask, mask) for mask in masks]
+    )
+    return output_files(prediction, prediction, ["labels"])
 
 
 def _copy(source: Path, file: BinaryIO) -> None:

@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+from filelock import FileLock
 from PIL import Image
 
-from lsm_seg._base.atomic import PARTIAL_SUFFIX, writing
+from lsm_seg._base.atomic import PARTIAL_SUFFIX, atomic_write, writing
 from lsm_seg._base.cache import checksum, content_key
 from lsm_seg._base.errors import InputError
-from lsm_seg._base.locks import locked, release_as
+from lsm_seg.data.windows import Large, LazyArray
+from lsm_seg.formats.npy import write_npy
 from lsm_seg.formats.writing import json_bytes
 from lsm_seg.runner.records import (
     RECORD_FORMAT,
@@ -27,9 +29,10 @@ from lsm_seg.runner.records import (
 )
 
 # A function writes into the file that it is given. A Path is a finished file, which is moved into place.
-Content = np.ndarray | Image.Image | bytes | str | Path | Callable[[BinaryIO], Any]
+Content = Large | Image.Image | bytes | str | Path | Callable[[BinaryIO], Any]
 Kinds = Mapping[str, tuple[str, ...]]  # For each kind of output, the endings that its files may have.
 
+LOCKS = ".lsm-locks"
 # A person's work may be in these, so only a run that writes them anew replaces them.
 _LASTING = ("cutout.png", "refined.json", "refined.geojson", "labelme.json", "txt")
 
@@ -71,7 +74,7 @@ class Destination:
 
     @cached_property
     def digest(self) -> str:
-        return content_key(*self.covered or [self.image])
+        return content_key(*self.covered or [self.image] * (not self.image.is_dir()))
 
     def earlier(self) -> Record | None:
         """The record here, or that of a run that was killed as it renamed its files."""
@@ -97,10 +100,10 @@ class Destination:
         if not all(is_as_recorded(path, size, None) for path, size in files.items()):
             return False
         if record["image"] != str(self.image):  # Or the next image at its old place would pass for it.
-            with suppress(InputError), self._locked() as pending:
+            with suppress(InputError), self._locked():
                 if self.earlier() == record:
-                    self._draft(pending, record | self._origin())
-                    release_as(pending, self.record_path)
+                    with atomic_write(self.record_path) as file:
+                        file.write(json_bytes(record | self._origin()))
         return True
 
     def check(self, *, repeatable: bool = False) -> None:
@@ -122,7 +125,8 @@ class Destination:
         """Replace the files, given by ending, and the record, only once all of the new ones are on disk."""
         assert set(files) <= set(self.endings), "every output must be planned"
         staged = {self.output(ending): self._staged(self.output(ending)) for ending in files}
-        with self._locked() as pending:
+        pending = self._staged(self.record_path)
+        with self._locked():
             try:
                 for (path, draft), content in zip(staged.items(), files.values(), strict=True):
                     with writing(path):
@@ -132,7 +136,8 @@ class Destination:
                 _refuse({path: why for path, why in losses.items() if not _same(path, staged.get(path))})
                 earlier = self.earlier() or {}
                 stale = [ending for ending in self._stale(earlier) if ending not in files]
-                self._draft(pending, self._record(record or {}, earlier, files))
+                with atomic_write(pending) as file:
+                    file.write(json_bytes(self._record(record or {}, earlier, files)))
                 for path in [*map(self.output, stale), self.record_path]:
                     path.unlink(missing_ok=True)
                 for path, draft in staged.items():
@@ -141,7 +146,7 @@ class Destination:
                 for ending in self.endings:  # With whatever a killed run left.
                     with suppress(OSError):
                         self._staged(self.output(ending)).unlink()
-            release_as(pending, self.record_path)
+            pending.replace(self.record_path)
 
     def _record(self, told: Mapping[str, Any], earlier: Record, endings: Collection[str]) -> Record:
         drafts = {ending: self._staged(self.output(ending)) for ending in endings}
@@ -205,7 +210,7 @@ class Destination:
     def work_folder(self) -> Iterator[Path]:
         """A hidden folder that one run has at a time. If the block fails, only finished tiles stay in it."""
         folder = self._staged(self.record_path).with_suffix(".tiles")
-        with writing(folder), locked(folder.with_suffix(".tiles-lock")):
+        with self._locked():
             folder.mkdir(exist_ok=True)
             try:
                 yield folder
@@ -217,17 +222,11 @@ class Destination:
                     folder.rmdir()
 
     @contextmanager
-    def _locked(self) -> Iterator[BinaryIO]:
-        """The draft of the record is the lock, so that a finished result has neither beside it."""
-        with writing(self.record_path), locked(self._staged(self.record_path)) as pending:
-            yield pending
-
-    @staticmethod
-    def _draft(pending: BinaryIO, record: Record) -> None:
-        pending.truncate(0)
-        if pending.write(content := json_bytes(record)) < len(content):
-            pending.truncate(0)
-            raise OSError("short write")
+    def _locked(self) -> Iterator[None]:
+        """Lock files must stay, so the images share a few thousand of them."""
+        path = self.folder / LOCKS / content_key(self.record_name.casefold())[:3]
+        with writing(self.record_path), FileLock(path, is_singleton=True):
+            yield
 
     @staticmethod
     def _staged(path: Path) -> Path:
@@ -250,8 +249,8 @@ def _save(content: Content, path: Path) -> None:
         shutil.move(content, path)
         return
     with path.open("x+b") as file:
-        if isinstance(content, np.ndarray):
-            np.save(file, content, allow_pickle=False)
+        if isinstance(content, np.ndarray | LazyArray):
+            write_npy(file, content)
         elif isinstance(content, Image.Image):
             content.save(file, "PNG", compress_level=3)
         elif callable(content):

@@ -2,10 +2,11 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
-from typing import Any, NamedTuple
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -13,27 +14,24 @@ from tqdm import tqdm
 from lsm_seg import __version__
 from lsm_seg._base.cache import RESULTS_VERSION, content_key
 from lsm_seg._base.errors import ConvergenceWarning, LossWarning
+from lsm_seg._base.messages import timed
 from lsm_seg.core.solvers.progress import Progress
-from lsm_seg.data.classes import Classes
-from lsm_seg.data.interpret.scribbles import scribbles_hint
-from lsm_seg.data.prompts import Prompts
+from lsm_seg.data.raster import require_flat
 from lsm_seg.data.score_options import USUAL_CONFIDENCE
 from lsm_seg.data.scores import Scores
-from lsm_seg.engine.config import PredictConfig, Workspace
-from lsm_seg.engine.instance_prediction import InstancePrediction
-from lsm_seg.engine.memory import PROCESS_BYTES, checked_bytes, extent_of, peak_bytes
+from lsm_seg.engine.config import PROCESS_BYTES, PredictConfig, Workspace
+from lsm_seg.engine.infer.potentials import layers_for
+from lsm_seg.engine.infer.prompted import suggestion
+from lsm_seg.engine.memory import checked_bytes, peak_bytes
 from lsm_seg.engine.predict import predict
-from lsm_seg.engine.read.prepare import timed
-from lsm_seg.engine.read.prompt_sources import prompts_of
 from lsm_seg.engine.read.sample import Sample
-from lsm_seg.engine.read.sample_files import SampleFiles
-from lsm_seg.engine.result.encoding import instance_masks, require_flat
+from lsm_seg.engine.read.source import SampleSource
+from lsm_seg.engine.result.encoding import instance_masks
 from lsm_seg.engine.result.matting import Cutout
 from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.engine.split.tiling import tiling_within
 from lsm_seg.formats.annotations import left_alone
 from lsm_seg.formats.reading import about
-from lsm_seg.runner.batch_classes import Written, as_written
 from lsm_seg.runner.converting import Conversion
 from lsm_seg.runner.destination import Content, Destination
 from lsm_seg.runner.file_names import KINDS
@@ -43,13 +41,12 @@ from lsm_seg.runner.review import findings
 
 _MOST_USUAL_MARGINALS = 1 << 26
 _MOST_LISTED = 100  # More marked pixels than this are strokes.
-_MARKED_BYTES = 24  # For each pixel of scribbles or of a mask to correct, which are read whole.
 _TRACED_BYTES = 8  # For each pixel of labels whose connected parts are found.
 _LOST = "nothing of it was found, or left by its neighbours"
 
 
 class Job(NamedTuple):
-    files: SampleFiles
+    files: SampleSource
     destination: Destination
 
 
@@ -61,8 +58,6 @@ class Inference:
     Attributes:
         model: the name that the user gave it.
         usual_outputs: whether they are the default, which leaves out huge marginals of instances.
-        prompts: for a cut, the keywords of `prompts_of`.
-        classes: those of the whole batch, where its masks differ in theirs.
     """
 
     model: str
@@ -71,29 +66,21 @@ class Inference:
     memory_limit: float
     usual_outputs: bool = False
     rle: bool = False
-    prompts: Mapping[str, Any] | None = None
     show_iterations: bool = False
     tile_scheduler: str | None = None
-    classes: Classes | None = None
     simplify: float | None = None
     conversion: Conversion | None = None
 
-    def memory_needed(self, files: SampleFiles) -> float:
-        """To solve it whole, from the files' headers. Raises if not even tiles would do."""
-        extent = files.extent(self.config.exclusive)
-        if self.conversion:
-            require_flat(extent.shape, "--to")
-        if (needed := peak_bytes(extent, self.config)) > self.memory_limit:
-            tiling_within(self.memory_limit, extent, self.config)
-            if self.prompts and (self.prompts["scribbles"] or self.prompts["mask"]):
-                checked_bytes(
-                    PROCESS_BYTES + _MARKED_BYTES * math.prod(extent.shape), self.memory_limit, extent
-                )
+    def check(self, files: SampleSource) -> float:
+        """The bytes to solve an image whole, by its headers. Raises if not even tiles would do."""
+        extent, limit = files.extent(self.config.exclusive), self.memory_limit
+        if self.conversion or files.prompts is not None:
+            require_flat(extent.shape, "--to" if self.conversion else "a cut")
+        if (needed := peak_bytes(extent, self.config)) > limit:
+            tiling_within(limit, extent, partial(peak_bytes, config=self.config))
             if self._traces and not files.has_instances:
                 with about("--to needs all labels at once"):
-                    checked_bytes(
-                        PROCESS_BYTES + _TRACED_BYTES * math.prod(extent.shape), self.memory_limit, extent
-                    )
+                    checked_bytes(PROCESS_BYTES + _TRACED_BYTES * math.prod(extent.shape), limit, extent)
         return needed
 
     @property
@@ -101,63 +88,57 @@ class Inference:
         return self.conversion is not None and self.conversion.to != "png"
 
     def __call__(self, job: Job) -> Record | None:
-        key = self._key(job.files)
+        key, limit = self._key(job.files), self.memory_limit
         if job.destination.is_finished(key, self.outputs):
             return None
-        with self.predicted(job) as prediction:
-            return self.write(job, prediction, key)
-
-    @contextmanager
-    def predicted(self, job: Job) -> Iterator[Prediction]:
-        """Its arrays may be on disk, until the block ends."""
-        files, limit = job.files, self.memory_limit
-        blank = None if self.prompts is None else Prompts(files.extent().shape)
-        sample = files.read(blank) if self.memory_needed(files) <= limit else None
-        # Only now is a mask's class count known.
-        if sample and (files.has_instances or peak_bytes(extent_of(sample), self.config) <= limit):
-            yield self._predict(sample, Workspace())
-            return
-        del sample
-        kept = {*self.outputs, *["entropy"] * ("cutout" in self.outputs), *["marginals"] * self._traces}
-        with job.destination.work_folder() as folder:
-            workspace = Workspace(limit, folder, self._key(files), kept, self.tile_scheduler)
-            yield self._predict(files.open(folder, limit, blank), workspace)
+        kept = {
+            *self.outputs,
+            *["entropy"] * bool({"cutout", "panel"} & {*self.outputs}),
+            *["marginals"] * self._traces,
+        }
+        with ExitStack() as held:
+            folder = cache(lambda: held.enter_context(job.destination.work_folder()))
+            workspace = Workspace(limit, folder, key, kept, self.tile_scheduler)
+            sample = job.files.read(workspace if self.check(job.files) > limit else None)
+            return self.write(job, self._predict(sample, workspace), key)
 
     def write(self, job: Job, prediction: Prediction, key: str | None = None) -> Record:
         """Without a `key`, the result never counts as finished."""
-        wanted, sample = set(self.outputs), prediction.sample
+        wanted, sample, (source, destination) = set(self.outputs), prediction.sample, job
         is_large = math.prod(sample.shape) * len(prediction.classes) > _MOST_USUAL_MARGINALS
         if self.usual_outputs and is_large and getattr(sample.target, "kind", "") in ("stack", "ids"):
             wanted.discard("marginals")
-        written = as_written(prediction, self.classes)
-        files, record = output_files(prediction, written, wanted), _record(prediction, written)
-        if "estimated_bytes" not in record:  # Tiles give their own.
-            record["estimated_bytes"] = round(min(self.memory_needed(job.files), self.memory_limit))
-        if "cutout" in wanted:
-            record["matte"] = Cutout(prediction).method
-        if isinstance(prediction, InstancePrediction) and job.files.annotation_format:
+        written = prediction.in_classes(source.classes) if source.classes else prediction
+        cutout = Cutout(prediction) if "cutout" in wanted else None
+        files, record = output_files(prediction, written, wanted, cutout), _record(prediction, written)
+        needed = peak_bytes(sample.extent, self.config) if prediction.pieces is None else self.check(source)
+        record.setdefault("estimated_bytes", round(min(needed, self.memory_limit)))
+        record |= {"matte": cutout.method} if cutout else {}
+        if source.annotation_format:
             files |= self._annotated(job, prediction, record)
-        elif not sample.is_prompted:
+        elif not sample.prompts:
             record["review"] = findings(prediction)
+        elif isinstance(prediction.labels, np.ndarray):
+            record["least_sure"] = suggestion(prediction.marginals, sample.prompts)
         if self.conversion:
             converted, told = self.conversion.of_image(
-                prediction, written, job.files, job.destination.folder, self.simplify, self.rle
+                written, source.image, destination, self.simplify, self.rle
             )
-            files, record = files | converted, record | told
-        options = job.files.inputs.unary.options
-        if isinstance(sample.target, Scores) and not record["warning"] and not options.unknown:
-            record["warning"] = scribbles_hint(sample.target, "--unknown ")
-        record |= {"settings": self._settings(job.files, sample), "key": key, "outputs": self.outputs}
-        record["given"] = job.files.given()
-        job.destination.write(files, record)
+            files, record = files | converted, record | told | {"root": str(self.conversion.root)}
+        record |= {
+            "settings": self._settings(source, sample),
+            "key": key,
+            "outputs": self.outputs,
+            "given": source.given(),
+        }
+        destination.write(files, record)
         return record
 
     def _predict(self, sample: Sample, workspace: Workspace) -> Prediction:
-        if self.prompts is not None:
-            sample = replace(sample, target=prompts_of(sample.image, **self.prompts).require_object())
-        if isinstance(sample.target, Scores) and workspace == Workspace():
+        fits = peak_bytes(sample.extent, self.config) <= workspace.limit
+        if isinstance(sample.target, Scores) and sample.in_memory and fits:
             with timed(sample.seconds, "superpixels"):
-                sample.scene.layers(self.config.model)
+                layers_for(sample, self.config.model)
         # A callback would make the other models solve every pixel, so a terminal would change their results.
         shown = (
             self.show_iterations
@@ -173,11 +154,11 @@ class Inference:
         with bar, timed(sample.seconds, "inference"):
             return predict(sample, replace(self.config, callback=None if bar.disable else show), workspace)
 
-    def _annotated(self, job: Job, prediction: InstancePrediction, record: Record) -> Mapping[str, Content]:
+    def _annotated(self, job: Job, prediction: Prediction, record: Record) -> Mapping[str, Content]:
         """The image's own file of annotations. What is told of them is added to `record`."""
         annotations, target, shape = (
             job.files.annotations(self.rle and not (self.conversion and self.conversion.to == "coco")),
-            prediction.target,
+            prediction.instances,
             prediction.sample.shape,
         )
         pieces, titles = (
@@ -188,10 +169,9 @@ class Inference:
         revised = annotations.revised(
             {index: piece for index, piece in pieces.items() if index not in faults}, shape
         )
-        found = findings(prediction, [titles[index] for index in pieces])
         record["review"] = [
             each | {"position": index}
-            for index, each in zip(pieces, found, strict=True)
+            for index, each in zip(pieces, findings(prediction), strict=True)
             if index not in faults
         ]
         record["faults"] = [
@@ -204,14 +184,17 @@ class Inference:
         [ending] = KINDS[job.files.annotation_format or ""]
         return {ending: annotation_file(annotations, revised, job.files.image, job.destination.folder)}
 
-    def _key(self, files: SampleFiles) -> str:
-        settings = self.config.settings(), self.rle, self.prompts, self.classes and self.classes.names
-        writing = self.simplify, self.conversion and vars(self.conversion)
-        return content_key(RESULTS_VERSION, files.identity(), *settings, *writing)
+    def _key(self, files: SampleSource) -> str:
+        writing = (
+            self.rle,
+            self.simplify,
+            self.conversion and (self.conversion.to, self.conversion.categories),
+        )
+        return content_key(RESULTS_VERSION, files.identity(), self.config.settings(), *writing)
 
-    def _settings(self, files: SampleFiles, sample: Sample) -> Record:
+    def _settings(self, files: SampleSource, sample: Sample) -> Record:
         inputs, settings = files.inputs, {"model": self.model, **self.config.settings()}
-        if isinstance(prompts := sample.target, Prompts):
+        if prompts := sample.prompts:
             listed = np.column_stack([prompts.places[:, ::-1], prompts.labels])
             return settings | {
                 "box": None if prompts.box is None else prompts.box[:, ::-1].ravel().tolist(),
@@ -231,31 +214,32 @@ class Inference:
         return settings | {"spacing": inputs.spacing, "window": inputs.window} | options | sources
 
 
-def _record(prediction: Prediction, written: Written) -> Record:
+def _record(prediction: Prediction, written: Prediction) -> Record:
     """What a record tells of any prediction."""
-    sample, warnings, classes = prediction.sample, prediction.warnings, written.classes
+    sample, warnings, classes = prediction.sample, prediction.warnings, written.output_classes
     record = {
         "version": __version__,
         "shape": sample.shape,
         "turned_upright": sample.image.turned,
         "scores": prediction.description,
-        "rules": prediction.rules,
+        "rules": [rule.title for rule in prediction.rules],
         **vars(prediction.certificate),
         "warning": warnings.get(ConvergenceWarning),
         "scores_warning": warnings.get(UserWarning),
         "loss_warning": warnings.get(LossWarning),
         "chosen": prediction.chosen,
-        "nodes": prediction.node_names,
+        "nodes": list(prediction.node_marginals),
         "changed": prediction.changed,
         "lost": list(map(asdict, prediction.losses)),
         "seconds": sample.seconds,
         **prediction.details,
     }
-    if (counts := written.counts) is not None:
+    if prediction.pieces is None:
+        record["void"] = reading.void if (reading := sample.corner.reading) else ()
         record["classes"] = [
             {"name": name, "value": value, "colour": f"#{bytes(colour).hex()}", "pixels": count}
             for name, value, colour, count in zip(
-                classes.names, classes.values, classes.colours, counts, strict=True
+                classes.names, classes.values, classes.colours, written.class_counts, strict=True
             )
         ]
     return record

@@ -7,13 +7,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from lsm_seg.data.classes import Classes
 from lsm_seg.data.decoded import Window
-from lsm_seg.data.interpret.label_maps import label_values
+from lsm_seg.data.interpret.label_maps import label_values, palette_of
 from lsm_seg.data.windows import Large, LazyArray, mapped
-from lsm_seg.engine.instance_prediction import InstancePrediction
+from lsm_seg.engine.result.instances import lazy_stack
 from lsm_seg.engine.result.matting import Cutout
 from lsm_seg.engine.result.panel import draw_panel, entropy_levels
 from lsm_seg.engine.result.prediction import Prediction
@@ -21,25 +20,31 @@ from lsm_seg.formats.annotations import ImageAnnotations
 from lsm_seg.formats.geotiff import MapPlace, write_tiled
 from lsm_seg.formats.labelme import LabelmeAnnotations, labelme_bytes
 from lsm_seg.formats.nifti import ScanPlace, write_scan
-from lsm_seg.formats.npy import write_npy
 from lsm_seg.formats.png_rows import write_png
-from lsm_seg.runner.batch_classes import Written
 from lsm_seg.runner.destination import Content
 
 
-def output_files(prediction: Prediction, written: Written, wanted: Collection[str]) -> dict[str, Content]:
-    """By ending. What the model does not give is left out."""
-    files = _label_files(prediction, written) if "labels" in wanted else {}
+def output_files(
+    prediction: Prediction, written: Prediction, wanted: Collection[str], cutout: Cutout | None = None
+) -> dict[str, Content]:
+    """By ending. `written` is in its batch's classes. What the model does not give is left out."""
+    files = _label_files(written) if "labels" in wanted else {}
     if "marginals" in wanted:
-        for name, values in (("marginals", written.marginals), ("nodes", prediction.node_marginals)):
-            files |= {} if values is None else _array_files(name, values, prediction)
+        files |= {} if written.marginals is None else _array_files("marginals", written.marginals, prediction)
+        if nodes := list(prediction.node_marginals.values()):
+            shape = (*prediction.sample.shape, len(nodes))
+            stack = LazyArray(
+                shape,
+                np.dtype(np.float32),
+                lambda at: np.stack([each[at[:-1]] for each in nodes[at[-1]]], -1, dtype=np.float32),
+            )
+            files |= _array_files("nodes", stack, prediction)
     if "entropy" in wanted and prediction.entropy is not None:
         files |= _entropy_files(prediction)
     if "panel" in wanted:
         files["panel.png"] = draw_panel(prediction)
-    if "cutout" in wanted:
-        cutout = Cutout(prediction)
-        files["cutout.png"] = _png(rgba := cutout.pixels, profile=cutout.profile)
+    if cutout:
+        files["cutout.png"] = partial(write_png, values=(rgba := cutout.pixels), profile=cutout.profile)
         if isinstance(place := prediction.sample.georeference, MapPlace):
             files["cutout.tif"] = partial(write_tiled, values=rgba, place=place, rgba=True)
     return files
@@ -54,27 +59,30 @@ def annotation_file(annotations: ImageAnnotations, revised: object, image: Path,
     return json.dumps(revised) + "\n"
 
 
-def _label_files(prediction: Prediction, written: Written) -> dict[str, Content]:
+def _label_files(prediction: Prediction) -> dict[str, Content]:
     files: dict[str, Content] = {}
-    if isinstance(prediction, InstancePrediction):
-        if prediction.target.kind == "multilabel":
-            return _array_files("labels", prediction.masks(np.uint8, last=True), prediction)
-        if prediction.target.kind == "stack":
-            files["instances.npy"] = _npy(prediction.masks(bool, last=False))
-            files |= _placed("instances", prediction.masks(np.uint8, last=True), prediction)
-    classes, place = written.classes, prediction.sample.georeference
-    values = mapped(partial(label_values, classes=classes), written.labels)
+    if prediction.pieces is not None:
+        stack = partial(lazy_stack, [piece.mask for piece in prediction.pieces], prediction.sample.shape)
+        if prediction.instances.kind == "multilabel":
+            return _array_files("labels", stack(np.uint8, last=True), prediction)
+        if prediction.instances.kind == "stack":
+            files = {
+                "instances.npy": stack(bool, last=False),
+                **_placed("instances", stack(np.uint8, last=True), prediction),
+            }
+    classes, place = prediction.output_classes, prediction.sample.georeference
+    values = mapped(partial(label_values, classes=classes), prediction.output_labels)
     if isinstance(place, ScanPlace):
         return files | {"labels.nii.gz": partial(write_scan, values=values, place=place)}
-    few = len(classes) <= 256 or prediction.instances is not None  # Hundreds of ids are usual.
+    few = len(classes) <= 256 or prediction.pieces is not None  # Hundreds of ids are usual.
     if values.ndim == 2 and few and values.dtype in (np.uint8, np.uint16):
-        files["labels.png"] = _png(values, _palette(classes, values))
+        files["labels.png"] = partial(write_png, values=values, palette=palette_of(classes, values.dtype))
     else:
-        files["labels.npy"] = _npy(values)
-    if values.ndim == 2 and (place or not isinstance(values, np.ndarray)):
+        files["labels.npy"] = values
+    if values.ndim == 2 and (place or not prediction.sample.in_memory or "tiles" in prediction.details):
         coded, no_data = _with_no_data(values, classes, prediction)
         files["labels.tif"] = partial(
-            write_tiled, values=coded, place=place, no_data=no_data, palette=_palette(classes, coded)
+            write_tiled, values=coded, place=place, no_data=no_data, palette=palette_of(classes, coded.dtype)
         )
     return files
 
@@ -98,13 +106,13 @@ def _entropy_files(prediction: Prediction) -> dict[str, Content]:
     entropy = prediction.entropy
     placed = _placed("entropy", entropy, prediction)
     if entropy.ndim == 2 and "entropy.nii.gz" not in placed:
-        levels = mapped(partial(entropy_levels, class_count=prediction.label_count), entropy)
-        return {"entropy.png": _png(levels), **placed}
-    return placed or {"entropy.npy": _npy(entropy)}
+        levels = mapped(partial(entropy_levels, most=prediction.most_entropy), entropy)
+        return {"entropy.png": partial(write_png, values=levels), **placed}
+    return placed or {"entropy.npy": entropy}
 
 
 def _array_files(name: str, values: Large, prediction: Prediction) -> dict[str, Content]:
-    return {f"{name}.npy": _npy(values), **_placed(name, values, prediction)}
+    return {f"{name}.npy": values, **_placed(name, values, prediction)}
 
 
 def _placed(name: str, values: Large, prediction: Prediction) -> dict[str, Content]:
@@ -124,25 +132,3 @@ def _placed(name: str, values: Large, prediction: Prediction) -> dict[str, Conte
 
     gapped = LazyArray(values.shape, np.dtype(np.float32), read)
     return {f"{name}.tif": partial(write_tiled, values=gapped, place=place, no_data=np.nan)}
-
-
-def _palette(classes: Classes, values: Large) -> np.ndarray | None:
-    if values.dtype != np.uint8:
-        return None
-    palette = np.zeros((256, 3), np.uint8)
-    palette[list(classes.values)] = classes.colours
-    return palette
-
-
-def _npy(values: Large) -> Content:
-    return values if isinstance(values, np.ndarray) else partial(write_npy, values=values)
-
-
-def _png(values: Large, palette: np.ndarray | None = None, profile: bytes | None = None) -> Content:
-    if not isinstance(values, np.ndarray):
-        return partial(write_png, values=values, palette=palette, profile=profile)
-    picture = Image.fromarray(values)
-    picture.info["icc_profile"] = profile
-    if palette is not None:
-        picture.putpalette(palette.tobytes())
-    return picture

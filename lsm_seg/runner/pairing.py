@@ -8,15 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.engine.read.inputs import Inputs
-from lsm_seg.engine.read.sample_files import SampleFiles, is_copy
+from lsm_seg.data.interpret.soft_masks import is_copy
+from lsm_seg.engine.read.inputs import Inputs, UnarySource
+from lsm_seg.engine.read.source import SampleSource
 from lsm_seg.formats.annotation_files import ANNOTATION_FORMATS, read_annotations
 from lsm_seg.formats.annotations import read_json
 from lsm_seg.formats.coco import CocoAnnotations, CocoFile, is_coco
 from lsm_seg.formats.load import mask_files, read_image
 from lsm_seg.formats.pictures import JPEG_SUFFIXES
-from lsm_seg.formats.reading import about
-from lsm_seg.formats.registry import IMAGE_SUFFIXES, SCORE_SUFFIXES, decode, stem, suffix
+from lsm_seg.formats.reading import about, reading
+from lsm_seg.formats.registry import IMAGE_SUFFIXES, SCORE_SUFFIXES, Source, decode, stem, suffix
 from lsm_seg.formats.yolo import NO_OUTLINES, YoloAnnotations
 from lsm_seg.runner.coco_pairing import NAME_THE_DATASET, by_file_name, by_image_id
 from lsm_seg.runner.file_names import (
@@ -24,6 +25,7 @@ from lsm_seg.runner.file_names import (
     Images,
     Matches,
     find_images,
+    image_names,
     is_output,
     sole_files,
     visible,
@@ -51,12 +53,12 @@ class Pairing:
     failures: why each of the other images cannot be done.
     notes: what was passed over.
     seen: every file that was taken for an image, masks among them included.
-    annotation_format: as in SampleFiles.
+    annotation_format: as in SampleSource.
     ids: each image's id in the `coco` file.
     """
 
     inputs: Inputs
-    files: dict[Path, SampleFiles] = field(default_factory=dict)
+    files: dict[Path, SampleSource] = field(default_factory=dict)
     failures: dict[Path, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     seen: list[Path] = field(default_factory=list)
@@ -77,14 +79,14 @@ class Pairing:
             else "scores"
         )
 
-    def of(self, image: Path) -> SampleFiles:
+    def of(self, image: Path) -> SampleSource:
         """An image that the annotations leave out has no objects, as YOLO has it."""
         image = image.parent.resolve() / image.name
         if image in self.failures:
             raise InputError(self.failures[image])
         if image not in self.files and not self.annotation_format:
             raise InputError(f"{image} is another image's mask")
-        return self.files.get(image) or SampleFiles(self.inputs, image, image, "coco", _NO_ANNOTATIONS)
+        return self.files.get(image) or SampleSource(self.inputs, image, image, "coco", _NO_ANNOTATIONS)
 
     def note(self, names: Sequence[str], what: str) -> None:
         if names:
@@ -92,7 +94,7 @@ class Pairing:
 
     def add(self, images: Images, scores: Mapping[Path, Path | None], **more: Any) -> None:
         for image, file in scores.items():
-            self.files[image] = SampleFiles(
+            self.files[image] = SampleSource(
                 self.inputs, image, file, self.annotation_format, subfolder=images[image], **more
             )
 
@@ -100,8 +102,7 @@ class Pairing:
 def pair(paths: Sequence[Path], inputs: Inputs, output: Path | None = None) -> Pairing:
     """For image files and folders of them. The `output` folder is not searched."""
     pairing, unary, source = Pairing(inputs), inputs.unary, Path(inputs.unary.name)
-    own_format = None if unary.is_model or unary.is_folder else ANNOTATION_FORMATS.get(source.suffix.lower())
-    skip = list(filter(None, [output, inputs.superpixels]))
+    own_format, skip = _format_of(unary), list(filter(None, [output, inputs.superpixels]))
     if own_format == "json" and is_coco(content := read_json(source)):
         with about(source):
             _pair_coco(pairing, CocoFile(content, source), source, paths, skip)
@@ -143,8 +144,47 @@ def is_results(inputs: Inputs) -> bool:
     )
 
 
-def files_for(image: Path, inputs: Inputs) -> SampleFiles:
-    return pair([image], inputs).of(image)
+def files_for(image: Source, inputs: Inputs) -> SampleSource:
+    """An array has no name to be paired by, so it takes only what can be no other image's."""
+    if isinstance(image, Path):
+        with reading(image, "an image"):
+            image.stat()
+        return pair([image], inputs).of(image)
+    unary, source, confidence = inputs.unary, Path(inputs.unary.name), inputs.unary.options.confidence
+    confidence = confidence if isinstance(confidence, Path) else None
+    stacked = unary.options.kind == "instances" and unary.is_folder and mask_files(source)
+    scores, own_format, entries = (
+        source if unary.name and not unary.is_model else None,
+        _format_of(unary),
+        None,
+    )
+    several = [
+        path
+        for path in (None if stacked else scores, inputs.superpixels, confidence)
+        if path and path.is_dir()
+    ]
+    if own_format == "json" and is_coco(content := read_json(source)):
+        coco = CocoFile(content, source)
+        keys = list({*coco.positions, *coco.file_names}) or [""]
+        own_format, entries, several = "coco", coco.of_image(keys[0]), several + [source] * (len(keys) > 1)
+    if several:
+        raise InputError(f"{several[0]} is for several images, which it tells by name; give the image's path")
+    return SampleSource(
+        inputs,
+        image,
+        scores,
+        own_format,
+        entries,
+        inputs.superpixels,
+        confidence,
+        outlines=unary.options.kind == "instances",
+    )
+
+
+def _format_of(unary: UnarySource) -> str | None:
+    return (
+        None if unary.is_model or unary.is_folder else ANNOTATION_FORMATS.get(Path(unary.name).suffix.lower())
+    )
 
 
 def _pair_coco(
@@ -188,7 +228,10 @@ def _pair_folder(pairing: Pairing, images: Images, folder: Path, given_folders: 
         masks.named(images, _SCORE_TAGS), {image for each in annotated.values() for image in each}
     )
     if not matches and not any(annotated.values()):
-        matches = stacks.named(images) or _without_copies(masks.by_constant_suffix(images), ())
+        own_stack = {
+            image: [folder] for image in images if folder.name in image_names(image) and mask_files(folder)
+        }
+        matches = stacks.named(images) or own_stack or _without_copies(masks.by_constant_suffix(images), ())
         annotated = (
             {} if matches else {name: each.by_constant_suffix(images) for name, each in annotations.items()}
         )

@@ -83,7 +83,7 @@ def thumbnail_of(
             0,
             1 + (labels - (background is not None and labels > background)) % 255,
         )
-        for labels in (before[cells], after[cells])
+        for labels in (before[cells].astype(np.int32), after[cells].astype(np.int32))
     ]
     labels = _encoded(Image.fromarray(np.hstack(drawn).astype(np.uint8)), "PNG")
     photo = {} if pixels is None else {"photo": _encoded(_photo(pixels, corners), "JPEG", quality=85)}

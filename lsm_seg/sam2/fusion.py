@@ -33,12 +33,6 @@ _UNSEEN = 0.1  # Objects with no proposals of their own are kept, if they make t
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
-def background_of(labels: np.ndarray, count: int) -> int:
-    """The first of two classes; among more, the one with most of the picture's border."""
-    border = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
-    return int(np.bincount(border).argmax()) if count > 2 else 0
-
-
 def chief_parts(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The connected parts, numbered from 1, and the numbers of those that are more than specks."""
     _, parts, stats, _ = cv2.connectedComponentsWithStats(inside.view(np.uint8))
@@ -47,13 +41,14 @@ def chief_parts(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def fused(
-    refined: Refinement, views: Sequence[View], background: int, corrector: Corrector, most: float
+    refined: Refinement, views: Sequence[View], corrector: Corrector, most: float
 ) -> tuple[Refinement, float]:
     """With the proposals at a weight of at most `most`, and the highest weight that any class gave them.
 
     A closer view replaces a wider one, unless it has nothing to say.
     """
-    assert refined.picture is not None
+    assert refined.picture is not None and refined.stats
+    background = refined.stats.classes.ranked[0]
     probabilities, affinities, highest = refined.probabilities.copy(), refined.affinities.copy(), 0.0
     for view in views:
         place, size = (slice(None), *view.window), extent(view.window)

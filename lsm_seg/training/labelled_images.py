@@ -9,10 +9,10 @@ from lsm_seg._base.messages import dimensions
 from lsm_seg.data.classes import Classes
 from lsm_seg.data.energies import given_probabilities
 from lsm_seg.engine.read.inputs import Inputs
-from lsm_seg.engine.read.prepare import prepare_image
 from lsm_seg.evaluation.datasets.labelled import Dataset, LabelledImage
+from lsm_seg.formats.load import read_raster
 from lsm_seg.refiner.intensity import to_rgb8
-from lsm_seg.runner.single_stages import dense_scene
+from lsm_seg.runner.single_stages import dense_sample
 from lsm_seg.training.boundary.samples import Labelled
 from lsm_seg.training.unaries.examples import map_with_progress
 
@@ -24,28 +24,28 @@ def read_pictures(dataset: Dataset, classes: Classes, inputs: Inputs | None) -> 
     files_of = dataset.paired(inputs) if inputs else None
 
     def read(sample: LabelledImage) -> Labelled:
-        scene = dense_scene(files_of(sample)) if files_of else None
-        image = scene.image if scene else prepare_image(sample.image)
+        given = dense_sample(files_of(sample)) if files_of else None
+        image = given.raster if given else read_raster(sample.image)
         if len(image.shape) != 2 or image.pixels.shape[-1] not in (1, 3):
             raise InputError(f"{sample.image}: the refiner learns from colour and grey pictures only")
         # A mask holds only the classes that it shows.
-        is_mask = scene is not None and scene.scores.kind == "labels"
-        labels = sample.read_truth(dataset.classes_for(scene.classes) if scene and not is_mask else classes)
+        is_mask = given is not None and given.scores.kind == "labels"
+        labels = sample.read_truth(dataset.classes_for(given.classes) if given and not is_mask else classes)
         if labels.shape != image.shape:
             raise InputError(
                 f"{sample.truth}: the label map is {dimensions(labels.shape[::-1])}, "
                 f"but {sample.image.name} is {dimensions(image.shape[::-1])}"
             )
         picture = to_rgb8(image.pixels, np.maximum(labels, 0), image.valid)
-        if scene is None:
+        if given is None:
             return Labelled(picture, labels.astype(np.int16))
-        probabilities = given_probabilities(replace(scene.scores, shape=scene.scores.grid, confidence=1.0))
-        if is_mask and not len(classes) == len(scene.classes) == 2:
-            if odd := set(scene.classes.values) - set(classes.values):
+        probabilities = given_probabilities(replace(given.scores, shape=given.scores.grid, confidence=1.0))
+        if is_mask and not len(classes) == len(given.classes) == 2:
+            if odd := set(given.classes.values) - set(classes.values):
                 raise InputError(
                     f"{sample.name}: its rough mask has the value {odd.pop()}, which no truth has"
                 )
-            probabilities = probabilities @ np.equal.outer(scene.classes.values, classes.values).astype(
+            probabilities = probabilities @ np.equal.outer(given.classes.values, classes.values).astype(
                 np.float32
             )
         return Labelled(

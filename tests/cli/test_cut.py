@@ -33,7 +33,7 @@ def cut(folder="out"):
 def test_prompts_give_a_cutout_beside_the_usual_files_and_it_can_be_corrected():
     output = run("cut", "photo.png", "--box", "(10, 14, 50, 54)", "--click", "30,34", "--not", "12,16").output
     endings = {"cutout.png", "labels.png", "marginals.npy", "entropy.png", "panel.png", "json"}
-    assert {path.name for path in Path("out").iterdir()} == {f"photo.{ending}" for ending in endings}
+    assert {path.name for path in Path("out").glob("[!.]*")} == {f"photo.{ending}" for ending in endings}
     assert iou(cut(), TRUTH == 1) > 0.93
     record = json.loads(Path("out/photo.json").read_text())
     assert (record["converged"], record["settings"]["box"]) == (True, list(BOX))

@@ -19,7 +19,7 @@ OUT = Path("out")
 
 
 def results(folder):
-    written = [path for path in Path(folder).iterdir() if path.suffix not in (".json", ".lsm")]
+    written = [path for path in Path(folder).iterdir() if path.suffix != ".json" and path.name[0] != "."]
     return {path.name: path.read_bytes() for path in written}
 
 
@@ -84,7 +84,7 @@ def test_no_folder_is_listed_again_for_each_image(workspace, monkeypatch):
     run("infer photos/0.png photos/1.png --unary scores --model unary")
     for_two = listed.count("scores")
     run("infer photos/0.png photos/1.png photos/2.png --unary scores --model unary -o scores")
-    assert listed.count("scores") == 2 * for_two
+    assert listed.count("scores") == 2 * for_two + 1  # The last is for the records.
 
 
 def test_a_json_file_that_does_not_parse_is_still_somebody_elses(workspace):

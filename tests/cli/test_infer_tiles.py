@@ -9,7 +9,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from lsm_seg.engine.split.tile_store import TileStore
+from lsm_seg.engine.split.tiling import TileStore
 from tests.scenes import run
 
 SMALL = "--max-memory 0.322"
@@ -58,7 +58,7 @@ def test_tiles_agree_with_the_whole(given):
     ].tolist()
     assert tiled["upper_bound"] is None and tiled["tiles"]["largest_gap_a_pixel"] <= 1e-3
     assert Image.open("tiled/map.panel.png").size == Image.open("whole/map.panel.png").size
-    assert not list(Path("tiled").glob(".*"))
+    assert [path.name for path in Path("tiled").glob(".*")] == [".lsm-locks"]
 
 
 def test_a_volume_is_tiled():

@@ -7,12 +7,12 @@ import pytest
 from scipy.special import logsumexp
 
 import lsm_seg
+from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.infer.potentials import potentials_for
-from lsm_seg.engine.infer.problem import run
-from lsm_seg.engine.read.prepare import prepare
+from lsm_seg.engine.infer.problem import build_problem, run, solve_problem
 from lsm_seg.models.loading import load_model
 from lsm_seg.refiner.class_merging import merging_of
-from tests.scenes import refused, scene
+from tests.scenes import prepare, refused, scene
 
 Y, X = np.indices((96, 112))
 DISC = np.hypot(Y - 48, X - 56) < 28
@@ -120,14 +120,17 @@ def test_the_certificate_holds_for_every_pixel_and_class_by_enumeration(seed):
     random = np.random.default_rng(seed)
     logits = random.normal(size=(2, 3, 5)) - [0, 0, 5, 5, 5]
     logits[0, 0, 0] = 12
-    given = prepare(random.integers(255, size=(2, 3, 3), dtype=np.uint8), logits).scene
+    given = prepare(random.integers(255, size=(2, 3, 3), dtype=np.uint8), logits)
     config = load_model({"evidence": "guided", "gamma": 0.3, "theta": 0, "roughness": 0.5})
     merging = merging_of(given.scores, config.floor)
-    evidence, result = potentials_for(given, config, merging), run(given, config)
+    evidence, result = potentials_for(given, config, merging), run(given, PredictConfig(config))
     assert merging.kept.tolist() == [0, 1] and 1 < len(evidence.doubtful) < 6
 
     unary = np.dstack(
-        [evidence.energy[..., :2], evidence.energy[..., 2:] - np.log(merging.within(merging.probabilities))]
+        [
+            evidence.energy[..., :2],
+            evidence.energy[..., 2:] - np.log(merging.divided(np.ones((2, 3, 3), np.float32))[..., 2:]),
+        ]
     )
     doubtful = np.isin(np.arange(6), evidence.doubtful).reshape(2, 3)
     labellings = np.array(list(itertools.product(range(5), repeat=6))).reshape(-1, 2, 3)
@@ -154,8 +157,9 @@ def test_unlikely_classes_keep_their_own_marginals():
     )
     assert np.array_equal(result.marginals.argmax(axis=-1), result.labels)
     assert ((result.labels == 7) == DISC).mean() > 0.99
-    odds = result.marginals[4, 4, 1] / result.marginals[4, 4, 2]
-    assert odds == pytest.approx(np.exp(logits[0, 0, 1] - logits[0, 0, 2]), rel=1e-3)
+    one, other = np.argsort(logits[0, 0])[-3:-1]  # They are above the floor.
+    odds = result.marginals[4, 4, one] / result.marginals[4, 4, other]
+    assert odds == pytest.approx(np.exp(logits[0, 0, one] - logits[0, 0, other]), rel=1e-3)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 40), (17, 2)])
@@ -163,3 +167,24 @@ def test_tiny_pictures_and_empty_masks(shape):
     image = np.random.default_rng(0).integers(255, size=(*shape, 3), dtype=np.uint8)
     assert not lsm_seg.segment(image, np.zeros(shape, bool)).labels.any()
     assert lsm_seg.segment(image, image[..., 0] > 100).converged
+
+
+def test_where_the_merged_class_wins_the_label_is_the_likeliest_and_has_its_energy():
+    logits = np.log(np.broadcast_to([0.4, 0.33, *[0.045] * 6], (2, 3, 8)))
+    given, config = (
+        prepare(np.zeros((2, 3, 3), np.uint8), logits),
+        load_model({"evidence": "guided", "gamma": 0.05, "roughness": 2}),
+    )
+    problem = build_problem(given, config)
+    energy = problem.potentials.energy
+    energy[0, 0] = -np.log([0.1, 0.2, 0.7])  # As a correction might have left it.
+    energy[1, 2] = -np.log([0.01, 0.01, 0.98])
+    result = solve_problem(problem, PredictConfig(config))
+    assert result.labels.tolist() == result.marginals.argmax(axis=-1).tolist() and result.labels[1, 2] > 1
+    merged = np.minimum(result.labels, 2)
+    unaries = np.take_along_axis(energy, merged[..., None], -1).sum() + np.log(6) * np.sum(merged == 2)
+    edges = sum(
+        (along * (np.diff(merged, axis=axis) != 0)).sum()
+        for axis, along in enumerate(problem.potentials.affinities)
+    )
+    assert result.energy == pytest.approx(unaries + 0.05 * problem.potentials.edge_strength * edges, abs=1e-4)

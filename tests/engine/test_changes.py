@@ -10,15 +10,19 @@ from scipy.ndimage import gaussian_filter
 
 import lsm_seg
 from lsm_seg.data.score_options import ScoreOptions
-from lsm_seg.engine.read.prepare import prepare
-from lsm_seg.engine.result.changes import Loss, changed_pixels, describe_losses, find_losses, given_labels
+from lsm_seg.engine.result.changes import Loss, describe_losses, find_losses, given_labels
 from lsm_seg.models.loading import load_model
+from tests.scenes import prepare
 
 FLAT = np.full((60, 80, 3), 128, np.uint8)
 MASK = np.zeros((60, 80), np.uint8)
 MASK[5:35, 5:35] = MASK[45:56, 60:71] = 1
 LINE = np.zeros_like(MASK)
 LINE[30:32, 10:70] = 1
+
+
+def losses_of(sample, labels):
+    return find_losses(sample, given_labels(sample.scores), labels)
 
 
 def without(box, mask=MASK):
@@ -37,10 +41,9 @@ def without(box, mask=MASK):
     ],
 )
 def test_only_losing_most_of_a_class_or_an_object_is_a_loss(box, expected):
-    scene, labels = prepare(FLAT, MASK).scene, without(box)
-    losses = find_losses(scene, labels)
+    scene, labels = prepare(FLAT, MASK), without(box)
+    losses = losses_of(scene, labels)
     assert [(loss.pixels, loss.kept, loss.at) for loss in losses] == expected
-    assert np.array_equal(changed_pixels(scene, labels), labels != MASK)
     assert bool(describe_losses(losses, scene.scores, load_model("auto"))) == bool(expected)
 
 
@@ -48,16 +51,16 @@ def test_specks_and_guesses_may_go():
     specks = np.zeros_like(MASK)
     specks[::4, ::4] = 1
     nothing = np.zeros(MASK.shape, np.int32)
-    assert not find_losses(prepare(FLAT, specks).scene, nothing)
-    guessed, sure = (prepare(FLAT, np.where(MASK, share, 0.1)).scene for share in (0.55, 0.9))
-    assert not find_losses(guessed, nothing) and find_losses(sure, nothing)
+    assert not losses_of(prepare(FLAT, specks), nothing)
+    guessed, sure = (prepare(FLAT, np.where(MASK, share, 0.1)) for share in (0.55, 0.9))
+    assert not losses_of(guessed, nothing) and losses_of(sure, nothing)
 
 
 def test_an_object_in_a_volume_is_placed():
     mask = np.zeros((12, 20, 20), np.uint8)
     mask[:, :8], mask[3:8, 12:17, 12:17] = 1, 1
-    scene = prepare(np.zeros(mask.shape, np.uint8), mask, spacing=(1, 1, 1)).scene
-    assert find_losses(scene, without(np.s_[:, 10:], mask)) == [
+    scene = prepare(np.zeros(mask.shape, np.uint8), mask, spacing=(1, 1, 1))
+    assert losses_of(scene, without(np.s_[:, 10:], mask)) == [
         Loss(scene.classes.names[1], 125, 0, (5, 14, 14))
     ]
 
@@ -70,7 +73,7 @@ def test_the_input_s_labels_are_those_of_no_model(monkeypatch, kind, grid, class
     values[..., 3::2] -= 20
     values[:3, :3] = 0
     values = values if kind == "logit" else -values
-    given = given_labels(prepare(FLAT, values, ScoreOptions(kind)).scene)
+    given = given_labels(prepare(FLAT, values, ScoreOptions(kind)).scores)
     plain = lsm_seg.segment(FLAT, values, kind, "unary").labels
     assert (given[:3, :3] == -1).all() and (given == -1).mean() < 0.04
     np.testing.assert_array_equal(np.maximum(given, 0), plain)

@@ -4,8 +4,8 @@ from scipy.ndimage import gaussian_filter
 
 import lsm_seg
 from lsm_seg import segment, segment_instances
-from lsm_seg.engine.split import instances as refining
 from lsm_seg.engine.split.neighbours import neighbour_groups
+from lsm_seg.superpixels import searches
 from tests.scenes import discs, iou, refused
 
 
@@ -102,14 +102,12 @@ def test_a_crowd_of_neighbours_needs_few_classes():
     assert (classes[1:, 1:] != classes[:-1, :-1]).all() and (classes[1:, :-1] != classes[:-1, 1:]).all()
 
 
-def test_work_on_the_whole_image_is_done_once(monkeypatch):
-    calls = []
-    for name in ("roughness_of", "find_layers"):
-        real = getattr(refining, name)
-        monkeypatch.setattr(refining, name, lambda *given, real=real: calls.append(real) or real(*given))
+def test_the_layers_of_the_whole_image_are_found_once(monkeypatch):
+    calls, real = [], searches.find_layers
+    monkeypatch.setattr(searches, "find_layers", lambda *given: calls.append(given[0].shape) or real(*given))
     image, _, rough = discs(5)
-    segment_instances(image, rough)
-    assert len(calls) == len(set(calls)) == 2
+    segment_instances(image, rough, model="fast")
+    assert calls == [image.shape]
 
 
 def test_multilabel_keeps_overlaps_and_the_background():

@@ -47,5 +47,5 @@ def test_its_figures_are_those_of_segment_and_a_second_run_solves_nothing(load_s
     assert mine["worst_change"] == pytest.approx(min(after - before)) and mine["worst_change"] != 0
     assert cases["grabcut/exact"]["input"]["iou"] == 1
     assert f"| `mine` | {100 * after.mean():.1f} |" in table
-    monkeypatch.setattr("mask_cases.run", lambda *_, **__: pytest.fail("solved again"))
+    monkeypatch.setattr("mask_cases.predict", lambda *_, **__: pytest.fail("solved again"))
     assert benchmark().stdout == table

@@ -9,8 +9,7 @@ import tifffile
 from PIL import ExifTags, Image, ImageOps
 
 from lsm_seg.data.interpret.image_rules import image_extent
-from lsm_seg.engine.read.prepare import prepare_image
-from lsm_seg.formats.load import read_image
+from lsm_seg.formats.load import read_image, read_raster
 from lsm_seg.formats.registry import look
 from tests.scenes import read_sample, refused, scene
 
@@ -91,14 +90,14 @@ def test_jpeg_is_upright_and_in_rgb(tmp_path, save):
     ],
 )
 def test_arrays_of_any_type_and_order(given):
-    image = prepare_image(given).pixels
+    image = read_raster(given).pixels
     np.testing.assert_array_equal(image, RGB, strict=True)
     assert image.flags.c_contiguous
 
 
 @pytest.mark.parametrize("given", [(RGB / 255 - 0.45) / 0.22, RGB * 10.0 - 1000, RGB.astype(np.uint16) * 16])
 def test_normalised_and_12_bit_images_keep_their_contrast(given):
-    image = prepare_image(given).pixels
+    image = read_raster(given).pixels
     assert 0 <= image.min() < 40 and 220 < image.max() <= 255
     assert np.corrcoef(image.ravel(), RGB.ravel())[0, 1] > 0.9999
 
@@ -132,12 +131,12 @@ def test_missing_empty_and_truncated_files_are_named(tmp_path, name):
     [
         (np.zeros(5), "axes"),
         (np.zeros((0, 4)), "empty"),
-        ("photo.png", "numbers"),
+        (b"photo", "numbers"),
     ],
 )
 def test_unusable_arrays(given, message):
     with refused(message):
-        prepare_image(given)
+        read_raster(given)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -154,7 +153,7 @@ def test_every_orientation_is_turned_as_pillow_turns_it(tmp_path, orientation):
     chunk = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
     (tmp_path / "late.png").write_bytes(stored[:-12] + chunk + stored[-12:])
     for path in tmp_path.iterdir():
-        found, header = prepare_image(path), look(path, "an image")
+        found, header = read_raster(path), look(path, "an image")
         np.testing.assert_array_equal(
             found.pixels, expected[..., [0] * 3] if "grey" in path.name else expected
         )
@@ -195,9 +194,9 @@ def test_a_tiffs_pages_are_a_volume_unless_the_scores_fit_one_page(tmp_path):
     np.save(tmp_path / "flat.npy", GREY > 100)
     for name in ("plain.tif", "time.tif", "appended.tif"):
         np.testing.assert_array_equal(read_image(tmp_path / name), stack[..., None])
-        masked = read_sample(tmp_path / name, tmp_path / "mask.tif").scene
+        masked = read_sample(tmp_path / name, tmp_path / "mask.tif")
         np.testing.assert_array_equal(masked.scores.values, stack > 100)
-    assert read_sample(tmp_path / "plain.tif", tmp_path / "flat.npy").scene.shape == GREY.shape
+    assert read_sample(tmp_path / "plain.tif", tmp_path / "flat.npy").shape == GREY.shape
     tifffile.imwrite(tmp_path / "bands.tif", stack.transpose(1, 2, 0))
     assert read_image(tmp_path / "bands.tif").shape == (48, 64, 6)
 
@@ -205,13 +204,13 @@ def test_a_tiffs_pages_are_a_volume_unless_the_scores_fit_one_page(tmp_path):
 def test_a_hot_pixel_costs_no_precision_and_a_window_sets_the_levels():
     dim = GREY.astype(np.uint16) // 16
     dim[0, 0] = 65535
-    np.testing.assert_allclose(prepare_image(dim).pixels[..., 0] * 257, dim, rtol=1e-5)
+    np.testing.assert_allclose(read_raster(dim).pixels[..., 0] * 257, dim, rtol=1e-5)
     scan = GREY.astype(np.int16) * 10 - 1000
-    windowed = prepare_image(scan, window=(-160, 240))
+    windowed = read_raster(scan, window=(-160, 240))
     np.testing.assert_allclose(windowed.pixels[..., 0], np.clip((scan + 160) / 400, 0, 1) * 255, atol=1e-3)
     assert windowed.windowed
     with refused("`window` needs two numbers"):
-        prepare_image(scan, window=(5, 5))
+        read_raster(scan, window=(5, 5))
 
 
 def test_no_data_is_not_taken_for_data(tmp_path):
@@ -224,6 +223,6 @@ def test_no_data_is_not_taken_for_data(tmp_path):
         extratags=[(42113, "s", 0, "-9999", True)],
     )
     for given in (tmp_path / "a.tif", np.where(gap, np.nan, RGB / 255), np.ma.array(RGB, mask=gap)):
-        image = prepare_image(given)
+        image = read_raster(given)
         np.testing.assert_array_equal(image.valid, ~gap[..., 0])
         np.testing.assert_array_equal(image.pixels, RGB[:, np.minimum(np.arange(64), 59)], strict=True)

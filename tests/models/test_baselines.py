@@ -8,14 +8,15 @@ from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import Classes
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.scores import Scores
+from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.infer.problem import run
-from lsm_seg.engine.read.scene import Scene
+from lsm_seg.engine.read.sample import Sample
 from lsm_seg.models.loading import load_model
 
 
 def run_baseline(image, energy, config, layers=(), **solving):
     scores = Scores(energy, "energy", energy.shape[:-1], Classes.numbered(energy.shape[-1]), "energies")
-    return run(Scene(Raster(image), scores, layers), config, **solving)
+    return run(Sample(Raster(image), scores, layers), PredictConfig(config, **solving))
 
 
 def problem(seed, shape, labels=3):

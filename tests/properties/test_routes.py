@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from lsm_seg.engine.config import PROCESS_BYTES
 from tests.properties.inputs import CUTS, DENSE, KINDS, arrays_of, assert_same, question, scene, written
 from tests.scenes import run
 
-TILED = "--max-memory", "0.305"
+TILED = "--max-memory", "0.3035"
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -73,8 +74,9 @@ def test_a_batch_has_one_void_or_stops(rows):
 @pytest.mark.parametrize("kind", KINDS)
 def test_tiles_give_the_classes_rules_and_labels_of_the_whole(kind):
     words = question(kind, seed=2).command()
-    limit = ("--max-memory", "0.315") if kind in ("many", "model", "volume") else TILED
-    (whole, _, told), (tiled, _, also) = written(words, "whole"), written([*words, *limit], "tiled")
+    whole, _, told = written(words, "whole")
+    limit = (PROCESS_BYTES + 0.6 * (told["estimated_bytes"] - PROCESS_BYTES)) / 1e9
+    tiled, _, also = written([*words, "--max-memory", limit, "--threads", 1], "tiled")
     assert "tiles" in also or kind not in (*DENSE, *CUTS)
     assert (told["rules"], told["scores"]) == (also["rules"], also["scores"])
     for one, other in zip(told.get("classes", ()), also.get("classes", ()), strict=True):
@@ -86,10 +88,9 @@ def test_tiles_give_the_classes_rules_and_labels_of_the_whole(kind):
 @pytest.mark.parametrize("seed", range(12))
 def test_the_void_of_a_large_mask_is_that_of_the_whole(seed, monkeypatch):
     """The rules see only an excerpt of it, while its void and its objects have nearly the same area."""
+    from lsm_seg.data.score_options import ScoreOptions
     from lsm_seg.engine.read import excerpt
     from lsm_seg.engine.read.lazy import LazyScores
-
-    from lsm_seg.data.score_options import ScoreOptions
     from tests.scenes import read_scores
 
     monkeypatch.setattr(excerpt, "_MOST_VALUES", 1 << 15)

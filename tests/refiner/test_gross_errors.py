@@ -1,17 +1,16 @@
 import numpy as np
 import pytest
 
-from lsm_seg.data.raster import Raster
-from lsm_seg.refiner.gross_errors import misplaced
+import lsm_seg
 
 Y, X = np.indices((300, 400))
 DISC = np.hypot(Y - 150, X - 200) < 100
 NOISE = np.random.default_rng(0).integers(8, size=(300, 400, 3))
-IMAGE = Raster(np.uint8(np.where(DISC[..., None], (200, 60, 50), (60, 110, 90)) + NOISE))
+IMAGE = np.uint8(np.where(DISC[..., None], (200, 60, 50), (60, 110, 90)) + NOISE)
 
 
 def figure(mask):
-    return misplaced(IMAGE, mask[20:, 30:].astype(int), (20, 30), 0)
+    return lsm_seg.segment(IMAGE, mask).chosen["misplaced"]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import lsm_seg
+from lsm_seg.runner.destination import LOCKS
 from tests import scenes
 from tests.released.cases import COMMANDS, FILES, FOLDER_MARK, run
 
@@ -30,7 +31,11 @@ def read_json(path):
 
 
 def contents(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+    return {
+        path: path.read_bytes()
+        for path in Path(folder).rglob("*")
+        if path.is_file() and path.parent.name != LOCKS
+    }
 
 
 def leaves(value, path=""):

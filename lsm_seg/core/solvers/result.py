@@ -1,6 +1,6 @@
 """What inference returns."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -10,17 +10,17 @@ import numpy as np
 StopReason = Literal["tolerance", "max_iter", "precision", "finished"]
 
 
-class _OnDemand:
-    """A field that may be given as a function, which is called when the field is first read."""
+class OnDemand:
+    """A field `marginals` that may be given as a function, which is called when it is first read."""
 
-    def __get__(self, result: "Result | None", _: object = None) -> np.ndarray | None:
+    def __get__(self, result: object, _: object = None) -> Any:
         if result is None:
             return None
         if callable(stored := result.__dict__["marginals"]):
             stored = result.__dict__["marginals"] = stored()
         return stored
 
-    def __set__(self, result: "Result", value: np.ndarray | Callable[[], np.ndarray] | None) -> None:
+    def __set__(self, result: object, value: Any) -> None:
         result.__dict__["marginals"] = value
 
 
@@ -45,7 +45,7 @@ class Result:
     """
 
     labels: np.ndarray
-    marginals: _OnDemand = _OnDemand()
+    marginals: OnDemand = OnDemand()
     upper_bound: float | None = None
     gap: float | None = None
     converged: bool | None = None
@@ -60,10 +60,12 @@ class Result:
     @cached_property
     def entropy(self) -> np.ndarray | None:
         """The entropy of each pixel's marginals in nats, from 0 to log L."""
-        if self.marginals is None:
-            return None
-        logs = np.maximum(self.marginals, np.finfo(np.float32).tiny)
-        return np.abs(np.einsum("...l,...l->...", self.marginals, np.log(logs, out=logs)))
+        return None if self.marginals is None else entropy_of(self.marginals)
+
+
+def entropy_of(marginals: np.ndarray) -> np.ndarray:
+    logs = np.maximum(marginals, np.finfo(np.float32).tiny)
+    return np.abs(np.einsum("...l,...l->...", marginals, np.log(logs, out=logs)))
 
 
 def shortfall(result: Result, tol: float) -> str:

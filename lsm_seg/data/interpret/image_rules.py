@@ -27,6 +27,13 @@ def interpret_image(
     like: how to read it, so that nothing is guessed.
     """
     header = decoded.header
+    if (
+        not like
+        and unbatched(replace(header, shape=decoded.array.shape), volume).shape != decoded.array.shape
+    ):
+        decoded = Decoded.of(
+            np.ma.array(decoded.array, mask=False if decoded.masked is None else decoded.masked)[0]
+        )
     reading = like or _channels(decoded, volume)
     samples, missing = reading.samples(decoded)
     reading = like or _with_levels(reading, samples if missing is None else samples[~missing], window)
@@ -36,7 +43,6 @@ def interpret_image(
         reading.pixels(samples, missing),
         _stated_spacing(header, samples.ndim - 1) if spacing is None else tuple(spacing),
         valid=None if missing is None else ~missing,
-        place=header.place,
         turned=header.turned,
         windowed=reading.windowed,
         rules=(*reading.rules, *[Rule.NO_DATA] * (missing is not None)),
@@ -58,6 +64,7 @@ def image_extent(header: Header, volume: bool | None = None) -> tuple[Shape, int
     """The shape that `interpret_image` will give, and the number of channels with any alpha."""
     if header.picture:
         return header.shape[:2], 3
+    header = unbatched(header, volume)
     channel_axis = _channel_axis(header.shape, volume, header.axes)
     shape = tuple(size for axis, size in enumerate(header.shape) if axis != channel_axis)
     return shape, math.prod(header.shape) // math.prod(shape)
@@ -105,6 +112,22 @@ def is_volume(
             f'are a volume, or `layout="{order}"` if the image has as many channels as there are classes'
         )
     return False if paged else None
+
+
+def could_be_batch(image: Header, scores: Header, layout: str | None) -> bool:
+    """Whether the scores' first axis could count images, and nothing declares it to be a depth."""
+    own, stored = image.shape, scores.shape
+    declared = "d" in (layout or "").lower() or scores.axes or (image.axes and not image.picture)
+    if declared or len(stored) not in (3, 4) or stored[0] == 1:
+        return False
+    paired, flat = len(own) > 2 and own[0] == stored[0], len(own) < 3 or (len(own) == 3 and own[-1] <= 4)
+    return paired and len(own) == 4 if len(stored) == 3 else paired or (flat and stored[1] > 1)
+
+
+def unbatched(header: Header, volume: bool | None) -> Header:
+    """A batch of one image is that image."""
+    is_batch = len(header.shape) == 4 and header.shape[0] == 1 and not (volume or header.axes)
+    return replace(header, shape=header.shape[1:]) if is_batch else header
 
 
 def are_slices(pixels: np.ndarray) -> bool:

@@ -2,24 +2,31 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lsm_seg._base.errors import InputError
+from lsm_seg._base.messages import dimensions
 from lsm_seg.data.classes import Classes, distinct_colours
 from lsm_seg.data.cropped_masks import Box, CroppedMask
-from lsm_seg.data.decoded import Decoded, Shape
+from lsm_seg.data.decoded import Decoded, Shape, as_array
 from lsm_seg.data.interpret.label_maps import Codes, decode_labels, label_codes
 from lsm_seg.data.interpret.score_kinds import OVERSHOOT, full_scale
-from lsm_seg.data.interpret.score_layout import Layout
+from lsm_seg.data.interpret.score_layout import Layout, refuse_boxes
+from lsm_seg.data.prompts import checked_box
+from lsm_seg.data.raster import require_flat
 from lsm_seg.data.resampling import nearest_cells, resample
-from lsm_seg.data.rules import Rule
 from lsm_seg.data.score_options import ScoreOptions
-from lsm_seg.data.scores import Scores
 from lsm_seg.data.windows import whole, widened
 
 _BLACK = (0, 0, 0)
 _FAINT, _FAINT_MARGIN = 0.05, 8  # A soft instance ends this many pixels beyond this probability.
+
+
+class Title(NamedTuple):
+    name: str  # Where to find it in its file, such as "line 3".
+    category: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +36,7 @@ class InstanceSet:
     classes: the background and then each instance, with its id as its value.
     kind: "stack", "ids", "multilabel" or "annotations".
     confidence: the probability that the masks are right, as the user stated it.
-    positions: of annotations, where each mask stands among them.
+    positions, titles: of annotations, where each mask stands among them, and what it is called.
     faults: what is wrong with the bad annotations, by position.
     """
 
@@ -39,6 +46,7 @@ class InstanceSet:
     kind: str = "stack"
     confidence: float | np.ndarray | None = None
     positions: Sequence[int] = ()
+    titles: Sequence[Title] = ()
     faults: Mapping[int, str] = field(default_factory=dict)
 
     @classmethod
@@ -52,9 +60,23 @@ class InstanceSet:
         return cls(masks, Classes.named(("background", *own.names), (_BLACK, *own.colours)), description)
 
 
+def interpret_boxes(boxes: Any, shape: Shape) -> InstanceSet:
+    """From (N, 4) corners x0, y0, x1, y1 in pixels."""
+    rows = as_array(boxes, "`boxes`") if len(boxes) else np.zeros((0, 4))
+    if rows.ndim > 2 or rows.shape[-1] != 4:
+        raise InputError(f"`boxes` must be rows of x0, y0, x1, y1, not {dimensions(rows.shape)}")
+    found = []
+    for row in np.atleast_2d(rows):
+        require_flat(shape, "a box")
+        checked_box(row, shape)
+        found.append(Box.around(row.reshape(2, 2), shape))
+    return InstanceSet.numbered(found, f"{len(found)} boxes" if found else "no masks")
+
+
 def interpret_instances(decoded: Decoded, shape: Shape, options: ScoreOptions) -> InstanceSet:
     """The masks in `decoded`, for an image of `shape`. The options' kind is instances or multilabel."""
     values, multilabel = decoded.array, options.kind == "multilabel"
+    refuse_boxes(values, shape)
     if not multilabel and (decoded.header.picture or decoded.header.could_be_picture):
         if decoded.header.lossy:
             raise InputError("JPEG blurs ids; save the map of instances as PNG")
@@ -66,23 +88,6 @@ def interpret_instances(decoded: Decoded, shape: Shape, options: ScoreOptions) -
         if is_map and len(np.unique(planes[planes < 0])) < 3:  # More are rounded logits.
             return _from_ids(Codes(values), shape, options)
     return _from_planes(planes, layout, shape, options)
-
-
-def independence_warning(scores: Scores) -> str | None:
-    """What to tell a user who calls scores probabilities, though they look like masks of their own."""
-    if scores.from_mask or scores.kind != "probability" or scores.rules[:1] == (Rule.PROBABILITIES,):
-        return None
-    rows = scores.values.reshape(-1, scores.values.shape[-1])
-    rows = rows[np.linspace(0, len(rows) - 1, 4096).astype(np.intp)]
-    sums = rows.sum(axis=1)
-    counted = sums if np.isin(rows, (0, 1)).all() else sums[sums > 0]  # Zeros may be padding.
-    slack = 0.1 + rows.shape[1] / 255  # They may have been bytes.
-    if np.count_nonzero(np.abs(counted - 1) > slack) <= 0.02 * len(rows):
-        return None
-    return (
-        "the scores look like separate masks: they do not sum to 1, and were normalised. If each channel is "
-        'an object or a label of its own, give `kind="instances"` or `kind="multilabel"`'
-    )
 
 
 def _layout(stored: Shape, shape: Shape, options: ScoreOptions) -> Layout:

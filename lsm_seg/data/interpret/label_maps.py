@@ -1,6 +1,6 @@
 """Label maps: palette, grey, 16-bit or colour-coded pictures, and integer arrays."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -26,6 +26,7 @@ class Codes:
     coloured: bool = False
     palette: np.ndarray | None = None  # (256, 3)
     transparent: np.ndarray | None = None  # Pixels that were left unpainted.
+    areas: Mapping[float, int] | None = None  # As in Decoded.
 
     @cached_property
     def present(self) -> np.ndarray:
@@ -34,6 +35,13 @@ class Codes:
         if present.dtype.kind == "f" and not np.all(np.isfinite(present) & (present == np.rint(present))):
             raise InputError("labels must be whole numbers")
         return present
+
+    def area(self, value: int) -> int:
+        return self.areas.get(value, 0) if self.areas else int(np.count_nonzero(self.pixels == value))
+
+    @property
+    def size(self) -> int:
+        return sum(self.areas.values()) if self.areas else self.pixels.size
 
     def colour_of(self, code: int) -> Colour | None:
         if self.coloured:
@@ -134,6 +142,15 @@ def label_values(labels: np.ndarray, classes: Classes) -> np.ndarray:
     """Labels as the classes' own values, in the smallest type that holds them."""
     dtype = np.min_scalar_type(max(classes.values)) if min(classes.values) >= 0 else np.int64
     return np.array(classes.values, dtype)[labels]
+
+
+def palette_of(classes: Classes, dtype: np.dtype) -> np.ndarray | None:
+    """For `label_values` that are bytes."""
+    if dtype != np.uint8:
+        return None
+    palette = np.zeros((256, 3), np.uint8)
+    palette[list(classes.values)] = classes.colours
+    return palette
 
 
 def _marked(codes: Codes, void: Collection[Code]) -> dict[int, Colour | None]:

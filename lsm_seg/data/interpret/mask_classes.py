@@ -46,7 +46,7 @@ def _given_classes(codes: Codes, classes: Classes, unknown: Collection[Code]) ->
         return classes, []
     void = [value for value in void_values(classes) if value in marked]
     left = set(marked) - set(void)
-    if void and len(left) == 1 and (left == {0} or np.isin(codes.pixels, void).mean() > 0.5):
+    if void and len(left) == 1 and (left == {0} or 2 * sum(map(codes.area, void)) > codes.size):
         raise InputError(
             f"the mask holds only {left.pop():g} and {void[0]}, and no class has the value {void[0]}; "
             "list it in the class file, or give it to `unknown` if those pixels are unlabelled"
@@ -64,25 +64,24 @@ def _guessed_void(codes: Codes) -> list[int]:
         return []
     if strays := _strays(codes):
         return strays
+    if 2 * codes.area(WHITE) <= codes.size - codes.area(0):
+        return [WHITE]
     white = codes.pixels == WHITE
     labelled = ~white & (codes.pixels != 0)
-    if np.count_nonzero(white) <= np.count_nonzero(labelled):
-        return [WHITE]
     axes = range(white.ndim)
     at_white = np.concatenate([np.diff(white, axis=axis)[np.diff(labelled, axis=axis)] for axis in axes])
-    return [WHITE] * bool(at_white.mean() > 0.75 and not _is_negligible(labelled, white))
+    return [WHITE] * bool(at_white.mean() > 0.75 and not _are_negligible(codes))
 
 
 def _strays(codes: Codes) -> list[int]:
     """The values of a few pixels that fill no area, in a mask that is otherwise 0 and 255."""
     if len(codes.present) < 3 or codes.present[0] != 0 or codes.present[-1] != WHITE:
         return []
-    white = codes.pixels == WHITE
-    others = ~white & (codes.pixels != 0)
-    stray = _is_negligible(others, white) and not (others & inside_areas(codes.pixels)).any()
-    return [int(value) for value in codes.present[1:-1]] * stray
+    stray = _are_negligible(codes) and np.isin(codes.pixels[inside_areas(codes.pixels)], (0, WHITE)).all()
+    return [int(value) for value in codes.present[1:-1]] * bool(stray)
 
 
-def _is_negligible(others: np.ndarray, white: np.ndarray) -> bool:
-    count, whites = np.count_nonzero(others), np.count_nonzero(white)
-    return bool(100 * count <= min(whites, white.size - whites - count))
+def _are_negligible(codes: Codes) -> bool:
+    """Whether the values other than 0 and 255 are."""
+    blacks, whites = codes.area(0), codes.area(WHITE)
+    return 100 * (codes.size - blacks - whites) <= min(blacks, whites)

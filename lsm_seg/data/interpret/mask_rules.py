@@ -131,6 +131,7 @@ def label_reading(planes: Planes, coloured: bool, options: ScoreOptions) -> Scor
         tuple(rule for rule in seen if seen[rule]),
         from_mask=True,
         void=(*options.unknown, *void),
+        held=() if coloured else tuple(np.intersect1d(codes.present, classes.values).tolist()),
         see_through=None if clear is None or planes.alpha is None else int(planes.alpha.max()) / 2,
         on_background=on_clear,
         no_data=not on_missing and (missing is not None or planes.no_data != 0),

@@ -1,5 +1,6 @@
 """Scores or a mask with their axes in order, and the ways to take one value a pixel from them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -21,6 +22,7 @@ class Planes:
     alpha: np.ndarray | None = None
     missing: np.ndarray | None = None
     no_data: float | None = None  # As declared.
+    areas: Mapping[float, int] | None = None  # As in Decoded.
 
     @classmethod
     def of(cls, decoded: Decoded, layout: Layout) -> "Planes":
@@ -37,7 +39,7 @@ class Planes:
         missing = decoded.header.missing(values, masked)
         if missing is not None:
             values = np.where(missing[..., None], values.dtype.type(0), values)
-        return cls(values, decoded.palette, alpha, missing, decoded.header.no_data)
+        return cls(values, decoded.palette, alpha, missing, decoded.header.no_data, decoded.areas)
 
     @property
     def grid(self) -> Shape:
@@ -88,7 +90,7 @@ class Planes:
         return np.asarray(Image.fromarray(as_bytes(self.shown())).convert("L"))
 
     def codes(self, coloured: bool) -> Codes:
-        return replace(channel_codes(self.values, coloured), palette=self.palette)
+        return replace(channel_codes(self.values, coloured), palette=self.palette, areas=self.areas)
 
     def hottest(self) -> np.ndarray:
         """The channel that is set at each cell, or VOID."""

@@ -167,3 +167,22 @@ def _is_strided(grid: Shape, image: Shape) -> bool:
 def _is_rounded_up(grid: Shape, image: Shape) -> bool:
     multiples = (tuple(-(-size // step) * step for size in image) for step in (8, 16, 32, 64))
     return grid[0] != grid[1] and grid in multiples
+
+
+def refuse_boxes(values: np.ndarray, image: Shape, ordered: bool = False) -> None:
+    """A detector's rows of four numbers, perhaps with a score and a class, would pass for a tiny mask.
+
+    Scores may truly be so few, so of these only rows with `ordered` corners in pixels are refused.
+    """
+    if (
+        np.squeeze(values).ndim > 2
+        or values.shape[-1:] not in ((4,), (5,), (6,))
+        or values.shape[-2:] == image[-2:]
+    ):
+        return
+    rows = values.reshape(-1, values.shape[-1])
+    if values.dtype != bool and (not ordered or (rows[:, 2:4] - 1.0 > rows[:, :2]).all()):
+        raise InputError(
+            f"an array of {dimensions(values.shape)} looks like boxes, not masks; give them to "
+            "`segment_instances` as boxes=, or save them as YOLO or COCO annotations"
+        )

@@ -24,6 +24,7 @@ class ScoreReading:
     source: what is taken from the planes.
     white: the stored value that stands for 1; for activation maps, one for each.
     void: a mask's values and colours that say nothing.
+    held: those of its classes' values that it holds.
     see_through: the alpha up to which a pixel says nothing.
     on_background: whether the pixels that are transparent, or have no channel set, are the class 0 instead.
     background: the score of the background, which has no channel.
@@ -41,6 +42,7 @@ class ScoreReading:
     from_mask: bool = False
     white: float | tuple[float, ...] = 1
     void: tuple[Code, ...] = ()
+    held: tuple[int, ...] = ()
     see_through: float | None = None
     on_background: bool = False
     background: float | None = None

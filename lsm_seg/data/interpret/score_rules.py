@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.classes import Classes, checked_classes
+from lsm_seg.data.classes import VOID, Classes, checked_classes, in_known_colours
 from lsm_seg.data.decoded import Decoded, Header, Shape
 from lsm_seg.data.interpret import mask_rules
 from lsm_seg.data.interpret.activations import activation_reading, only_present
@@ -20,8 +20,9 @@ from lsm_seg.data.interpret.score_kinds import (
     detect_kind,
     full_scale,
 )
-from lsm_seg.data.interpret.score_layout import Layout
+from lsm_seg.data.interpret.score_layout import Layout, refuse_boxes
 from lsm_seg.data.interpret.score_reading import ScoreReading, Source
+from lsm_seg.data.interpret.scribbles import scribbles_hint
 from lsm_seg.data.interpret.soft_masks import (
     has_plateau,
     is_photograph,
@@ -43,16 +44,62 @@ def interpret_scores(
     if options.kind in SEPARATE_KINDS:
         raise InputError(f'`kind="{options.kind}"` gives no one class to each pixel, which is needed here')
     header = replace(decoded.header, shape=decoded.array.shape)
+    refuse_boxes(decoded.array, shape, ordered=True)
     layout = Layout.of(score_shape(header), shape, replace(options, layout=like.order) if like else options)
     planes = Planes.of(decoded, layout)
     reading = like or replace(_decide(planes, header, options), order=layout.order)
     scores = reading.apply(planes, shape)
+    if options.classes is None and scores.kind != "labels":
+        scores = replace(scores, classes=in_known_colours(scores.classes))
     rules = [*reading.rules, *layout.rules]
     if planes.missing is not None and reading.no_data:
         scores = replace(scores, valid=~planes.missing[nearest_cells(planes.grid, shape, box=layout.box)])
         rules.append(Rule.NO_SCORE)
     scores = replace(scores.within(layout.box) if layout.box else scores, rules=tuple(rules))
     return adjusted(scores, options)
+
+
+def interpret_earlier_cut(decoded: Decoded, shape: Shape) -> np.ndarray:
+    """(H, W) classes. A mask of one object has 0 and 1, unless it gives that object a class number."""
+    if decoded.alpha is not None and decoded.alpha.min() < 128:  # A cut-out.
+        decoded = Decoded.of(decoded.alpha >= 128)
+    array = decoded.array
+    numbers = array.dtype.kind == "f" and array.size == np.prod(array.shape[-2:]) and (array % 1).any()
+    # Segment Anything hands back logits.
+    kind = "auto" if not numbers else "probability" if array.min() >= 0 and array.max() <= 1 else "logit"
+    scores = interpret_scores(decoded, shape, ScoreOptions(kind))
+    if scores.kind == "labels" and np.mean(scores.values == VOID) > 0.5:
+        raise InputError("the mask leaves most pixels unmarked; give it as scribbles")
+    values = np.array(scores.classes.values)
+    if values.min() < 0:
+        raise InputError(f"the classes of a mask are whole numbers from 0, not {values.min()}")
+    if values.tolist() == [0, 255]:
+        values[1] = 1
+    return values[np.maximum(scores.best_labels(), 0)]
+
+
+def _independence_warning(scores: Scores) -> str | None:
+    """What to tell a user who calls scores probabilities, though they look like masks of their own."""
+    if scores.from_mask or scores.kind != "probability" or scores.rules[:1] == (Rule.PROBABILITIES,):
+        return None
+    rows = scores.values.reshape(-1, scores.values.shape[-1])
+    rows = rows[np.linspace(0, len(rows) - 1, 4096).astype(np.intp)]
+    sums = rows.sum(axis=1)
+    counted = sums if np.isin(rows, (0, 1)).all() else sums[sums > 0]  # Zeros may be padding.
+    slack = 0.1 + rows.shape[1] / 255  # They may have been bytes.
+    if np.count_nonzero(np.abs(counted - 1) > slack) <= 0.02 * len(rows):
+        return None
+    return (
+        "the scores look like separate masks: they do not sum to 1, and were normalised. If each channel is "
+        'an object or a label of its own, give `kind="instances"` or `kind="multilabel"`'
+    )
+
+
+def notes_on(scores: Scores, options: ScoreOptions) -> list[str]:
+    """What a user may have meant instead."""
+    return list(
+        filter(None, [_independence_warning(scores), None if options.unknown else scribbles_hint(scores)])
+    )
 
 
 def adjusted(scores: Scores, options: ScoreOptions) -> Scores:

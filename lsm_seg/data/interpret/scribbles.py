@@ -7,7 +7,7 @@ from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import dimensions
 from lsm_seg.data.classes import VOID, WHITE
 from lsm_seg.data.decoded import Decoded
-from lsm_seg.data.interpret.label_maps import as_bytes
+from lsm_seg.data.interpret.label_maps import as_bytes, present_values
 from lsm_seg.data.interpret.soft_masks import are_strokes
 from lsm_seg.data.rules import Rule
 from lsm_seg.data.scores import Scores
@@ -17,6 +17,8 @@ _OWN_COLOUR_IN_JPEG = 96  # which mixes a thin stroke's hue with its ground's
 _MOST_PAINTS = 16
 _LEAST_STROKE = 6  # pixels
 _MOST_STROKES = 0.2  # of a picture
+_UNMARKED, _GAPS = (0.4, 0.65), (0.01, 0.035)  # of a picture's area; the mean distance to a mark, of its side
+_OUTLINE_REACH = 6  # pixels
 
 
 def interpret_scribbles(decoded: Decoded, photograph: np.ndarray) -> np.ndarray:
@@ -35,27 +37,21 @@ def interpret_scribbles(decoded: Decoded, photograph: np.ndarray) -> np.ndarray:
     return marks
 
 
-def scribbles_hint(scores: Scores, option: str) -> str | None:
-    """What to tell of a mask that is nearly all white but for thin strokes, if `option` was not given."""
+def scribbles_hint(scores: Scores) -> str | None:
+    """What to tell of a mask that is nearly all white but for thin strokes."""
     classes = scores.classes
     if scores.kind != "labels" or len(scores.grid) != 2:
         return None
     if Rule.VOID in scores.rules and np.mean(scores.values != VOID) < _MOST_STROKES:
-        return f"the mask is nearly all 255, so it was read as scribbles; {option}255 says so"
+        return "the mask is nearly all 255, so it was read as scribbles; `unknown=255` says so"
     whites = [at for at, name in enumerate(classes.names) if name == "#ffffff" or classes.values[at] == WHITE]
     if not whites:
         return None
     marked = scores.values != whites[0]
     if not 0 < marked.mean() < _MOST_STROKES or not are_strokes(marked):
         return None
-    white = (
-        WHITE
-        if classes.values[whites[0]] == WHITE
-        else "255,255,255"
-        if option.startswith("-")
-        else (WHITE,) * 3
-    )
-    return f"the mask is nearly all white, which was read as a class; for scribbles, give {option}{white}"
+    white = WHITE if classes.values[whites[0]] == WHITE else (WHITE,) * 3
+    return f"the mask is nearly all white, which was read as a class; for scribbles, give `unknown={white}`"
 
 
 def _marks(decoded: Decoded, photograph: np.ndarray) -> np.ndarray:
@@ -153,3 +149,25 @@ def _classes_of(paints: list[np.ndarray], marks: np.ndarray) -> list[int]:
     ground = int(np.argmax(reach))
     objects = sorted(set(range(len(paints))) - {ground}, key=lambda index: (-(paints[index] // 64)).tolist())
     return [0 if index == ground else 1 + objects.index(index) for index in range(len(paints))]
+
+
+def scribble_weight(scores: Scores) -> float:
+    """From 0 for a mask, whose gaps the nearest marks can fill, to 1 for a few strokes far apart.
+
+    It changes gradually, so that a few more marks are a small step.
+    """
+    if scores.kind != "labels" or scores.grid != scores.shape or len(scores.shape) != 2:
+        return 0.0
+    unmarked = scores.values == VOID
+    sparse = np.interp(np.count_nonzero(unmarked) / unmarked.size, _UNMARKED, (0, 1))
+    if not sparse or len(present_values(scores.values)) < 3:
+        return 0.0
+    distances = cv2.distanceTransform(unmarked.view(np.uint8), cv2.DIST_L2, 5)
+    return float(sparse * np.interp(distances.mean() / unmarked.size**0.5, _GAPS, (0, 1)))
+
+
+def drawn_outlines(scores: Scores) -> np.ndarray:
+    """Around the places where the marks of two classes meet, as a mask's do and strokes do not."""
+    marks, square = scores.values.astype(np.float32), np.ones((3, 3), np.uint8)
+    meeting = cv2.dilate(marks, square) > np.where(marks == VOID, np.inf, marks)
+    return cv2.dilate(meeting.view(np.uint8), square, iterations=_OUTLINE_REACH) > 0

@@ -8,6 +8,7 @@ from lsm_seg._base.errors import InputError
 from lsm_seg.data.interpret.label_maps import Codes, present_values
 
 _LINES = 512  # Along each axis, ramps are counted on this many lines at most.
+_MOST_MASK_LEVELS = 32
 _STRAYS = 4  # So many bright pixels are no object.
 
 
@@ -137,3 +138,14 @@ def inside_areas(pixels: np.ndarray) -> np.ndarray:
     for axis in range(pixels.ndim):
         inside &= (pixels == np.roll(pixels, 1, axis)) & (pixels == np.roll(pixels, -1, axis))
     return inside
+
+
+def is_copy(values: np.ndarray, pixels: np.ndarray) -> bool:
+    """Whether an 8-bit picture of many levels shows the same as an image, perhaps after lossy saving."""
+    if values.dtype != np.uint8 or values.shape[:2] != pixels.shape[:-1]:
+        return False
+    step = max(values.shape[:2]) // 64 + 1
+    own, other = (np.atleast_3d(each[::step, ::step]).mean(axis=-1) for each in (values, pixels))
+    return (
+        len(np.unique(other.round())) > _MOST_MASK_LEVELS and np.abs(own - other).mean() < 0.15 * other.std()
+    )

@@ -1,14 +1,19 @@
 """The one place that chooses what a model starts from."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from lsm_seg._base.cache import StageCache, content_key
 from lsm_seg.data.energies import given_energy
+from lsm_seg.data.interpret.scribbles import drawn_outlines
+from lsm_seg.data.overlapping_masks import OverlappingMasks, each_layer
+from lsm_seg.data.raster import Raster
 from lsm_seg.data.scores import Scores
-from lsm_seg.engine.infer.prompted import are_scribbles, blank_state, refine_cut, refine_scribbles
-from lsm_seg.engine.infer.proposals import sam2_regions, with_fusion
-from lsm_seg.engine.read.scene import Scene
+from lsm_seg.engine.infer.prompted import strokes_of
+from lsm_seg.engine.read.sample import Sample
 from lsm_seg.models import ModelConfig
 from lsm_seg.refiner import Potentials
 from lsm_seg.refiner.class_merging import ClassMerging
@@ -16,10 +21,14 @@ from lsm_seg.refiner.contrast import contrast_affinities
 from lsm_seg.refiner.corrections import Corrector
 from lsm_seg.refiner.guided import GuidedCorrector
 from lsm_seg.refiner.network import LearnedCorrector, load_network
-from lsm_seg.refiner.probabilities import ClassProbabilities
-from lsm_seg.refiner.refine import Refinement, refine
+from lsm_seg.refiner.prompt_masks import refine_prompted
+from lsm_seg.refiner.refine import Refinement, binding_pixels, refine
 from lsm_seg.refiner.regions import DoubtRegions
-from lsm_seg.refiner.stats import ImageStats
+from lsm_seg.refiner.stats import Overview, overview_step
+from lsm_seg.sam2.fusion import fused
+from lsm_seg.sam2.regions import regions_of, views_of_scores
+from lsm_seg.sam2.views import View
+from lsm_seg.superpixels import searches
 from lsm_seg.superpixels.searches import Frame
 
 _SETTLED = 0.95  # A pixel this sure of its class is left out of the terms.
@@ -27,51 +36,111 @@ _LEAST_WEIGHT = 0.05  # Weaker regions or edges are not worth their time.
 _LEAST_EDGES = 0.1  # of γ
 
 
-def potentials_for(scene: Scene, config: ModelConfig, merging: ClassMerging | None = None) -> Potentials:
-    """With `merging`, for its classes in place of the scene's own."""
-    has_edges = config.gamma > 0 and config.method == "submodular"
+def potentials_for(sample: Sample, config: ModelConfig, merging: ClassMerging | None = None) -> Potentials:
+    """With `merging`, for its classes in place of the sample's own."""
+    image, has_edges = sample.raster, config.gamma > 0 and config.method == "submodular"
     by_contrast = has_edges and (config.theta > 0 or config.evidence == "given")
-    contrast = contrast_affinities(scene.image.pixels, config.theta) if by_contrast else []
+    contrast = contrast_affinities(image.pixels, config.theta) if by_contrast else []
+    proposing = config.sam2 and config.beta * config.sam2.weight and sample.layers is None
     if config.evidence == "given":
-        energy = scene.energy(config)
-        return Potentials(
-            energy, contrast, proposals=sam2_regions(scene, config, np.moveaxis(-energy, -1, 0))
+        energy = given_unaries(sample, config)
+        proposals = (
+            regions_of(_views(sample, config), image, np.moveaxis(-energy, -1, 0)) if proposing else None
         )
-    refined = _refinement(scene, config, merging)
-    refined, fusion = with_fusion(scene, config, refined, corrector_for(scene, config))
+        return Potentials(energy, contrast, proposals=proposals)
+
+    refined, corrector = refinement(sample, config, merging), corrector_for(sample, config)
+    prompted, evidence = refined.forbidden is not None, "learned" if corrector.learned else "guided"
+    chosen: dict[str, Any] = {
+        "evidence": "prompts" if prompted else evidence,
+        "roughness": float(refined.roughness),
+    }
+    if corrector.learned:
+        chosen["network"] = load_network(config.network).digest[:12]
+    if refined.stats and corrector.learned:
+        chosen["misplaced"] = float(refined.stats.misplaced)
+    if refined.picture is not None and (views := _views(sample, config)):
+        before = refined.probabilities
+        refined, chosen["proposal_weight"] = fused(
+            refined, views, corrector, config.sam2.fusion if config.sam2 else 1
+        )
+        if (binding := binding_pixels(sample.scores)) is not None:
+            np.copyto(refined.probabilities, before, where=binding)
     affinities = [along[(*[slice(None)] * axis, slice(-1))] for axis, along in enumerate(refined.affinities)]
     if contrast:
         affinities = [own * factor for own, factor in zip(affinities, contrast, strict=True)]
     # Layers of the whole image, and a class's cost, depend on every pixel.
-    everywhere = config.charges or scene.given_layers or config.label_cost or config.class_costs
-    doubtful = (
-        np.arange(refined.probabilities[0].size) if everywhere else _doubtful(refined, scene.image.valid)
-    )
-    regions = _regions(refined, doubtful, scene, config)
-    chosen: dict[str, Any] = {"evidence": _kind(scene, config), "roughness": round(refined.roughness, 2)}
-    if chosen["evidence"] == "learned":
-        chosen["network"] = load_network(config.network).digest[:12]
-    if refined.forbidden is not None:
-        chosen["evidence"] = "prompts"
-    chosen["doubtful_pixels"] = len(doubtful)
+    everywhere = config.charges or sample.layers or config.label_cost or config.class_costs
+    doubtful = np.arange(refined.probabilities[0].size) if everywhere else _doubtful(refined, image.valid)
+    regions = _regions(refined, doubtful, sample, config)
     # Where regions are strong, edges add nothing to them.
     edges = max(refined.edge_strength * (1 - max((each for each, _ in regions), default=0)), _LEAST_EDGES)
     edges = edges if config.gamma * edges > _LEAST_WEIGHT or edges == 1 else 0
-    chosen["edge_strength"] = round(edges, 2)
+    chosen |= {"doubtful_pixels": len(doubtful), "edge_strength": float(edges)}
     if regions:
-        chosen["region_strength"] = round(regions[0][0], 2)
-    proposals = (
-        sam2_regions(scene, config, refined.probabilities, doubtful) if refined.forbidden is None else None
-    )
-    if fusion is not None:
-        chosen |= {
-            "proposal_weight": round(fusion, 2),
-            "regions": len(proposals.confidence) if proposals else 0,
-        }
-    energy = _energy(refined, scene.scores, config)
-    if (valid := scene.image.valid) is not None and refined.forbidden is None:  # In a gap, nothing was seen.
-        energy[~valid] = given_energy((merging or scene).scores, config.floor, config.temperature)[~valid]
+        chosen["region_strength"] = float(regions[0][0])
+    proposals = None
+    if proposing and refined.picture is not None:
+        proposals = regions_of(_views(sample, config), image, refined.probabilities, doubtful)
+    if "proposal_weight" in chosen:
+        chosen["regions"] = len(proposals.confidence) if proposals else 0
+    energy = _energy(refined, sample.scores, config, merging)
+    if image.valid is not None and not prompted:  # In a gap, nothing was seen.
+        energy[~image.valid] = given_energy((merging or sample).scores, config.floor, config.temperature)[
+            ~image.valid
+        ]
+    chosen = {name: value if isinstance(value, str) else round(value, 3) for name, value in chosen.items()}
     return Potentials(energy, affinities, None if everywhere else doubtful, edges, regions, chosen, proposals)
+
+
+def given_unaries(sample: Sample, config: ModelConfig) -> np.ndarray:
+    """−log p of the scores, as (*shape, L) energies at the model's floor and temperature."""
+    settings = config.floor, config.temperature
+    return sample.derived(("energy", settings), lambda: given_energy(sample.scores, *settings))
+
+
+def layers_for(sample: Sample, config: ModelConfig) -> Sequence[np.ndarray]:
+    """The given layers, or else the model's. Pixels without data are in no region."""
+    image = sample.raster
+    layers: Any = sample.layers
+    if layers is None:
+        key: Any = "layers", tuple(config.searches(image.shape, image.spacing, image.tile))
+        layers = sample.derived(key, lambda: find_layers(image, config, sample.cache))
+    return each_layer(image.without_gaps, layers)
+
+
+def find_layers(image: Raster, config: ModelConfig, cache: StageCache) -> list[np.ndarray]:
+    """The model's layers. Each is cached by what decides its regions, so models and weights share them."""
+    wanted = config.searches(image.shape, image.spacing, image.tile)
+    costly = [search for search in wanted if not search.cheap and cache.folder]
+    image_key = content_key(image.pixels) if costly else None
+    keys = {search: [image_key, vars(search)] for search in costly}
+    layers: dict[Any, Any] = {search: cache.get("layers", key) for search, key in keys.items()}
+    missing = [search for search in wanted if layers.get(search) is None]
+    found = searches.find_layers(image.pixels, missing) if missing else []
+    for search, layer in zip(missing, found, strict=True):
+        layers[search] = layer
+        if search in keys:
+            cache.put("layers", keys[search], layer)
+    return [layers[search] for search in wanted]
+
+
+def _views(sample: Sample, config: ModelConfig) -> list[View]:
+    """Those that hold proposals, the widest first. The user's regions replace SAM 2's."""
+    if isinstance(sample.layers, OverlappingMasks) and sample.layers and len(sample.shape) == 2:
+        return [View.of_masks(sample.layers)]
+    if sample.layers is not None or not config.sam2:
+        return []
+    backbone = config.sam2.backbone
+
+    def find() -> list[View]:
+        views = sample.views
+        views = (
+            views_of_scores(sample.raster, sample.scores, backbone, sample.cache) if views is None else views
+        )
+        return [part for view in views if (part := view.clipped(sample.shape))]
+
+    return sample.derived(("views", backbone), find)
 
 
 def _doubtful(refined: Refinement, valid: np.ndarray | None) -> np.ndarray:
@@ -85,11 +154,11 @@ def _doubtful(refined: Refinement, valid: np.ndarray | None) -> np.ndarray:
 
 
 def _regions(
-    refined: Refinement, pixels: np.ndarray, scene: Scene, config: ModelConfig
+    refined: Refinement, pixels: np.ndarray, sample: Sample, config: ModelConfig
 ) -> list[tuple[float, list[np.ndarray]]]:
-    if refined.picture is None or not len(pixels) or not config.beta or scene.given_layers:
+    if refined.picture is None or not len(pixels) or not config.beta or sample.layers:
         return []
-    spacing, found = Frame.of(scene.shape, scene.image.spacing, None).spacing, []
+    spacing, found = Frame.of(sample.shape, sample.image.spacing, None).spacing, []
     for layer in config.doubt_layers:
         sides = layer.lightness, layer.colour, layer.colour
         regions = DoubtRegions(refined, spacing, layer.spatial, layer.smoothing, sides)
@@ -99,45 +168,43 @@ def _regions(
     return found
 
 
-def roughness_of(scene: Scene, config: ModelConfig) -> float:
-    """How far the scores' outlines are off on average, in pixels, as the model states or estimates it."""
-    given = ClassProbabilities(scene.scores)
-    return ImageStats.of(scene.image, given, corrector_for(scene, config), config.roughness).roughness
-
-
-def _kind(scene: Scene, config: ModelConfig) -> str:
-    is_picture = len(scene.shape) == 2 and scene.image.pixels.shape[-1] in (1, 3)
-    return "learned" if config.evidence == "learned" and is_picture else "guided"
-
-
-def corrector_for(scene: Scene, config: ModelConfig) -> Corrector:
-    if _kind(scene, config) == "learned":
+def corrector_for(sample: Sample, config: ModelConfig) -> Corrector:
+    if config.evidence == "learned" and len(sample.shape) == 2 and sample.extent.channels in (1, 3):
         return LearnedCorrector(load_network(config.network))
-    return GuidedCorrector(Frame.of(scene.shape, scene.image.spacing, None).spacing)
+    return GuidedCorrector(Frame.of(sample.shape, sample.image.spacing, None).spacing)
 
 
-def _refinement(scene: Scene, config: ModelConfig, merging: ClassMerging | None) -> Refinement:
+def step_for(sample: Sample) -> int:
+    """Of its overview."""
+    return overview_step(sample.shape, 1 if sample.corner.kind == "labels" else len(sample.classes))
+
+
+def refinement(sample: Sample, config: ModelConfig, merging: ClassMerging | None = None) -> Refinement:
+    image, corrector, stats = sample.raster, corrector_for(sample, config), sample.stats
+
+    def of_mask() -> Refinement:
+        overview = Overview(step_for(sample), merging.lows if merging else None)
+        own = stats.merged(merging.kept) if stats and merging else stats
+        return refine(image, (merging or sample).scores, corrector, config.roughness, own, overview)
+
+    def find() -> Refinement:
+        if not (answers := sample.answers):
+            return of_mask()
+        if not sample.prompts:  # Whatever else is marked, an outline may be rough.
+            answers = replace(answers, weight=answers.weight * ~drawn_outlines(sample.scores))
+        prompts = sample.prompts or strokes_of(sample.scores, answers.labels)
+        return refine_prompted(image, prompts, answers, corrector, of_mask)
+
     key = "refinement", config.evidence, config.network, config.roughness, merging and len(merging.kept)
-    return scene.derived((key, config.sam2 and config.sam2.backbone), lambda: _refine(scene, config, merging))
+    return sample.derived(key, find)
 
 
-def _refine(scene: Scene, config: ModelConfig, merging: ClassMerging | None) -> Refinement:
-    corrector, scores, stats = corrector_for(scene, config), (merging or scene).scores, scene.stats
-    if scene.prompted:
-        return refine_cut(scene.image, scene.prompted, scores, corrector)
-    if corrector.learned and not stats and are_scribbles(scores):
-        return refine_scribbles(blank_state(scene.image, config, scene.cache, None), scores, corrector)
-    return refine(
-        scene.image,
-        scores,
-        corrector,
-        config.roughness,
-        stats.merged(merging.kept) if stats and merging else stats,
-    )
-
-
-def _energy(refined: Refinement, given: Scores, config: ModelConfig) -> np.ndarray:
+def _energy(
+    refined: Refinement, given: Scores, config: ModelConfig, merging: ClassMerging | None
+) -> np.ndarray:
     planes = np.maximum(refined.probabilities, np.float32(config.floor))
+    if merging:
+        np.maximum(planes[-1], np.float32(config.floor * len(merging.rare)), out=planes[-1])
     with np.errstate(divide="ignore"):  # With no floor, a zero forbids its label.
         np.log(planes, out=planes)
     planes *= np.float32(-1 / config.temperature)

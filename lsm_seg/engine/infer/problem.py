@@ -1,100 +1,119 @@
-"""From a Scene and a model to a Result: evidence, then terms, then the solver."""
+"""One crop and a model: its potentials and terms make a problem, which the solver answers."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.core.solve import solve_quietly
-from lsm_seg.core.solvers.progress import Goal, Progress
+from lsm_seg.core.solvers.progress import Goal
 from lsm_seg.core.solvers.result import Result
 from lsm_seg.core.terms.protocol import Term
 from lsm_seg.data.classes import Classes, known_classes
-from lsm_seg.engine.infer.potentials import potentials_for
+from lsm_seg.engine.config import PredictConfig
+from lsm_seg.engine.infer.potentials import layers_for, potentials_for
 from lsm_seg.engine.infer.screening import solve_screened
-from lsm_seg.engine.read.scene import Scene
-from lsm_seg.models import DEFAULT_MODEL, ModelConfig
+from lsm_seg.engine.read.sample import Sample
+from lsm_seg.models import ModelConfig
 from lsm_seg.models.assembly import build_terms
 from lsm_seg.models.baselines.settings import Baseline
-from lsm_seg.models.loading import Model, load_model
 from lsm_seg.refiner import Potentials
 from lsm_seg.refiner.class_merging import ClassMerging, merging_of
 
 
-def run(
-    scene: Scene,
-    model: Model = DEFAULT_MODEL,
-    terms: Iterable[Term] = (),
-    *,
-    solver: str = "auto",
-    tol: float = 1e-3,
-    max_iter: int = 1000,
-    callback: Callable[[Progress], None] | None = None,
-    flows: list[np.ndarray] | None = None,
-) -> Result:
-    """Solve a model, with any further `terms` over the pixels in row order.
+@dataclass(frozen=True, eq=False)
+class CropProblem:
+    """The terms' variables are the pixels in row order or, if it is `screened`, only the doubtful ones."""
 
-    The labels are positions in `scene.classes`. Nothing is warned of: see the result's `converged`.
-    """
-    config, terms = load_model(model), list(terms)
-    if config.method != "submodular":
+    potentials: Potentials
+    terms: Sequence[Term]
+    screened: bool
+    merging: ClassMerging | None
+
+
+def build_problem(sample: Sample, model: ModelConfig, shortcuts: bool = True) -> CropProblem:
+    """With `shortcuts`, settled pixels are screened out, and classes that are likely nowhere are merged."""
+    shortcuts = shortcuts and model.evidence != "given"
+    merging = _merging(sample, model) if shortcuts else None
+    potentials = potentials_for(sample, model, merging)
+    screened = shortcuts and potentials.doubtful is not None
+    names = merging.scores.classes.names if merging else _class_names(sample, model)
+    terms = build_terms(model, sample.raster, layers_for(sample, model), potentials, names, screened)
+    return CropProblem(potentials, terms, screened, merging)
+
+
+def solve_problem(problem: CropProblem, config: PredictConfig) -> Result:
+    """The labels are positions in the crop's classes. Nothing is warned of: see the result's `converged`."""
+    potentials, merging, terms = problem.potentials, problem.merging, [*problem.terms, *config.terms]
+    goal = Goal(config.model.epsilon, config.tol, config.max_iter, config.callback, config.flows)
+    if problem.screened:
+        result = solve_screened(potentials, terms, goal, config.solver)
+    else:
+        result = solve_quietly(potentials.rows, terms, goal, config.solver)
+    assert result.marginals is not None
+    marginals = result.marginals.reshape(potentials.energy.shape)
+    result = replace(
+        result,
+        labels=result.labels.reshape(marginals.shape[:-1]),
+        marginals=marginals,
+        chosen=potentials.chosen,
+    )
+    if not merging:
+        return result
+    if result.labels.max() < len(merging.kept):
+        labels = merging.kept.astype(result.labels.dtype)[result.labels]
+        return replace(result, labels=labels, marginals=partial(merging.divided, marginals))
+    # The merged class is no label, and where it has won, any class may be the likeliest.
+    divided = merging.divided(marginals)
+    labels = divided.argmax(axis=-1).astype(result.labels.dtype)
+    merged = merging.positions[labels].ravel()
+    pixels, own = np.arange(labels.size), merged[potentials.doubtful] if problem.screened else merged
+    unaries = potentials.rows[pixels, merged] - np.log(
+        divided.max(axis=-1).ravel() / marginals.reshape(labels.size, -1)[pixels, merged]
+    )
+    parts = [part for term in terms for part in term.parts(len(own), marginals.shape[-1])]
+    energy = float(unaries.sum(dtype=np.float64)) + sum(part.energy(own) for part in parts)
+    return replace(result, labels=labels, marginals=divided, energy=energy)
+
+
+def run(sample: Sample, config: PredictConfig) -> Result:
+    """Any model on a crop."""
+    model = config.model
+    if model.method != "submodular":
         from lsm_seg.models.baselines.run import run_baseline
 
-        assert isinstance(config, Baseline)
-        if terms:
-            raise InputError(f"the method {config.method} cannot use terms")
-        energy = np.ascontiguousarray(potentials_for(scene, config).energy)
-        return run_baseline(scene.image, energy, config, scene.layers(config), tol=tol, max_iter=max_iter)
-    goal, names = Goal(config.epsilon, tol, max_iter, callback, flows), _class_names(scene, config)
-    screened = config.evidence != "given" and not terms
-    merging = _merging(scene, config) if screened else None
-    evidence = potentials_for(scene, config, merging)
-    screened = screened and evidence.doubtful is not None
-    own_names = merging.scores.classes.names if merging else names
-    terms = build_terms(config, scene.image, scene.layers(config), evidence, own_names, screened) + terms
-    result = (
-        solve_screened(evidence, terms, goal, solver)
-        if screened
-        else solve_quietly(evidence.rows, terms, goal, solver)
-    )
-    assert result.marginals is not None and result.energy is not None
-    labels, marginals = result.labels.reshape(scene.shape), result.marginals.reshape(evidence.energy.shape)
-    if merging:
-        labels, added = merging.classes_of(labels)
-        divided = partial(merging.divided, marginals)
-        return replace(
-            result, labels=labels, marginals=divided, energy=result.energy + added, chosen=evidence.chosen
-        )
-    nodes = config.tree.inner_nodes(names) if config.tree else {}
-    node_marginals = {name: marginals[..., below].sum(axis=-1) for name, below in nodes.items()}
+        assert isinstance(model, Baseline)
+        if config.terms:
+            raise InputError(f"the method {model.method} cannot use terms")
+        energy, layers = np.ascontiguousarray(potentials_for(sample, model).energy), layers_for(sample, model)
+        return run_baseline(sample.raster, energy, model, layers, tol=config.tol, max_iter=config.max_iter)
+    # The user's terms are over all pixels and classes.
+    result = solve_problem(build_problem(sample, model, shortcuts=not config.terms), config)
+    if not model.tree:
+        return result
+    nodes, marginals = model.tree.inner_nodes(_class_names(sample, model)), np.asarray(result.marginals)
     return replace(
-        result, labels=labels, marginals=marginals, node_marginals=node_marginals, chosen=evidence.chosen
+        result, node_marginals={name: marginals[..., below].sum(axis=-1) for name, below in nodes.items()}
     )
 
 
-def terms_for(scene: Scene, config: ModelConfig, evidence: Potentials) -> list[Term]:
-    return build_terms(config, scene.image, scene.layers(config), evidence, _class_names(scene, config))
-
-
-def _merging(scene: Scene, config: ModelConfig) -> ClassMerging | None:
+def _merging(sample: Sample, config: ModelConfig) -> ClassMerging | None:
     """A sum of probabilities stands for its classes only at ε = 1, and only if no setting names one."""
     named = config.tree or config.class_costs or any(layer.classes for layer in config.layers)
-    if named or config.epsilon != 1:
+    if named or config.epsilon != 1 or sample.answers:
         return None
-    return scene.derived(
-        ("merging", config.floor),
-        lambda: merging_of(scene.scores, config.floor, scene.stats.classes if scene.stats else None),
-    )
+    whole = sample.stats.classes if sample.stats else None
+    return sample.derived(("merging", config.floor), lambda: merging_of(sample.scores, config.floor, whole))
 
 
-def _class_names(scene: Scene, config: ModelConfig) -> Sequence[str]:
+def _class_names(sample: Sample, config: ModelConfig) -> Sequence[str]:
     """A tree of a known data set's classes says which the unnamed ones are."""
-    known = known_classes(len(scene.classes))
-    if config.tree and known and scene.classes.names == Classes.numbered(len(known)).names:
+    known = known_classes(len(sample.classes))
+    if config.tree and known and sample.classes.names == Classes.numbered(len(known)).names:
         with suppress(InputError):
             config.tree.inner_nodes(known.names)
             return known.names
-    return scene.classes.names
+    return sample.classes.names

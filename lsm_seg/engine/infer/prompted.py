@@ -1,78 +1,115 @@
-"""The evidence of a scene that holds prompts: a cut-out's, or a mask that is only a few strokes."""
+"""Prompts as a model takes them: the answers of a network, or GrabCut's mask where no weights may run."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
-from lsm_seg._base.cache import StageCache
-from lsm_seg.data.classes import VOID
+from lsm_seg._base.errors import InputError
+from lsm_seg.data.classes import VOID, Classes
+from lsm_seg.data.decoded import Window
+from lsm_seg.data.interpret.scribbles import scribble_weight
 from lsm_seg.data.prompts import Prompts
-from lsm_seg.data.raster import Raster
+from lsm_seg.data.score_options import USUAL_CONFIDENCE
 from lsm_seg.data.scores import Scores
+from lsm_seg.data.windows import whole
+from lsm_seg.engine.read.sample import Sample
 from lsm_seg.models import ModelConfig
-from lsm_seg.refiner.corrections import Corrector
-from lsm_seg.refiner.intensity import to_rgb8
-from lsm_seg.refiner.prompt_masks import corrected_only, imposed, refine_answers
-from lsm_seg.refiner.prompts import PromptState
-from lsm_seg.refiner.refine import Refinement, refine
+from lsm_seg.refiner.intensity import picture_scale
+from lsm_seg.refiner.prompt_masks import Answers
+from lsm_seg.refiner.prompts import PromptState, peak
 from lsm_seg.sam2.predictor import Sam2Predictor
-from lsm_seg.sam2.views import View
 
-MOST_MARKED = 0.4
-
-
-def picture_of(image: Raster) -> np.ndarray:
-    """uint8 RGB, with its contrast raised if it is faint throughout."""
-    pixels = image.pixels
-    if pixels.shape[-1] != 3 or pixels.dtype != np.uint8:
-        stripes = np.zeros(image.shape, np.uint8)
-        stripes[::4] = 1  # Bands are mixed by what lies near outlines, and here that is everything.
-        pixels = to_rgb8(pixels, stripes, image.valid, stretch=False)
-    low, high = np.quantile(pixels[::3, ::3], [0.001, 0.999])
-    if high - low >= 96 or high == low:
-        return pixels
-    return np.clip((pixels - np.float32(low + high) / 2) * min(96 / (high - low), 8) + 128, 0, 255).astype(
-        np.uint8
-    )
+_LONGEST_SIDE, _ITERATIONS = 320, 3  # of GrabCut
+_LEAST_PIXELS = 5  # on each side, for the five components of its colour model
 
 
-def blank_state(
-    image: Raster, model: ModelConfig, cache: StageCache, views: Sequence[View] | None
-) -> PromptState:
+def blank_state(sample: Sample, model: ModelConfig) -> PromptState:
     """Before any prompt. SAM 2 will answer them if the model has it, and otherwise the object network."""
-    state = PromptState(picture_of(image), Prompts(image.shape))
-    return replace(state, predictor=Sam2Predictor(model.sam2.backbone, cache, views)) if model.sam2 else state
+    scale = picture_scale(sample.raster)
+    state = PromptState(scale(sample.raster.pixels), scale, Prompts(sample.shape))
+    if model.sam2:
+        return replace(state, predictor=Sam2Predictor(model.sam2.backbone, sample.cache, sample.views))
+    return state
 
 
-def refine_cut(image: Raster, state: PromptState, scores: Scores, corrector: Corrector) -> Refinement:
-    """`scores` hold the mask that is being corrected, if there is one."""
-    prompts, labels = state.prompts, list(scores.classes.values)
-    if prompts.mask is None:
-        return imposed(refine_answers(state, labels, corrector), prompts, labels)
-    refined = refine(image, scores, corrector)
-    if len(prompts.labels):
-        refined = corrected_only(refined, refine_answers(state, labels, corrector), prompts, labels)
-    return imposed(refined, prompts, labels)
+def answers_of(state: PromptState) -> Answers:
+    return Answers(state.answers, list(state.prompts.classes.values), state.scale)
 
 
-def are_scribbles(scores: Scores) -> bool:
-    """Whether a mask leaves most pixels unmarked, and marks two classes or more."""
-    if scores.kind != "labels" or scores.grid != scores.shape:
-        return False
-    marked = scores.values != VOID
-    return bool(0 < np.count_nonzero(marked) < MOST_MARKED * marked.size and np.ptp(scores.values[marked]))
+def answers_for(sample: Sample, model: ModelConfig) -> Answers | None:
+    """To a cut's prompts, or to a mask as far as it is only a few strokes."""
+    if sample.prompts:
+        return answers_of(blank_state(sample, model).in_turn(sample.prompts))
+    if not (weight := scribble_weight(sample.scores)):
+        return None
+    labels = [(at + 1) * (at != sample.classes.background) for at in range(len(sample.classes))]
+    state = blank_state(sample, model).after(strokes_of(sample.scores, labels))
+    return Answers(state.answers, labels, state.scale, weight)
 
 
-def refine_scribbles(state: PromptState, scores: Scores, corrector: Corrector) -> Refinement:
-    labels = [(at + 1) * (at != scores.classes.background) for at in range(len(scores.classes))]
-    prompts = Prompts.of_scribbles(np.array([*labels, VOID])[scores.values])
-    return imposed(refine_answers(state.after(prompts), labels, corrector), prompts, labels)
+def strokes_of(scores: Scores, labels: list[int]) -> Prompts:
+    return Prompts.of_scribbles(np.array([*labels, VOID])[scores.values])
 
 
-def constrained(probabilities: Scores, marks: np.ndarray) -> Scores:
-    """As energies that forbid every other class wherever `marks` is not VOID."""
-    energy = -np.log(np.maximum(probabilities.values, np.float32(1e-4)))
-    allowed = marks[marks != VOID, None] == np.arange(energy.shape[-1])
-    energy[marks != VOID] = np.where(allowed, 0, np.inf)
-    return replace(probabilities, values=energy, kind="energy")
+@dataclass(frozen=True, eq=False)
+class GrabCut:
+    """Its mask (Rother, Kolmogorov and Blake 2004) at the usual confidence, under the prompts' constraints.
+
+    `inside` has a cell for each square of `step` pixels. It is None where the prompts leave no choice.
+    """
+
+    prompts: Prompts
+    inside: np.ndarray | None
+    step: int
+
+    @classmethod
+    def of(cls, prompts: Prompts, overview: Sample, step: int) -> "GrabCut":
+        """`overview` has every `step`th pixel."""
+        if len(prompts.classes) > 2 or (prompts.box is None and prompts.mask is None):
+            raise InputError(
+                'without trained weights, a cut needs one object and its box or mask; use `model="auto"`'
+            )
+        assert overview.prompts
+        marks, inside = cls(overview.prompts, None, 1)._marked(whole(overview.shape))
+        states = np.where(marks == VOID, np.where(inside, cv2.GC_PR_FGD, cv2.GC_PR_BGD), marks)
+        further = -(-max(overview.shape) // _LONGEST_SIDE)
+        small = states[::further, ::further].astype(np.uint8)
+        if min(np.count_nonzero(small & 1), np.count_nonzero(~small & 1)) < _LEAST_PIXELS:
+            return cls(prompts, None, 1)
+        picture = picture_scale(overview.raster)(overview.raster.pixels)
+        colours = cv2.resize(picture, small.shape[::-1], interpolation=cv2.INTER_AREA)
+
+        def cut() -> None:
+            cv2.setRNGSeed(0)
+            cv2.grabCut(colours, small, None, None, None, _ITERATIONS, cv2.GC_INIT_WITH_MASK)  # type: ignore
+
+        with ThreadPoolExecutor(1) as pool:  # OpenCV has a generator for each thread, and the caller's stays.
+            pool.submit(cut).result()
+        return cls(prompts, small & 1 > 0, step * further)
+
+    @property
+    def classes(self) -> Classes:
+        return self.prompts.classes
+
+    def window(self, window: Window) -> Scores:
+        marks, inside = self._marked(window)
+        if self.inside is not None:
+            inside = self.inside[np.ix_(*(np.arange(part.start, part.stop) // self.step for part in window))]
+        costs = -np.log(np.array([1 - USUAL_CONFIDENCE, USUAL_CONFIDENCE], np.float32))
+        energy = costs[np.dstack([~inside, inside]).view(np.uint8)]
+        energy[marks != VOID] = np.where(marks[marks != VOID, None] == (0, 1), 0, np.inf)
+        return Scores(energy, "energy", marks.shape, self.classes, "GrabCut's mask from the prompts")
+
+    def _marked(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """The prompts' marks, and the pixels that they leave to the object."""
+        marks, mask = self.prompts.marks(window), self.prompts.mask
+        return marks, marks != 0 if mask is None else (mask[window] > 0) & (marks != 0)
+
+
+def suggestion(marginals: np.ndarray | None, prompts: Prompts) -> tuple[int, int] | None:
+    """The (x, y) that is most worth a further click: in the middle of the widest uncertain patch."""
+    if marginals is None or not (doubt := 1 - marginals.max(axis=-1)).any():
+        return None
+    return peak(doubt.clip(0), prompts)[::-1]

@@ -1,6 +1,7 @@
 """A few patches of a large file, side by side, from which the rules can tell what all of it holds."""
 
 import math
+from collections import Counter
 
 import numpy as np
 
@@ -8,8 +9,9 @@ from lsm_seg.data.decoded import Decoded, Shape, Window
 from lsm_seg.data.windows import BAND_BYTES, blocks
 from lsm_seg.engine.read.lazy_file import PARTS, LazyFile
 
-_PATCH_PIXELS = 4096
-_SPREAD = 24  # Patches anywhere, and as many where the values change.
+_PATCH_PIXELS, _MOST_PATCHES = 4096, 128
+_MOST_VALUES = 1 << 22  # A file with no more is its own excerpt, and a larger one gives patches.
+_SPREAD = 24  # Further patches, where the values change.
 _MOST_CODES = 1024  # With more values than this, it is no label map.
 Point = tuple[int, ...]
 
@@ -17,20 +19,20 @@ Point = tuple[int, ...]
 def excerpt_of(file: LazyFile, search: bool = True) -> Decoded:
     """With `search`, the file is gone through for its extremes, its borders and each of a mask's values."""
     grid = file.grid
-    if math.prod(grid) <= 2 * _SPREAD * _PATCH_PIXELS:
+    if math.prod(file.shape) <= _MOST_VALUES:
         return file.read(tuple(slice(0, size) for size in grid))
-    points = np.random.default_rng(0).integers(grid, size=(_SPREAD, len(grid))).tolist()
-    sides = _sides(grid, _PATCH_PIXELS)
-    patches = [
-        file.read(_around(point, sides, grid))
-        for point in points + (_informative_points(file) if search else [])
-    ]
+    count = min(_MOST_VALUES * math.prod(grid) // math.prod(file.shape) // _PATCH_PIXELS + 1, _MOST_PATCHES)
+    points, areas = _informative_points(file) if search else ([], None)
+    points += np.random.default_rng(0).integers(grid, size=(count, len(grid))).tolist()
+    patches = [file.read(_around(point, _sides(grid, _PATCH_PIXELS), grid)) for point in points]
     parts = {name: [getattr(patch, name) for patch in patches] for name in PARTS}
     joined = {name: np.concatenate(each, file.axes[0]) for name, each in parts.items() if each[0] is not None}
-    return Decoded(header=patches[0].header, palette=patches[0].palette, **joined)
+    return Decoded(header=patches[0].header, palette=patches[0].palette, areas=areas, **joined)
 
 
-def _informative_points(file: LazyFile) -> list[Point]:
+def _informative_points(file: LazyFile) -> tuple[list[Point], dict[float, int]]:
+    """With the area of each value of a mask."""
+    areas: Counter[float] = Counter()
     codes: dict[float, Point] = {}
     borders: list[Point] = []
     extremes: list[tuple[float, Point]] = []
@@ -46,7 +48,10 @@ def _informative_points(file: LazyFile) -> list[Point]:
 
         # A run of equal pixels holds nothing that its first does not.
         starts = _run_starts(rows)
-        starts = starts if missing is None else starts[~missing.ravel()[starts]]
+        lengths = np.diff(starts, append=len(rows))
+        if missing is not None:
+            known = ~missing.ravel()[starts]
+            starts, lengths = starts[known], lengths[known]
         if not len(starts):
             continue
         firsts = rows if len(starts) == len(rows) else rows[starts]
@@ -55,15 +60,18 @@ def _informative_points(file: LazyFile) -> list[Point]:
         borders += [point(starts[len(starts) // 2])] * (len(starts) > 1)
         if len(codes) <= _MOST_CODES:
             with np.errstate(all="ignore"):
-                found, where = np.unique(
-                    firsts @ (257.0 ** (np.arange(rows.shape[1]) % 6)), return_index=True
+                found, where, runs = np.unique(
+                    firsts @ (257.0 ** (np.arange(rows.shape[1]) % 6)), return_index=True, return_inverse=True
                 )
-            for code, index in zip(found[: _MOST_CODES + 1].tolist(), where, strict=False):
+            for code, index, area in zip(
+                found[: _MOST_CODES + 1].tolist(), where, np.bincount(runs, lengths), strict=False
+            ):
+                areas[firsts[index, 0].item()] += int(area)
                 if code not in codes:
                     codes[code] = point(starts[index])
     ends = [end(extremes)[1] for end in (min, max) if extremes]
     each_code = list(codes.values())[: None if len(codes) <= _MOST_CODES else _SPREAD]
-    return [*ends, *borders[:: len(borders) // _SPREAD + 1], *each_code]
+    return [*ends, *borders[:: len(borders) // _SPREAD + 1], *each_code], areas
 
 
 def _run_starts(rows: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Where the scores of image files come from: files, or a unary model through the stage cache."""
 
+import os
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -34,17 +35,17 @@ class UnarySource:
     @classmethod
     def of(
         cls,
-        unary: str | Path,
+        unary: str | os.PathLike,
         options: ScoreOptions | None = None,
         key: str | None = None,
         backbone: str | None = None,
     ) -> "UnarySource":
         from lsm_seg.unaries import KINDS, is_unary_model, locate_backbone
 
-        name = str(unary)
+        name = os.fspath(unary)
         if name not in KINDS:
             if not name or not Path(name).exists():
-                raise InputError(f"--unary {name}: no such file or folder, nor one of {', '.join(KINDS)}")
+                raise InputError(f"{name}: no such file or folder, nor one of {', '.join(KINDS)}")
             name = str(Path(name).absolute())
         source = cls(
             name, is_unary_model(name), options or ScoreOptions(), key, backbone and locate_backbone(backbone)

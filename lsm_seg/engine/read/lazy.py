@@ -10,15 +10,15 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.messages import dimensions
-from lsm_seg.data.classes import Classes, in_known_colours
+from lsm_seg.data.classes import Classes
 from lsm_seg.data.decoded import Shape, Window
 from lsm_seg.data.interpret.confidence import with_stated_confidence
 from lsm_seg.data.interpret.image_reading import ImageReading
-from lsm_seg.data.interpret.image_rules import channel_axis_of, interpret_image
+from lsm_seg.data.interpret.image_rules import channel_axis_of, interpret_image, unbatched
 from lsm_seg.data.interpret.layers import clean_layers
 from lsm_seg.data.interpret.score_layout import Layout
 from lsm_seg.data.interpret.score_reading import ScoreReading
-from lsm_seg.data.interpret.score_rules import interpret_scores, score_shape
+from lsm_seg.data.interpret.score_rules import interpret_scores, notes_on, score_shape
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.resampling import Placement, cells_under, nearest_cells
 from lsm_seg.data.rules import Rule
@@ -50,7 +50,7 @@ class LazyRaster:
         copy: Path,
         room: float,
     ) -> "LazyRaster":
-        header = look(path, "an image")
+        header = unbatched(look(path, "an image"), volume)
         with about(path):
             channels = channel_axis_of(header, volume)
             axes = [axis for axis in range(len(header.shape)) if axis != channels]
@@ -94,8 +94,7 @@ class LazyRaster:
         return LazyArray(self.shape, np.dtype(bool), read) if has_gaps else None
 
     def window(self, window: Window) -> Raster:
-        raster = interpret_image(self.file.read(window), spacing=self.spacing, like=self.reading)
-        return replace(raster, place=None)
+        return interpret_image(self.file.read(window), spacing=self.spacing, like=self.reading)
 
 
 def downscaled(image: Raster | LazyRaster, factor: int) -> np.ndarray:
@@ -143,6 +142,8 @@ class LazyScores:
     options: ScoreOptions
     reading: ScoreReading
     rules: tuple[Rule, ...]
+    classes: Classes
+    notes: Sequence[str]
     confidence: "LazyScores | None" = None
 
     @classmethod
@@ -160,15 +161,19 @@ class LazyScores:
         inner = layout.box or [(0, len(span)) for span in cells]
         box = tuple((span.start + start, length) for span, (start, length) in zip(cells, inner, strict=True))
         assert read.reading
-        return cls(file, shape, box, options, read.reading, (*read.rules, *layout.rules))
-
-    @property
-    def classes(self) -> Classes:
-        named = self.options.classes or self.reading.kind == "labels"
-        return self.reading.classes if named else in_known_colours(self.reading.classes)
+        return cls(
+            file,
+            shape,
+            box,
+            options,
+            read.reading,
+            (*read.rules, *layout.rules),
+            read.classes,
+            notes_on(read, options),
+        )
 
     def window(self, window: Window) -> Scores:
-        scores = replace(self._window(window), classes=self.classes)
+        scores = self._window(window)
         if self.confidence is None:
             return scores
         stated = ScoreOptions(confidence=self.confidence.window(window).values[..., 1])

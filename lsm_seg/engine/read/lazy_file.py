@@ -79,7 +79,9 @@ class LazyFile:
 
     def _read(self, window: Window) -> Decoded:
         if self.copies:
-            read = {name: decode(path, self.what, window=window).array for name, path in self.copies.items()}
+            read: Any = {
+                name: decode(path, self.what, window=window).array for name, path in self.copies.items()
+            }
             return Decoded(header=self.header, palette=self.palette, **read)
         if self.header.picture:
             return decode(self.path, self.what, window=window)

@@ -1,24 +1,28 @@
 """An image with what is to be refined on it, however it was given."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from lsm_seg._base.cache import NO_CACHE, StageCache
-from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import Classes
 from lsm_seg.data.decoded import Georeference, Shape, Window
 from lsm_seg.data.interpret.instances import InstanceSet
 from lsm_seg.data.overlapping_masks import each_layer
 from lsm_seg.data.prompts import Prompts
-from lsm_seg.data.raster import Raster
+from lsm_seg.data.raster import Raster, Tile
+from lsm_seg.data.resampling import nearest_cells
 from lsm_seg.data.scores import Scores
+from lsm_seg.data.windows import corner_of, whole
+from lsm_seg.engine.memory import Extent
 from lsm_seg.engine.read.lazy import LazyLayers, LazyRaster
-from lsm_seg.engine.read.scene import Scene
+from lsm_seg.refiner.prompt_masks import Answers
+from lsm_seg.refiner.stats import ImageStats
 from lsm_seg.sam2.views import View
+
+Derived = TypeVar("Derived")
 
 
 class DenseTarget(Protocol):
@@ -32,26 +36,44 @@ class DenseTarget(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """What `predict` takes.
+    """What `predict` takes, and each crop of it. Models that run on one share what it has `derived`.
 
     Attributes:
+        target: as it was given: coarse scores are still coarse, and a mask is still a mask.
         layers: the user's regions, which replace a model's own. -1 is in no region.
         georeference: where the image, or else its mask, lies in the world.
         no_data: the values that the image and its scores declare to be none, in that order.
-        views: what SAM 2 has made of a whole image, of which this is one instance's window.
         seconds: the time that each stage of reading took.
+        notes: what to tell the user of how it was read.
         unknown: on any grid, the pixels that are unlike all that the unary model knows. None if none is.
+        prompts: those of a cut.
+        stats, answers, views: what the refiner, the prompts and SAM 2 have made of the whole image.
     """
 
     image: Raster | LazyRaster
-    target: DenseTarget | InstanceSet | Prompts
+    target: DenseTarget | InstanceSet
     layers: Sequence[np.ndarray] | LazyLayers | None = None
     cache: StageCache = NO_CACHE
     georeference: Georeference | None = None
     no_data: tuple[float, ...] = ()
     seconds: dict[str, float] = field(default_factory=dict)
+    notes: Sequence[str] = ()
     unknown: np.ndarray | None = None
+    prompts: Prompts | None = None
+    stats: ImageStats | None = None
+    answers: Answers | None = None
     views: Sequence[View] | None = None
+    _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.target, Prompts):
+            object.__setattr__(self, "prompts", self.target)
+        # A pixel without scores is as far apart as one without colour.
+        if isinstance(self.target, Scores) and isinstance(image := self.image, Raster):
+            valid = self.target.valid
+            if valid is not None:
+                valid = valid if image.valid is None else valid & image.valid
+                object.__setattr__(self, "image", replace(image, valid=valid))
 
     @property
     def shape(self) -> Shape:
@@ -62,36 +84,58 @@ class Sample:
         return self.target.classes
 
     @property
-    def is_prompted(self) -> bool:
-        return isinstance(self.target, Prompts)
+    def in_memory(self) -> bool:
+        return isinstance(self.image, Raster)
 
-    def scores(self, window: Window) -> Scores:
-        assert not isinstance(self.target, InstanceSet | Prompts)
+    @property
+    def raster(self) -> Raster:
+        assert isinstance(self.image, Raster), "only a crop is in memory"
+        return self.image
+
+    @property
+    def scores(self) -> Scores:
+        """All of a dense target."""
+        if isinstance(self.target, Scores):
+            return self.target
+        return self.derived("scores", lambda: self.scores_in(whole(self.shape)))
+
+    @property
+    def corner(self) -> Scores:
+        """Those of the first pixel, which tell the kind of all."""
+        return self.scores_in(whole((1,) * len(self.shape)))
+
+    @property
+    def extent(self) -> Extent:
+        layers = None if self.layers is None else len(self.layers)
+        return Extent(self.shape, self.image.pixels.shape[-1], len(self.classes), layers)
+
+    def derived(self, key: Hashable, compute: Callable[[], Derived]) -> Derived:
+        """`compute()`, once for each `key`. Runs share the value, so none may change it."""
+        if key not in self._derived:
+            self._derived[key] = compute()
+        return self._derived[key]
+
+    def scores_in(self, window: Window) -> Scores:
+        assert not isinstance(self.target, InstanceSet)
         return self.target.window(window)
 
-    def layers_in(self, window: Window) -> list[np.ndarray] | None:
+    def part(self, window: Window, target: DenseTarget) -> "Sample":
+        """A window of the image, in memory, as a sample of its own."""
         if isinstance(self.layers, LazyLayers):
-            return self.layers.window(window)
-        if self.layers is None:
-            return None
-        return each_layer(lambda each: np.ascontiguousarray(each[window]), self.layers)
+            layers: Any = self.layers.window(window)
+        else:
+            layers = self.layers and each_layer(lambda each: np.ascontiguousarray(each[window]), self.layers)
+        views = self.views and [view.seen_from(window) for view in self.views]
+        return Sample(self.image.window(window), target, layers, self.cache, views=views)
 
-    def window(self, window: Window) -> "Sample":
-        """A part of a dense sample, in memory."""
-        return Sample(self.image.window(window), self.scores(window), self.layers_in(window), self.cache)
-
-    @cached_property
-    def scene(self) -> Scene:
-        """All of a dense sample that is in memory. Models that run on it share what it has derived."""
-        image, scores = self.image, self.target
-        assert isinstance(image, Raster) and isinstance(scores, Scores)
-        assert not isinstance(self.layers, LazyLayers)
-        if scores.valid is not None:  # A pixel without scores is as far apart as one without colour.
-            image = replace(image, valid=scores.valid if image.valid is None else scores.valid & image.valid)
-        return Scene(image, scores, self.layers, self.cache, views=self.views)
-
-    def require_data(self) -> "Sample":
-        valid = self.scene.image.valid
-        if valid is not None and not valid.any():
-            raise InputError("every pixel of the image or of its scores is NaN or marked as no data")
-        return self
+    def tile(self, window: Window) -> "Sample":
+        """A window, in memory, that is treated as it would be in the whole."""
+        part, origin, unknown = self.part(window, self.scores_in(window)), corner_of(window), self.unknown
+        return replace(
+            part,
+            image=replace(part.raster, tile=Tile(self.shape, origin)),
+            unknown=unknown if unknown is None else unknown[nearest_cells(unknown.shape, self.shape, window)],
+            prompts=self.prompts and self.prompts.cropped(window),
+            stats=self.stats and replace(self.stats, origin=origin),
+            answers=self.answers and self.answers.moved(1, origin),
+        )

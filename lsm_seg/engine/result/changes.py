@@ -1,5 +1,6 @@
-"""What a result made of its input: how much changed, and which classes or objects have mostly gone."""
+"""What a result made of its input: how much changed, what has mostly gone, and what is in doubt."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -10,7 +11,7 @@ from lsm_seg._base.threads import map_threads
 from lsm_seg.data.classes import VOID, Classes
 from lsm_seg.data.energies import given_energy, given_probabilities
 from lsm_seg.data.scores import Scores
-from lsm_seg.engine.read.scene import Scene
+from lsm_seg.engine.read.sample import Sample
 from lsm_seg.models import ModelConfig
 from lsm_seg.refiner.outlines import connected_parts
 
@@ -19,6 +20,7 @@ _SPECK, _SURE = 12, 0.6  # pixels; mean probability
 _SIZEABLE_PIXELS, _SIZEABLE_SHARE = 100, 1e-3
 _SAMPLE, _MOST_KEPT, _MOST_NAMED = 500, 20, 3
 _MANY_CLASSES, _NEAR_WINNING = 16, 5  # nats
+_GROSS_WEIGHT = 10  # A wrong part matters more than as many pixels along an outline.
 
 
 @dataclass(frozen=True)
@@ -38,25 +40,15 @@ class Loss:
         return f"{owner} kept {self.kept:,} of its {self.pixels:,} pixels"
 
 
-def given_labels(scene: Scene) -> np.ndarray:
-    """Each pixel's likeliest class in the input, or VOID where it favours none."""
-    return scene.derived("given labels", lambda: _best_of_contenders(scene.scores))
-
-
-def changed_pixels(scene: Scene, labels: np.ndarray) -> np.ndarray:
-    """Where the input favoured another class. Filling in an unmarked pixel is no change."""
-    given = given_labels(scene)
-    return (labels != given) & (given != VOID)
-
-
-def find_losses(scene: Scene, labels: np.ndarray) -> list[Loss]:
+def find_losses(sample: Sample, given: np.ndarray, labels: np.ndarray) -> list[Loss]:
     """The classes and sizeable objects that have lost over half of their pixels, the largest first."""
-    given = given_labels(scene)
-    changed = np.flatnonzero(changed_pixels(scene, labels))
+    changed = np.flatnonzero((labels != given) & (given != VOID))
     before, after = given.ravel()[changed], labels.ravel()[changed]
 
     def of_class(label: int) -> list[Loss]:
-        return list(_losses_of(scene, label, changed[before == label], int(np.sum(after == label))))
+        return list(
+            _losses_of(sample, label, given == label, changed[before == label], int(np.sum(after == label)))
+        )
 
     shrunk = np.flatnonzero(np.bincount(before) > _SPECK / 2).tolist()
     return largest_losses(loss for found in map_threads(of_class, shrunk) for loss in found)
@@ -80,8 +72,11 @@ def describe_losses(losses: Sequence[Loss], scores: Scores, config: ModelConfig)
     return f"{named}{'; others likewise' * (len(losses) > _MOST_NAMED)}. If that is wrong, {remedy}"
 
 
-def _best_of_contenders(scores: Scores) -> np.ndarray:
-    """Of many coarse classes, only those that come near to winning in some cell are upsampled."""
+def given_labels(scores: Scores) -> np.ndarray:
+    """Each pixel's likeliest class in the input, or VOID where it favours none.
+
+    Of many coarse classes, only those that come near to winning in some cell are upsampled.
+    """
     count = len(scores.classes)
     if count < _MANY_CLASSES or scores.from_mask or scores.kind == "labels" or scores.grid == scores.shape:
         return scores.best_labels()
@@ -93,11 +88,11 @@ def _best_of_contenders(scores: Scores) -> np.ndarray:
     return np.append(near, VOID).astype(np.int32)[few.best_labels()]
 
 
-def _losses_of(scene: Scene, label: int, gone: np.ndarray, gained: int) -> Iterator[Loss]:
+def _losses_of(sample: Sample, label: int, mask: np.ndarray, gone: np.ndarray, gained: int) -> Iterator[Loss]:
     """`gone` are the flat positions of the pixels that left the class."""
-    name, mask = scene.classes.names[label], given_labels(scene) == label
+    name = sample.classes.names[label]
     area, sizeable = int(np.count_nonzero(mask)), max(_SIZEABLE_PIXELS, _SIZEABLE_SHARE * mask.size)
-    tile = scene.image.tile  # It holds only a part of each class.
+    tile = sample.raster.tile  # It holds only a part of each class.
     shrank = 2 * (len(gone) - gained) > area and not tile
     if not shrank and 2 * len(gone) <= sizeable:
         return
@@ -105,12 +100,12 @@ def _losses_of(scene: Scene, label: int, gone: np.ndarray, gained: int) -> Itera
     part_of = parts[gone]
     lost = np.bincount(part_of, minlength=len(areas))
     solid = gone[areas[part_of] >= _SPECK]
-    if shrank and 2 * len(solid) > len(gone) and _was_sure(scene.scores, label, solid):
+    if shrank and 2 * len(solid) > len(gone) and _was_sure(sample.scores, label, solid):
         yield Loss(name, area, area - len(gone))
         return
     for part in np.flatnonzero((areas >= sizeable) & (2 * lost > areas)):
         pixels = gone[part_of == part]
-        if _was_sure(scene.scores, label, pixels):
+        if _was_sure(sample.scores, label, pixels):
             places = np.array(np.unravel_index(pixels, mask.shape)).T
             middle = places[np.square(places - places.mean(axis=0)).sum(axis=1).argmin()]
             middle += tile.origin if tile else 0
@@ -135,30 +130,49 @@ def _was_sure(scores: Scores, label: int, pixels: np.ndarray) -> bool:
 
 
 class Doubt(NamedTuple):
-    """Fractions of the object: the pixels that are not background, before or after.
+    """How likely an input is wrong, estimated from its refinement. These are pixels, so parts add up.
 
     Attributes:
-        doubt: the expected error of the given labels, under the marginals.
-        changed: the pixels whose label changed. For one object it is 1 − IoU.
-        uncertain: the expected error of the refined labels.
+        size: those that are not background, before or after.
+        changed: those whose label changed. Filling in an unmarked pixel is no change.
+        before, after: the expected errors of the given and the refined labels, under the marginals.
+        misplaced: those that the object network finds wrong in solid patches.
     """
 
-    doubt: float
+    size: float
     changed: float
-    uncertain: float
+    before: float
+    after: float
+    misplaced: float
 
+    @classmethod
+    def of(
+        cls,
+        before: np.ndarray,
+        after: np.ndarray,
+        marginals: np.ndarray | None,
+        background: int | None,
+        misplaced: float,
+    ) -> "Doubt":
+        """From two maps of labels, the marginals with the labels last, and the `misplaced` fraction."""
+        marked = before != VOID
+        size = int(np.count_nonzero((marked & (before != background)) | (after != background)))
+        changed = int(np.count_nonzero(marked & (before != after)))
+        if marginals is None:
+            return cls(size, changed, changed, 0, misplaced * size)
+        given, refined = (
+            1 - np.take_along_axis(marginals, labels[..., None], axis=-1)[..., 0]
+            for labels in (before, after)
+        )
+        errors = given.sum(where=marked, dtype=np.float64), refined.sum(dtype=np.float64)
+        return cls(size, changed, float(errors[0]), float(errors[1]), misplaced * size)
 
-def doubt_of(
-    before: np.ndarray, after: np.ndarray, marginals: np.ndarray | None, background: int | None
-) -> Doubt:
-    """From two maps of labels, and the marginals with the labels last. Unmarked pixels cannot be wrong."""
-    marked = before != VOID
-    size = int(np.count_nonzero((marked & (before != background)) | (after != background))) or 1
-    changed = int(np.count_nonzero(marked & (before != after)))
-    if marginals is None:
-        return Doubt(changed / size, changed / size, 0.0)
-    given, refined = (
-        1 - np.take_along_axis(marginals, labels[..., None], axis=-1)[..., 0] for labels in (before, after)
-    )
-    counts = given.sum(where=marked, dtype=np.float64), changed, refined.sum(dtype=np.float64)
-    return Doubt(*(float(np.clip(count / size, 0, 1)) for count in counts))
+    @classmethod
+    def total(cls, parts: Iterable[Sequence[float]]) -> "Doubt":
+        return cls(*np.sum([(0,) * len(cls._fields), *parts], axis=0).tolist())
+
+    def figures(self) -> dict[str, float]:
+        """As fractions of the object. For one object, `changed` is 1 − IoU."""
+        _, changed, before, after, misplaced = np.clip(np.divide(self, self.size or 1), 0, 1).tolist()
+        doubt = -math.expm1(-before - _GROSS_WEIGHT * misplaced)
+        return {"doubt": round(doubt, 4), "changed": round(changed, 4), "uncertain": round(after, 4)}

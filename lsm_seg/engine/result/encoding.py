@@ -1,71 +1,93 @@
-"""Any prediction as a list of objects or a picture of classes, from which each format is written."""
+"""The one encoder: any prediction as a list of objects, or as a file in another format."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.classes import Classes
-from lsm_seg.data.cropped_masks import CroppedMask
-from lsm_seg.data.decoded import Shape
-from lsm_seg.data.interpret.instances import InstanceSet
-from lsm_seg.data.windows import Large, mapped, widened
-from lsm_seg.engine.read.sample import Sample
+from lsm_seg.data.classes import Classes, distinct_colours
+from lsm_seg.data.cropped_masks import Box, CroppedMask
+from lsm_seg.data.interpret.label_maps import label_values, palette_of
+from lsm_seg.data.raster import as_rgb, require_flat
+from lsm_seg.data.windows import mapped, widened
 from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.formats.annotations import Labelled
+from lsm_seg.formats.coco import coco_dataset, coco_entries
 from lsm_seg.formats.geojson import feature_collection
 from lsm_seg.formats.labelme import labelme_bytes, labelme_content
+from lsm_seg.formats.png_rows import write_png
 from lsm_seg.formats.polygons import OutlinedMask
 from lsm_seg.formats.yolo import yolo_lines
 
+FORMATS = ("png", "coco", "yolo", "labelme", "geojson")
 Category = tuple[int, str]  # Its number, from 1, and its name.
+Categories = Mapping[int, Category]  # By the position of a class.
 OBJECT = (1, "object")
 
 
-def require_flat(shape: Shape, what: str) -> None:
-    if len(shape) != 2:
-        raise InputError(f"{what} cannot be used with a volume")
+def categories_of(prediction: Prediction, known: Mapping[str, Category] | None = None) -> Categories:
+    """Of the classes that are objects. Those of annotations may be `known` by their files' names for them.
 
-
-def categories_of(classes: Classes) -> dict[int, Category]:
-    """Of the objects' classes, by position. Those without names keep their values as their numbers."""
+    Classes without names keep their values as their numbers, and instances without names are all alike.
+    """
+    classes = prediction.output_classes
     names = {at: classes.names[at] for at in classes.objects}
-    if any(name != str(classes.values[at]) for at, name in names.items()):
-        return {at: (number, names[at]) for number, at in enumerate(names, 1)}
-    if classes.background == 0 and [*names.values()] in (["1"], ["255"]):
-        return {1: OBJECT}
-    return {at: (int(name), name) for at, name in names.items() if int(name) > 0}
+    if prediction.pieces is not None:
+        given = prediction.instances
+        names = dict(enumerate([title.category for title in given.titles] or classes.names[1:], 1))
+        if given.titles:
+            known = known or numbered_categories(names.values())
+        elif given.kind != "multilabel" and all(name.isdigit() or name[:1] == "#" for name in names.values()):
+            return dict.fromkeys(names, OBJECT)
+    elif all(name == str(classes.values[at]) for at, name in names.items()):
+        if classes.background == 0 and [*names.values()] in (["1"], ["255"]):
+            return {1: OBJECT}
+        return {at: (int(name), name) for at, name in names.items() if int(name) > 0}
+    known = known or {name: (number, name) for number, name in enumerate(dict.fromkeys(names.values()), 1)}
+    return {at: known[name] for at, name in names.items()}
 
 
-def instance_categories(target: InstanceSet) -> list[Category]:
-    """Instances that have no names are all of one category."""
-    names = target.classes.names[1:]
-    if target.kind != "multilabel" and all(name.isdigit() or name[:1] == "#" for name in names):
-        return [OBJECT] * len(names)
-    numbers = {name: number for number, name in enumerate(dict.fromkeys(names), 1)}
-    return [(numbers[name], name) for name in names]
+def numbered_categories(found: Iterable[str], first: Sequence[str] = ()) -> dict[str, Category]:
+    """Of annotations: those that are listed `first`, and then the others in the order of the alphabet."""
+    rest = sorted({*found} - {*first}, key=lambda name: name.zfill(20) if name.isdigit() else name)
+    return {
+        name: (number, name or OBJECT[1]) for number, name in enumerate(dict.fromkeys([*first, *rest]), 1)
+    }
 
 
 def instance_masks(prediction: Prediction, simplify: float | None) -> list[OutlinedMask]:
-    target = prediction.sample.target
-    assert prediction.instances is not None and isinstance(target, InstanceSet)
     return [
         OutlinedMask(
             piece.mask.window, piece.mask.values, getattr(given, "vertices", ()), piece.marginals, simplify
         )
-        for given, piece in zip(target.masks, prediction.instances.pieces, strict=True)
+        for given, piece in zip(prediction.instances.masks, prediction.pieces or (), strict=True)
     ]
 
 
-def connected_objects(
-    labels: Large, marginals: Large | None, categories: Mapping[int, Category], simplify: float | None
-) -> Iterator[Labelled]:
-    """Each connected part of each class. Corners connect."""
+def objects_of(prediction: Prediction, categories: Categories, simplify: float | None) -> Iterator[Labelled]:
+    """Each instance, which may be empty; or each connected part of each class, where corners connect."""
     from scipy.ndimage import find_objects, label
 
-    labels = labels[()]
+    require_flat(prediction.sample.shape, "a polygon")
+    if simplify is not None and not 0 <= simplify < np.inf:
+        raise InputError(f"`simplify` must be a number of pixels from 0, not {simplify}")
+    if prediction.pieces is not None:
+        for position, mask in enumerate(instance_masks(prediction, simplify), 1):
+            if not mask.area and prediction.instances.titles:  # No annotation is lost: it stays as it was.
+                rough = (
+                    given.filled
+                    if isinstance(given := prediction.instances.masks[position - 1], Box)
+                    else given
+                )
+                mask = replace(mask, window=rough.window, values=rough.values, marginals=None)
+            yield Labelled(*categories[position], mask)
+        return
+    labels, marginals = prediction.output_labels[()], prediction.marginals
     for position, category in categories.items():
         parts = label(labels == position, np.ones((3, 3)))[0]
         for number, window in enumerate(find_objects(parts), 1):
@@ -75,25 +97,38 @@ def connected_objects(
             yield Labelled(*category, OutlinedMask(window, parts[window] == number, (), own, simplify))
 
 
-def class_picture(labels: Large, values: Sequence[int], colours: Sequence) -> tuple[Large, np.ndarray | None]:
-    """The pixels and palette of a PNG in which each label has its value."""
-    if not 0 <= min(values) <= max(values) < 1 << 16:
-        raise InputError(
-            f"a PNG holds values from 0 to 65535, and these are from {min(values)} to {max(values)}"
-        )
-    table, palette = np.array(values, np.min_scalar_type(max(values))), None
-    if table.dtype == np.uint8:
-        palette = np.zeros((256, 3), np.uint8)
-        palette[table] = colours
-    return mapped(table.take, labels), palette
-
-
-def annotation_bytes(
-    to: str, objects: Sequence[Labelled], sample: Sample, image: Path, folder: Path
+def encode(
+    prediction: Prediction,
+    to: str,
+    image: Path | None,
+    target: Path,
+    categories: Categories,
+    simplify: float | None = None,
+    rle: bool = False,
 ) -> bytes:
-    """An image's own file in YOLO's, labelme's or GeoJSON's format, as it is written into `folder`."""
+    """One image's file in one of the FORMATS, as it is written to `target`."""
+    sample, classes = prediction.sample, prediction.output_classes
+    require_flat(sample.shape, to.upper())
+    if to == "png":
+        if prediction.pieces is not None and prediction.instances.titles:
+            values = (0, *(number for number, _ in categories.values()))
+            colours = ((0, 0, 0), *distinct_colours(max(values)))
+            classes = Classes(classes.names, tuple(colours[value] for value in values), values)
+        if not 0 <= (least := min(classes.values)) <= (most := max(classes.values)) < 1 << 16:
+            raise InputError(f"a PNG holds values from 0 to 65535, and these are from {least} to {most}")
+        pixels = mapped(partial(label_values, classes=classes), prediction.output_labels)
+        write_png(file := BytesIO(), pixels, palette_of(classes, pixels.dtype))
+        return file.getvalue()
+    objects = [each for each in objects_of(prediction, categories, simplify) if each.mask.area]
+    named = image or target.with_suffix(".png")
     if to == "yolo":
         return yolo_lines(objects, sample.shape).encode()
-    if to == "labelme":
-        return labelme_bytes(labelme_content(objects, sample.shape), image, folder)
-    return json.dumps(feature_collection(objects, sample.shape, sample.georeference)).encode() + b"\n"
+    if to == "labelme":  # labelme cannot open a file whose image it does not find.
+        picture = None if image else as_rgb(sample.image.pixels[()], sample.image.reading)
+        return labelme_bytes(labelme_content(objects, sample.shape, picture), named, target.parent)
+    if to == "coco":
+        entries = coco_entries(objects, sample.shape, rle)
+        content = coco_dataset([(named.name, sample.shape, entries)], dict(sorted(categories.values())))
+    else:
+        content = feature_collection(objects, sample.shape, sample.georeference)
+    return json.dumps(content).encode() + b"\n"

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
-from lsm_seg.core.solvers.result import Result, StopReason
+from lsm_seg.core.solvers.result import StopReason, entropy_of
 from lsm_seg.data.cropped_masks import CroppedMask
 from lsm_seg.data.decoded import Shape, Window
-from lsm_seg.data.windows import common, extent, whole, within
+from lsm_seg.data.windows import LazyArray, common, extent, whole, within
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +19,7 @@ class RefinedInstance:
     mask: CroppedMask
     marginals: CroppedMask
     kept: str = ""  # Why it stays as it was given, if it does.
+    misplaced: float = 0  # As in ImageStats.
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,15 +81,6 @@ class Instances:
         return largest_entropy(self.pieces, whole(self.shape))
 
 
-class IndependentResult(Result):
-    """Each of its marginals is one instance's or label's own."""
-
-    @cached_property
-    def entropy(self) -> np.ndarray | None:
-        assert self.marginals is not None
-        return _binary_entropy(self.marginals).max(axis=-1, initial=0)
-
-
 def stacked(patches: Sequence[CroppedMask], window: Window, dtype: type) -> np.ndarray:
     stack: np.ndarray = np.zeros((len(patches), *extent(window)), dtype)
     for plane, patch in zip(stack, patches, strict=True):
@@ -111,10 +103,18 @@ def largest_entropy(pieces: Sequence[RefinedInstance], window: Window) -> np.nda
     for piece in pieces:
         part = common(piece.marginals.window, window)
         shown = entropy[within(part, window)]
-        np.maximum(shown, _binary_entropy(piece.marginals.within(part).astype(np.float32)), out=shown)
+        own = piece.marginals.within(part).astype(np.float32)
+        np.maximum(shown, entropy_of(np.moveaxis(np.array([own, 1 - own]), 0, -1)), out=shown)
     return entropy
 
 
-def _binary_entropy(probabilities: np.ndarray) -> np.ndarray:
-    sides = np.stack([probabilities, 1 - probabilities])
-    return np.abs((sides * np.log(np.maximum(sides, np.finfo(np.float32).tiny))).sum(axis=0))
+def lazy_stack(patches: Sequence[CroppedMask], shape: Shape, dtype: type, *, last: bool) -> LazyArray:
+    """With the instances along the first or the last axis."""
+    full = (*shape, len(patches)) if last else (len(patches), *shape)
+    return LazyArray(full, np.dtype(dtype), partial(_stacked_in, patches, dtype, last))
+
+
+def _stacked_in(patches: Sequence[CroppedMask], dtype: type, last: bool, window: Window) -> np.ndarray:
+    if last:
+        return np.moveaxis(stacked(patches[window[-1]], window[:-1], dtype), 0, -1)
+    return stacked(patches[window[0]], window[1:], dtype)

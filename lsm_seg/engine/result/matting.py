@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import cv2
 import numpy as np
@@ -10,9 +10,8 @@ import numpy as np
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import VOID
 from lsm_seg.data.decoded import Window
-from lsm_seg.data.interpret.instances import InstanceSet
-from lsm_seg.data.prompts import Prompts
-from lsm_seg.data.raster import as_rgb
+from lsm_seg.data.interpret.mattes import as_alpha, is_matte, is_trimap
+from lsm_seg.data.raster import as_rgb, require_flat
 from lsm_seg.data.resampling import nearest_cells, resample
 from lsm_seg.data.windows import Large, LazyArray, blocks, common, extent, sampled, whole, widened, within
 from lsm_seg.engine.result.closed_form import foreground, solve_alpha
@@ -26,8 +25,6 @@ _CRISP = 0.4  # An edge is crisp where three pixels span more than this of the c
 _UNSURE = 0.2  # nats: a probability of 5 %
 _PULL = 1e-3  # towards the labels, which decide where the colours do not
 _HAZE = 0.05  # The quadratic cost never quite reaches 0 or 1.
-_TRUE_MATTE = 0.35  # The picture explains more than this of a true matte's finest detail.
-_GREYS = range(96, 161)  # of a trimap
 
 
 class Cutout:
@@ -40,8 +37,7 @@ class Cutout:
 
     def __init__(self, prediction: Prediction) -> None:
         self._prediction, self._sample, self._shape = prediction, prediction.sample, prediction.sample.shape
-        if len(self._shape) != 2:
-            raise InputError("a cut-out is made of a flat picture, not of a volume")
+        require_flat(self._shape, "a cut-out")
         self.profile = reading.profile if (reading := self._sample.image.reading) else None
         if (background := prediction.classes.background) is None:
             raise InputError(
@@ -50,10 +46,13 @@ class Cutout:
         self._background = background
         scale = min(1, math.sqrt(_MOST_PIXELS / math.prod(self._shape)))
         self._small = tuple(max(1, round(size * scale)) for size in self._shape)
-        dense = len(prediction.classes) <= 3 and not isinstance(self._sample.target, InstanceSet | Prompts)
-        self.method = (
-            "trimap" if dense and self._is_trimap() else "given" if dense and self._is_matte() else "outline"
-        )
+        self.method = "outline"
+        if len(prediction.classes) <= 3 and prediction.pieces is None and not self._sample.prompts:
+            parts = ((self._picture(each), self._given(each)) for each in blocks(self._shape, (256, 256)))
+            if is_trimap(self._sample.corner, partial(self._sampled, self._given)):
+                self.method = "trimap"
+            elif is_matte(self._sample.corner, parts):
+                self.method = "given"
 
     @property
     def pixels(self) -> Large:
@@ -67,7 +66,7 @@ class Cutout:
             return rgba[..., window[2]]
 
         lazy = LazyArray((*self._shape, 4), np.dtype(np.uint8), read)
-        return lazy[()] if isinstance(self._prediction.labels, np.ndarray) else lazy
+        return lazy[()] if self._sample.in_memory else lazy
 
     def _rgba(self, window: Window) -> np.ndarray:
         alpha, picture = self._alpha(window), self._picture(window)
@@ -121,44 +120,12 @@ class Cutout:
 
     def _free(self, window: Window) -> np.ndarray:
         """What a trimap or a prompt has settled is not for the colours to change."""
-        if isinstance(target := self._sample.target, Prompts):
-            return target.marks(window) == VOID
+        if self._sample.prompts:
+            return self._sample.prompts.marks(window) == VOID
         return self._given(window) == 0.5 if self.method == "trimap" else np.ones(extent(window), bool)
 
     def _given(self, window: Window) -> np.ndarray:
-        """The input as alpha. A trimap's grey, or what is unmarked, is ½."""
-        scores = self._sample.scores(window)
-        if scores.kind != "labels":
-            return scores.values[..., 1 - self._background].astype(np.float32).clip(0, 1)
-        values = scores.classes.values
-        if values[-1] in _GREYS:  # Its white was taken for void.
-            return np.array([0, 0.5, 1], np.float32)[scores.values]
-        return np.array([*np.linspace(0, 1, len(values)), 0.5], np.float32)[scores.values]
-
-    def _is_trimap(self) -> bool:
-        """Whether grey or unmarked pixels lie between black and white, as a band and not as a ground."""
-        values, corner = self._prediction.classes.values, self._sample.scores(whole((1, 1)))
-        shaded = len(values) == 2 or (values[1] in _GREYS and values[2] == 255)
-        if corner.kind != "labels" or self._background or not shaded:
-            return False
-        given = self._sampled(self._given)
-        steps = np.concatenate([np.abs(np.diff(given, axis=axis)).ravel() for axis in (0, 1)])
-        between = np.count_nonzero(steps == 0.5) > 2 * np.count_nonzero(steps == 1)
-        return bool(between and given.max() == 1 and (len(values) == 3 or np.mean(given == 0.5) < 0.5))
-
-    def _is_matte(self) -> bool:
-        """A blurred mask or a network's probability does not follow the picture's finest detail."""
-        corner = self._sample.scores(whole((1, 1)))
-        if corner.kind != "probability" or len(corner.classes) != 2:
-            return False
-        if corner.confidence_given and np.min(corner.confidence) >= 0.99:
-            return True
-        sums = np.zeros(2)
-        for block in blocks(self._shape, (256, 256)):
-            sums += detail(self._picture(block), self._given(block))
-            if sums[1] > 500:  # Enough of an outline has been seen.
-                break
-        return bool(sums[0] > _TRUE_MATTE * sums[1])
+        return as_alpha(self._sample.scores_in(window), self._background)
 
     def _sampled(self, read: Callable[[Window], np.ndarray]) -> np.ndarray:
         if self._small == self._shape:
@@ -184,13 +151,6 @@ def band(picture: np.ndarray, inside: np.ndarray, unsure: np.ndarray | bool) -> 
     # A thin part keeps its spine, or it would fade away.
     thickness = np.where(inside, cv2.dilate(depths * inside, square(2 * reach)), np.inf)
     return depths < np.minimum(np.maximum(width, 1.6), 0.8 * thickness)
-
-
-def detail(picture: np.ndarray, alpha: np.ndarray) -> np.ndarray:
-    """The energy of alpha's finest detail: what a colour channel's explains in 9×9 windows, and all."""
-    own, colours = (cv2.Laplacian(each.astype(np.float32), -1) for each in (alpha, picture))
-    shared, energy = cv2.blur(colours * own[..., None], (9, 9)), cv2.blur(colours**2, (9, 9))
-    return np.array([(shared**2 / (energy + 1)).max(axis=-1).sum(), np.square(own).sum()])
 
 
 def _cleared(alpha: np.ndarray, haze: float) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The panel: image, superpixels, input, result, changed pixels and entropy side by side, over a legend."""
 
-import math
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,37 +18,42 @@ _TINT = 0.55
 _UNMARKED, _UNKNOWN, _CHANGED = (215, 215, 215), (255, 235, 0), (230, 0, 90)
 
 
-def entropy_levels(entropy: np.ndarray, class_count: int) -> np.ndarray:
-    """Grey levels on the scale that all entropy pictures share: 0 is black and log L is white."""
-    return np.rint(np.minimum(entropy * (255 / math.log(class_count)), 255)).astype(np.uint8)
+def entropy_levels(entropy: np.ndarray, most: float) -> np.ndarray:
+    """Grey levels on the scale of all entropy pictures: 0 is black and the `most`, log L, is white."""
+    return np.rint(np.minimum(entropy * (255 / most), 255)).astype(np.uint8)
 
 
 def draw_panel(prediction: Prediction) -> Image.Image:
     """Shows the layer of fewest regions, and a volume's middle slice. What the model lacks is left out."""
-    preview, classes = prediction.preview, prediction.classes
-    index = preview_index(preview.labels.shape)
+    image, classes = prediction.picture, prediction.classes
+    index, before, after = (
+        preview_index(image.shape),
+        *map(prediction.shown, (prediction.given, prediction.labels)),
+    )
     plane = tuple(int(along[0]) for along in index[:-2])
 
     def shown(array: np.ndarray) -> np.ndarray:
         return array[plane][np.ix_(*index[-2:])]
 
-    photo = as_rgb(shown(preview.image.pixels), preview.image.reading)
-    labels, given = shown(preview.labels), shown(preview.given)
+    photo = as_rgb(shown(image.pixels), image.reading)
+    labels, given = shown(after), shown(before)
     if (unknown := prediction.unknown) is not None:
         labels = np.where(unknown[nearest_cells(unknown.shape, labels.shape)], len(classes), labels)
     colours = np.array([*_telling_colours(classes), _UNKNOWN, _UNMARKED], np.uint8)  # VOID takes the last.
     tiles = {"image": photo}
-    if len(layers := preview.layers):
+    if len(layers := prediction.layers):
         coarsest = min(map(shown, layers), key=lambda regions: len(np.unique(regions)))
         tiles["superpixels" if len(layers) == 1 else f"superpixels, 1 of {len(layers)}"] = _regions(
             photo, coarsest
         )
     tiles["input"], tiles["result"] = (_tinted(photo, colours.take(each, axis=0)) for each in (given, labels))
     if prediction.changed is not None:
-        changed = (preview.labels[plane] != preview.given[plane]) & (preview.given[plane] != VOID)
+        changed = (after[plane] != before[plane]) & (before[plane] != VOID)
         tiles[f"changed, {prediction.changed:.2%}"] = _highlighted(photo, changed)
-    if preview.entropy is not None:
-        tiles["entropy"] = entropy_levels(shown(preview.entropy), prediction.label_count)
+    if prediction.entropy is not None:
+        tiles["entropy"] = entropy_levels(
+            shown(prediction.shown(prediction.entropy)), prediction.most_entropy
+        )
 
     areas = np.bincount(np.concatenate([given[given != VOID], labels.ravel()]))
     listed = [label for label in np.argsort(-areas, kind="stable") if areas[label]][:_MOST_LEGEND_ENTRIES]

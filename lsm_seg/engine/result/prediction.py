@@ -1,30 +1,34 @@
-"""What `predict` returns. Writers, metrics and the review take nothing else."""
+"""What `predict` returns. Writers, metrics, the review and the public results take nothing else."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from lsm_seg._base.errors import ConvergenceWarning, LossWarning
-from lsm_seg.core.solvers.result import Result, StopReason, shortfall
-from lsm_seg.data.classes import Classes, unsure_marked, with_unsure
-from lsm_seg.data.decoded import Window
-from lsm_seg.data.interpret.confidence import plain_description
-from lsm_seg.data.interpret.instances import independence_warning
-from lsm_seg.data.raster import Raster
+from lsm_seg.core.solvers.result import OnDemand, Result, StopReason, entropy_of, shortfall
+from lsm_seg.data.classes import VOID, Classes, unsure_marked, with_unsure
+from lsm_seg.data.cropped_masks import Box
+from lsm_seg.data.decoded import Shape, Window
+from lsm_seg.data.interpret.instances import InstanceSet
+from lsm_seg.data.raster import Raster, as_rgb
 from lsm_seg.data.resampling import nearest_cells
-from lsm_seg.data.windows import Large
+from lsm_seg.data.rules import Rule
+from lsm_seg.data.scores import Scores
+from lsm_seg.data.windows import Large, LazyArray, around, mapped, sampled, whole
 from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.read.sample import Sample
-from lsm_seg.engine.read.scene import Scene
-from lsm_seg.engine.result.changes import Loss, changed_pixels, describe_losses, find_losses, given_labels
-
-if TYPE_CHECKING:
-    from lsm_seg.engine.result.instances import Instances
+from lsm_seg.engine.result.changes import Doubt, Loss, describe_losses, find_losses, given_labels
+from lsm_seg.engine.result.instances import RefinedInstance, largest_entropy, lazy_stack, painted
 
 _PREVIEW_SIDE = 320
+_UNKNOWN = (
+    "is unlike anything that the unary model knows, and is labelled 255, unknown. For its guesses there, "
+    "give `min_confidence=0`"
+)
 
 
 @dataclass(frozen=True)
@@ -66,204 +70,265 @@ class Certificate:
             added("energy"),
             added("energy_lower_bound"),
             min({part.stop_reason for part in parts} - {"tolerance"}, default="tolerance"),
-            " and ".join(sorted({name for part in parts for name in part.solver.split(" and ")})),
+            " and ".join(sorted({part.solver for part in parts})),
         )
 
-    def on(self, labels: np.ndarray, marginals: Any = None, **more: Any) -> Result:
-        own = {name: value for name, value in vars(self).items() if name != "variables"}
-        return Result(labels, marginals, **own, **more)
-
-    def shortfall(self, tol: float) -> str | None:
+    def shortfall(self, tol: float) -> str:
         """What to tell a user if it did not converge."""
-        return (
-            shortfall(self.on(np.broadcast_to(0, self.variables)), tol) if self.converged is False else None
-        )
+        own = {name: value for name, value in vars(self).items() if name != "variables"}
+        return shortfall(Result(np.broadcast_to(0, self.variables), **own), tol)
 
 
 @dataclass(frozen=True, eq=False)
-class Preview:
-    """A prediction's arrays by these names, for the pixels of `preview_index`."""
-
-    image: Raster
-    given: np.ndarray
-    labels: np.ndarray
-    marginals: np.ndarray | None = None
-    entropy: np.ndarray | None = None
-    layers: Sequence[np.ndarray] = ()
-
-
-def preview_index(shape: tuple[int, ...]) -> list[np.ndarray]:
-    """Along each axis, the pixels that a picture of the result shows. Of a volume it is the middle slice."""
-    scale = _PREVIEW_SIDE / max(shape[-2:])
-    cells = nearest_cells(shape[-2:], tuple(max(1, round(size * scale)) for size in shape[-2:]))
-    return [*(np.array([size // 2]) for size in shape[:-2]), *map(np.ravel, cells)]
-
-
 class Prediction:
-    """Each splitter merges its crops into one. Arrays are made when first asked for, and may be on disk.
+    """Of one crop, or of several that were merged. Arrays are made when asked for, and may be on disk.
 
     Attributes:
-        labels: each pixel's position in `classes`. Of instances, the smaller lies on top.
-        output_labels: positions in `output_classes`, which adds the unsure and the unknown pixels.
-        marginals: (*shape, L), or None for a baseline that has none.
-        given: the input's likeliest class, or VOID where it favours none.
-        valid: which pixels hold data, or None for all.
-        changed: the fraction of the pixels whose label is not the given one; None for prompts.
-        chosen: what the model estimated from the input, and which networks ran.
+        certificates, choices: of each problem that was solved, and what the model estimated for it.
         description, rules: what the input was taken for, in words, and the rules that read it.
+        labels: each pixel's position in `classes`. Of instances, the smaller lies on top.
+        marginals: (*shape, L), or None for a baseline that has none. Of instances there is one for each, and
+            none for the background, so they need not sum to 1.
+        layers: the regions that the model used.
+        pieces: the instances, if the sample has any.
+        known: those of the properties below that a splitter has worked out crop by crop.
         details: further keys of the record.
     """
 
     sample: Sample
     config: PredictConfig
-    certificate: Certificate
-    chosen: Mapping[str, Any]
+    certificates: Sequence[Certificate]
+    choices: Sequence[Mapping[str, Any]]
     description: str
-    rules: list[str]
-    instances: "Instances | None" = None
-    node_names: Sequence[str] = ()
-    details: Mapping[str, Any] = {}
-    # Subclasses give these as attributes or as properties.
+    rules: Sequence[Rule]
     labels: Any
-    output_labels: Any
-    marginals: Any
-    node_marginals: Any
-    entropy: Any
-    given: Any
-    valid: Any
-    changed: Any
-    losses: Any
-    class_counts: Any
-    preview: Any
-    warnings: Any
+    marginals: OnDemand = OnDemand()  # noqa: RUF009
+    node_marginals: Mapping[str, Any] = field(default_factory=dict)
+    layers: Sequence[np.ndarray] = ()
+    pieces: Sequence[RefinedInstance] | None = None
+    known: Mapping[str, Any] = field(default_factory=dict)
+    details: Mapping[str, Any] = field(default_factory=dict)
 
-    @property
+    def __post_init__(self) -> None:
+        vars(self).update(self.known)
+
+    @classmethod
+    def of_instances(
+        cls,
+        sample: Sample,
+        config: PredictConfig,
+        pieces: Sequence[RefinedInstance],
+        certificates: Sequence[Certificate] = (),
+        choices: Sequence[Mapping[str, Any]] = (),
+    ) -> "Prediction":
+        assert isinstance(sample.target, InstanceSet)
+        labels = LazyArray(
+            sample.shape, np.dtype(np.int32), partial(painted, [piece.mask for piece in pieces])
+        )
+        marginals = lazy_stack([piece.marginals for piece in pieces], sample.shape, np.float32, last=True)
+        words, rules = sample.target.description, sample.image.rules
+        return cls(sample, config, certificates, choices, words, rules, labels, marginals, pieces=pieces)
+
+    @cached_property
     def classes(self) -> Classes:
         return self.sample.classes
 
     @property
-    def label_count(self) -> int:
-        """Among how many labels a pixel's entropy is taken."""
-        return len(self.classes) if self.instances is None else 2
+    def instances(self) -> InstanceSet:
+        """As they were given."""
+        assert isinstance(self.sample.target, InstanceSet)
+        return self.sample.target
 
     @property
-    def output_classes(self) -> Classes:
-        if self.config.min_confidence is not None:
-            return with_unsure(self.classes)
-        return self.classes if self.sample.unknown is None else with_unsure(self.classes, "unknown")
+    def certificate(self) -> Certificate:
+        total = Certificate.total(self.certificates)
+        return replace(total, energy=None) if any(piece.kept for piece in self.pieces or ()) else total
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        """Of several crops: all the methods and networks that any ran, and the medians of their estimates."""
+        merged: dict[str, Any] = {}
+        for name in dict.fromkeys(name for part in self.choices for name in part):
+            values = [part[name] for part in self.choices if name in part]
+            if isinstance(values[0], str):
+                merged[name] = " and ".join(sorted(set(values)))
+            else:
+                merged[name] = (
+                    sum(values) if isinstance(values[0], int) else round(float(np.median(values)), 3)
+                )
+        return merged
 
     @property
     def unknown(self) -> np.ndarray | None:
         """`Sample.unknown`, unless a `min_confidence` of 0 asks for a class at every pixel."""
         return None if self.config.min_confidence == 0 else self.sample.unknown
 
-    def as_result(self) -> Result:
-        """With the input's own values for labels."""
-        raise NotImplementedError
-
-
-def merged_choices(parts: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """What the crops agree on, and all the methods and networks that any of them ran."""
-    merged: dict[str, Any] = {}
-    for name in dict.fromkeys(name for part in parts for name in part):
-        values = list(dict.fromkeys(part[name] for part in parts if name in part))
-        if isinstance(values[0], str):
-            merged[name] = " and ".join(sorted({each for value in values for each in value.split(" and ")}))
-        elif name == "doubtful_pixels":
-            merged[name] = sum(part.get(name, 0) for part in parts)
-        else:
-            merged[name] = round(float(np.median([part[name] for part in parts if name in part])), 2)
-    return merged
-
-
-class WholePrediction(Prediction):
-    """Of one crop, which was solved as one problem."""
-
-    window: Window | None = None  # Where it lies in the sample, if it is not all of it.
-
-    def __init__(self, sample: Sample, config: PredictConfig, scene: Scene, result: Result) -> None:
-        self.sample, self.config, self.scene, self.result = sample, config, scene, result
-        self.certificate, self.chosen = Certificate.of(result), result.chosen
-        self.labels, self.valid, self.node_names = (
-            result.labels,
-            scene.image.valid,
-            list(result.node_marginals),
-        )
-        self.description = plain_description(scene.scores) if result.chosen else scene.scores.description
-        self.rules = scene.rules
-
     @property
-    def marginals(self) -> np.ndarray | None:
-        marginals = self.result.marginals
-        return marginals if marginals is None else marginals.astype(np.float32, copy=False)
-
-    @property
-    def node_marginals(self) -> Large | None:
-        nodes = list(self.result.node_marginals.values())
-        return np.stack(nodes, axis=-1, dtype=np.float32) if nodes else None
-
-    @property
-    def entropy(self) -> np.ndarray | None:
-        return self.result.entropy
-
-    @property
-    def given(self) -> np.ndarray:
-        return given_labels(self.scene)
+    def output_classes(self) -> Classes:
+        """With one more for the unsure or the unknown pixels, if there may be any."""
+        if self.config.min_confidence is not None:
+            return with_unsure(self.classes)
+        return self.classes if self.sample.unknown is None else with_unsure(self.classes, "unknown")
 
     @cached_property
-    def output_labels(self) -> np.ndarray:
+    def output_labels(self) -> Any:
+        """Positions in `output_classes`."""
         least = self.config.min_confidence
         labels = self.labels if least is None else unsure_marked(self.labels, self.marginals, least)
         if self.unknown is None:
             return labels
-        cells = nearest_cells(self.unknown.shape, self.sample.shape, self.window)
-        return np.where(self.unknown[cells], len(self.classes), labels)
+        return np.where(
+            self.unknown[nearest_cells(self.unknown.shape, labels.shape)], len(self.classes), labels
+        )
 
-    @property
+    @cached_property
     def class_counts(self) -> list[int]:
         return np.bincount(self.output_labels.ravel(), minlength=len(self.output_classes)).tolist()
 
     @cached_property
+    def valid(self) -> Any:
+        """Which pixels hold data, or None for all."""
+        return self.sample.image.valid
+
+    @cached_property
+    def entropy(self) -> Any:
+        """Of instances, that of the one which is least sure of each pixel."""
+        if self.pieces is not None:
+            return LazyArray(self.sample.shape, np.dtype(np.float32), partial(largest_entropy, self.pieces))
+        return None if self.marginals is None else entropy_of(self.marginals)
+
+    @property
+    def most_entropy(self) -> float:
+        return math.log(len(self.sample.classes) if self.pieces is None else 2)
+
+    @cached_property
+    def given(self) -> Any:
+        """The input's likeliest class, or VOID where it favours none."""
+        if self.pieces is None:
+            return given_labels(self.sample.scores)
+        rough = [each.filled if isinstance(each, Box) else each for each in self.instances.masks]
+        return LazyArray(self.sample.shape, np.dtype(np.int32), partial(painted, rough))
+
+    @cached_property
     def changed(self) -> float | None:
-        if self.sample.is_prompted:
+        """The fraction of the pixels whose label is not the given one; None for prompts."""
+        if self.sample.prompts:
             return None
-        return int(np.count_nonzero(changed_pixels(self.scene, self.labels))) / self.labels.size
+        if self.pieces is None and isinstance(self.labels, np.ndarray):  # This spares the marginals.
+            return np.count_nonzero((self.labels != self.given) & (self.given != VOID)) / self.labels.size
+        return min(Doubt.total(self.doubts).changed / math.prod(self.sample.shape), 1)
+
+    @cached_property
+    def doubts(self) -> list[Doubt]:
+        """One for each instance, or one for the image. A box or a prompt claims no outline."""
+        if self.pieces is None:
+            return [self.doubt_in(whole(self.sample.shape))]
+        doubts = []
+        for given, piece in zip(self.instances.masks, self.pieces, strict=True):
+            before = piece.mask if isinstance(given, Box) else given.mask
+            window = around(before.window, piece.marginals.window)
+            old, new = (each.within(window).view(np.uint8) for each in (before, piece.mask))
+            own = piece.marginals.within(window).astype(np.float32)
+            doubts.append(Doubt.of(old, new, np.stack([1 - own, own], axis=-1), 0, piece.misplaced))
+        return doubts
+
+    def doubt_in(self, window: Window) -> Doubt:
+        before, marginals = self.labels if self.sample.prompts else self.given, self.marginals
+        marginals = marginals if marginals is None else marginals[window]
+        misplaced = 0 if self.sample.prompts else self.chosen.get("misplaced", 0)
+        return Doubt.of(before[window], self.labels[window], marginals, self.classes.background, misplaced)
 
     @cached_property
     def losses(self) -> list[Loss]:
-        return [] if self.sample.is_prompted else find_losses(self.scene, self.labels)
+        has_outlines = self.pieces is None and not self.sample.prompts
+        return find_losses(self.sample, self.given, self.labels) if has_outlines else []
 
-    @property
-    def image(self) -> Raster:
-        return self.scene.image
-
-    @property
-    def layers(self) -> Sequence[np.ndarray]:
-        return self.scene.layers(self.config.model)
-
-    @property
-    def preview(self) -> "WholePrediction":
-        """It has a Preview's attributes, in full."""
-        return self
-
-    @property
+    @cached_property
     def warnings(self) -> dict[type[Warning], str | None]:
+        short = [part.shortfall(self.config.tol) for part in self.certificates if part.converged is False]
+        where = f"in {len(short)} of {len(self.certificates)} {'windows' if self.pieces else 'tiles'}, "
+        notes = list(self.sample.notes)
+        if self.unknown is not None:
+            notes.append(f"{self.unknown.mean():.1%} of the picture {_UNKNOWN}")
         return {
-            ConvergenceWarning: self.certificate.shortfall(self.config.tol),
-            UserWarning: independence_warning(self.scene.scores) or self._unknown_warning(),
-            LossWarning: describe_losses(self.losses, self.scene.scores, self.config.model) or None,
+            ConvergenceWarning: where * (len(self.certificates) > 1) + short[0] if short else None,
+            UserWarning: "; ".join(notes) or None,
+            LossWarning: describe_losses(self.losses, self.sample.corner, self.config.model)
+            if self.losses
+            else None,
         }
 
-    def _unknown_warning(self) -> str | None:
-        if self.unknown is None:
-            return None
-        return (
-            f"{self.unknown.mean():.1%} of the picture is unlike anything that the unary model knows, and is "
-            "labelled 255, unknown. For its guesses there, give `min_confidence=0`"
+    @cached_property
+    def picture(self) -> Raster:
+        """The image, as `shown`."""
+        image = self.sample.image
+        return image if isinstance(image, Raster) else Raster(as_rgb(self.shown(image.pixels), image.reading))
+
+    def shown(self, array: Large) -> np.ndarray:
+        """All of an array; or of a sample that is not in memory, the pixels of `preview_index`."""
+        index = preview_index(self.sample.shape)
+        return array[()] if self.sample.in_memory else sampled(array, index)[(0,) * (len(index) - 2)]
+
+    def in_classes(self, classes: Classes) -> "Prediction":
+        """Its labels and marginals among further `classes`, which get the probability 0.
+
+        They are matched by value, or by colour where they have nothing else.
+        """
+        if (classes.names, classes.values) == (self.classes.names, self.classes.values):
+            return self
+        channels: list[Any]
+        column, marginals = "colours" if classes.is_coloured else "values", self.marginals
+        places = {key: at for at, key in enumerate(getattr(classes, column))}
+        channels = [places.get(key) for key in getattr(self.classes, column)]
+        if None in channels:
+            if channels != [0, None] or self.class_counts[1]:
+                return self
+            channels = [0, 1]  # An empty mask's second class is any.
+
+        def read(window: Window) -> np.ndarray:
+            part = marginals[window[:-1]]  # type: ignore[index]
+            wide = np.zeros((*part.shape[:-1], len(classes)), np.float32)
+            wide[..., channels] = part
+            return wide[..., window[-1]]
+
+        table, size = np.array([*channels, len(classes)][: len(self.output_classes)]), len(classes)
+        counts = np.bincount(table, self.class_counts, size + len(table) - len(channels)).astype(int).tolist()
+        known = {
+            "classes": classes,
+            "output_labels": mapped(table.take, self.output_labels),
+            "class_counts": counts,
+        }
+        wide = (
+            marginals
+            if marginals is None
+            else LazyArray((*self.sample.shape, size), np.dtype(np.float32), read)
+        )
+        return replace(
+            self, labels=mapped(table.take, self.labels), marginals=wide, known={**self.known, **known}
         )
 
-    def as_result(self) -> Result:
-        values = self.output_classes.values
-        if values == tuple(range(len(values))):
-            return self.result
-        return replace(self.result, labels=np.array(values)[self.output_labels])
+    def slim(self) -> "Prediction":
+        """Without the solver's arrays, so that a list of results stays small."""
+        target, known = self.sample.target, {"warnings": self.warnings}
+        if self.pieces is None:
+            known |= {name: getattr(self, name) for name in ("given", "changed", "losses")}
+        if isinstance(target, Scores) and target.kind != "labels" and len(target.classes) > 2:
+            target = replace(
+                target, values=np.zeros((1,) * (len(target.shape) + 1))
+            )  # Only a matte is read again.
+        sample = Sample(
+            self.sample.image,
+            target,
+            georeference=self.sample.georeference,
+            unknown=self.sample.unknown,
+            prompts=self.sample.prompts,
+        )
+        config = replace(self.config, terms=(), callback=None)
+        return replace(self, sample=sample, config=config, marginals=vars(self)["marginals"], known=known)
+
+
+def preview_index(shape: Shape) -> list[np.ndarray]:
+    """Along each axis, the pixels that a picture of the result shows. Of a volume it is the middle slice."""
+    scale = _PREVIEW_SIDE / max(shape[-2:])
+    cells = nearest_cells(shape[-2:], tuple(max(1, round(size * scale)) for size in shape[-2:]))
+    return [*(np.array([size // 2]) for size in shape[:-2]), *map(np.ravel, cells)]

@@ -1,25 +1,34 @@
-"""How a large image is cut: cores that share no pixel, each solved with a margin of its neighbours."""
+"""How a large image is cut, and where its finished tiles wait until the outputs are written."""
 
 import math
-from collections.abc import Iterator, Sequence
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
+import numpy as np
+
+from lsm_seg._base.atomic import atomic_write
+from lsm_seg._base.cache import checksum, content_key
 from lsm_seg._base.messages import byte_size
 from lsm_seg.data.decoded import Shape, Window
-from lsm_seg.data.windows import blocks, completed
-from lsm_seg.engine.config import PredictConfig
-from lsm_seg.engine.memory import Extent, TooLargeError, peak_bytes
-from lsm_seg.models import ModelConfig
+from lsm_seg.data.windows import LazyArray, blocks, common, completed, corner_of, extent, within
+from lsm_seg.engine.memory import Extent, TooLargeError
+from lsm_seg.formats import npy
 from lsm_seg.superpixels.searches import Frame
 
 _USUAL_PIXELS = 1 << 22  # Larger cores gain little, and a kill would lose more.
 _CORE_REACHES = 8
 # Tiles start on the cells of the evidence's grids, so that those lie as in the whole.
 _UNITS = {2: 32, 3: 8}
+TILES_FORMAT = 3
 
 
 @dataclass(frozen=True)
 class Tiling:
+    """Cores that share no pixel, each solved with a margin of its neighbours."""
+
     shape: Shape
     sides: Shape
     margins: Shape
@@ -40,17 +49,10 @@ class Tiling:
         return tuple(min(size, side + margin * (1 + (2 * side < size))) for size, side, margin in axes)
 
 
-def reach_of(config: ModelConfig, has_layers: bool) -> float:
-    """How many pixels away a pixel's label still depends on the image. Regions may be of any size."""
-    if has_layers or config.sam2 or config.label_cost or config.class_costs or config.method == "dense-crf":
-        return math.inf
-    return 48 + 12 * (config.roughness or 0)
-
-
 def tiling_within(
     limit: float,
     extent: Extent,
-    config: PredictConfig,
+    peak_bytes: Callable[[Extent], float],
     spacing: Sequence[float] | None = None,
     reach: float = 0,
 ) -> Tiling:
@@ -68,7 +70,62 @@ def tiling_within(
             )
         tiling = Tiling(shape, tuple(sides), tuple(margins))
         useful = math.prod(sides) <= _USUAL_PIXELS or length <= _CORE_REACHES * reach
-        if useful and peak_bytes(extent._replace(shape=tiling.largest), config) <= limit:
+        if useful and peak_bytes(extent._replace(shape=tiling.largest)) <= limit:
             return tiling
         length *= 0.95
     raise TooLargeError(f"not even a tile fits in the limit of {byte_size(limit)}; raise --max-memory")
+
+
+@dataclass(frozen=True)
+class TileStore:
+    """A .npy file for each tile and array. Workers write them, and the ResultStore holds their checksums."""
+
+    folder: Path
+    tiling: Tiling
+
+    @classmethod
+    def within(cls, work: Path, tiling: Tiling, key: object) -> "TileStore":
+        """Tiles that were made for another `key`, tiling or format are removed."""
+        folder = work / f"v{TILES_FORMAT}-{content_key(key, vars(tiling))}"
+        for other in work.glob("v*-*"):
+            if other != folder:
+                shutil.rmtree(other)
+        return cls(folder, tiling)
+
+    def put(self, core: Window, arrays: Mapping[str, np.ndarray]) -> dict[str, str]:
+        """Returns each array's checksum."""
+        for name, array in arrays.items():
+            with atomic_write(self.path(core, name)) as file:
+                np.save(file, np.ascontiguousarray(array), allow_pickle=False)
+        return {name: checksum(self.path(core, name)) for name in arrays}
+
+    def has(self, core: Window, checksums: Mapping[str, str]) -> bool:
+        with suppress(OSError):
+            return all(checksum(self.path(core, name)) == value for name, value in checksums.items())
+        return False
+
+    def mosaic(self, name: str) -> LazyArray | None:
+        """All tiles' arrays of this name as one. A tile without "valid" is valid all over."""
+        shape = self.tiling.shape
+        paths = (self.path(core, name) for core in self.tiling.cores())
+        if (first := next((npy.look(path) for path in paths if path.exists()), None)) is None:
+            return None
+        dtype = np.dtype(first.dtype)
+
+        def read(window: Window) -> np.ndarray:
+            part, pixels, channels = (
+                np.ones(extent(window), dtype),
+                window[: len(shape)],
+                window[len(shape) :],
+            )
+            for core in blocks(shape, self.tiling.sides, pixels):
+                if name != "valid" or self.path(core, name).exists():
+                    shared = common(core, pixels)
+                    own = npy.read_window(self.path(core, name), within(shared, core) + channels)
+                    part[within(shared, pixels)] = own.array
+            return part
+
+        return LazyArray(shape + first.shape[len(shape) :], dtype, read)
+
+    def path(self, core: Window, name: str) -> Path:
+        return self.folder / f"{'-'.join(map(str, corner_of(core)))}.{name}.npy"

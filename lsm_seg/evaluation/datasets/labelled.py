@@ -9,7 +9,7 @@ import numpy as np
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import MSRC_CLASSES, Classes, Code, binary_classes
 from lsm_seg.engine.read.inputs import Inputs, UnarySource
-from lsm_seg.engine.read.sample_files import SampleFiles
+from lsm_seg.engine.read.source import SampleSource
 from lsm_seg.evaluation.datasets.msrc import IMAGES, TRUTHS, Msrc, find_msrc
 from lsm_seg.evaluation.datasets.msrc_split import SPLITS, split_names
 from lsm_seg.evaluation.datasets.truth import grey_maps, read_truth
@@ -34,7 +34,7 @@ class LabelledImage:
     truth: Path
     msrc_truth: tuple[Msrc, str] | None = None  # The data and the kind, where the truth is MSRC's own.
     ignore: tuple[Code, ...] = ()
-    annotated: SampleFiles | None = field(default=None, compare=False)  # Where the truth is annotations.
+    annotated: SampleSource | None = field(default=None, compare=False)  # Where the truth is annotations.
 
     @property
     def is_volume(self) -> bool:
@@ -49,7 +49,7 @@ class LabelledImage:
 
     def read_truth(self, classes: Classes) -> np.ndarray:
         if self.msrc_truth is None:
-            refuse_misplaced(self.truth, look(self.truth, "a label map"), self.image)
+            refuse_misplaced(self.truth, look(self.truth, "a label map"), look(self.image, "an image"))
             return read_truth(self.truth, classes, self.ignore)
         data, kind = self.msrc_truth
         return data.truth(self.name, kind)
@@ -64,14 +64,14 @@ class Dataset:
     seed: int
     is_msrc: bool
 
-    def paired(self, inputs: Inputs) -> "Callable[[LabelledImage], SampleFiles]":
+    def paired(self, inputs: Inputs) -> "Callable[[LabelledImage], SampleSource]":
         """What gives an image's files, or raises because it has none."""
         first = self.samples[0]
         if first.annotated and not inputs.coco_dataset and first.annotated.entries and is_results(inputs):
             inputs = replace(inputs, coco_dataset=first.truth)
         pairing = pair([sample.image for sample in self.samples if sample.image.exists()], inputs)
 
-        def files_of(sample: LabelledImage) -> SampleFiles:
+        def files_of(sample: LabelledImage) -> SampleSource:
             sample.image.stat()
             files = pairing.of(sample.image)
             return files if files.has_instances else replace(files, volume=sample.is_volume)
@@ -120,7 +120,7 @@ def select_images(
     assert images and truth
     split = split or (usual_split if msrc else "all")
     image_files = _by_name(images)
-    names, annotated = _names_in(split, image_files), dict[str, SampleFiles]()
+    names, annotated = _names_in(split, image_files), dict[str, SampleSource]()
     if msrc and truth in TRUTHS:
         if not msrc.has_truth(truth):
             raise InputError(f"{msrc.root} has no {truth} truth; add it with `lsm-seg data --from`")
@@ -173,7 +173,7 @@ def _label_maps(folder: Path, images: Mapping[str, Path]) -> dict[str, Path]:
     return {stem(image): file for image, file in files.items()}
 
 
-def _annotated(truth: Path, images: Path) -> dict[str, SampleFiles]:
+def _annotated(truth: Path, images: Path) -> dict[str, SampleSource]:
     if not truth.is_dir() and suffix(truth) not in ANNOTATION_FORMATS:
         return {}
     pairing = pair([images], Inputs(UnarySource(str(truth.absolute()))))

@@ -90,8 +90,8 @@ def _example(per_image: ImageEvaluator, job: Job) -> GalleryItem:
 
     results = {
         model: (
-            png(colours[result.labels]),
-            None if result.entropy is None else png(entropy_levels(result.entropy, result.label_count)),
+            png(colours[result.labels[()]]),
+            None if result.entropy is None else png(entropy_levels(result.entropy[()], result.most_entropy)),
         )
         for model, (result, _) in zip(configs, per_image.solve(loaded, configs.values()), strict=True)
     }

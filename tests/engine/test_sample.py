@@ -7,23 +7,23 @@ from PIL import Image
 
 from lsm_seg import segment
 from lsm_seg.data.score_options import ScoreOptions
-from lsm_seg.engine.read.prepare import prepare
+from lsm_seg.engine.infer.potentials import given_unaries, layers_for
 from lsm_seg.formats.registry import decode
 from lsm_seg.models import ModelConfig
-from tests.scenes import refused, run, scene
+from tests.scenes import prepare, refused, run, scene
 
 IMAGE, TRUTH, LOGITS = scene()
-WINDOW = np.s_[5:31, 50:]
+WINDOW = np.s_[5:31, 50:64]
 
 
 @pytest.mark.parametrize("scores", [LOGITS, LOGITS[::4, ::4], TRUTH, TRUTH[::4, ::4]])
 def test_a_window_holds_that_part_of_the_whole(scores):
     whole = prepare(IMAGE, scores, superpixels=TRUTH)
-    whole, part = whole.scene, whole.window(WINDOW).scene
+    part, model = whole.tile(WINDOW), ModelConfig()
     assert whole.scores.grid == scores.shape[:2]
-    np.testing.assert_allclose(part.energy(ModelConfig()), whole.energy(ModelConfig())[WINDOW], atol=1e-5)
+    np.testing.assert_allclose(given_unaries(part, model), given_unaries(whole, model)[WINDOW], atol=1e-5)
     np.testing.assert_array_equal(part.image.pixels, IMAGE[WINDOW])
-    np.testing.assert_array_equal(part.layers(ModelConfig()), [TRUTH[WINDOW]])
+    np.testing.assert_array_equal(layers_for(part, model), [TRUTH[WINDOW]])
 
 
 def test_a_window_is_read_alone(tmp_path):

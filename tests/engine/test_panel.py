@@ -6,11 +6,10 @@ from lsm_seg.core.solvers.result import Result
 from lsm_seg.data.classes import Classes
 from lsm_seg.data.score_options import ScoreOptions
 from lsm_seg.engine.config import PredictConfig
-from lsm_seg.engine.read.prepare import prepare
 from lsm_seg.engine.result.panel import draw_panel
-from lsm_seg.engine.result.prediction import WholePrediction
+from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.models import ModelConfig
-from tests.scenes import probabilities, scene
+from tests.scenes import prepare, probabilities, scene
 
 IMAGE, TRUTH, LOGITS = scene()
 CLASSES = Classes.named(["sky", "grass", "box", "absent"], [(1, 2, 200), (3, 200, 4), (200, 5, 6), (7, 8, 9)])
@@ -18,7 +17,19 @@ SAMPLE = prepare(IMAGE, np.dstack([LOGITS, np.full(TRUTH.shape, -9)]), ScoreOpti
 
 
 def panel_of(sample, result):
-    return draw_panel(WholePrediction(sample, PredictConfig(ModelConfig()), sample.scene, result))
+    return draw_panel(
+        Prediction(
+            sample,
+            PredictConfig(ModelConfig()),
+            [],
+            [],
+            "",
+            [],
+            result.labels,
+            result.marginals,
+            layers=sample.layers or (),
+        )
+    )
 
 
 def test_the_result_is_drawn_in_the_classes_colours_and_absent_classes_are_not():

@@ -1,0 +1,386 @@
+"""The one reader: from an image's files or arrays to a Sample, in memory or to be read a window at a time."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+
+from lsm_seg._base.cache import content_key
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.messages import dimensions, timed
+from lsm_seg.data.classes import WHITE, Classes, checked_classes, known_classes
+from lsm_seg.data.decoded import Header, Shape
+from lsm_seg.data.interpret.image_rules import are_slices, could_be_batch, image_extent, is_volume
+from lsm_seg.data.interpret.instances import InstanceSet, interpret_boxes, interpret_instances
+from lsm_seg.data.interpret.score_layout import MisfitError
+from lsm_seg.data.interpret.score_reading import ScoreReading
+from lsm_seg.data.interpret.score_rules import (
+    adjusted,
+    interpret_scores,
+    least_class_count,
+    notes_on,
+    score_shape,
+)
+from lsm_seg.data.interpret.soft_masks import is_copy
+from lsm_seg.data.overlapping_masks import USUAL_DEPTH, layer_count
+from lsm_seg.data.prompts import Prompts
+from lsm_seg.data.raster import Raster, require_flat
+from lsm_seg.data.score_options import SEPARATE_KINDS, ScoreOptions
+from lsm_seg.data.scores import Scores
+from lsm_seg.engine.config import PROCESS_BYTES, Workspace, refuse_unusable
+from lsm_seg.engine.memory import Extent, checked_bytes
+from lsm_seg.engine.read.inputs import Inputs
+from lsm_seg.engine.read.lazy import LazyLayers, LazyRaster, LazyScores, downscaled
+from lsm_seg.engine.read.sample import Sample
+from lsm_seg.formats import matlab, nifti, npz, textonboost
+from lsm_seg.formats.annotation_files import read_annotations
+from lsm_seg.formats.annotations import ImageAnnotations, marks_on
+from lsm_seg.formats.coco import CocoAnnotations
+from lsm_seg.formats.geotiff import sidecars
+from lsm_seg.formats.load import (
+    mask_files,
+    read_layers,
+    read_mask_folder,
+    read_prompts,
+    read_raster,
+    refuse_misplaced,
+    scan_layout,
+)
+from lsm_seg.formats.reading import about
+from lsm_seg.formats.registry import SCORE_SUFFIXES, decode, look, suffix
+
+_WHAT = "scores or a mask"
+_FOR_BATCHES = "use `segment_batch`; for a volume, give `spacing`"
+_JOINT_CLASSES = 8  # About what a crowd of exclusive neighbours needs.
+_MOST_SURVEYED_WHOLE = 1 << 24
+# Even beside tiles, these are read whole.
+_INSTANCE_BYTES, _MARKED_BYTES = 12, 24  # for each value of a file of instances; each pixel of a prompt
+
+
+@dataclass(frozen=True, eq=False)
+class SampleSource:
+    """What goes with one image: paths, or arrays as `as_source` gives them. Each header is read once.
+
+    Attributes:
+        scores: scores or annotations, or a folder of instances' masks. None for a model's.
+        annotation_format: of any annotations: "coco", "yolo", "geojson", or "json" for labelme and SAM.
+        entries: the image's own annotations of a COCO file, so that no worker needs the whole file.
+        subfolder: where its outputs go within the output folder.
+        volume: whether the image is one, where its truth or the command says so.
+        outlines: whether YOLO's lines are known to be no poses or oriented boxes.
+        prompts, boxes: in place of scores, the keywords of `read_prompts`, or a detector's boxes.
+        classes: those of all the masks of its batch, in which its outputs are written.
+    """
+
+    inputs: Inputs
+    image: Any
+    scores: Any = None
+    annotation_format: str | None = None
+    entries: CocoAnnotations | None = None
+    layers: Any = None
+    confidence: Path | None = None
+    subfolder: Path = Path()
+    volume: bool | None = None
+    outlines: bool = False
+    prompts: Mapping[str, Any] | None = None
+    boxes: Any = None
+    classes: Classes | None = None
+
+    @property
+    def beside(self) -> tuple[Path, ...]:
+        """The files that are read besides the image."""
+        scores = mask_files(self.scores) if self._is_folder else [self.scores]
+        return tuple(filter(None, [*scores, self.layers, self.confidence]))
+
+    @property
+    def has_instances(self) -> bool:
+        return self.annotation_format is not None or self._options.kind in SEPARATE_KINDS
+
+    def with_options(self, **changes: Any) -> "SampleSource":
+        unary = self.inputs.unary
+        return replace(
+            self, inputs=replace(self.inputs, unary=replace(unary, options=replace(unary.options, **changes)))
+        )
+
+    def identity(self) -> list[Any]:
+        """All that decides the sample, for content_key."""
+        inputs, unary = self.inputs, self.inputs.unary
+        files: list[Any] = [self.image, *self.beside[self.entries is not None :]]
+        files += [
+            self.entries and vars(self.entries),
+            self.prompts,
+            self.outlines,
+            self.classes and self.classes.names,
+        ]
+        files += [each for file in (self.image, *self.beside) for each in sidecars(file)]
+        model = unary.model and unary.model.fingerprint
+        return [files, model, unary.backbone, unary.options.key(), unary.key, inputs.spacing, inputs.window]
+
+    def given(self) -> dict[str, Any]:
+        """For a record: what finds the scores or annotations again, and tells if they have changed."""
+        own = mask_files(self.scores) if self._is_folder else self.scores
+        return {
+            "digest": own and content_key(self.entries.entries if self.entries else own),
+            "format": self.annotation_format,
+            "key": self.inputs.unary.key,
+            "image_id": next((str(each["image_id"]) for each in self.entries.entries), None)
+            if self.entries
+            else None,
+        }
+
+    def extent(self, exclusive: bool = False) -> Extent:
+        """From the headers. A mask may turn out to have more classes."""
+        header, model, volume = self._scores_header, self.inputs.unary.model, self._is_volume
+        with about(self.image):
+            shape, channels = image_extent(self._image_header, volume)
+        count = len(model.classes) if model else _JOINT_CLASSES if exclusive else 2
+        if header and not self.has_instances:
+            with about(self.scores):
+                count = least_class_count(score_shape(header), shape, self._options)
+        layers = USUAL_DEPTH if self.layers else None
+        if self.layers and suffix(self.layers) != ".json":
+            stored = look(self.layers, "superpixels")
+            layers = layer_count(stored.shape[0] if stored.shape[1:] == shape else 1, stored.dtype)
+        return Extent(shape, channels, count, layers)
+
+    def mask_reading(self, limit: float) -> ScoreReading | None:
+        """How it is read on its own, if it is a map of labels."""
+        options, header = replace(self._options, confidence=None), self._scores_header
+        if not header or options.kind not in ("auto", "labels"):
+            return None
+        shape, key = self.extent().shape, self.inputs.unary.key
+        if (
+            not header.could_be_picture
+            and least_class_count(score_shape(header), shape, replace(options, classes=None)) > 2
+        ):
+            return None
+        if math.prod(header.shape) < _MOST_SURVEYED_WHOLE:
+            reading = interpret_scores(decode(self.scores, _WHAT, key), shape, options).reading
+        else:
+            with TemporaryDirectory() as folder:
+                reading = LazyScores.open(self.scores, shape, options, Path(folder, "a"), limit, key).reading
+        return (
+            reading
+            if reading and reading.source in ("values", "colours") and reading.kind == "labels"
+            else None
+        )
+
+    def annotations(self, rle: bool = False) -> ImageAnnotations:
+        if self.entries:
+            return replace(self.entries, rle=rle)
+        return read_annotations(self.scores, rle, self.outlines, self._image_header.place)
+
+    def read(self, large: Workspace | None = None) -> Sample:
+        """In memory, unless it is `large`. Then only the files that have no cheap windows are copied."""
+        inputs, seconds, unknown = self.inputs, dict[str, float](), None
+        reading = self.image, self._is_volume, inputs.spacing, inputs.window
+        with timed(seconds, "image"):
+            image = LazyRaster.open(*reading, *large.copy("image")) if large else read_raster(*reading)
+        shape, notes = image.shape, self._batch_notes(image)
+        if large:
+            checked_bytes(PROCESS_BYTES + self._held_whole(math.prod(shape)), large.limit, Extent(shape, 1))
+        with timed(seconds, "unary"):
+            if self.prompts is not None:
+                target: Any = (
+                    read_prompts(image, **self.prompts).require_object() if self.prompts else Prompts(shape)
+                )
+            elif inputs.unary.model:
+                target, unknown = self._model_scores(image)
+            elif self.has_instances:
+                target = self._instances(shape)
+            else:
+                target = self._scores(image, large)
+                notes += target.notes if large else notes_on(target, self._options)
+        if large and self.layers and suffix(self.layers) != ".json":
+            layers: Any = LazyLayers.open(self.layers, shape, *large.copy("layers"))
+        else:
+            layers = None if self.layers is None else read_layers(self.layers, shape)
+        # An image that says nothing of where it lies takes the georeference of a mask of its size.
+        own, theirs = self._image_header, self._scores_header or Header(())
+        fits = theirs.place and theirs.place.shape == own.shape[: len(theirs.place.shape)]
+        no_data = tuple(each.no_data for each in (own, theirs) if each.no_data is not None)
+        sample = Sample(
+            image,
+            target,
+            layers,
+            inputs.cache,
+            own.place or (theirs.place if fits else None),
+            no_data,
+            seconds,
+            notes,
+            unknown,
+        )
+        if (
+            isinstance(target, Scores)
+            and not large
+            and (valid := sample.raster.valid) is not None
+            and not valid.any()
+        ):
+            raise InputError("every pixel of the image or of its scores is NaN or marked as no data")
+        return sample
+
+    @property
+    def _is_folder(self) -> bool:
+        return isinstance(self.scores, Path) and self.scores.is_dir()
+
+    @cached_property
+    def _options(self) -> ScoreOptions:
+        options, key = self.inputs.unary.options, self.inputs.unary.key
+        if options.kind == "auto" and self._is_folder:
+            return replace(options, kind="instances")
+        if options.classes is None and self.scores and suffix(self.scores) in textonboost.SUFFIXES:
+            # That format is known from published scores alone, so there the count does tell the classes.
+            return replace(options, classes=known_classes((self._scores_header or Header((0,))).shape[-1]))
+        if (
+            suffix(self.image) in nifti.SUFFIXES
+            and not (options.layout or options.fit)
+            and self._scores_header
+        ):
+            layout = scan_layout(self.scores, key, self._scores_header.shape, self._image_header.shape)
+            return replace(options, layout=layout)
+        return options
+
+    def _read_options(self) -> ScoreOptions:
+        """With any file of confidence read."""
+        if self.confidence is None:
+            return self._options
+        decoded = decode(self.confidence, "a confidence for each pixel")
+        return replace(
+            self._options,
+            confidence=decoded.array if decoded.palette is None else decoded.palette[decoded.array],
+        )
+
+    @cached_property
+    def _image_header(self) -> Header:
+        return look(self.image, "an image")
+
+    @cached_property
+    def _scores_header(self) -> Header | None:
+        source, key = self.scores, self.inputs.unary.key
+        if source is None:
+            return None
+        if key and suffix(source) not in (*npz.SUFFIXES, *matlab.SUFFIXES):
+            raise InputError(f"--unary-key cannot be used with {source.name}: it is for .npz and .mat files")
+        if self.annotation_format or self._is_folder:
+            return None
+        if isinstance(source, Path) and suffix(source) not in SCORE_SUFFIXES:
+            raise InputError(f"{source}: scores and masks must be saved as one of {' '.join(SCORE_SUFFIXES)}")
+        header = look(source, _WHAT, key)
+        refuse_misplaced(source, header, self._image_header)
+        return header
+
+    @property
+    def _is_volume(self) -> bool | None:
+        """What the options and the headers say."""
+        if self.inputs.spacing is None and (self.annotation_format or self.volume is not None):
+            return bool(self.volume)
+        return is_volume(self.inputs.spacing, self._scores_header, self._options.layout, self._image_header)
+
+    @property
+    def _batch(self) -> str:
+        """The scores in words, if they could be a batch's."""
+        header, stated = self._scores_header, self.has_instances or self.inputs.spacing or self.volume
+        could = header and not stated and could_be_batch(self._image_header, header, self._options.layout)
+        return f"scores of {dimensions(header.shape)}" if header and could else ""
+
+    def _batch_notes(self, image: Raster | LazyRaster) -> list[str]:
+        if not self._batch or len(image.shape) < 3:
+            return []
+        if isinstance(image, Raster) and not are_slices(image.pixels):
+            raise InputError(f"{self._batch} look like a batch, since the images are unlike: {_FOR_BATCHES}")
+        return [f"{self._batch} are taken for a volume; if they are a batch, {_FOR_BATCHES}"]
+
+    def _held_whole(self, pixels: int) -> int:
+        """The bytes of what cannot be read a window at a time."""
+        marked = self.prompts and (self.prompts["scribbles"] or self.prompts["mask"])
+        generated = self.layers and suffix(self.layers) == ".json"
+        values = math.prod(self._scores_header.shape) if self.has_instances and self._scores_header else 0
+        return _INSTANCE_BYTES * values + pixels * (
+            _MARKED_BYTES * bool(marked) + 8 * USUAL_DEPTH * bool(generated)
+        )
+
+    def _instances(self, shape: Shape) -> InstanceSet:
+        options = self._read_options()
+        if self.boxes is not None:
+            found = interpret_boxes(self.boxes, shape)
+        elif self.annotation_format:
+            require_flat(shape, "an annotation")
+            if options.kind not in ("auto", "instances"):
+                raise InputError(f'`kind="{options.kind}"` cannot be used with annotations')
+            marks, faults = marks_on(annotations := self.annotations(), shape)
+            titles = annotations.titles
+            found = InstanceSet.numbered(list(marks.values()), f"{len(marks)} of {len(titles)} annotations")
+            found = replace(
+                found,
+                kind="annotations",
+                positions=tuple(marks),
+                titles=[titles[at] for at in marks],
+                faults=faults,
+            )
+        else:
+            decoded = (
+                read_mask_folder(self.scores)
+                if self._is_folder
+                else decode(self.scores, _WHAT, self.inputs.unary.key)
+            )
+            with about(self.scores):
+                found = interpret_instances(decoded, shape, options)
+        refuse_unusable(found.kind, options)
+        assert not isinstance(options.confidence, Path)
+        return replace(found, confidence=options.confidence)
+
+    def _scores(self, image: Raster | LazyRaster, large: Workspace | None) -> Scores | LazyScores:
+        options, shape, key = self._options, image.shape, self.inputs.unary.key
+        scores: Scores | LazyScores
+        with about(self.scores):
+            if large:
+                stated = replace(options, confidence=None) if self.confidence else options
+                scores = LazyScores.open(self.scores, shape, stated, *large.copy("scores"), key)
+                if self.confidence:
+                    reading = ScoreOptions("probability", fit=options.fit)
+                    scores = replace(
+                        scores,
+                        confidence=LazyScores.open(
+                            self.confidence, shape, reading, *large.copy("confidence")
+                        ),
+                    )
+            else:
+                decoded = decode(self.scores, _WHAT, key)
+                if self.inputs.unary.is_folder and is_copy(decoded.array, image.pixels[()]):
+                    raise InputError("is a copy of the image, not a mask of it")
+                try:
+                    scores = interpret_scores(decoded, shape, self._read_options())
+                except MisfitError as error:
+                    raise InputError(
+                        f"{self._batch} look like a batch: {_FOR_BATCHES}" if self._batch else error
+                    ) from error
+            is_mask = (
+                scores.window((slice(0, 1),) * len(shape)).from_mask and options.background_threshold is None
+            )
+            refuse_unusable("mask" if is_mask else "scores", options)
+        return scores
+
+    def _model_scores(self, image: Raster | LazyRaster) -> tuple[Scores, np.ndarray | None]:
+        """With `Sample.unknown`. A model scores a small copy, so of a large picture only that is made."""
+        from lsm_seg.unaries.maps import check_photograph
+
+        unary, options = self.inputs.unary, self._read_options()
+        model = unary.model
+        assert model
+        if isinstance(image, Raster):
+            pixels = image.pixels
+        else:
+            check_photograph(image.window((slice(0, 1),) * len(image.shape)).pixels)
+            pixels = downscaled(image, max(1, max(image.shape) // (4 * model.size)))
+        classes = checked_classes(options.classes or model.classes, len(model.classes))
+        key = [pixels, model.fingerprint, unary.backbone, model.least_logit]
+        values = self.inputs.cache.fetch("unary", key, lambda: model.coarse_scores(pixels))
+        values, unknown = np.ascontiguousarray(values[..., :-1]), values[..., -1] > 0
+        words = f"the {model.kind} model's probabilities"
+        scores = adjusted(Scores(values, "probability", image.shape, classes, words), options)
+        return scores, unknown if unknown.any() and WHITE not in classes.values else None
