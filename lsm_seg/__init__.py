@@ -17,6 +17,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = os.environ.get("ORT_DISABLE_TELEMETRY") or
 if TYPE_CHECKING:
     from lsm_seg._base.errors import ConvergenceWarning, InputError, LossWarning
     from lsm_seg.api.cutter import Cutter, cut_out
+    from lsm_seg.api.metrics import evaluate
     from lsm_seg.api.segmentation import mean_shift, segment, segment_batch, segment_instances
     from lsm_seg.core.solve import solve
     from lsm_seg.core.solvers.progress import Progress
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "_base.errors": ["ConvergenceWarning", "InputError", "LossWarning"],
     "api.cutter": ["Cutter", "cut_out"],
+    "api.metrics": ["evaluate"],
     "api.segmentation": ["mean_shift", "segment", "segment_batch", "segment_instances"],
     "core.solve": ["solve"],
     "core.solvers.progress": ["Progress"],
@@ -61,6 +63,7 @@ __all__ = [
     "Result",
     "check_submodular",
     "cut_out",
+    "evaluate",
     "load_unary_model",
     "mean_shift",
     "segment",

@@ -1,7 +1,8 @@
 """Published networks, read through transformers from a folder or from the Hugging Face hub."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lsm_seg._base.errors import InputError
+from lsm_seg._base.threads import thread_count
 
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
 _IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255
@@ -41,15 +43,10 @@ def normalised(picture: np.ndarray) -> np.ndarray:
 
 def read_network(from_pretrained: Callable[..., Any], source: str, title: str, usual: str) -> Any:
     """`title` is the network's name in a message, and `usual` its name on the hub."""
-    from transformers.utils import logging
-
-    logging.disable_progress_bar()
-    logging.set_verbosity_error()
     # The copy on this machine comes first, so that no run but the first waits for the network.
     for local in (True,) if Path(source).is_dir() else (True, False):
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
+            with _quietly():
                 network, report = from_pretrained(
                     source, use_safetensors=True, local_files_only=local, output_loading_info=True
                 )
@@ -63,3 +60,34 @@ def read_network(from_pretrained: Callable[..., Any], source: str, title: str, u
         f"cannot load {title} from {source} ({reason}). Fetch it with "
         f"`hf download {usual} --local-dir DIR`, then give DIR as the backbone"
     )
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    from transformers.utils import logging
+
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    logging.set_verbosity_error()
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()
+
+
+@contextmanager
+def torch_inference() -> Iterator[None]:
+    """On our number of threads, after which the caller's holds again."""
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(thread_count())
+    try:
+        with torch.inference_mode():
+            yield
+    finally:
+        torch.set_num_threads(before)

@@ -15,6 +15,8 @@ from lsm_seg.data.overlapping_masks import USUAL_DEPTH
 from lsm_seg.engine.config import PROCESS_BYTES, PredictConfig
 
 _SAM2_BYTES = 1e9  # torch, the smallest network and its work on one view
+_SCORE_BYTES = 8  # The scores stay as they were given, which may be in double precision.
+_REFINER_BYTES = 20  # For each pixel and class: probabilities, energies, and the settled pixels' marginals.
 _FEATURE_BYTES = 24  # For each pixel and channel, while the image is scaled and its layers are found.
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
@@ -40,17 +42,18 @@ def peak_bytes(extent: Extent, config: PredictConfig | None = None) -> float:
     shape, channels, classes, layers = extent
     pixels, features = math.prod(shape), _FEATURE_BYTES * channels
     if config is None:
-        return PROCESS_BYTES + pixels * max(features + 8 * (layers or 0), 12 * classes)
+        return PROCESS_BYTES + pixels * max(features + 8 * (layers or 0), 20 * classes)
     model = config.model
     uses_sam2 = bool(model.sam2) and layers is None
     parts = (len(model.charges) if layers is None else layers) + len(shape) * (model.gamma > 0)
-    parts += USUAL_DEPTH * uses_sam2
+    # No header tells how few pixels are in doubt, so all are taken to be. Two classes get no regions there.
+    parts += USUAL_DEPTH * uses_sam2 + sum(layer.count for layer in model.doubt_layers) * (classes > 2)
     # Soft-move holds each part's dual variables and their total, and the momentum of all these.
     arrays = 8 if config.solver.startswith("frank-wolfe") else 5 + 2 * parts
     number_bytes = precision_for(pixels, classes, parts, model.epsilon, config.tol).itemsize
-    solving = number_bytes * classes * arrays + 16 * parts + 18 + 4 * channels
-    if model.evidence != "given":  # Probabilities and affinities. No header tells how few are in doubt.
-        solving += 4 * (classes + len(shape))
+    solving = (number_bytes * arrays + _SCORE_BYTES) * classes + 16 * parts + 18 + 4 * channels
+    if model.evidence != "given":
+        solving += _REFINER_BYTES * classes + 8 * len(shape)
     return PROCESS_BYTES + _SAM2_BYTES * uses_sam2 + pixels * max(solving, features)
 
 

@@ -258,8 +258,12 @@ class Shapes:
         return np.bincount(labels, minlength=self._label_count)
 
 
+def rim_width(shape: tuple[int, ...]) -> int:
+    return max(1, round(_RIM_SHARE * math.hypot(*shape)))
+
+
 def _rim(labels: np.ndarray) -> np.ndarray:
     """The pixels that lie near another class, void or the image's edge."""
-    side = 2 * max(1, round(_RIM_SHARE * math.hypot(*labels.shape))) + 1
+    side = 2 * rim_width(labels.shape) + 1
     lowest = minimum_filter(labels, side, mode="constant", cval=VOID)
     return (lowest != maximum_filter(labels, side)) & (labels != VOID)

@@ -16,7 +16,7 @@ from lsm_seg._base.compiled import announce_compilation
 from lsm_seg._base.countdown import Countdown
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.jobs import run_jobs, worker_count
-from lsm_seg._base.messages import dimensions, one_line
+from lsm_seg._base.messages import one_line
 from lsm_seg._base.store import STORE_FORMAT, ResultStore
 from lsm_seg._base.threads import use_threads
 from lsm_seg.data.classes import Classes
@@ -31,12 +31,12 @@ from lsm_seg.engine.read.source import SampleSource
 from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums
 from lsm_seg.evaluation.datasets.labelled import Dataset, LabelledImage
-from lsm_seg.evaluation.instances import InstanceAccumulator
+from lsm_seg.evaluation.datasets.truth import require_size
+from lsm_seg.evaluation.instances import INSTANCE_CLASSES, InstanceAccumulator
 from lsm_seg.evaluation.kept import KeptSamples, LoadedImage
 from lsm_seg.models import ModelConfig
 from lsm_seg.models.baselines.settings import check_baseline
 
-_INSTANCE_CLASSES = Classes.named(("background", "object"))
 _USUAL_OPTIONS = PredictConfig(ModelConfig())
 _on_solved: ContextVar[Callable[[str], None] | None] = ContextVar("on_solved", default=None)
 
@@ -66,14 +66,16 @@ class ImageEvaluator:
     def load(self, item: Item) -> LoadedImage:
         sample, labelled = item.files.read(), item.labelled
         if isinstance(target := sample.target, InstanceSet):
-            objects = InstanceAccumulator(labelled, sample.shape, self.widths, target.kind == "multilabel")
+            objects = InstanceAccumulator(
+                labelled.annotated or labelled.truth,
+                labelled.ignore,
+                sample.shape,
+                self.widths,
+                target.kind == "multilabel",
+            )
             return LoadedImage(sample, objects.labels, objects)
         assert isinstance(target, Scores)
-        truth = labelled.read_truth(self.classes)
-        if truth.shape != sample.shape:
-            raise InputError(
-                f"{labelled.truth}: is {dimensions(truth.shape)}, but its image is {dimensions(sample.shape)}"
-            )
+        truth = require_size(labelled.read_truth(self.classes), labelled.truth, sample.shape)
         names = {target.classes.names, self.score_names}
         # An empty mask cannot say whether the others are 0 and 1 or black and white.
         if len(names) > 1 and names != {("0", "1"), BINARY_CLASSES.names}:
@@ -190,7 +192,7 @@ class Evaluator:
             self.scores_description = (
                 "annotations" if item.files.annotation_format else self.unary.options.kind
             )
-            return ImageEvaluator(_INSTANCE_CLASSES, (), self.widths, self._options, self._for_report)
+            return ImageEvaluator(INSTANCE_CLASSES, (), self.widths, self._options, self._for_report)
         assert isinstance(target, Scores)
         self.scores_description, classes = target.description, self.dataset.classes_for(target.classes)
         return ImageEvaluator(

@@ -1,28 +1,28 @@
 """Masks scored against true ones, an object at a time. Categories play no part: refining changes none."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.ndimage import minimum_filter
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.classes import VOID
+from lsm_seg.data.classes import VOID, Classes, Code
 from lsm_seg.data.cropped_masks import CroppedMask
 from lsm_seg.data.decoded import Shape
 from lsm_seg.data.interpret.instances import interpret_instances
 from lsm_seg.data.score_options import ScoreOptions
 from lsm_seg.data.windows import extent, meeting, whole, widened
+from lsm_seg.engine.read.source import SampleSource
 from lsm_seg.engine.result.instances import painted
 from lsm_seg.engine.result.prediction import Prediction
-from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums, trimap_rings
-from lsm_seg.evaluation.datasets.labelled import LabelledImage
+from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums, rim_width, trimap_rings
 from lsm_seg.formats.annotations import marks_on
 from lsm_seg.formats.reading import about
 from lsm_seg.formats.registry import decode
 
-_RIM_FRACTION = 0.02  # of the image's diagonal
+INSTANCE_CLASSES = Classes.named(("background", "object"))
 
 
 class InstanceAccumulator:
@@ -32,8 +32,11 @@ class InstanceAccumulator:
     longer side and by the widest trimap. Multilabel masks are paired in order, over the whole image.
     """
 
-    def __init__(self, item: LabelledImage, shape: Shape, widths: Sequence[int], multilabel: bool) -> None:
-        truth, self._scored = _read_truth(item, shape, "multilabel" if multilabel else "instances")
+    def __init__(
+        self, given: Any, ignore: Collection[Code], shape: Shape, widths: Sequence[int], multilabel: bool
+    ) -> None:
+        """The truth is `given` as a source of masks, or as a SampleSource of annotations."""
+        truth, self._scored = _read_truth(given, ignore, shape, "multilabel" if multilabel else "instances")
         self._truth = truth if multilabel else [each.trimmed() for each in truth if each.area]
         self._in_order, self._shape = multilabel, shape
         self._windows = [
@@ -62,7 +65,7 @@ class InstanceAccumulator:
             CroppedMask(each.mask.window, each.mask.values & self._scored[each.mask.window])
             for each in pieces
         ]
-        width = max(1, round(_RIM_FRACTION * math.hypot(*self._shape)))
+        width = rim_width(self._shape)
         matches = np.zeros((2, len(self._truth)))
         labels = [np.zeros(extent(window), bool) for window in self._windows]
         own = [np.zeros(extent(window), np.float32) for window in self._windows]
@@ -99,17 +102,19 @@ def _rim(patch: CroppedMask, width: int) -> CroppedMask:
     return CroppedMask(patch.window, mask & ~minimum_filter(mask, 2 * width + 1, mode="constant"))
 
 
-def _read_truth(item: LabelledImage, shape: Shape, kind: str) -> tuple[list[CroppedMask], np.ndarray]:
+def _read_truth(
+    given: Any, ignore: Collection[Code], shape: Shape, kind: str
+) -> tuple[list[CroppedMask], np.ndarray]:
     """The true masks, and which pixels are scored."""
     scored, masks = np.ones(shape, bool), []
-    if item.annotated:
-        marks = marks_on(item.annotated.annotations(), shape)[0].values()
+    if isinstance(given, SampleSource):
+        marks = marks_on(given.annotations(), shape)[0].values()
         return [mark for mark in marks if isinstance(mark, CroppedMask)], scored
-    with about(item.truth):
-        truth = interpret_instances(decode(item.truth, "true instances"), shape, ScoreOptions(kind))
+    with about(given):
+        truth = interpret_instances(decode(given, "true instances"), shape, ScoreOptions(kind))
     ids = truth.classes.values[1:]
     # In a map, 255 is void unless it is the only id, or the ids run up to it or past it.
-    void = {*item.ignore, *[255] * (len(ids) > 1 and max(ids) == 255 and 254 not in ids)}
+    void = {*ignore, *[255] * (len(ids) > 1 and max(ids) == 255 and 254 not in ids)}
     for patch, value, colour in zip(truth.masks, ids, truth.classes.colours[1:], strict=True):
         assert isinstance(patch, CroppedMask)
         if truth.kind == "ids" and void & {value, colour}:

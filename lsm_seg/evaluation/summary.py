@@ -59,15 +59,15 @@ def summarise(evaluator: Evaluator, configs: Mapping[str, ModelConfig], pools: P
         "solving": evaluator.per_image.options.solving,
         "exclusive": evaluator.per_image.options.exclusive,
         "settings": {model: _portable(config.settings()) for model, config in configs.items()},
-        "models": {model: _by_band(bands) for model, bands in pools.items()},
+        "models": {model: by_band(bands) for model, bands in pools.items()},
         "classes": {
-            model: {band: _by_class(pool, evaluator.classes.names, band) for band, pool in bands.items()}
+            model: {band: by_class(pool, evaluator.classes.names, band) for band, pool in bands.items()}
             for model, bands in pools.items()
         },
         "worse": {model: _worse(bands["all"], evaluator.classes.names) for model, bands in pools.items()},
         "images": {
             model: {
-                name: _by_band(band_pools([image_sums], evaluator.widths), ("accuracy", "kl"))
+                name: by_band(band_pools([image_sums], evaluator.widths), ("accuracy", "kl"))
                 for name, image_sums in zip(names, bands["all"].all_sums, strict=True)
             }
             for model, bands in pools.items()
@@ -79,7 +79,7 @@ def _portable(settings: Summary) -> Summary:
     return {key: portable(value) if isinstance(value, str) else value for key, value in settings.items()}
 
 
-def _by_band(bands: Mapping[str, Pool], in_trimaps: Sequence[str] = _REPORTED) -> Summary:
+def by_band(bands: Mapping[str, Pool], in_trimaps: Sequence[str] = _REPORTED) -> Summary:
     whole = bands["all"]
     effort = {
         # The median, since each process's first image also pays for loading the kernels.
@@ -95,7 +95,7 @@ def pool_figures(pool: Pool, metrics: Sequence[str]) -> Summary:
     return {**{metric: pool.metric(metric) for metric in metrics}, "pixels": pool.pixels}
 
 
-def _by_class(pool: Pool, names: Sequence[str], band: str) -> Summary:
+def by_class(pool: Pool, names: Sequence[str], band: str) -> Summary:
     columns = {"accuracy": pool.by_class("class_accuracy"), "iou": pool.by_class("miou")}
     others = ("auc", "boundary_iou", "input_iou") if band == "all" else ("auc",)
     columns |= {key: pool.by_class(key) for key in others}

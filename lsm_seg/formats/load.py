@@ -84,7 +84,7 @@ def scan_layout(path: Path, key: str | None, shape: Shape, scan: Shape) -> str |
     )
 
 
-def read_codes(path: Path) -> Codes:
+def read_codes(path: Source) -> Codes:
     return label_codes(decode(path, "a label map"))
 
 

@@ -1,10 +1,11 @@
 """Pictures, through Pillow, upright as a viewer shows them."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, PngImagePlugin
+from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from lsm_seg.data.decoded import Decoded, Header, as_array
 from lsm_seg.formats.orientation import upright, upright_header
@@ -64,10 +65,11 @@ def _opened(path: Path) -> Image.Image:
     with path.open("rb") as file:
         if file.read(8)[4:] != b"ftyp":
             return Image.open(path, formats=_FORMATS)
-    from pi_heif import register_heif_opener
+    with suppress(UnidentifiedImageError):
+        return Image.open(path, formats=("AVIF",))
+    from pi_heif import HeifImageFile  # Registering it would change what the caller's Pillow opens.
 
-    register_heif_opener()
-    return Image.open(path, formats=("AVIF", "HEIF"))
+    return HeifImageFile(path)
 
 
 def _header(picture: Image.Image) -> Header:

@@ -111,6 +111,14 @@ class ClassProbabilities:
         probability /= 1 - probability
         return np.log(probability, out=probability)
 
+    def lead(self, label: int, box: Any) -> np.ndarray:
+        """Its log-odds against the likeliest other class, times the probability of either. It wins above 0."""
+        if self.hard or self.count == 2:
+            return self.logit(label, box)
+        planes = np.maximum(self._planes[(slice(None), *box)], np.float32(_LEAST))
+        own, rival = planes[label], np.delete(planes, label, axis=0).max(axis=0)
+        return np.log(own / rival) * (own + rival)
+
 
 def likeliest(planes: np.ndarray) -> np.ndarray:
     """argmax over the first axis, which numpy is slow at."""

@@ -65,7 +65,7 @@ def refine(
     )
 
     def read(box: Index, label: int) -> tuple[np.ndarray, np.ndarray]:
-        return image.pixels[box], given.logit(label, box)
+        return image.pixels[box], given.lead(label, box)
 
     if stats is None:
         index = every(overview.step, image.shape)

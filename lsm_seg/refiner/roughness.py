@@ -15,7 +15,7 @@ from lsm_seg.refiner.probabilities import ClassProbabilities
 from lsm_seg.refiner.windows import Index
 
 _SIDE, _CROPS = 64, 8
-_MOST_CROP_VALUES = 1 << 23  # probabilities in a crop, for memory's sake
+_MOST_CROP_VALUES = 1 << 22  # probabilities in a crop, for memory's sake
 _FARTHEST_ERROR = 16  # An error further from the outline is a wrong object, not a rough one.
 _SPECK = 6  # A lone pixel adds more to the outline than to the errors, yet is the surest sign of them.
 _NOISE = 3.0  # likewise, for each pixel around a blot of noise
@@ -23,7 +23,7 @@ _SEEN_AT_ALL, _SEEN_WELL = 0.7, 2.5  # pixels
 _BELIEVED, _BELIEVED_BEYOND = 3.0, 0.3  # pixels of roughness, and the fraction of the rest
 _LARGE_OBJECT = 6  # times that it could shrink
 _ERRORS_A_SEEN_ONE, _ERRORS_A_SEEN_ONE_IN_SCORES = 1.6, 1.2
-Crop = Callable[[Index, int], tuple[np.ndarray, np.ndarray]]  # A box's picture, and a class's log-odds in it.
+Crop = Callable[[Index, int], tuple[np.ndarray, np.ndarray]]  # A box's picture, and a class's lead in it.
 
 
 def estimate_roughness(

@@ -82,7 +82,7 @@ class ImageStats:
         corrector: Corrector,
         stated: float | None,
     ) -> "ImageStats":
-        """`image` and `given` are the overview's, and `read` gives a box's own pixels and a class's log-odds.
+        """`image` and `given` are the overview's, and `read` gives a box's own pixels and a class's `lead`.
 
         A mask that the image does not show counts as exact, unless its roughness was `stated`.
         """

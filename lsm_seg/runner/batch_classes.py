@@ -38,7 +38,7 @@ def agreed(batch: Mapping[Path, SampleSource], limit: float) -> dict[Path, Sampl
             "give --unknown 255 if it is void, or list it with --classes"
         )
     named = any(files.inputs.unary.options.classes for files in batch.values())
-    classes = None if named else _united([each.classes for each in readings.values()], bool(void))
+    classes = None if named else united([each.classes for each in readings.values()], bool(void))
     others = (image for image, each in readings.items() if classes and each.classes.names != classes.names)
     told = {image: replace(batch[image], classes=classes) for image in others}
     for image in white:
@@ -49,7 +49,7 @@ def agreed(batch: Mapping[Path, SampleSource], limit: float) -> dict[Path, Sampl
     return told
 
 
-def _united(found: list[Classes], white_is_void: bool) -> Classes | None:
+def united(found: list[Classes], white_is_void: bool = False) -> Classes | None:
     """All that the masks hold. An empty mask is 0/255 too, but says nothing of the others' values."""
     found = sorted({each for each in found if each.names != BINARY_CLASSES.names}, key=repr)
     coloured = any(each.is_coloured for each in found)

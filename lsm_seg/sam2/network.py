@@ -9,8 +9,7 @@ import cv2
 import numpy as np
 
 from lsm_seg._base.cache import content_key
-from lsm_seg._base.pretrained import choose_device, normalised, read_network, require_extra
-from lsm_seg._base.threads import thread_count
+from lsm_seg._base.pretrained import choose_device, normalised, read_network, require_extra, torch_inference
 
 DEFAULT_BACKBONE = "facebook/sam2.1-hiera-tiny"
 # It was trained at 1024. This side takes a third of the time, and fills its attention windows exactly.
@@ -53,8 +52,7 @@ class Sam2:
         square = cv2.resize(
             picture, (self.side,) * 2, None, 0, 0, cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
         )
-        torch.set_num_threads(thread_count())
-        with torch.inference_mode(), torch.autocast("cpu", enabled=self._precision == torch.bfloat16):
+        with torch_inference(), torch.autocast("cpu", enabled=self._precision == torch.bfloat16):
             maps = self._network.get_image_embeddings(torch.from_numpy(normalised(square)).to(self._device))
         return record(**{name: each[0].half().cpu().numpy() for name, each in zip(_MAPS, maps, strict=True)})
 
@@ -77,8 +75,7 @@ class Sam2:
             return torch.from_numpy(values.astype(np.float32))[None].to(self._device)
 
         maps, points, found = [tensor(embedding[name][0]) for name in _MAPS], np.array(prompts), []
-        torch.set_num_threads(thread_count())
-        with torch.inference_mode():
+        with torch_inference():
             for start in range(0, len(points), _BATCH):
                 batch = tensor(points[start : start + _BATCH])
                 outputs = self._network(

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from lsm_seg._base.threads import use_threads
 from lsm_seg.data.classes import Classes
 from lsm_seg.unaries.maps import blur, resize, softmax_of_shifted, working_picture
 
@@ -38,13 +39,15 @@ class UnaryModel:
     fingerprint: str = ""
     least_logit: float | None = None
 
-    def probabilities(self, image: np.ndarray) -> np.ndarray:
+    def probabilities(self, image: np.ndarray, *, threads: int | None = None) -> np.ndarray:
         """float32 (H, W, L) class probabilities of a grey or RGB (H, W, C) image on the 0-255 scale."""
-        return np.ascontiguousarray(resize(self.coarse_scores(image)[..., :-1], image.shape))
+        with use_threads(threads):
+            return np.ascontiguousarray(resize(self.coarse_scores(image)[..., :-1], image.shape))
 
-    def unknown(self, image: np.ndarray) -> np.ndarray:
+    def unknown(self, image: np.ndarray, *, threads: int | None = None) -> np.ndarray:
         """bool (H, W): the pixels that are unlike any that the model learned from."""
-        return resize(self.coarse_scores(image)[..., -1:], image.shape)[..., 0] > 0
+        with use_threads(threads):
+            return resize(self.coarse_scores(image)[..., -1:], image.shape)[..., 0] > 0
 
     def coarse_scores(self, image: np.ndarray) -> np.ndarray:
         """The probabilities, and a last channel that is above 0 where the pixel is unknown.

@@ -12,7 +12,7 @@ from PIL import Image
 from lsm_seg.engine.split.tiling import TileStore
 from tests.scenes import run
 
-SMALL = "--max-memory 0.322"
+SMALL = "--max-memory 0.338"
 
 
 def blobs(shape, seed=0):
@@ -65,7 +65,7 @@ def test_a_volume_is_tiled():
     image, logits = blobs((96, 96))
     np.save("map.npy", np.repeat(image[None, ..., 0], 24, axis=0))
     np.save("mask.npy", np.repeat(logits.argmax(axis=2)[None], 24, axis=0).astype(np.uint8))
-    for options in ("-o whole", "--max-memory 0.335 -o tiled"):
+    for options in ("-o whole", "--max-memory 0.36 -o tiled"):
         run(f"infer map.npy --unary mask.npy --spacing 1,1,1 {options}")
     assert record("tiled")["tiles"]["count"] > 1
     assert (np.load("tiled/map.labels.npy") == np.load("whole/map.labels.npy")).mean() > 0.995

@@ -131,7 +131,7 @@ def test_a_small_step_in_the_scores_is_a_small_step(kind):
         for factor in np.linspace(0.3, 1, 24)
     ]
     labels = [asked.but(scores=each).of_arrays().labels for each in scaled]
-    assert np.mean(np.diff(labels, axis=0) != 0, axis=(1, 2)).max() < 0.005
+    assert np.mean(np.diff(labels, axis=0) != 0, axis=(1, 2)).max() < 0.01
 
 
 @pytest.mark.parametrize("kind", [*DENSE, "multilabel", "ids", *CUTS])

@@ -93,7 +93,7 @@ def test_the_void_of_a_large_mask_is_that_of_the_whole(seed, monkeypatch):
     from lsm_seg.engine.read.lazy import LazyScores
     from tests.scenes import read_scores
 
-    monkeypatch.setattr(excerpt, "_MOST_VALUES", 1 << 15)
+    monkeypatch.setattr(excerpt, "_MOST_VALUES", 1 << 19)
     random, mask = np.random.default_rng(seed), np.zeros((700, 900), np.uint8)
     for top, left in random.integers((100, 0), (660, 860), (random.integers(3, 60), 2)):
         mask[top : top + 40, left : left + 40] = random.integers(1, 4)

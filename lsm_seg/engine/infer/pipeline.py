@@ -106,7 +106,7 @@ class Pipeline:
                 (0,) * (len(box) - 2),
                 grid.probabilities(sample.scores_in(window), corner_of(window)),
             )
-            return sample.image.window(window).pixels[plane], part.logit(label, plane)
+            return sample.image.window(window).pixels[plane], part.lead(label, plane)
 
         corrector = corrector_for(sample, model)
         return replace(

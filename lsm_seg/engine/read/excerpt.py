@@ -9,7 +9,7 @@ from lsm_seg.data.decoded import Decoded, Shape, Window
 from lsm_seg.data.windows import BAND_BYTES, blocks
 from lsm_seg.engine.read.lazy_file import PARTS, LazyFile
 
-_PATCH_PIXELS, _MOST_PATCHES = 4096, 128
+_PATCH_PIXELS, _PATCHES = 4096, 96
 _MOST_VALUES = 1 << 22  # A file with no more is its own excerpt, and a larger one gives patches.
 _SPREAD = 24  # Further patches, where the values change.
 _MOST_CODES = 1024  # With more values than this, it is no label map.
@@ -21,10 +21,11 @@ def excerpt_of(file: LazyFile, search: bool = True) -> Decoded:
     grid = file.grid
     if math.prod(file.shape) <= _MOST_VALUES:
         return file.read(tuple(slice(0, size) for size in grid))
-    count = min(_MOST_VALUES * math.prod(grid) // math.prod(file.shape) // _PATCH_PIXELS + 1, _MOST_PATCHES)
     points, areas = _informative_points(file) if search else ([], None)
-    points += np.random.default_rng(0).integers(grid, size=(count, len(grid))).tolist()
-    patches = [file.read(_around(point, _sides(grid, _PATCH_PIXELS), grid)) for point in points]
+    points += np.random.default_rng(0).integers(grid, size=(_PATCHES, len(grid))).tolist()
+    channels = math.prod(file.shape) // math.prod(grid)
+    sides = _sides(grid, min(_PATCH_PIXELS, _MOST_VALUES // _PATCHES // channels + 1))
+    patches = [file.read(_around(point, sides, grid)) for point in points]
     parts = {name: [getattr(patch, name) for patch in patches] for name in PARTS}
     joined = {name: np.concatenate(each, file.axes[0]) for name, each in parts.items() if each[0] is not None}
     return Decoded(header=patches[0].header, palette=patches[0].palette, areas=areas, **joined)

@@ -297,6 +297,7 @@ class Prediction:
             "classes": classes,
             "output_labels": mapped(table.take, self.output_labels),
             "class_counts": counts,
+            "given": mapped(np.array([*channels, VOID]).take, self.given),
         }
         wide = (
             marginals

@@ -21,7 +21,7 @@ from lsm_seg.superpixels.searches import Frame
 _USUAL_PIXELS = 1 << 22  # Larger cores gain little, and a kill would lose more.
 _CORE_REACHES = 8
 # Tiles start on the cells of the evidence's grids, so that those lie as in the whole.
-_UNITS = {2: 32, 3: 8}
+_UNITS, _LEAST_LENGTHS = {2: 32, 3: 8}, {2: 32, 3: 24}
 TILES_FORMAT = 3
 
 
@@ -58,10 +58,10 @@ def tiling_within(
 ) -> Tiling:
     """The largest useful tiles that fit in `limit` bytes. Small cores get less margin than `reach`."""
     shape = extent.shape
-    steps, unit = Frame.of(shape, spacing, None).spacing, _UNITS[len(shape)]
+    steps = Frame.of(shape, spacing, None).spacing
     length = max(size * step for size, step in zip(shape, steps, strict=True))
-    while length >= len(shape) * unit:
-        sides, margins = [], []
+    while length >= _LEAST_LENGTHS[len(shape)]:
+        sides, margins, unit = [], [], _UNITS[len(shape)] if length >= 3 * _UNITS[len(shape)] else _UNITS[3]
         for size, step in zip(shape, steps, strict=True):
             count = math.ceil(size / max(length / step, unit))
             sides.append(min(size, unit * math.ceil(size / count / unit)))

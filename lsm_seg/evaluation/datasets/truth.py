@@ -2,18 +2,19 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 
 from lsm_seg._base.errors import InputError
+from lsm_seg._base.messages import dimensions
 from lsm_seg.data.classes import MSRC_CLASSES, MSRC_VOID, VOID, Classes, Code, void_values
 from lsm_seg.data.interpret.label_maps import decode_labels
 from lsm_seg.formats.load import read_codes
 from lsm_seg.formats.reading import about
+from lsm_seg.formats.registry import Source
 
 
-def grey_maps(paths: Iterable[Path]) -> Iterator[np.ndarray]:
+def grey_maps(paths: Iterable[Source]) -> Iterator[np.ndarray]:
     """The values in each of the files that is not colour-coded."""
     for path in paths:
         with suppress(InputError):  # Named when its image is scored.
@@ -21,7 +22,7 @@ def grey_maps(paths: Iterable[Path]) -> Iterator[np.ndarray]:
                 yield codes.pixels
 
 
-def read_truth(path: Path, classes: Classes, ignore: Collection[Code] = ()) -> np.ndarray:
+def read_truth(path: Source, classes: Classes, ignore: Collection[Code] = ()) -> np.ndarray:
     """Each pixel's class, or VOID for the values and colours in `ignore`.
 
     Void too are the usual values, and MSRC's void colours in a file that is painted in MSRC's colours.
@@ -39,3 +40,10 @@ def read_truth(path: Path, classes: Classes, ignore: Collection[Code] = ()) -> n
                 if (labels != VOID).any():
                     return labels
         return decode_labels(codes, classes, void).labels
+
+
+def require_size(truth: np.ndarray, source: Source, shape: tuple[int, ...]) -> np.ndarray:
+    with about(source):
+        if truth.shape != shape:
+            raise InputError(f"the truth is {dimensions(truth.shape)}, but its image is {dimensions(shape)}")
+    return truth

@@ -5,8 +5,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from lsm_seg._base.pretrained import choose_device, normalised, read_network, require_extra
-from lsm_seg._base.threads import thread_count
+from lsm_seg._base.pretrained import choose_device, normalised, read_network, require_extra, torch_inference
 from lsm_seg.unaries.maps import resize_to_multiple
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
@@ -37,8 +36,7 @@ class Backbone:
 
         patch = self._network.config.patch_size
         zoomed = resize_to_multiple(picture, patch, _ZOOM)
-        torch.set_num_threads(thread_count())
-        with torch.inference_mode():
+        with torch_inference():
             pixels = torch.from_numpy(normalised(zoomed)).to(self._device, self._precision)
             states = self._network(pixels, output_hidden_states=True).hidden_states
             read = [self._network.layernorm(states[(len(states) - 1) * depth // 12]) for depth in _DEPTHS]

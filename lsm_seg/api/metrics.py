@@ -1,0 +1,103 @@
+"""The metrics of the command `evaluate`, for results in memory."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.threads import map_threads, use_threads
+from lsm_seg.api.results import ImageInstances, ImageResult
+from lsm_seg.data.classes import VOID, Classes, Code, binary_classes, void_values
+from lsm_seg.data.interpret.label_maps import classes_in
+from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums
+from lsm_seg.evaluation.datasets.truth import grey_maps, read_truth, require_size
+from lsm_seg.evaluation.instances import INSTANCE_CLASSES, InstanceAccumulator
+from lsm_seg.evaluation.summary import band_pools, by_band, by_class
+from lsm_seg.formats.load import as_source, read_codes
+from lsm_seg.runner.batch_classes import united
+
+
+def evaluate(
+    results: Any,
+    truth: Any,
+    trimap: Iterable[int] = (),
+    *,
+    ignore: Iterable[Code] = (),
+    threads: int | None = None,
+) -> dict[str, Any]:
+    """Score results against their truth as the command `evaluate` does, with pixels pooled over the images.
+
+    Args:
+        results: one result of an image, or a list of them.
+        truth: for each, a label map as a path, array or Pillow image; for instances, a map of ids or a stack.
+        trimap: the widths of further bands around the truth's boundaries.
+        ignore: values or colours of the truth that are not scored, besides 255.
+        threads: how many cores to use; all by default.
+
+    Returns:
+        The figures by name, such as "accuracy", "miou", "boundary_iou", "kl" and "ece", and for instances
+        "iou", "pq" and "f1". One that cannot be given is None. "classes" has those of each class, and
+        "trimap" those of each width.
+    """
+    results, truth = (
+        ([results], [truth])
+        if isinstance(results, ImageResult | ImageInstances)
+        else (list(results), list(truth))
+    )
+    if (
+        not results
+        or len(results) != len(truth)
+        or not all(isinstance(each, ImageResult | ImageInstances) for each in results)
+    ):
+        raise InputError(f"there must be a result of an image for each of the {len(truth)} truths")
+    predictions, sources = (
+        [each._prediction for each in results],
+        [as_source(each, "the truth") for each in truth],
+    )
+    widths, ignore = sorted(set(trimap)), tuple(ignore)
+    if any(width < 0 or width % 1 for width in widths):
+        raise InputError("the widths in `trimap` must be whole numbers from 0")
+    if len({each.pieces is None for each in predictions}) > 1:
+        raise InputError("results of classes and of instances cannot be scored together")
+    dense = predictions[0].pieces is None
+    classes = _classes([each.classes for each in predictions], sources, ignore) if dense else INSTANCE_CLASSES
+
+    def sums_of(index: int) -> MetricSums:
+        found, source = predictions[index], sources[index]
+        if not dense:
+            multilabel = found.instances.kind == "multilabel"
+            return InstanceAccumulator(source, ignore, found.sample.shape, widths, multilabel).score(
+                found, for_report=True
+            )
+        labels = require_size(read_truth(source, classes, ignore), source, found.sample.shape)
+        found = found if len(found.classes) == len(classes) else found.in_classes(classes)
+        marginals = found.marginals if found.marginals is None else found.marginals[()]
+        return MetricAccumulator(labels, widths, len(classes), found.given).measure(found.labels, marginals)
+
+    with use_threads(threads):
+        pools = band_pools(map_threads(sums_of, range(len(results))), widths)
+    bands = by_band(pools)
+    whole = {
+        name: value for name, value in bands.pop("all").items() if name not in ("seconds", "stopped_short")
+    }
+    return whole | {
+        "classes": by_class(pools["all"], classes.names, "all"),
+        "trimap": dict(zip(widths, bands.values(), strict=True)),
+    }
+
+
+def _classes(found: list[Classes], truth: list[Any], ignore: tuple[Code, ...]) -> Classes:
+    """A mask without named classes has only those that it shows, and the truth may have more."""
+    first = found[0]
+    if any(each.names != tuple(map(str, each.values)) and not each.is_coloured for each in found):
+        if any(each.names != first.names for each in found):
+            raise InputError("the results have different classes")
+        return binary_classes(first, grey_maps(truth), ignore)
+    if all(each.values in ((0, 1), (0, 255)) for each in found):
+        first = binary_classes(first, grey_maps(truth), ignore)
+        found = [replace(first, names=tuple(map(str, first.values)))]
+    void = [*ignore, *void_values(first), VOID]
+    shown = [
+        classes_in(codes, void) for codes in map(read_codes, truth) if codes.coloured == first.is_coloured
+    ]
+    return united([*found, *filter(len, shown)]) or first
