@@ -28,7 +28,7 @@ from tqdm import tqdm
 
 from lsm_seg._base.cache import StageCache
 from lsm_seg.evaluation.metrics import Pool
-from lsm_seg.formats.writing import json_bytes, write_text
+from lsm_seg.formats.writing import json_bytes
 from lsm_seg.models.loading import load_model
 
 ROWS = f"{INPUT},guided-filter,dense-crf,{TUNED},{PROMPTED},guided,auto,sam2,sam2-fusion,sam2-regions"
@@ -138,7 +138,9 @@ def benchmark(data, work, rows, extra, cases, part, limit, settings, tune, tempe
         raise click.ClickException(f"{data} holds no such case; the sets are {', '.join(SETS)}")
     if tune:
         chosen = choose_settings([case for case in cases if case.kind != EXACT], limit)
-        write_text(settings, HEADER + yaml.safe_dump(chosen, sort_keys=False, default_flow_style=None))
+        settings.write_text(
+            HEADER + yaml.safe_dump(chosen, sort_keys=False, default_flow_style=None), "utf-8"
+        )
     peers = yaml.safe_load(settings.read_bytes())
     models = {row: row for row in (INPUT, *filter(None, rows.split(",")))}
     models |= {name: yaml.safe_load(model) if model.startswith("{") else model for name, model in extra}

@@ -26,9 +26,8 @@ from lsm_seg.evaluation.accumulator import CALIBRATION_BINS, trimap_rings
 from lsm_seg.evaluation.datasets.labelled import select_images
 from lsm_seg.evaluation.datasets.msrc import data_folder
 from lsm_seg.evaluation.evaluator import Evaluator
-from lsm_seg.evaluation.objective import bootstrap_interval
+from lsm_seg.evaluation.metrics import bootstrap_interval
 from lsm_seg.evaluation.report.tables import ABSENT, Table
-from lsm_seg.formats.writing import write_text
 from lsm_seg.models.loading import load_model, model_key
 
 BAND = 5
@@ -153,7 +152,7 @@ def difference_rows(sums, pairs):
 def textonboost_table(data, folder, models, output):
     """Accuracy and KL on whichever images the folder has real TextonBoost scores for."""
     split = output / "textonboost.txt"
-    write_text(split, "\n".join(path.stem for path in folder.glob("*.*unary")))
+    split.write_text("\n".join(path.stem for path in folder.glob("*.*unary")), "utf-8")
     dataset = select_images(data, truth="refined", split=str(split))
     evaluator = Evaluator(dataset, Inputs(UnarySource.of(folder), StageCache.at()), output)
     configs = {name: load_model(model) for name, model in models.items()}
@@ -242,7 +241,7 @@ def compare(data, unaries, ours, trials, tuning_limit, split, limit, textonboost
     if textonboost.is_dir():
         tables.append(textonboost_table(data, textonboost, {SCORES: "unary", **ours}, output))
     text = "\n\n".join(markdown(table) for table in tables) + "\n"
-    write_text(output / "comparison.md", text)
+    (output / "comparison.md").write_text(text, "utf-8")
     click.echo(text)
 
 

@@ -3,7 +3,7 @@
 import torch
 from object_network.trunk import WEIGHTS, Trunk
 
-from lsm_seg.training.export import as_onnx
+from lsm_seg.training.loop import as_onnx
 from lsm_seg.unaries.mobilenet import TRUNK_FILE, TrunkNetwork
 
 

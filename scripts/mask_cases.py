@@ -21,7 +21,7 @@ from lsm_seg._base.threads import use_threads
 from lsm_seg.core.solvers.result import Result
 from lsm_seg.data.classes import Classes
 from lsm_seg.data.energies import given_probabilities
-from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.data.scores import ScoreOptions
 from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.predict import predict
 from lsm_seg.engine.read.inputs import Inputs, UnarySource

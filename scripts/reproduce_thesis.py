@@ -16,10 +16,8 @@ import numpy as np
 import yaml
 from markdown_tables import markdown
 
-from lsm_seg.evaluation.metrics import METRICS
-from lsm_seg.evaluation.objective import bootstrap_interval
+from lsm_seg.evaluation.metrics import METRICS, bootstrap_interval
 from lsm_seg.evaluation.report.tables import ABSENT, HEADINGS, Table, figure
-from lsm_seg.formats.writing import write_text
 from lsm_seg.models import preset_text
 
 CONFIGS = Path(__file__).resolve().parents[1] / "configs"
@@ -55,10 +53,10 @@ def grid(name):
 def cross_validate(folder, common, thin):
     """The thesis's grid and the baselines', with the wide grid's 3-layer as one more row."""
     # A grid names each model once, so the second 3-layer is a model file.
-    write_text(folder / f"{WIDE}.yaml", preset_text("3-layer"))
+    (folder / f"{WIDE}.yaml").write_text(preset_text("3-layer"), "utf-8")
     wide = grid("grid-wide.yaml")["3-layer"] | ({"alpha": [0.8]} if thin else {})
     models = grid("grid.yaml") | {f"{WIDE}.yaml": wide} | ({} if thin else grid("grid-baselines.yaml"))
-    write_text(folder / "grid.yaml", yaml.safe_dump({"models": models}, sort_keys=False))
+    (folder / "grid.yaml").write_text(yaml.safe_dump({"models": models}, sort_keys=False), "utf-8")
     return run(folder / "cv", "cv", f"--grid={folder / 'grid.yaml'}", *common)
 
 
@@ -182,7 +180,7 @@ def reproduce(data, unaries, tol, thin, limit, threads, output):
         test[name] = evaluate(folder, [f"--tol={tol}", *common])
         tight[name] = run(folder / "tight", "evaluate", "--model=3-layer", f"--tol={tol / 10}", *common)
     text = "\n\n".join(markdown(table) for table in (*cv_tables(cv), *preset_tables(test, tight))) + "\n"
-    write_text(output / "tables.md", text)
+    (output / "tables.md").write_text(text, "utf-8")
     click.echo(text)
 
 

@@ -13,7 +13,7 @@ from scipy.special import softmax
 from lsm_seg._base.errors import InputError
 from lsm_seg.api.segmentation import _source
 from lsm_seg.cli.main import main
-from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.data.scores import ScoreOptions
 from lsm_seg.engine.read.inputs import Inputs, UnarySource
 from lsm_seg.runner.destination import LOCKS
 from lsm_seg.runner.pairing import files_for

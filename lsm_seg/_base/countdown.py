@@ -16,12 +16,10 @@ class Countdown:
     """
 
     def __init__(self, total: int, unit: str, cost: float | None = None, advice: str = "") -> None:
-        self._total, self._unit, self._cost_left, self._advice = (
-            total,
-            unit,
-            total if cost is None else cost,
-            advice,
-        )
+        self._total = total
+        self._unit = unit
+        self._cost_left = total if cost is None else cost
+        self._advice = advice
         self._count, self._cost_timed, self._seconds = 0, 0.0, 0.0
         self._is_typical = False  # The first step also loads what all of them need.
         self._last = time.monotonic()

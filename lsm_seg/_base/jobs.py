@@ -17,8 +17,7 @@ from tqdm import tqdm
 
 from lsm_seg import __version__
 from lsm_seg._base.countdown import Countdown
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import one_line
+from lsm_seg._base.errors import InputError, one_line
 from lsm_seg._base.threads import map_threads, spans, thread_count, use_threads
 
 Item = TypeVar("Item")

@@ -50,10 +50,8 @@ def evaluate(
         or not all(isinstance(each, ImageResult | ImageInstances) for each in results)
     ):
         raise InputError(f"there must be a result of an image for each of the {len(truth)} truths")
-    predictions, sources = (
-        [each._prediction for each in results],
-        [as_source(each, "the truth") for each in truth],
-    )
+    predictions = [each._prediction for each in results]
+    sources = [as_source(each, "the truth") for each in truth]
     widths, ignore = sorted(set(trimap)), tuple(ignore)
     if any(width < 0 or width % 1 for width in widths):
         raise InputError("the widths in `trimap` must be whole numbers from 0")

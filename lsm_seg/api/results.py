@@ -10,8 +10,7 @@ import numpy as np
 from PIL import Image
 
 from lsm_seg._base.atomic import atomic_write
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import dimensions
+from lsm_seg._base.errors import InputError, dimensions
 from lsm_seg.core.solvers.result import Result
 from lsm_seg.data.raster import as_rgb, require_flat
 from lsm_seg.engine.result.changes import Doubt

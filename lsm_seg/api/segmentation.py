@@ -18,7 +18,7 @@ from lsm_seg.api.results import ImageInstances, ImageResult, image_instances, im
 from lsm_seg.core.terms.protocol import Term
 from lsm_seg.data.classes import Code
 from lsm_seg.data.decoded import as_array
-from lsm_seg.data.score_options import SEPARATE_KINDS, ScoreOptions
+from lsm_seg.data.scores import SEPARATE_KINDS, ScoreOptions
 from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.predict import predict
 from lsm_seg.engine.read.inputs import Inputs, UnarySource
@@ -190,11 +190,9 @@ def _source(
     backbone: str | Path | None = None,
 ) -> SampleSource:
     """Paths are paired as the commands pair them, and arrays are taken as they are."""
-    image, network, arrays = (
-        as_source(image, "the image"),
-        str(backbone) if backbone else None,
-        dict[str, Any](),
-    )
+    image = as_source(image, "the image")
+    network = str(backbone) if backbone else None
+    arrays = dict[str, Any]()
     if isinstance(scores, str | PathLike):
         unary = UnarySource.of(scores, options, backbone=network)
     else:

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import one_line
+from lsm_seg._base.errors import InputError, one_line
 
 if TYPE_CHECKING:
     from lsm_seg.engine.read.inputs import Inputs, UnarySource

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lsm_seg._base.messages import byte_size
+from lsm_seg._base.errors import byte_size
 from lsm_seg.cli import options
 
 if TYPE_CHECKING:

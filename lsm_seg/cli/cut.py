@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import dimensions, one_line
+from lsm_seg._base.errors import InputError, dimensions, one_line
 from lsm_seg.cli import options
 from lsm_seg.cli.batches import Batch, force_option, memory_option, say, shown
 from lsm_seg.cli.summaries import warn_of

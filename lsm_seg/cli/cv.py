@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lsm_seg.cli import batches, options, scoring
+from lsm_seg.cli import options, scoring
 
 if TYPE_CHECKING:
     from lsm_seg.engine.read.inputs import Inputs
@@ -36,12 +36,7 @@ if TYPE_CHECKING:
 @options.output_option("out/cv")
 @scoring.dataset_options("test")
 @options.experiment_input_options
-@options.solver_options
-@options.exclusive_option
-@batches.force_option
-@batches.memory_option
-@options.threads_option
-@options.scheduler_option
+@scoring.run_options
 def command(
     grids: tuple[Path, ...],
     folds: int,
@@ -69,7 +64,7 @@ def command(
     from lsm_seg.evaluation.cross_validation import cross_validate, likely_configs
     from lsm_seg.evaluation.evaluator import Evaluator
     from lsm_seg.evaluation.grid import THESIS_GRID, read_grids
-    from lsm_seg.evaluation.objective import Objective
+    from lsm_seg.evaluation.metrics import Objective
 
     searches, objective = read_grids(grids or [THESIS_GRID]), Objective.parse(select)
     widths = widths if objective.width is None else [*widths, objective.width]

@@ -30,8 +30,7 @@ def command(data: Path | None, download: bool, sources: tuple[str, ...]) -> None
       lsm-seg data --from msrc_objcategimagedatabase_v2.zip --from newsegmentations_mats/
     """
     from lsm_seg.evaluation.datasets import msrc_setup
-    from lsm_seg.evaluation.datasets.msrc import Msrc, data_folder, find_msrc
-    from lsm_seg.evaluation.datasets.msrc_split import SPLITS, split_names
+    from lsm_seg.evaluation.datasets.msrc import SPLITS, Msrc, data_folder, find_msrc, split_names
 
     sources = (msrc_setup.MICROSOFT_ADDRESS, *sources) if download else sources
     msrc = Msrc(data_folder(data)) if sources else find_msrc(data)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lsm_seg.cli import batches, options, scoring
+from lsm_seg.cli import options, scoring
 
 if TYPE_CHECKING:
     from lsm_seg.engine.read.inputs import Inputs
@@ -38,12 +38,7 @@ THESIS_MODELS = (
 @scoring.dataset_options("test")
 @options.experiment_input_options
 @options.override_options
-@options.solver_options
-@options.exclusive_option
-@batches.force_option
-@batches.memory_option
-@options.threads_option
-@options.scheduler_option
+@scoring.run_options
 def command(
     models: tuple[str, ...],
     widths: list[int],
@@ -68,7 +63,7 @@ def command(
       lsm-seg evaluate --images photos/ --truth masks/ --unary scores/ --model unary,my-model.yaml
       lsm-seg evaluate --images photos/ --truth truth.json --unary rough.json
     """
-    from lsm_seg._base.messages import portable
+    from lsm_seg._base.errors import portable
     from lsm_seg.engine.config import PredictConfig
     from lsm_seg.evaluation.evaluator import Evaluator
     from lsm_seg.models import DEFAULT_MODEL, preset_names

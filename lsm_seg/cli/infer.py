@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import one_line
+from lsm_seg._base.errors import InputError, one_line
 from lsm_seg.cli import options
 from lsm_seg.cli.batches import (
     Batch,
@@ -124,10 +123,8 @@ def command(
     from lsm_seg.runner.batch_classes import agreed
     from lsm_seg.runner.inference import Inference
 
-    overrides, solving = (
-        overrides | inputs.unary.model_overrides,
-        solving | {"min_confidence": min_confidence},
-    )
+    overrides = overrides | inputs.unary.model_overrides
+    solving = solving | {"min_confidence": min_confidence}
     config = PredictConfig.of(
         model, overrides, inputs.superpixels is not None, **solving, exclusive=exclusive
     )

@@ -14,8 +14,7 @@ from typing import Any
 import click
 
 from lsm_seg import __version__
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import one_line
+from lsm_seg._base.errors import InputError, one_line
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 

@@ -24,12 +24,13 @@ def bundle(name: str, build: Callable[..., Any], *options: tuple[str, Decorator]
             value = build(**{keyword: given.pop(keyword) for keyword, _ in options})
             return command(**given, **{name: value})
 
-        decorated: Callable[..., Any] = run
-        for _, option in reversed(options):
-            decorated = option(decorated)
-        return decorated
+        return together(*(option for _, option in options))(run)
 
     return decorate
+
+
+def together(*options: Decorator) -> Decorator:
+    return lambda command: functools.reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
 def member(flag: str, **settings: Any) -> tuple[str, Decorator]:
@@ -189,7 +190,7 @@ def _unary_source(
     unary: str, unary_kind: str, unary_key: str | None, backbone: str | None, **reading: Any
 ) -> Any:
     from lsm_seg.data.classes import parse_code
-    from lsm_seg.data.score_options import ScoreOptions
+    from lsm_seg.data.scores import ScoreOptions
     from lsm_seg.engine.read.inputs import UnarySource
     from lsm_seg.formats.class_files import given_classes
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lsm_seg._base.errors import InputError
+from lsm_seg.cli import batches, options
 from lsm_seg.cli.batches import announce_unary, plan_summary, share_memory, shown
 from lsm_seg.cli.options import FOLDER, Decorator, bundle, member
 
@@ -93,6 +94,16 @@ trimap_option = click.option(
 )
 
 
+run_options = options.together(
+    options.solver_options,
+    options.exclusive_option,
+    batches.force_option,
+    batches.memory_option,
+    options.threads_option,
+    options.scheduler_option,
+)
+
+
 def plan_files(
     output: Path,
     name: str,
@@ -158,8 +169,7 @@ def write_report(
     from lsm_seg.evaluation.report import tables
     from lsm_seg.evaluation.report.charts import draw_charts
     from lsm_seg.evaluation.report.gallery import draw_gallery
-    from lsm_seg.evaluation.report.page import render_page
-    from lsm_seg.evaluation.report.spreadsheets import spreadsheets
+    from lsm_seg.evaluation.report.page import render_page, spreadsheets
     from lsm_seg.evaluation.summary import band_pools, summarise
     from lsm_seg.formats.writing import json_bytes
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lsm_seg._base.messages import dimensions, with_flags
+from lsm_seg._base.errors import dimensions, with_flags
 from lsm_seg.cli.batches import say, shown
 
 if TYPE_CHECKING:

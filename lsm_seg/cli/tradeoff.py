@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import portable
+from lsm_seg._base.errors import InputError, portable
 from lsm_seg.cli import options
 from lsm_seg.cli.batches import Batch, force_option, images_argument, memory_option, say, share_memory
 
@@ -83,7 +82,7 @@ def command(
     """
     from lsm_seg.engine.config import PredictConfig
     from lsm_seg.engine.memory import whole_bytes
-    from lsm_seg.evaluation.report.tradeoff import draw_tradeoff
+    from lsm_seg.evaluation.report.charts import draw_tradeoff
     from lsm_seg.evaluation.tradeoff import Tradeoff
     from lsm_seg.formats.writing import json_bytes
     from lsm_seg.models.loading import load_model

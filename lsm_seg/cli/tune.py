@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lsm_seg.cli import batches, options, scoring
+from lsm_seg.cli import options, scoring
 
 if TYPE_CHECKING:
     from lsm_seg.engine.read.inputs import Inputs
@@ -54,12 +54,7 @@ _KEPT_FRACTION = 0.5  # of the memory that solving leaves
 @options.output_option("out/tune")
 @scoring.dataset_options("validation")
 @options.several_input_options
-@options.solver_options
-@options.exclusive_option
-@batches.force_option
-@batches.memory_option
-@options.threads_option
-@options.scheduler_option
+@scoring.run_options
 def command(
     model: str | None,
     goals: tuple[str, ...],
@@ -93,9 +88,8 @@ def command(
     from lsm_seg.engine.config import PredictConfig
     from lsm_seg.evaluation import tuning
     from lsm_seg.evaluation.evaluator import Evaluator
-    from lsm_seg.evaluation.objective import Objective
-    from lsm_seg.evaluation.report.gains import KEPT_WORDS, tuning_text
-    from lsm_seg.evaluation.report.tables import data_line, data_warnings
+    from lsm_seg.evaluation.metrics import Objective
+    from lsm_seg.evaluation.report.tables import KEPT_WORDS, data_line, data_warnings, tuning_text
     from lsm_seg.formats.writing import json_bytes
     from lsm_seg.models import DEFAULT_MODEL
     from lsm_seg.models.loading import load_model

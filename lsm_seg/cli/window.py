@@ -19,13 +19,11 @@ KEYS = (
 _LONGEST_SHOWN = 1400  # pixels
 _LEAST_DRAG = 5  # pixels on the screen
 _LEFT, _RIGHT = 1, 3
-_RED, _GREEN, _YELLOW, _VEIL, _DOUBT = (
-    (255, 60, 60),
-    (40, 230, 90),
-    (255, 230, 0),
-    (30, 30, 60),
-    (255, 0, 255),
-)
+_RED = (255, 60, 60)
+_GREEN = (40, 230, 90)
+_YELLOW = (255, 230, 0)
+_VEIL = (30, 30, 60)
+_DOUBT = (255, 0, 255)
 
 
 def new_figure() -> Any:
@@ -109,10 +107,8 @@ class CutWindow:
         (x0, y0), (x1, y1) = self._path[0], self._path[-1]
         if self._paints():
             (left, _), (right, _) = self._axes.transData.transform([(0, 0), (self._brush, 0)])
-            colour, width = (
-                _RED if self._press.button == _RIGHT else _GREEN,
-                (right - left) * 72 / self._figure.dpi,
-            )
+            colour = _RED if self._press.button == _RIGHT else _GREEN
+            width = (right - left) * 72 / self._figure.dpi
             self._trail.set(data=np.transpose(self._path), color=np.divide(colour, 255), linewidth=width)
         else:
             self._trail.set(data=([x0, x1, x1, x0, x0], [y0, y0, y1, y1, y0]), color="yellow", linewidth=1.5)

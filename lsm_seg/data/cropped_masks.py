@@ -1,14 +1,17 @@
-"""A small array at its place in a large picture, so that an instance costs no more than its own pixels."""
+"""Masks that cost no more than their own pixels, and the few layers in which many of them fit."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.decoded import Shape, Window
 from lsm_seg.data.windows import common, extent, whole, within
+
+USUAL_DEPTH = 6  # layers, for an estimate of memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,3 +81,35 @@ class Box(NamedTuple):
         return CroppedMask(
             (slice(top, bottom), slice(left, right)), np.ones((bottom - top, right - left), bool)
         )
+
+
+class OverlappingMasks(list[np.ndarray]):
+    """Layers that hold each pixel's mask by its number, or -1. `confidence` has an entry for each mask."""
+
+    def __init__(self, layers: Iterable[np.ndarray] = (), confidence: Any = ()) -> None:
+        super().__init__(layers)
+        self.confidence = np.asarray(confidence, np.float32)
+
+    @classmethod
+    def of(cls, masks: Iterable[CroppedMask], confidence: Any, shape: Shape) -> "OverlappingMasks":
+        """Each mask goes into the first layer that has room for it."""
+        layers: list[np.ndarray] = []
+        for number, mask in enumerate(masks):
+            free = next((each for each in layers if (each[mask.window][mask.values] < 0).all()), None)
+            if free is None:
+                layers.append(free := np.full(shape, -1, np.int32))
+            free[mask.window][mask.values] = number
+        return cls(layers, confidence)
+
+
+def each_layer(
+    function: Callable[[np.ndarray], np.ndarray], layers: Sequence[np.ndarray]
+) -> list[np.ndarray]:
+    """Overlapping masks stay such."""
+    mapped = list(map(function, layers))
+    return OverlappingMasks(mapped, layers.confidence) if isinstance(layers, OverlappingMasks) else mapped
+
+
+def layer_count(planes: int, dtype: np.dtype | None) -> int:
+    """How many layers a stack will take, judged by its header."""
+    return min(planes, USUAL_DEPTH) if dtype == np.dtype(bool) else planes

@@ -1,13 +1,15 @@
-"""Checked class scores."""
+"""Checked class scores, and what a user says about them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lsm_seg._base.errors import InputError
 from lsm_seg._base.threads import map_threads, spans
-from lsm_seg.data.classes import VOID, Classes
+from lsm_seg.data.classes import VOID, Classes, Code
 from lsm_seg.data.decoded import Shape, Window, bounded
 from lsm_seg.data.resampling import Placement, nearest_cells, resample
 from lsm_seg.data.rules import Rule
@@ -17,6 +19,10 @@ if TYPE_CHECKING:
 
 
 _BAND_VALUES = 1 << 20
+SEPARATE_KINDS = ("instances", "multilabel")  # Their channels are independent masks.
+KINDS = ("auto", "probability", "logit", "energy", "labels", *SEPARATE_KINDS)
+FITS = ("stretch", "pad", "letterbox")
+USUAL_CONFIDENCE = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,3 +144,39 @@ def with_confidence(soft: np.ndarray, confidence: float | np.ndarray) -> np.ndar
     sure = confidence[..., None] if isinstance(confidence, np.ndarray) else confidence
     other = (1 - sure) / (soft.shape[-1] - 1)
     return (soft * sure + (1 - soft) * other).astype(np.float32, copy=False)
+
+
+@dataclass(frozen=True)
+class ScoreOptions:
+    """The arguments of `segment` by these names. A Path for `confidence` is for a UnarySource to read."""
+
+    kind: str = "auto"
+    layout: str | None = None
+    classes: Classes | None = None
+    confidence: float | np.ndarray | Path | None = None
+    unknown: tuple[Code, ...] = ()
+    fit: str | None = None
+    background_threshold: float | None = None
+    present: tuple[int | str, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.kind not in KINDS:
+            raise InputError(f"`kind` must be one of {', '.join(KINDS)}, not {self.kind!r}")
+        if self.fit not in (None, *FITS):
+            raise InputError(f"`fit` must be one of {', '.join(FITS)}, not {self.fit!r}")
+        if self.background_threshold is not None:
+            if not 0 < self.background_threshold < 1:
+                raise InputError(
+                    f"`background_threshold` must lie between 0 and 1, not {self.background_threshold}"
+                )
+            if self.kind not in ("auto", "probability", "logit"):
+                raise InputError(f'`background_threshold` is for activation maps, not `kind="{self.kind}"`')
+
+    @property
+    def class_count(self) -> int | None:
+        return len(self.classes) if self.classes else None
+
+    def key(self) -> dict[str, Any]:
+        """The options as stored work is keyed."""
+        confidence = "per pixel" if isinstance(self.confidence, np.ndarray | Path) else self.confidence
+        return asdict(replace(self, confidence=None)) | {"confidence": confidence}

@@ -11,7 +11,7 @@ from lsm_seg._base.errors import InputError
 from lsm_seg._base.pretrained import require_extra
 from lsm_seg.core.solvers.progress import Progress
 from lsm_seg.core.terms.protocol import Term
-from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.data.scores import ScoreOptions
 from lsm_seg.models import ModelConfig
 from lsm_seg.models.baselines.settings import check_baseline
 from lsm_seg.models.loading import Model, load_model, model_key

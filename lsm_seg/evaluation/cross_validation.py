@@ -10,8 +10,7 @@ from lsm_seg._base.errors import InputError
 from lsm_seg.evaluation.accumulator import MetricSums
 from lsm_seg.evaluation.evaluator import Evaluator
 from lsm_seg.evaluation.grid import Choice, Search
-from lsm_seg.evaluation.metrics import METRICS, NEED_MARGINALS, Pool
-from lsm_seg.evaluation.objective import Objective
+from lsm_seg.evaluation.metrics import METRICS, NEED_MARGINALS, Objective, Pool
 from lsm_seg.evaluation.summary import Summary, pool_figures
 from lsm_seg.models import ModelConfig
 

@@ -14,9 +14,8 @@ from zipfile import BadZipFile
 from lsm_seg._base.cache import RESULTS_VERSION, content_key
 from lsm_seg._base.compiled import announce_compilation
 from lsm_seg._base.countdown import Countdown
-from lsm_seg._base.errors import InputError
+from lsm_seg._base.errors import InputError, one_line
 from lsm_seg._base.jobs import run_jobs, worker_count
-from lsm_seg._base.messages import one_line
 from lsm_seg._base.store import STORE_FORMAT, ResultStore
 from lsm_seg._base.threads import use_threads
 from lsm_seg.data.classes import Classes
@@ -148,10 +147,8 @@ class Evaluator:
         files_of = dataset.paired(inputs)
         for sample in dataset.samples:
             try:
-                files, truth = (
-                    files_of(sample),
-                    sample.annotated.identity() if sample.annotated else sample.truth,
-                )
+                files = files_of(sample)
+                truth = sample.annotated.identity() if sample.annotated else sample.truth
                 self._keys[sample.name] = content_key(files.identity(), truth, sample.ignore)
                 self.items[sample.name] = Item(sample, files)
             except (InputError, OSError) as error:

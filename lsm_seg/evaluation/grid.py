@@ -8,8 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, RootModel
 
-from lsm_seg._base.errors import InputError
-from lsm_seg.formats.reading import about
+from lsm_seg._base.errors import InputError, about
 from lsm_seg.formats.settings_files import Settings, Version1, read_yaml, validated
 from lsm_seg.models import ModelConfig, preset_names
 from lsm_seg.models.baselines.settings import check_baseline

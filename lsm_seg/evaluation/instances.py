@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 from scipy.ndimage import minimum_filter
 
-from lsm_seg._base.errors import InputError
+from lsm_seg._base.errors import InputError, about
 from lsm_seg.data.classes import VOID, Classes, Code
 from lsm_seg.data.cropped_masks import CroppedMask
 from lsm_seg.data.decoded import Shape
 from lsm_seg.data.interpret.instances import interpret_instances
-from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.data.scores import ScoreOptions
 from lsm_seg.data.windows import extent, meeting, whole, widened
 from lsm_seg.engine.read.source import SampleSource
 from lsm_seg.engine.result.instances import painted
 from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums, rim_width, trimap_rings
 from lsm_seg.formats.annotations import marks_on
-from lsm_seg.formats.reading import about
 from lsm_seg.formats.registry import decode
 
 INSTANCE_CLASSES = Classes.named(("background", "object"))

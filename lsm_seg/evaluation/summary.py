@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lsm_seg import __version__
-from lsm_seg._base.messages import portable
+from lsm_seg._base.errors import portable
 from lsm_seg.evaluation.accumulator import MetricSums, band_names
 from lsm_seg.evaluation.evaluator import Evaluator
 from lsm_seg.evaluation.metrics import METRICS, SHAPE_METRICS, Pool

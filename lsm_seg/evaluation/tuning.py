@@ -11,12 +11,10 @@ import optuna
 from tqdm import tqdm
 
 from lsm_seg import __version__
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import portable
+from lsm_seg._base.errors import InputError, portable
 from lsm_seg.evaluation.datasets.labelled import LabelledImage
 from lsm_seg.evaluation.evaluator import Evaluator
-from lsm_seg.evaluation.metrics import LOWER_IS_BETTER, NEED_MARGINALS
-from lsm_seg.evaluation.objective import Objective, bootstrap_interval
+from lsm_seg.evaluation.metrics import LOWER_IS_BETTER, NEED_MARGINALS, Objective, bootstrap_interval
 from lsm_seg.evaluation.summary import SUMMARY_FORMAT, Summary, describe_data
 from lsm_seg.models import ModelConfig
 from lsm_seg.models.layers import Range

@@ -3,13 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from lsm_seg._base.errors import InputError
+from lsm_seg._base.errors import InputError, about
 from lsm_seg.data.decoded import Georeference
 from lsm_seg.formats.annotations import ImageAnnotations, read_json
 from lsm_seg.formats.coco import SamAnnotations, is_sam
 from lsm_seg.formats.geojson import GeoJsonAnnotations, is_geojson
 from lsm_seg.formats.labelme import LabelmeAnnotations, is_labelme
-from lsm_seg.formats.reading import about
 from lsm_seg.formats.yolo import YoloAnnotations
 
 ANNOTATION_FORMATS = {".txt": "yolo", ".json": "json", ".geojson": "geojson"}

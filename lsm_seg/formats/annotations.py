@@ -5,12 +5,10 @@ from collections.abc import Collection, Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import dimensions
+from lsm_seg._base.errors import InputError, dimensions, reading
 from lsm_seg.data.cropped_masks import Box, CroppedMask
 from lsm_seg.data.decoded import Shape
 from lsm_seg.data.interpret.instances import Title
-from lsm_seg.formats.reading import reading
 
 
 class Labelled(NamedTuple):

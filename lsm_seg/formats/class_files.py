@@ -9,9 +9,8 @@ from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
 
-from lsm_seg._base.errors import InputError
+from lsm_seg._base.errors import InputError, reading
 from lsm_seg.data.classes import KNOWN_CLASSES, Classes, Colour, distinct_colours, parse_colour, parse_whole
-from lsm_seg.formats.reading import reading
 
 _HEADINGS = {
     **dict.fromkeys(("name", "class", "class name"), "name"),

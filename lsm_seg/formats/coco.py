@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import dimensions
+from lsm_seg._base.errors import InputError, dimensions
 from lsm_seg.data.cropped_masks import Box, CroppedMask
 from lsm_seg.data.decoded import Shape
 from lsm_seg.data.interpret.instances import Title

@@ -6,8 +6,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import dimensions
+from lsm_seg._base.errors import InputError, dimensions
 from lsm_seg.data.decoded import Decoded, Georeference, Header, Shape, Window, as_array, rescaled
 from lsm_seg.data.windows import Large, bands, completed
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
+from lsm_seg._base.errors import reading
 from lsm_seg.data.decoded import Decoded, Header, Shape, Window
 from lsm_seg.formats import geotiff, matlab, nifti, npy, npz, pictures, textonboost, tiff
-from lsm_seg.formats.reading import reading
 
 _FORMATS = {
     suffix: module

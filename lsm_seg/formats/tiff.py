@@ -3,25 +3,27 @@
 Maps and microscopes' files keep their stored values, which their look-up tables only display.
 """
 
+import math
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from xml.etree import ElementTree
 
 import numpy as np
 from PIL import Image
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.decoded import Decoded, Header, Shape, Window, as_array, rescaled
+from lsm_seg.data.decoded import FRAMES_APART, Decoded, Header, Shape, Window, as_array, rescaled
 from lsm_seg.data.windows import completed
 from lsm_seg.formats.geotiff import METADATA_TAG, NO_DATA_TAG, PLACE_TAGS, sidecars
 from lsm_seg.formats.orientation import upright, upright_header
-from lsm_seg.formats.tiff_spacing import stated_spacing
 from lsm_seg.formats.tiff_windows import series_window, stored_block
 
 SUFFIXES = (".tif", ".tiff")
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG = (6, 7, 33007, 34892)  # Compressions.
 _ALPHAS = (1, 2)  # Extra samples.
+_MICRONS = {"pm": 1e-6, "Å": 1e-4, "nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6}
 
 
 def look(path: Path, key: str | None = None) -> Header:
@@ -193,3 +195,39 @@ def _as_rgb(array: np.ndarray, model: str) -> np.ndarray:
     if mode is None or array.dtype != np.uint8:
         raise InputError(f"its colour model, {model} in {array.dtype}, is not read; save it as RGB")
     return np.asarray(Image.frombytes(mode, array.shape[1::-1], array.tobytes()).convert("RGB"))
+
+
+if TYPE_CHECKING:
+    from tifffile import TiffFile
+
+
+def stated_spacing(file: "TiffFile", series: int, axes: str) -> tuple[float, ...] | None:
+    """The step along each of `axes` that holds no channels. One that is not stated is like a column's."""
+    stated = _ome_steps(file, series) if file.is_ome else _imagej_steps(file) if file.is_imagej else {}
+    steps = {axis: step for axis, step in stated.items() if 0 < step < math.inf}
+    if "T" in axes:
+        steps["T"] = FRAMES_APART * steps.setdefault("X", 1)
+    if "X" not in steps:
+        return None
+    return tuple(float(f"{steps.get(axis, steps['X']):.7g}") for axis in axes if axis not in "CS")
+
+
+def _ome_steps(file: "TiffFile", series: int) -> dict[str, float]:
+    pixels = ElementTree.fromstring(file.ome_metadata or "").findall(".//{*}Pixels")
+    stated = pixels[series].attrib if series < len(pixels) else {}
+    return {
+        axis: float(size) * _MICRONS.get(stated.get(f"PhysicalSize{axis}Unit", ""), 1)
+        for axis in "ZYX"
+        if (size := stated.get(f"PhysicalSize{axis}"))
+    }
+
+
+def _imagej_steps(file: "TiffFile") -> dict[str, float]:
+    notes, (across, down) = file.imagej_metadata or {}, file.pages.first.resolution
+    unit = notes.get("unit", "pixel")
+    # ImageJ leaves out a depth of one unit; but a resolution for printing says nothing of depth.
+    depth = notes.get("spacing", 0 if unit in ("pixel", "pixels", "inch", "cm") else 1)
+    steps = {"Z": abs(float(depth)), "Y": 1 / (down or math.inf), "X": 1 / (across or math.inf)}
+    return {
+        axis: step * _MICRONS.get(notes.get(f"{axis.lower()}unit", unit), 1) for axis, step in steps.items()
+    }

@@ -10,13 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from lsm_seg._base.errors import InputError
+from lsm_seg._base.errors import InputError, reading
 from lsm_seg.data.cropped_masks import Box, CroppedMask
 from lsm_seg.data.decoded import Shape
 from lsm_seg.data.interpret.instances import Title
 from lsm_seg.formats.annotations import Labelled, put_back
 from lsm_seg.formats.polygons import Polygon, fill_centres, one_outline
-from lsm_seg.formats.reading import reading
 
 NO_OUTLINES = 'the lines are {}, not outlines; if they are outlines, give `kind="instances"`'
 _OVERSHOOT = 0.5  # An object may reach out of the image; coordinates in pixels go much further.

@@ -11,12 +11,11 @@ from lsm_seg.core.terms.cardinality import Cardinality
 from lsm_seg.core.terms.concave import Concave, Interpolated, Power, minority, pairs, touched
 from lsm_seg.core.terms.cut import Potts
 from lsm_seg.core.terms.protocol import Term
-from lsm_seg.data.overlapping_masks import OverlappingMasks
+from lsm_seg.data.cropped_masks import OverlappingMasks
 from lsm_seg.data.raster import Raster
 from lsm_seg.models.config import ModelConfig
 from lsm_seg.models.label_tree import LabelTree
 from lsm_seg.models.layers import LayerCharge
-from lsm_seg.models.paths import runs_among
 from lsm_seg.refiner import Potentials
 from lsm_seg.superpixels.colour import colour_spread, lab_features
 from lsm_seg.superpixels.searches import Frame
@@ -34,10 +33,8 @@ def build_terms(
 
     The variables are the pixels in row order or, if `screened`, only the doubtful ones.
     """
-    frame, doubtful = (
-        Frame.of(image.shape, image.spacing, config.reference_size, image.tile),
-        evidence.doubtful,
-    )
+    frame = Frame.of(image.shape, image.spacing, config.reference_size, image.tile)
+    doubtful = evidence.doubtful
     charges = config.with_given_layers(len(layers)).charges
     strength: np.ndarray = np.ones(())
     if isinstance(layers, OverlappingMasks):
@@ -122,3 +119,25 @@ def _layer_term(
 def _refuse_unknown(given: Iterable[str], names: Sequence[str], key: str) -> None:
     if unknown := [name for name in given if name not in names]:
         raise InputError(f"{key} names {', '.join(unknown)}, but the classes are {', '.join(names)}")
+
+
+def runs_among(
+    pixels: np.ndarray, shape: Sequence[int], along: np.ndarray, axis: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Positions in the rising `pixels`, run by run, and the weight from each to the next: 0 where a run ends.
+
+    Args:
+        along: the weights between all neighbours along `axis`.
+    """
+    stride, size = math.prod(shape[axis + 1 :]), shape[axis]
+    order = np.arange(len(pixels))
+    if stride > 1:
+        lines = pixels // (stride * size) * stride + pixels % stride
+        order = np.argsort(lines.astype(np.min_scalar_type(math.prod(shape) // size)), kind="stable")
+        pixels = pixels[order]
+    joined = np.flatnonzero(np.diff(pixels) == stride)
+    places = np.unravel_index(pixels[joined], tuple(shape))
+    inside = places[axis] < size - 1
+    weights = np.zeros(len(pixels))
+    weights[joined[inside]] = along[tuple(place[inside] for place in places)]
+    return order, weights

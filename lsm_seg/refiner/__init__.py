@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lsm_seg.data.overlapping_masks import OverlappingMasks
+from lsm_seg.data.cropped_masks import OverlappingMasks
 
 
 @dataclass(frozen=True, eq=False)

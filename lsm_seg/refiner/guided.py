@@ -46,10 +46,8 @@ class GuidedCorrector:
 
     def wrong(self, picture: np.ndarray, logit: np.ndarray) -> np.ndarray:
         """Patches of contrary colour, beyond those that an object has anyway, far from its outline."""
-        odds, distances = (
-            cv2.medianBlur(self._colour_odds(picture, logit), 3),
-            distance_to_boundary(logit > 0),
-        )
+        odds = cv2.medianBlur(self._colour_odds(picture, logit), 3)
+        distances = distance_to_boundary(logit > 0)
         against = np.where(logit > 0, -odds, odds)
         contrary = against > _SURE_COLOUR
         anyway = contrary[(distances >= _NEAR) & (distances < 2 * _NEAR)]
@@ -80,3 +78,14 @@ def _affinities(picture: np.ndarray) -> np.ndarray:
         differences = np.diff(values, axis=axis, append=values.take([-1], axis))
         np.einsum("...c,...c->...", differences, differences, out=along)
     return FULL_AFFINITY * np.exp(steps / -(2 * steps.mean() + 1))
+
+
+def contrast_affinities(pixels: np.ndarray, theta: float) -> list[np.ndarray]:
+    """exp(−θ ‖I_i − I_j‖² / 255²) between neighbours along each axis."""
+    values = pixels.astype(np.float32, copy=False)
+    affinities = []
+    for axis in range(pixels.ndim - 1):
+        differences = np.diff(values, axis=axis)
+        contrast = np.einsum("...c,...c->...", differences, differences).astype(np.float64)
+        affinities.append(np.exp(-theta / 255**2 * contrast))
+    return affinities

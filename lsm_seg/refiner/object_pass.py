@@ -109,10 +109,8 @@ def object_updates(
 
     def run(window: Window) -> list[ObjectUpdate]:
         side = side_for(window)
-        crop, smalls = (
-            squared(picture[window], side),
-            [squared(each[window], side) for each in present.values()],
-        )
+        crop = squared(picture[window], side)
+        smalls = [squared(each[window], side) for each in present.values()]
         if hard:  # A soft rim would pass for a network's doubt.
             smalls = [hard_logit(small > 0) for small in smalls]
         cells = colour_cells(crop)

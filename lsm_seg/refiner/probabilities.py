@@ -112,7 +112,7 @@ class ClassProbabilities:
         return np.log(probability, out=probability)
 
     def lead(self, label: int, box: Any) -> np.ndarray:
-        """Its log-odds against the likeliest other class, times the probability of either. It wins above 0."""
+        """Its log-odds against the likeliest other class, times the probability of either."""
         if self.hard or self.count == 2:
             return self.logit(label, box)
         planes = np.maximum(self._planes[(slice(None), *box)], np.float32(_LEAST))

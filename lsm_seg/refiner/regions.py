@@ -30,11 +30,9 @@ class DoubtRegions:
         sides: Sequence[float],
     ) -> None:
         assert refined.picture is not None and refined.stats
-        self._refined, self._shape, reach = (
-            refined,
-            refined.probabilities.shape[1:],
-            max(refined.roughness, 1),
-        )
+        self._refined = refined
+        self._shape = refined.probabilities.shape[1:]
+        reach = max(refined.roughness, 1)
         self._stats = refined.stats
         self._sides = np.array([*(max(spatial * reach / step, 1) for step in spacing), *sides], np.float32)
         rows = refined.picture.reshape(-1, *refined.picture.shape[-2:])

@@ -13,7 +13,7 @@ import numpy as np
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.cropped_masks import CroppedMask
 from lsm_seg.data.interpret.instances import InstanceSet
-from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.data.scores import ScoreOptions
 from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.read.inputs import Inputs, UnarySource
 from lsm_seg.engine.read.source import SampleSource
@@ -72,10 +72,8 @@ class ReviewedSet:
             ids = [item_id(name, record, index) for index in range(len(record["review"]))]
             rejected = {index for index, each in enumerate(ids) if not decisions.get(each, undecided)}
             self._add(self.folder / name, record, rejected)
-            self.refined, self.rejected = (
-                self.refined + len(ids) - len(rejected),
-                self.rejected + len(rejected),
-            )
+            self.refined = self.refined + len(ids) - len(rejected)
+            self.rejected = self.rejected + len(rejected)
             left.difference_update(ids)
         if left:
             raise InputError(

@@ -13,25 +13,22 @@ from tqdm import tqdm
 
 from lsm_seg import __version__
 from lsm_seg._base.cache import RESULTS_VERSION, content_key
-from lsm_seg._base.errors import ConvergenceWarning, LossWarning
-from lsm_seg._base.messages import timed
+from lsm_seg._base.errors import ConvergenceWarning, LossWarning, about
 from lsm_seg.core.solvers.progress import Progress
 from lsm_seg.data.raster import require_flat
-from lsm_seg.data.score_options import USUAL_CONFIDENCE
-from lsm_seg.data.scores import Scores
+from lsm_seg.data.scores import USUAL_CONFIDENCE, Scores
 from lsm_seg.engine.config import PROCESS_BYTES, PredictConfig, Workspace
 from lsm_seg.engine.infer.potentials import layers_for
 from lsm_seg.engine.infer.prompted import suggestion
 from lsm_seg.engine.memory import checked_bytes, peak_bytes
 from lsm_seg.engine.predict import predict
-from lsm_seg.engine.read.sample import Sample
+from lsm_seg.engine.read.sample import Sample, timed
 from lsm_seg.engine.read.source import SampleSource
 from lsm_seg.engine.result.encoding import instance_masks
 from lsm_seg.engine.result.matting import Cutout
 from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.engine.split.tiling import tiling_within
 from lsm_seg.formats.annotations import left_alone
-from lsm_seg.formats.reading import about
 from lsm_seg.runner.converting import Conversion
 from lsm_seg.runner.destination import Content, Destination
 from lsm_seg.runner.file_names import KINDS
@@ -156,15 +153,13 @@ class Inference:
 
     def _annotated(self, job: Job, prediction: Prediction, record: Record) -> Mapping[str, Content]:
         """The image's own file of annotations. What is told of them is added to `record`."""
-        annotations, target, shape = (
-            job.files.annotations(self.rle and not (self.conversion and self.conversion.to == "coco")),
-            prediction.instances,
-            prediction.sample.shape,
+        annotations = job.files.annotations(
+            self.rle and not (self.conversion and self.conversion.to == "coco")
         )
-        pieces, titles = (
-            dict(zip(target.positions, instance_masks(prediction, self.simplify), strict=True)),
-            annotations.titles,
-        )
+        target = prediction.instances
+        shape = prediction.sample.shape
+        pieces = dict(zip(target.positions, instance_masks(prediction, self.simplify), strict=True))
+        titles = annotations.titles
         faults = {**target.faults, **{index: _LOST for index, piece in pieces.items() if not piece.area}}
         revised = annotations.revised(
             {index: piece for index, piece in pieces.items() if index not in faults}, shape

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from lsm_seg._base.errors import InputError
+from lsm_seg._base.errors import InputError, about, reading
 from lsm_seg.data.interpret.soft_masks import is_copy
 from lsm_seg.engine.read.inputs import Inputs, UnarySource
 from lsm_seg.engine.read.source import SampleSource
@@ -16,7 +16,6 @@ from lsm_seg.formats.annotations import read_json
 from lsm_seg.formats.coco import CocoAnnotations, CocoFile, is_coco
 from lsm_seg.formats.load import mask_files, read_image
 from lsm_seg.formats.pictures import JPEG_SUFFIXES
-from lsm_seg.formats.reading import about, reading
 from lsm_seg.formats.registry import IMAGE_SUFFIXES, SCORE_SUFFIXES, Source, decode, stem, suffix
 from lsm_seg.formats.yolo import NO_OUTLINES, YoloAnnotations
 from lsm_seg.runner.coco_pairing import NAME_THE_DATASET, by_file_name, by_image_id
@@ -153,11 +152,9 @@ def files_for(image: Source, inputs: Inputs) -> SampleSource:
     unary, source, confidence = inputs.unary, Path(inputs.unary.name), inputs.unary.options.confidence
     confidence = confidence if isinstance(confidence, Path) else None
     stacked = unary.options.kind == "instances" and unary.is_folder and mask_files(source)
-    scores, own_format, entries = (
-        source if unary.name and not unary.is_model else None,
-        _format_of(unary),
-        None,
-    )
+    scores = source if unary.name and not unary.is_model else None
+    own_format = _format_of(unary)
+    entries = None
     several = [
         path
         for path in (None if stacked else scores, inputs.superpixels, confidence)
@@ -215,10 +212,8 @@ def _pair_coco(
 
 def _pair_folder(pairing: Pairing, images: Images, folder: Path, given_folders: Sequence[Path]) -> None:
     """Masks win over annotations beside them, and names that the manual lists over a constant suffix."""
-    masks, stacks = (
-        _mask_index(folder),
-        FolderIndex(folder, lambda path: path.is_dir() and bool(mask_files(path))),
-    )
+    masks = _mask_index(folder)
+    stacks = FolderIndex(folder, lambda path: path.is_dir() and bool(mask_files(path)))
     annotations = {name: _annotation_index(folder, ending) for ending, name in ANNOTATION_FORMATS.items()}
     # A refined file stands in only where the original is gone, so that it never hides an edit.
     annotated = {

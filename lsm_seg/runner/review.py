@@ -118,10 +118,8 @@ def findings(prediction: Prediction) -> list[Record]:
         pixels = None if prediction.sample.in_memory else prediction.picture.pixels
         sketch = thumbnail_of(before, after, whole(after.shape), prediction.classes.background, pixels)
         return [figures[0] | {"sketch": sketch}]
-    given, names = (
-        prediction.instances,
-        zip(prediction.classes.values[1:], prediction.classes.names[1:], strict=True),
-    )
+    given = prediction.instances
+    names = zip(prediction.classes.values[1:], prediction.classes.names[1:], strict=True)
     titles = given.titles or [
         Title(f"instance {number}", name * (name != str(number))) for number, name in names
     ]

@@ -70,11 +70,9 @@ def thumbnail_of(
     corners = [[part.start, part.stop] for part in window]
     if before.ndim == 3:
         plane = int(((before != after).sum(axis=(1, 2)) + (after != background).mean(axis=(1, 2))).argmax())
-        before, after, corners[0] = (
-            before[plane],
-            after[plane],
-            [corners[0][0] + plane, corners[0][0] + plane + 1],
-        )
+        before = before[plane]
+        after = after[plane]
+        corners[0] = [corners[0][0] + plane, corners[0][0] + plane + 1]
     cells = nearest_cells(before.shape, _fitted(before.shape))
     # 0 is not drawn, and the other labels take turns in a byte.
     drawn = [

@@ -22,10 +22,8 @@ def dense_sample(files: SampleSource) -> Sample:
 
 def write_unary(job: Job) -> str:
     sample = dense_sample(job.files)
-    scores, rules = (
-        sample.scores,
-        ", ".join(rule.title for rule in (*sample.scores.rules, *sample.image.rules)) or "none",
-    )
+    scores = sample.scores
+    rules = ", ".join(rule.title for rule in (*sample.scores.rules, *sample.image.rules)) or "none"
     job.destination.write({"unary.npy": given_probabilities(scores)})
     return f"{len(scores.classes)} classes, from {scores.description} (rules: {rules})"
 

@@ -6,8 +6,7 @@ import cv2
 import numpy as np
 
 from lsm_seg._base.cache import StageCache
-from lsm_seg.data.cropped_masks import Box, CroppedMask
-from lsm_seg.data.overlapping_masks import OverlappingMasks
+from lsm_seg.data.cropped_masks import Box, CroppedMask, OverlappingMasks
 from lsm_seg.data.raster import Raster, require_flat
 from lsm_seg.data.scores import Scores
 from lsm_seg.data.windows import extent

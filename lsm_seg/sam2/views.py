@@ -6,9 +6,8 @@ from dataclasses import dataclass, field, replace
 import cv2
 import numpy as np
 
-from lsm_seg.data.cropped_masks import CroppedMask
+from lsm_seg.data.cropped_masks import CroppedMask, OverlappingMasks
 from lsm_seg.data.decoded import Shape, Window
-from lsm_seg.data.overlapping_masks import OverlappingMasks
 from lsm_seg.data.windows import around, common, extent, whole, widened, within
 from lsm_seg.sam2.network import GRID
 

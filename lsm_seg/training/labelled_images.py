@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import dimensions
+from lsm_seg._base.errors import InputError, dimensions
 from lsm_seg.data.classes import Classes
 from lsm_seg.data.energies import given_probabilities
 from lsm_seg.engine.read.inputs import Inputs

@@ -5,7 +5,8 @@ import numpy as np
 
 from lsm_seg.refiner.features import MOST_LOGIT, hard_logit, sigmoid
 from lsm_seg.refiner.outlines import distance_to_boundary
-from lsm_seg.training.random_fields import Random, blurred, log_uniform, smooth_noise
+
+Random = np.random.Generator
 
 
 def rough_logit(random: Random, truth: np.ndarray, picture: np.ndarray, largest: float = 10) -> np.ndarray:
@@ -164,3 +165,22 @@ def recoloured(random: Random, picture: np.ndarray) -> np.ndarray:
         noise = random.standard_normal((*picture.shape[:2], random.choice([1, 3])), np.float32)
         picture = np.clip(picture + log_uniform(random, 2, 25) * noise, 0, 255).astype(np.uint8)
     return picture
+
+
+def log_uniform(random: Random, low: float, high: float) -> float:
+    return float(np.exp(random.uniform(np.log(low), np.log(high))))
+
+
+def smooth_noise(random: Random, side: int, length: float) -> np.ndarray:
+    """A square of noise whose deviation is about 1 and whose bumps are about `length` apart."""
+    cells = int(side / length) + 3
+    grown = round(cells * length)
+    noise = cv2.resize(
+        random.standard_normal((cells, cells), np.float32), (grown, grown), interpolation=cv2.INTER_CUBIC
+    )
+    top, left = random.integers(grown - side + 1, size=2)
+    return noise[top : top + side, left : left + side]
+
+
+def blurred(values: np.ndarray, deviation: float) -> np.ndarray:
+    return cv2.GaussianBlur(values, (0, 0), deviation)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from lsm_seg.training.random_fields import Random, blurred, log_uniform, smooth_noise
+from lsm_seg.training.perturbations import Random, blurred, log_uniform, smooth_noise
 
 SIDE = 224
 _FINE = 2  # Shapes are drawn this much larger, so that their edges mix colours as a lens does.
@@ -54,13 +54,6 @@ def generate_scene(random: Random, photographs: Sequence[np.ndarray]) -> tuple[n
         _, packed = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(50, 96))])
         pixels = np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR))
     return pixels, labels
-
-
-def random_shape(random: Random, side: int) -> np.ndarray:
-    """A square boolean mask of one of the solid shapes."""
-    canvas = np.zeros((SIDE * _FINE,) * 2, np.uint8)
-    (_blob, _blob, _limbs, _polygons)[random.integers(4)](random, canvas)
-    return cv2.resize(canvas, (side, side)) > 127
 
 
 def _texture(random: Random, photographs: Sequence[np.ndarray]) -> np.ndarray:
@@ -143,3 +136,10 @@ def _dots(random: Random, canvas: np.ndarray) -> None:
     for centre in random.integers(len(canvas), size=(random.integers(3, 40), 2)).tolist():
         axes = np.ceil(radius * random.uniform(0.6, 1.4, 2)).astype(int).tolist()
         cv2.ellipse(canvas, centre, axes, random.uniform(0, 180), 0, 360, 255, -1)
+
+
+def random_shape(random: Random, side: int) -> np.ndarray:
+    """A square boolean mask of one of the solid shapes."""
+    canvas = np.zeros((SIDE * _FINE,) * 2, np.uint8)
+    (_blob, _blob, _limbs, _polygons)[random.integers(4)](random, canvas)
+    return cv2.resize(canvas, (side, side)) > 127

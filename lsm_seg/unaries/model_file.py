@@ -9,10 +9,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from lsm_seg._base.errors import InputError
+from lsm_seg._base.errors import InputError, reading
 from lsm_seg.data.classes import Classes
-from lsm_seg.formats.reading import reading
-from lsm_seg.unaries.dinov2.scorer import Dinov2Scorer
+from lsm_seg.unaries.dinov2 import Dinov2Scorer
 from lsm_seg.unaries.mobilenet import MobilenetScorer
 from lsm_seg.unaries.model import Scorer, UnaryModel
 from lsm_seg.unaries.perceptron import Perceptron

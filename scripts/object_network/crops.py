@@ -9,8 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from lsm_seg.training.perturbations import recoloured
-from lsm_seg.training.random_fields import Random, log_uniform
+from lsm_seg.training.perturbations import Random, log_uniform, recoloured
 from lsm_seg.training.synthetic_scenes import free_photographs, generate_scene, random_shape
 
 _SCENES, _GENERATED = 1200, 0.07  # how many there are, and their part of the crops

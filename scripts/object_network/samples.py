@@ -5,8 +5,16 @@ import numpy as np
 
 from lsm_seg.refiner.features import MOST_LOGIT, hard_logit
 from lsm_seg.refiner.object_inputs import colour_cells, object_inputs
-from lsm_seg.training.perturbations import coarse_scores, displaced, miscalibrated, rough_logit
-from lsm_seg.training.random_fields import Random, blurred, log_uniform, smooth_noise
+from lsm_seg.training.perturbations import (
+    Random,
+    blurred,
+    coarse_scores,
+    displaced,
+    log_uniform,
+    miscalibrated,
+    rough_logit,
+    smooth_noise,
+)
 from object_network import user
 from object_network.crops import Crop
 

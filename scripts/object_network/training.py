@@ -9,8 +9,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, interpolate
 
 from lsm_seg.refiner.network import OBJECTS_KEY, OBJECTS_VERSION
 from lsm_seg.refiner.object_inputs import CHANNELS
-from lsm_seg.training.export import as_onnx
-from lsm_seg.training.loop import Trainer, training_device
+from lsm_seg.training.loop import Trainer, as_onnx, training_device
 from object_network.architecture import ObjectNet
 from object_network.crops import Crops, TrainingSet
 from object_network.samples import Episode

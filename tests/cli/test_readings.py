@@ -13,7 +13,7 @@ from rasterio import Affine
 
 from lsm_seg import segment, segment_instances
 from lsm_seg.data.interpret.score_rules import interpret_scores
-from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.data.scores import ScoreOptions
 from lsm_seg.engine.read.lazy import LazyRaster, LazyScores
 from lsm_seg.formats.load import read_raster
 from lsm_seg.formats.registry import decode

@@ -11,14 +11,13 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 from scipy.special import softmax
 
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import one_line
+from lsm_seg._base.errors import InputError, one_line
 from lsm_seg.data.classes import Classes
 from lsm_seg.data.decoded import Decoded
 from lsm_seg.data.energies import given_probabilities
 from lsm_seg.data.interpret.score_rules import interpret_scores
 from lsm_seg.data.rules import Rule
-from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.data.scores import ScoreOptions
 from tests.scenes import read_scores, refused
 
 SHAPE = (60, 80)

@@ -6,7 +6,7 @@ from lsm_seg.data.classes import Classes
 from lsm_seg.data.decoded import Decoded
 from lsm_seg.data.energies import given_energy
 from lsm_seg.data.interpret.score_rules import interpret_scores
-from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.data.scores import ScoreOptions
 from tests.scenes import refused
 
 SHAPE = (12, 20)

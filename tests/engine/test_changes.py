@@ -9,7 +9,7 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 import lsm_seg
-from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.data.scores import ScoreOptions
 from lsm_seg.engine.result.changes import Loss, describe_losses, find_losses, given_labels
 from lsm_seg.models.loading import load_model
 from tests.scenes import prepare

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageCms
 
 from lsm_seg.engine.result import matting
-from lsm_seg.engine.result.closed_form import solve_alpha
+from lsm_seg.engine.result.matting import solve_alpha
 from tests.scenes import run
 
 RED, GREEN = np.array([220, 40, 30]), np.array([30, 200, 60])

@@ -4,7 +4,7 @@ import numpy as np
 
 from lsm_seg.core.solvers.result import Result
 from lsm_seg.data.classes import Classes
-from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.data.scores import ScoreOptions
 from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.result.panel import draw_panel
 from lsm_seg.engine.result.prediction import Prediction

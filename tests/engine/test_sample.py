@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from lsm_seg import segment
-from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.data.scores import ScoreOptions
 from lsm_seg.engine.infer.potentials import given_unaries, layers_for
 from lsm_seg.formats.registry import decode
 from lsm_seg.models import ModelConfig

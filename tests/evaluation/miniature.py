@@ -6,8 +6,7 @@ from scipy.io import savemat
 from scipy.special import softmax
 
 from lsm_seg.data.classes import MSRC_CLASSES
-from lsm_seg.evaluation.datasets.msrc import TRUTHS, Msrc
-from lsm_seg.evaluation.datasets.msrc_split import split_names
+from lsm_seg.evaluation.datasets.msrc import TRUTHS, Msrc, split_names
 
 NAMES = split_names("test")[:8]
 

@@ -11,8 +11,7 @@ import lsm_seg
 from lsm_seg.cli.main import main
 from lsm_seg.evaluation import evaluator
 from lsm_seg.evaluation.datasets.labelled import select_images
-from lsm_seg.evaluation.datasets.msrc import Msrc
-from lsm_seg.evaluation.datasets.msrc_split import split_names
+from lsm_seg.evaluation.datasets.msrc import Msrc, split_names
 from lsm_seg.models import DEFAULT_MODEL
 from tests.evaluation.miniature import NAMES
 

@@ -4,8 +4,7 @@ from PIL import Image
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import MSRC_CLASSES, Classes
-from lsm_seg.evaluation.datasets.msrc import Msrc, find_msrc
-from lsm_seg.evaluation.datasets.msrc_split import SPLITS, split_names
+from lsm_seg.evaluation.datasets.msrc import SPLITS, Msrc, find_msrc, split_names
 from lsm_seg.evaluation.datasets.truth import read_truth
 
 

@@ -9,7 +9,7 @@ from scipy import stats
 from lsm_seg.data.classes import MSRC_CLASSES
 from lsm_seg.engine.infer import potentials as evidence
 from lsm_seg.evaluation.datasets.msrc import Msrc
-from lsm_seg.evaluation.objective import bootstrap_interval
+from lsm_seg.evaluation.metrics import bootstrap_interval
 from lsm_seg.models.loading import load_model
 from tests.evaluation.miniature import NAMES
 

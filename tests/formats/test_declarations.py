@@ -13,7 +13,7 @@ from rasterio.control import GroundControlPoint
 
 from lsm_seg.data.interpret.score_rules import interpret_scores
 from lsm_seg.data.raster import as_rgb
-from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.data.scores import ScoreOptions
 from lsm_seg.formats.geotiff import write_tiled
 from lsm_seg.formats.load import read_raster, refuse_misplaced
 from lsm_seg.formats.registry import decode, look

@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter
 
 from lsm_seg.data.classes import MSRC_CLASSES, Classes
 from lsm_seg.data.energies import given_energy, given_probabilities
-from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.data.scores import ScoreOptions
 from lsm_seg.formats import registry
 from tests.scenes import probabilities, read_scores, refused, scene
 

@@ -88,7 +88,7 @@ def test_tiles_give_the_classes_rules_and_labels_of_the_whole(kind):
 @pytest.mark.parametrize("seed", range(12))
 def test_the_void_of_a_large_mask_is_that_of_the_whole(seed, monkeypatch):
     """The rules see only an excerpt of it, while its void and its objects have nearly the same area."""
-    from lsm_seg.data.score_options import ScoreOptions
+    from lsm_seg.data.scores import ScoreOptions
     from lsm_seg.engine.read import excerpt
     from lsm_seg.engine.read.lazy import LazyScores
     from tests.scenes import read_scores

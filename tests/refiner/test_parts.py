@@ -3,7 +3,7 @@ import pytest
 from scipy.ndimage import distance_transform_edt
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.models.paths import runs_among
+from lsm_seg.models.assembly import runs_among
 from lsm_seg.refiner.colours import colour_bins, colour_evidence
 from lsm_seg.refiner.network import SHIPPED, VERSION_KEY, load_network
 from lsm_seg.refiner.outlines import SURE, distance_to_boundary, specks, trusted_logit

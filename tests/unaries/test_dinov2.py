@@ -10,7 +10,7 @@ from skimage import data
 from lsm_seg._base.pretrained import choose_device
 from lsm_seg.data.classes import MSRC_CLASSES
 from lsm_seg.unaries import load_unary_model
-from lsm_seg.unaries.dinov2.backbone import load_backbone
+from lsm_seg.unaries.dinov2 import load_backbone
 from tests.scenes import refused, run
 from tests.unaries.landscapes import landscape
 

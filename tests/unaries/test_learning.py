@@ -5,9 +5,9 @@ import pytest
 from scipy.special import log_softmax, softmax
 from sklearn.linear_model import Ridge
 
-from lsm_seg.training.unaries.calibration import fit_temperature
 from lsm_seg.training.unaries.examples import Example, class_weights, draw_samples
-from lsm_seg.training.unaries.ridge import FoldedRidge
+from lsm_seg.training.unaries.texton import FoldedRidge
+from lsm_seg.training.unaries.training import fit_temperature
 from lsm_seg.unaries.perceptron import Perceptron, Schedule, fit_network, gradients
 
 

@@ -9,8 +9,7 @@ from sklearn.datasets import load_sample_image
 
 from lsm_seg import unaries
 from lsm_seg.data.classes import MSRC_CLASSES
-from lsm_seg.evaluation.datasets.msrc import Msrc
-from lsm_seg.evaluation.datasets.msrc_split import split_names
+from lsm_seg.evaluation.datasets.msrc import Msrc, split_names
 from lsm_seg.formats.load import read_image
 from lsm_seg.unaries import KINDS, load_unary_model
 from tests.scenes import refused, run

@@ -10,8 +10,7 @@ from lsm_seg.data.classes import VOID, Classes, checked_classes, distinct_colour
 from lsm_seg.data.interpret.planes import Planes
 from lsm_seg.data.interpret.score_reading import ScoreReading, Source
 from lsm_seg.data.rules import Rule
-from lsm_seg.data.score_options import ScoreOptions
-from lsm_seg.data.scores import Scores
+from lsm_seg.data.scores import ScoreOptions, Scores
 
 
 def activation_reading(planes: Planes, source: Source, options: ScoreOptions) -> ScoreReading:

@@ -5,15 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import dimensions
+from lsm_seg._base.errors import InputError, dimensions
 from lsm_seg.data.decoded import Decoded, Shape
 from lsm_seg.data.interpret.planes import Planes
 from lsm_seg.data.interpret.score_kinds import full_scale
 from lsm_seg.data.interpret.score_layout import Layout, MisfitError
 from lsm_seg.data.resampling import resample
-from lsm_seg.data.score_options import USUAL_CONFIDENCE, ScoreOptions
-from lsm_seg.data.scores import Scores
+from lsm_seg.data.scores import USUAL_CONFIDENCE, ScoreOptions, Scores
 
 
 def with_stated_confidence(scores: Scores, options: ScoreOptions) -> Scores:
@@ -23,10 +21,8 @@ def with_stated_confidence(scores: Scores, options: ScoreOptions) -> Scores:
     confidence: float | np.ndarray
     if isinstance(stated, np.ndarray):
         # A label that is less likely than chance says nothing; it does not speak for the others.
-        confidence, words = (
-            np.maximum(_per_pixel(stated, scores.shape, options), 1 / count),
-            "given per pixel",
-        )
+        confidence = np.maximum(_per_pixel(stated, scores.shape, options), 1 / count)
+        words = "given per pixel"
         scores = scores if scores.kind in ("labels", "probability") else _as_probabilities(scores)
     elif scores.from_mask:
         confidence = USUAL_CONFIDENCE if stated is None else stated

@@ -6,8 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import dimensions
+from lsm_seg._base.errors import InputError, dimensions
 from lsm_seg.data.decoded import Decoded, Header, Shape
 from lsm_seg.data.interpret.image_reading import ImageReading
 from lsm_seg.data.raster import Raster

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import dimensions
+from lsm_seg._base.errors import InputError, dimensions
 from lsm_seg.data.classes import Classes, distinct_colours
 from lsm_seg.data.cropped_masks import Box, CroppedMask
 from lsm_seg.data.decoded import Decoded, Shape, as_array
@@ -17,7 +16,7 @@ from lsm_seg.data.interpret.score_layout import Layout, refuse_boxes
 from lsm_seg.data.prompts import checked_box
 from lsm_seg.data.raster import require_flat
 from lsm_seg.data.resampling import nearest_cells, resample
-from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.data.scores import ScoreOptions
 from lsm_seg.data.windows import whole, widened
 
 _BLACK = (0, 0, 0)

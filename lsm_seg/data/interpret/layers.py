@@ -4,11 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import dimensions
-from lsm_seg.data.cropped_masks import CroppedMask
+from lsm_seg._base.errors import InputError, dimensions
+from lsm_seg.data.cropped_masks import CroppedMask, OverlappingMasks
 from lsm_seg.data.decoded import Shape, as_array
-from lsm_seg.data.overlapping_masks import OverlappingMasks
 
 
 def clean_layers(superpixels: Any, shape: Shape) -> list[np.ndarray]:

@@ -18,7 +18,7 @@ from lsm_seg.data.interpret.soft_masks import (
     object_level,
 )
 from lsm_seg.data.rules import Rule
-from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.data.scores import ScoreOptions
 
 
 def one_hot_reading(planes: Planes, options: ScoreOptions) -> ScoreReading:

@@ -31,8 +31,7 @@ from lsm_seg.data.interpret.soft_masks import (
 )
 from lsm_seg.data.resampling import nearest_cells
 from lsm_seg.data.rules import Rule
-from lsm_seg.data.score_options import SEPARATE_KINDS, ScoreOptions
-from lsm_seg.data.scores import Scores
+from lsm_seg.data.scores import SEPARATE_KINDS, ScoreOptions, Scores
 
 _WORDS = {"probability": "probabilities", "logit": "logits", "energy": "energies"}
 

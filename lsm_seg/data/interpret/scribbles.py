@@ -3,8 +3,7 @@
 import cv2
 import numpy as np
 
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import dimensions
+from lsm_seg._base.errors import InputError, dimensions
 from lsm_seg.data.classes import VOID, WHITE
 from lsm_seg.data.decoded import Decoded
 from lsm_seg.data.interpret.label_maps import as_bytes, present_values

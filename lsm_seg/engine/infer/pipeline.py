@@ -102,10 +102,8 @@ class Pipeline:
 
         def read(box: Index, label: int) -> tuple[np.ndarray, np.ndarray]:
             window = completed((*(slice(at, at + 1) for at in box[:-2]), *box[-2:]), sample.shape)
-            plane, part = (
-                (0,) * (len(box) - 2),
-                grid.probabilities(sample.scores_in(window), corner_of(window)),
-            )
+            plane = (0,) * (len(box) - 2)
+            part = grid.probabilities(sample.scores_in(window), corner_of(window))
             return sample.image.window(window).pixels[plane], part.lead(label, plane)
 
         corrector = corrector_for(sample, model)

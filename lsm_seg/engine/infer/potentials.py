@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from lsm_seg._base.cache import StageCache, content_key
+from lsm_seg.data.cropped_masks import OverlappingMasks, each_layer
 from lsm_seg.data.energies import given_energy
 from lsm_seg.data.interpret.scribbles import drawn_outlines
-from lsm_seg.data.overlapping_masks import OverlappingMasks, each_layer
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.scores import Scores
 from lsm_seg.engine.infer.prompted import strokes_of
@@ -17,9 +17,8 @@ from lsm_seg.engine.read.sample import Sample
 from lsm_seg.models import ModelConfig
 from lsm_seg.refiner import Potentials
 from lsm_seg.refiner.class_merging import ClassMerging
-from lsm_seg.refiner.contrast import contrast_affinities
 from lsm_seg.refiner.corrections import Corrector
-from lsm_seg.refiner.guided import GuidedCorrector
+from lsm_seg.refiner.guided import GuidedCorrector, contrast_affinities
 from lsm_seg.refiner.network import LearnedCorrector, load_network
 from lsm_seg.refiner.prompt_masks import refine_prompted
 from lsm_seg.refiner.refine import Refinement, binding_pixels, refine

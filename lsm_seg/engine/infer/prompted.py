@@ -11,8 +11,7 @@ from lsm_seg.data.classes import VOID, Classes
 from lsm_seg.data.decoded import Window
 from lsm_seg.data.interpret.scribbles import scribble_weight
 from lsm_seg.data.prompts import Prompts
-from lsm_seg.data.score_options import USUAL_CONFIDENCE
-from lsm_seg.data.scores import Scores
+from lsm_seg.data.scores import USUAL_CONFIDENCE, Scores
 from lsm_seg.data.windows import whole
 from lsm_seg.engine.read.sample import Sample
 from lsm_seg.models import ModelConfig

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from lsm_seg._base.cache import NO_CACHE, StageCache
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.data.scores import ScoreOptions
 from lsm_seg.engine.config import refuse_unusable
 
 if TYPE_CHECKING:

@@ -8,8 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import dimensions
+from lsm_seg._base.errors import InputError, about, dimensions
 from lsm_seg.data.classes import Classes
 from lsm_seg.data.decoded import Shape, Window
 from lsm_seg.data.interpret.confidence import with_stated_confidence
@@ -22,12 +21,9 @@ from lsm_seg.data.interpret.score_rules import interpret_scores, notes_on, score
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.resampling import Placement, cells_under, nearest_cells
 from lsm_seg.data.rules import Rule
-from lsm_seg.data.score_options import ScoreOptions
-from lsm_seg.data.scores import Scores
+from lsm_seg.data.scores import ScoreOptions, Scores
 from lsm_seg.data.windows import LazyArray, blocks, extent
-from lsm_seg.engine.read.excerpt import excerpt_of
-from lsm_seg.engine.read.lazy_file import LazyFile
-from lsm_seg.formats.reading import about
+from lsm_seg.engine.read.lazy_file import LazyFile, excerpt_of
 from lsm_seg.formats.registry import look
 
 

@@ -1,6 +1,8 @@
 """An image with what is to be refined on it, however it was given."""
 
-from collections.abc import Callable, Hashable, Sequence
+import time
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar
 
@@ -8,9 +10,9 @@ import numpy as np
 
 from lsm_seg._base.cache import NO_CACHE, StageCache
 from lsm_seg.data.classes import Classes
+from lsm_seg.data.cropped_masks import each_layer
 from lsm_seg.data.decoded import Georeference, Shape, Window
 from lsm_seg.data.interpret.instances import InstanceSet
-from lsm_seg.data.overlapping_masks import each_layer
 from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.raster import Raster, Tile
 from lsm_seg.data.resampling import nearest_cells
@@ -139,3 +141,10 @@ class Sample:
             stats=self.stats and replace(self.stats, origin=origin),
             answers=self.answers and self.answers.moved(1, origin),
         )
+
+
+@contextmanager
+def timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    seconds[stage] = round(time.perf_counter() - start, 4)

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from lsm_seg._base.cache import content_key
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import dimensions, timed
+from lsm_seg._base.errors import InputError, about, dimensions
 from lsm_seg.data.classes import WHITE, Classes, checked_classes, known_classes
+from lsm_seg.data.cropped_masks import USUAL_DEPTH, layer_count
 from lsm_seg.data.decoded import Header, Shape
 from lsm_seg.data.interpret.image_rules import are_slices, could_be_batch, image_extent, is_volume
 from lsm_seg.data.interpret.instances import InstanceSet, interpret_boxes, interpret_instances
@@ -27,16 +27,14 @@ from lsm_seg.data.interpret.score_rules import (
     score_shape,
 )
 from lsm_seg.data.interpret.soft_masks import is_copy
-from lsm_seg.data.overlapping_masks import USUAL_DEPTH, layer_count
 from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.raster import Raster, require_flat
-from lsm_seg.data.score_options import SEPARATE_KINDS, ScoreOptions
-from lsm_seg.data.scores import Scores
+from lsm_seg.data.scores import SEPARATE_KINDS, ScoreOptions, Scores
 from lsm_seg.engine.config import PROCESS_BYTES, Workspace, refuse_unusable
 from lsm_seg.engine.memory import Extent, checked_bytes
 from lsm_seg.engine.read.inputs import Inputs
 from lsm_seg.engine.read.lazy import LazyLayers, LazyRaster, LazyScores, downscaled
-from lsm_seg.engine.read.sample import Sample
+from lsm_seg.engine.read.sample import Sample, timed
 from lsm_seg.formats import matlab, nifti, npz, textonboost
 from lsm_seg.formats.annotation_files import read_annotations
 from lsm_seg.formats.annotations import ImageAnnotations, marks_on
@@ -51,7 +49,6 @@ from lsm_seg.formats.load import (
     refuse_misplaced,
     scan_layout,
 )
-from lsm_seg.formats.reading import about
 from lsm_seg.formats.registry import SCORE_SUFFIXES, decode, look, suffix
 
 _WHAT = "scores or a mask"

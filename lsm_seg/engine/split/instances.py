@@ -15,8 +15,7 @@ from lsm_seg.data.decoded import Shape, Window
 from lsm_seg.data.interpret.confidence import with_stated_confidence
 from lsm_seg.data.interpret.instances import InstanceSet
 from lsm_seg.data.prompts import Prompts, checked_box
-from lsm_seg.data.score_options import ScoreOptions
-from lsm_seg.data.scores import Scores
+from lsm_seg.data.scores import ScoreOptions, Scores
 from lsm_seg.data.windows import around, corner_of, extent, meeting, widened, within
 from lsm_seg.engine.config import PROCESS_BYTES, PredictConfig, Workspace
 from lsm_seg.engine.infer.pipeline import Pipeline
@@ -134,10 +133,8 @@ class _Splitter:
         return solved + [self._solve(crop) for crop, alone in zip(crops, large, strict=True) if alone]
 
     def _solve(self, crop: _Crop) -> _Solved:
-        sample, key = (
-            self._sample.part(crop.window, crop.target()),
-            content_key(self._workspace.key, [*crop.places]),
-        )
+        sample = self._sample.part(crop.window, crop.target())
+        key = content_key(self._workspace.key, [*crop.places])
         name, outer = f"{type(sample.target).__name__}-{min(crop.places)}", self._workspace
         workspace = replace(outer, folder=lambda: outer.folder() / name, key=key, outputs=("marginals",))
         found = self._predict(sample, replace(self._pipeline.config, exclusive=False), workspace)

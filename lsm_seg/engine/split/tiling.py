@@ -11,7 +11,7 @@ import numpy as np
 
 from lsm_seg._base.atomic import atomic_write
 from lsm_seg._base.cache import checksum, content_key
-from lsm_seg._base.messages import byte_size
+from lsm_seg._base.errors import byte_size
 from lsm_seg.data.decoded import Shape, Window
 from lsm_seg.data.windows import LazyArray, blocks, common, completed, corner_of, extent, within
 from lsm_seg.engine.memory import Extent, TooLargeError
@@ -113,11 +113,9 @@ class TileStore:
         dtype = np.dtype(first.dtype)
 
         def read(window: Window) -> np.ndarray:
-            part, pixels, channels = (
-                np.ones(extent(window), dtype),
-                window[: len(shape)],
-                window[len(shape) :],
-            )
+            part = np.ones(extent(window), dtype)
+            pixels = window[: len(shape)]
+            channels = window[len(shape) :]
             for core in blocks(shape, self.tiling.sides, pixels):
                 if name != "valid" or self.path(core, name).exists():
                     shared = common(core, pixels)

@@ -6,16 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from lsm_seg._base.errors import InputError
+from lsm_seg._base.errors import InputError, reading
 from lsm_seg.data.classes import MSRC_CLASSES, Classes, Code, binary_classes
 from lsm_seg.engine.read.inputs import Inputs, UnarySource
 from lsm_seg.engine.read.source import SampleSource
-from lsm_seg.evaluation.datasets.msrc import IMAGES, TRUTHS, Msrc, find_msrc
-from lsm_seg.evaluation.datasets.msrc_split import SPLITS, split_names
+from lsm_seg.evaluation.datasets.msrc import IMAGES, SPLITS, TRUTHS, Msrc, find_msrc, split_names
 from lsm_seg.evaluation.datasets.truth import grey_maps, read_truth
 from lsm_seg.formats.annotation_files import ANNOTATION_FORMATS
 from lsm_seg.formats.load import refuse_misplaced
-from lsm_seg.formats.reading import reading
 from lsm_seg.formats.registry import IMAGE_SUFFIXES, look, stem, suffix
 from lsm_seg.runner.file_names import FolderIndex, images_in, sole_files
 from lsm_seg.runner.pairing import is_results, pair

@@ -1,4 +1,8 @@
-"""Where MSRC-21's files lie, and its three kinds of truth."""
+"""Where MSRC-21's files lie, its three kinds of truth, and its standard split.
+
+Microsoft's archive lacks the split. It is Shotton, Winn, Rother and Criminisi's (TextonBoost), as listed in
+Gould's Darwin toolkit.
+"""
 
 import os
 from dataclasses import dataclass
@@ -6,10 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from lsm_seg._base.errors import InputError
+from lsm_seg._base.errors import InputError, reading
 from lsm_seg.data.classes import MSRC_CLASSES, MSRC_VOID, VOID
 from lsm_seg.formats.load import read_label_map
-from lsm_seg.formats.reading import reading
 
 IMAGES = "Images"
 # For each kind of truth: its folder, and what follows an image's name.
@@ -20,6 +23,30 @@ TRUTHS = {
 }
 # The refined truth counts its classes from 1, with horse as 5 and mountain as 8.
 _REFINED_CLASSES = np.array([VOID, 0, 1, 2, 3, VOID, 4, 5, VOID, *range(6, 21)], np.int32)
+SPLITS = {"train": "r", "validation": "v", "test": "t"}
+# Letter n of row g says where the image named "g_n_s" belongs.
+_MEMBERSHIP = """
+tvtrrrrrtrrtttrtrtrrrrttvttvrt
+rvrrrrttrtvrrtrtttrrrtrrttvttt
+rrrrtvtttrrttrrtrtrtrtvrrtrvtt
+trtrrrrrrtvrtrttrrvtrvttrtttrt
+rtttvrvrrtttttrrtrtrrrtrrrttrv
+rttrtrtrrttttrttrrvrvtrttrrrrv
+rrtrtrtrrtrtvttrrrrrtttvttrrtv
+rtrtrtvtrttrrrvrtttvrtrtrrtrtr
+tttrtrtvtrrrtrvrttttrrrtvtrrrr
+ttttrrtrrrrtrrrtttvrrtvrtvrttrtr
+rrtttttttrrrtttrvttrvrrrtrrvrr
+rtrrvrtttrrtttrtrrtvrrtrvttrrttrtr
+ttrtrvtttrtrrrrrtrrtttvrtrtrrv
+rrrvttvrttrrttttttrttrrvrrrtrr
+tttrtttvvrrrtrvrrrtrrttr
+tvrtttrtrtrtttrtrrrvrrttrrtrvr
+rrvtttrtrrrtrrtrtrtrrrtvttvtrt
+vrtrtttrrvrtrvrrrrrttrttrtrttt
+vrtrrrttvrrttrttrrrtrvttrrrttt
+ttrrrtrttrrrrtvttrvtr
+"""
 
 
 @dataclass(frozen=True)
@@ -68,3 +95,13 @@ def read_refined(path: Path) -> np.ndarray:
         stored = loadmat(file, variable_names=["newseg", "newlabels"])
         segment_classes = _REFINED_CLASSES[np.r_[0, stored["newlabels"].ravel(), 0].astype(int)]
         return np.ascontiguousarray(segment_classes[stored["newseg"].astype(int)])
+
+
+def split_names(split: str | None = None) -> list[str]:
+    """The names, without an extension, in "train", "validation" or "test"; all 591 for None."""
+    return [
+        f"{group}_{number}_s"
+        for group, row in enumerate(_MEMBERSHIP.split(), start=1)
+        for number, letter in enumerate(row, start=1)
+        if split is None or letter == SPLITS[split]
+    ]

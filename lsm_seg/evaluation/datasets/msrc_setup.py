@@ -1,25 +1,25 @@
-"""Putting MSRC-21's files in place, and checking them."""
+"""Fetching MSRC-21's files, putting them in place, and checking them."""
 
+import re
 import tarfile
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from http.client import HTTPException
 from pathlib import Path, PurePath
 from typing import Any
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
 
 from tqdm import tqdm
 
-from lsm_seg._base.atomic import atomic_write
+from lsm_seg._base.atomic import PARTIAL_SUFFIX, atomic_write
 from lsm_seg._base.cache import content_key
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import dimensions
-from lsm_seg.evaluation.datasets.download import download, is_address
-from lsm_seg.evaluation.datasets.msrc import TRUTHS, Msrc
-from lsm_seg.evaluation.datasets.msrc_split import split_names
+from lsm_seg._base.errors import InputError, dimensions, reading
+from lsm_seg.evaluation.datasets.msrc import TRUTHS, Msrc, split_names
 from lsm_seg.formats.load import read_image
-from lsm_seg.formats.reading import reading
 
 MICROSOFT_ADDRESS = (
     "http://download.microsoft.com/download/3/3/9/339D8A24-47D7-412F-A1E8-1A415BC48A15/"
@@ -27,6 +27,7 @@ MICROSOFT_ADDRESS = (
 )
 REFINED_PAGE = "http://www.cs.cmu.edu/~tmalisie/projects/bmvc07/"
 _LICENCE = "MSR Cambridge EULA for Digital Images_download.rtf"
+_ATTEMPTS = 3
 
 
 def add_source(data: Msrc, source: str) -> Counter[str]:
@@ -116,3 +117,42 @@ def check(data: Msrc) -> Inventory:
             except InputError as error:
                 inventory.damaged.append(str(error))
     return inventory
+
+
+def is_address(source: str) -> bool:
+    return bool(re.match(r"https?://", source, re.IGNORECASE))
+
+
+def download(address: str, path: Path) -> None:
+    """Fetch `address` to `path`, which appears only when it is whole."""
+    partial = path.with_name(path.name + PARTIAL_SUFFIX)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for _ in range(_ATTEMPTS):
+        try:
+            _fetch_rest(address, partial)
+        except HTTPError as error:
+            reason = f"the server answered {error.code} {error.reason}"
+            if error.code != 416:
+                break
+            partial.unlink(missing_ok=True)  # What we hold is no beginning of the server's file.
+        except (OSError, HTTPException, ValueError) as error:
+            reason = f"{getattr(error, 'reason', error)}; the same command goes on from there"
+        else:
+            partial.replace(path)
+            return
+    raise InputError(f"cannot download {address}: {reason}. A copy fetched by other means works with --from")
+
+
+def _fetch_rest(address: str, partial: Path) -> None:
+    held = partial.stat().st_size if partial.exists() else 0
+    with urlopen(
+        Request(address, headers={"Range": f"bytes={held}-"} if held else {}), timeout=30
+    ) as response:
+        held = held if response.status == 206 else 0
+        total = None if response.length is None else held + response.length
+        progress = tqdm(total=total, initial=held, desc="download", unit="B", unit_scale=True, disable=None)
+        with partial.open("ab" if held else "wb") as file, progress:
+            while block := response.read(1 << 16):
+                progress.update(file.write(block))
+            if total is not None and file.tell() < total:
+                raise ConnectionError(f"the connection was cut after {file.tell()} of {total} bytes")

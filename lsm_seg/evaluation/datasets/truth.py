@@ -5,12 +5,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import dimensions
+from lsm_seg._base.errors import InputError, about, dimensions
 from lsm_seg.data.classes import MSRC_CLASSES, MSRC_VOID, VOID, Classes, Code, void_values
 from lsm_seg.data.interpret.label_maps import decode_labels
 from lsm_seg.formats.load import read_codes
-from lsm_seg.formats.reading import about
 from lsm_seg.formats.registry import Source
 
 

@@ -111,11 +111,9 @@ def _add_potts(graph: Any, grid: PottsGrid, labels: np.ndarray, label: int, pixe
         for forward in (False, True):
             # Wrapping round the array's end is harmless: those edges weigh nothing.
             others = (pixels + (stride if forward else -stride)) % len(labels)
-            weight, theirs, free = (
-                weights[pixels if forward else others],
-                labels[others],
-                node_of[others] >= 0,
-            )
+            weight = weights[pixels if forward else others]
+            theirs = labels[others]
+            free = node_of[others] >= 0
             differs = weight * (own != theirs)
             cost += np.where(free, -differs / 2, weight * (theirs != label) - differs)
             if forward:

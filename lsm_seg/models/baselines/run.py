@@ -7,13 +7,11 @@ import numpy as np
 from lsm_seg.core.solvers.result import Result, StopReason
 from lsm_seg.data.raster import Raster
 from lsm_seg.models.assembly import potts_weights
-from lsm_seg.models.baselines.belief_propagation import belief_propagation
 from lsm_seg.models.baselines.dense_crf import dense_crf
-from lsm_seg.models.baselines.grid import PottsGrid
-from lsm_seg.models.baselines.mean_field import mean_field
+from lsm_seg.models.baselines.grid import PottsGrid, belief_propagation, mean_field
 from lsm_seg.models.baselines.robust_pn import RobustLayer, alpha_expansion
 from lsm_seg.models.baselines.settings import Baseline, check_baseline
-from lsm_seg.refiner.contrast import contrast_affinities
+from lsm_seg.refiner.guided import contrast_affinities
 from lsm_seg.superpixels.searches import Frame
 
 

@@ -10,8 +10,7 @@ import numpy as np
 
 from lsm_seg.refiner.features import USUAL_ROUGHNESS, hard_logit, network_inputs
 from lsm_seg.refiner.outlines import distance_to_boundary
-from lsm_seg.training.perturbations import recoloured, rough_logit
-from lsm_seg.training.random_fields import Random, log_uniform
+from lsm_seg.training.perturbations import Random, log_uniform, recoloured, rough_logit
 from lsm_seg.training.synthetic_scenes import free_photographs, generate_scene
 
 CROP = 112

@@ -15,8 +15,7 @@ from lsm_seg.refiner.features import CHANNELS, LOGIT_UNIT, TRUSTED
 from lsm_seg.refiner.network import FORMAT_VERSION, VERSION_KEY, load_network
 from lsm_seg.training.boundary.architecture import WIDTHS, UNet
 from lsm_seg.training.boundary.samples import Labelled, TrainingSamples
-from lsm_seg.training.export import as_onnx
-from lsm_seg.training.loop import Trainer, training_device
+from lsm_seg.training.loop import Trainer, as_onnx, training_device
 
 _BATCH = 8
 _FINE_TUNING_RATE = 0.3

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lsm_seg.training.unaries.examples import Example, class_weights, draw_samples, map_with_progress
-from lsm_seg.unaries.dinov2.backbone import load_backbone
-from lsm_seg.unaries.dinov2.scorer import PARTS, Dinov2Scorer
+from lsm_seg.unaries.dinov2 import PARTS, Dinov2Scorer, load_backbone
 from lsm_seg.unaries.perceptron import Schedule, fit_network
 
 _BALANCE = 0.4

@@ -6,11 +6,11 @@ from functools import partial
 from itertools import product
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 from tqdm import tqdm
 
 from lsm_seg._base.threads import map_threads, spans
 from lsm_seg.training.unaries.examples import Example, class_weights, draw_samples, map_with_progress
-from lsm_seg.training.unaries.ridge import FoldedRidge
 from lsm_seg.unaries.maps import resize
 from lsm_seg.unaries.perceptron import Schedule, fit_network
 from lsm_seg.unaries.texton.descriptors import CELL, DESCRIPTORS, describe
@@ -127,3 +127,25 @@ def _window_samples(view: _View, vocabularies: tuple[Vocabulary, ...], weights: 
             samples.append((vectors[kept], targets[kept] / mass[kept, None], mass[kept] / rate))
         samples.append((whole[0], presence, np.array([_PICTURE_WEIGHT])))
     return samples
+
+
+class FoldedRidge:
+    """Weighted least squares with a bias. Memory does not grow with the number of samples."""
+
+    def __init__(self, folds: int, dimensions: int, outputs: int) -> None:
+        self._gram = np.zeros((folds, dimensions + 1, dimensions + 1), np.float32)
+        self._moments = np.zeros((folds, dimensions + 1, outputs), np.float32)
+
+    def add(self, fold: int, features: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> None:
+        root = np.sqrt(weights, dtype=np.float32)[:, None]
+        design = np.hstack([features * root, root])
+        self._gram[fold] += design.T @ design
+        self._moments[fold] += design.T @ (targets * root)
+
+    def solve(self, penalty: float, without: int | None = None) -> np.ndarray:
+        """(dimensions + 1, outputs) coefficients, the bias last, from all folds but `without`."""
+        folds = [fold for fold in range(len(self._gram)) if fold != without]
+        gram = self._gram[folds].sum(axis=0)
+        gram[np.diag_indices_from(gram)] += penalty
+        factor = cho_factor(gram.T, overwrite_a=True, check_finite=False)
+        return cho_solve(factor, self._moments[folds].sum(axis=0), check_finite=False)

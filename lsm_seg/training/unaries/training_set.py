@@ -5,12 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.messages import dimensions
+from lsm_seg._base.errors import InputError, about, dimensions
 from lsm_seg.data.classes import VOID, WHITE, Classes, Code, Colour, class_values
 from lsm_seg.evaluation.datasets.labelled import LabelledImage
 from lsm_seg.formats.load import read_image, read_label_map
-from lsm_seg.formats.reading import about
 from lsm_seg.training.unaries.examples import Example, map_with_progress, resize_labels
 from lsm_seg.unaries.maps import working_picture
 

@@ -40,11 +40,9 @@ class Vocabulary:
         memberships = (
             self.memberships(blocks.reshape(-1, size)).reshape(len(blocks), BLOCK**2, -1).swapaxes(1, 2)
         )
-        count, total, squares = (
-            memberships.sum(axis=2, keepdims=True),
-            memberships @ blocks,
-            memberships @ (blocks * blocks),
-        )
+        count = memberships.sum(axis=2, keepdims=True)
+        total = memberships @ blocks
+        squares = memberships @ (blocks * blocks)
         first = (total - count * self.means) / self.deviations
         second = (squares - self.means * (2 * total - count * self.means)) / self.deviations**2 - count
         vectors = np.dstack([first, second * np.float32(0.5**0.5), count]) / np.sqrt(self.weights)[:, None]

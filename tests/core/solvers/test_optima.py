@@ -5,7 +5,7 @@ import pytest
 
 import lsm_seg
 from lsm_seg.data.energies import given_energy
-from lsm_seg.data.score_options import ScoreOptions
+from lsm_seg.data.scores import ScoreOptions
 from lsm_seg.formats.load import read_image
 from tests import small_models
 from tests.scenes import read_scores

@@ -1,17 +1,21 @@
-"""The frozen DINOv2 network."""
+"""The dinov2 model: a small network on the patch tokens of a frozen DINOv2."""
 
 import hashlib
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
+from lsm_seg._base.errors import InputError
 from lsm_seg._base.pretrained import choose_device, normalised, read_network, require_extra, torch_inference
 from lsm_seg.unaries.maps import resize_to_multiple
+from lsm_seg.unaries.perceptron import Perceptron
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 _ZOOM = 1.575  # 36 × 24 patches on a picture of 320 × 213
 # Which blocks are read, in twelfths of the depth. Late ones know the class, early ones the outline.
 _DEPTHS = (12, 10, 7, 4)
+PARTS = 2  # The head scores 2 × 2 parts of each patch.
 
 
 class Backbone:
@@ -48,3 +52,34 @@ class Backbone:
 def load_backbone(source: str) -> Backbone:
     """`source` is a folder, or a name on the Hugging Face hub. It is read once in a process."""
     return Backbone(source)
+
+
+@dataclass(frozen=True)
+class Dinov2Scorer:
+    """`backbone` is a name or a folder, read at the first picture. `digest` is that of the one trained on."""
+
+    head: Perceptron
+    backbone: str
+    digest: str
+
+    def logits(self, picture: np.ndarray) -> np.ndarray:
+        return (self._one_way(picture) + self._one_way(picture[:, ::-1])[:, ::-1]) / 2
+
+    def _one_way(self, picture: np.ndarray) -> np.ndarray:
+        backbone = load_backbone(self.backbone)
+        if backbone.digest != self.digest:
+            raise InputError(f"{self.backbone} is not the DINOv2 network that this model was trained on")
+        scores = self.head(backbone.tokens(picture))
+        rows, columns = scores.shape[:2]
+        return (
+            scores.reshape(rows, columns, PARTS, PARTS, -1)
+            .swapaxes(1, 2)
+            .reshape(rows * PARTS, columns * PARTS, -1)
+        )
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {**self.head.arrays(), "backbone": np.array(self.backbone), "digest": np.array(self.digest)}
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray], backbone: str | None) -> "Dinov2Scorer":
+        return cls(Perceptron.from_arrays(arrays), backbone or str(arrays["backbone"]), str(arrays["digest"]))

@@ -1,1 +1,0 @@
-"""The dinov2 model: a small network on the patch tokens of a frozen DINOv2."""
