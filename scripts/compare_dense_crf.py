@@ -152,6 +152,7 @@ def difference_rows(sums, pairs):
 def textonboost_table(data, folder, models, output):
     """Accuracy and KL on whichever images the folder has real TextonBoost scores for."""
     split = output / "textonboost.txt"
+    split.parent.mkdir(parents=True, exist_ok=True)
     split.write_text("\n".join(path.stem for path in folder.glob("*.*unary")), "utf-8")
     dataset = select_images(data, truth="refined", split=str(split))
     evaluator = Evaluator(dataset, Inputs(UnarySource.of(folder), StageCache.at()), output)

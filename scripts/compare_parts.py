@@ -18,8 +18,8 @@ from markdown_tables import markdown
 import lsm_seg
 from lsm_seg._base.threads import use_threads
 from lsm_seg.data.classes import MSRC_CLASSES
+from lsm_seg.evaluation.cross_validation import read_grids
 from lsm_seg.evaluation.datasets.labelled import select_images
-from lsm_seg.evaluation.grid import read_grids
 from lsm_seg.evaluation.report.tables import Table
 from lsm_seg.formats.load import read_image
 from lsm_seg.models.loading import load_model

@@ -53,6 +53,7 @@ def grid(name):
 def cross_validate(folder, common, thin):
     """The thesis's grid and the baselines', with the wide grid's 3-layer as one more row."""
     # A grid names each model once, so the second 3-layer is a model file.
+    folder.mkdir(parents=True, exist_ok=True)
     (folder / f"{WIDE}.yaml").write_text(preset_text("3-layer"), "utf-8")
     wide = grid("grid-wide.yaml")["3-layer"] | ({"alpha": [0.8]} if thin else {})
     models = grid("grid.yaml") | {f"{WIDE}.yaml": wide} | ({} if thin else grid("grid-baselines.yaml"))

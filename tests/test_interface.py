@@ -9,7 +9,7 @@ from pathlib import Path
 from lsm_seg._base.cache import CACHE_FORMAT
 from lsm_seg._base.store import STORE_FORMAT
 from lsm_seg.engine.split.tiling import TILES_FORMAT
-from lsm_seg.evaluation.grid import _GridFile
+from lsm_seg.evaluation.cross_validation import _GridFile
 from lsm_seg.evaluation.summary import SUMMARY_FORMAT
 from lsm_seg.evaluation.tradeoff import TRADEOFF_FORMAT
 from lsm_seg.models import ModelConfig

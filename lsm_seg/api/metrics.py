@@ -10,7 +10,7 @@ from lsm_seg.api.results import ImageInstances, ImageResult
 from lsm_seg.data.classes import VOID, Classes, Code, binary_classes, void_values
 from lsm_seg.data.interpret.label_maps import classes_in
 from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums
-from lsm_seg.evaluation.datasets.truth import grey_maps, read_truth, require_size
+from lsm_seg.evaluation.datasets.labelled import grey_maps, read_truth, require_size
 from lsm_seg.evaluation.instances import INSTANCE_CLASSES, InstanceAccumulator
 from lsm_seg.evaluation.summary import band_pools, by_band, by_class
 from lsm_seg.formats.load import as_source, read_codes

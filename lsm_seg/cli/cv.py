@@ -61,9 +61,8 @@ def command(
       lsm-seg cv --grid configs/grid-wide.yaml --unary dinov2 --split validation --select kl
     """
     from lsm_seg.engine.config import PredictConfig
-    from lsm_seg.evaluation.cross_validation import cross_validate, likely_configs
+    from lsm_seg.evaluation.cross_validation import THESIS_GRID, cross_validate, likely_configs, read_grids
     from lsm_seg.evaluation.evaluator import Evaluator
-    from lsm_seg.evaluation.grid import THESIS_GRID, read_grids
     from lsm_seg.evaluation.metrics import Objective
 
     searches, objective = read_grids(grids or [THESIS_GRID]), Objective.parse(select)

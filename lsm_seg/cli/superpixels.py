@@ -37,7 +37,7 @@ def command(
     from lsm_seg.engine.read.inputs import Inputs
     from lsm_seg.engine.read.source import SampleSource
     from lsm_seg.models.loading import load_model
-    from lsm_seg.runner.single_stages import write_layers
+    from lsm_seg.runner.inference import write_layers
 
     config = load_model(model)
     if not config.charges:

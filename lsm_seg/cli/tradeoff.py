@@ -28,7 +28,7 @@ def _numbers(_context: click.Context, _option: click.Parameter, text: str) -> li
 
 def _follow_image(files: Any, **settings: Any) -> Any:
     from lsm_seg.evaluation.tradeoff import follow_sample
-    from lsm_seg.runner.single_stages import dense_sample
+    from lsm_seg.runner.inference import dense_sample
 
     return follow_sample(dense_sample(files), **settings)
 

@@ -42,7 +42,7 @@ def command(
     """
     from lsm_seg.engine.memory import whole_bytes
     from lsm_seg.engine.read.inputs import Inputs
-    from lsm_seg.runner.single_stages import write_unary
+    from lsm_seg.runner.inference import write_unary
 
     batch = Batch(images, output, Inputs(unary, **settings))
     batch.write_each(

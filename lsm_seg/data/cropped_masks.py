@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.decoded import Shape, Window
-from lsm_seg.data.windows import common, extent, whole, within
+from lsm_seg.data.windows import Shape, Window, common, extent, whole, within
 
 USUAL_DEPTH = 6  # layers, for an estimate of memory
 

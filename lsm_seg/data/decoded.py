@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from lsm_seg._base.errors import InputError, dimensions
+from lsm_seg.data.windows import Shape
 
-Shape = tuple[int, ...]
-Window = tuple[slice, ...]
 FRAMES_APART = 1e5  # The step along a time axis, in pixels: nothing is smoothed from one frame to the next.
 _FILL = 1e30  # Programs fill a float image's gaps with numbers beyond this, often without declaring them.
 _TOLERANCE = 0.05  # Pixels. Headers round their numbers, and rotations are stored in two ways.
@@ -125,16 +124,6 @@ def rescaled(stored: np.ndarray, scale: Any, offset: Any) -> np.ndarray:
         whole = np.rint(values)
         np.copyto(values, whole, where=np.abs(values - whole) < 0.501 * np.abs(scale) * (np.abs(scale) < 1))
     return values.astype(np.float32)
-
-
-def bounded(window: Window, shape: Shape) -> Window:
-    """`window` with a start and a stop inside `shape` on every axis."""
-    ranges = [range(size)[part] for part, size in zip(window, shape, strict=False)]
-    if len(window) != len(shape) or any(not span or span.step != 1 for span in ranges):
-        raise InputError(
-            f"a window needs a slice with pixels and no step for each axis of {dimensions(shape)}"
-        )
-    return tuple(slice(span.start, span.stop) for span in ranges)
 
 
 def refuse_other_grid(own: Georeference | None, image: Georeference | None, is_mask: bool = True) -> None:

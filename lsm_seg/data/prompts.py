@@ -8,9 +8,9 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import VOID, Classes, distinct_colours
-from lsm_seg.data.decoded import Shape, Window, as_array
+from lsm_seg.data.decoded import as_array
 from lsm_seg.data.scores import Scores
-from lsm_seg.data.windows import every, extent
+from lsm_seg.data.windows import Shape, Window, every, extent
 
 _PADDING = -1  # Segment Anything's label of a point that only fills a batch
 _OVERSHOOT, _LEAST_OVERSHOOT = 0.1, 16  # A detector's or a padded box sticks out a little, and is cut to fit.

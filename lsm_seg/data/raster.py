@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lsm_seg._base.errors import InputError, dimensions
-from lsm_seg.data.decoded import Shape, Window, bounded
 from lsm_seg.data.interpret.image_reading import ImageReading
 from lsm_seg.data.rules import Rule
+from lsm_seg.data.windows import Shape, Window, completed
 
 
 class Tile(NamedTuple):
@@ -61,7 +61,7 @@ class Raster:
         ]
 
     def window(self, window: Window) -> "Raster":
-        return self._part(bounded(window, self.shape))
+        return self._part(completed(window, self.shape))
 
     def sampled(self, index: Sequence[np.ndarray]) -> "Raster":
         """At the outer product of these positions."""

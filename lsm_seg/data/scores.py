@@ -10,9 +10,8 @@ import numpy as np
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.threads import map_threads, spans
 from lsm_seg.data.classes import VOID, Classes, Code
-from lsm_seg.data.decoded import Shape, Window, bounded
-from lsm_seg.data.resampling import Placement, nearest_cells, resample
 from lsm_seg.data.rules import Rule
+from lsm_seg.data.windows import Placement, Shape, Window, completed, nearest_cells, resample
 
 if TYPE_CHECKING:
     from lsm_seg.data.interpret.score_reading import ScoreReading
@@ -64,7 +63,7 @@ class Scores:
 
         `box` is where the image lies on the grid, if `values` are only the cells around the window.
         """
-        window = bounded(window, self.shape)
+        window = completed(window, self.shape)
         coarse = box is not None or self.grid != self.shape
         values = self._interpolated(self.shape, window, box) if coarse else self.values[window]
         part = replace(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from lsm_seg._base.errors import InputError, byte_size, dimensions
 from lsm_seg.core.solvers.precision import precision_for
 from lsm_seg.data.cropped_masks import USUAL_DEPTH
-from lsm_seg.data.decoded import Shape
+from lsm_seg.data.windows import Shape
 from lsm_seg.engine.config import PROCESS_BYTES, PredictConfig
 
 _SAM2_BYTES = 1e9  # torch, the smallest network and its work on one view

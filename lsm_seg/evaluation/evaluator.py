@@ -20,7 +20,7 @@ from lsm_seg._base.store import STORE_FORMAT, ResultStore
 from lsm_seg._base.threads import use_threads
 from lsm_seg.data.classes import Classes
 from lsm_seg.data.interpret.instances import InstanceSet
-from lsm_seg.data.interpret.mask_classes import BINARY_CLASSES
+from lsm_seg.data.interpret.mask_rules import BINARY_CLASSES
 from lsm_seg.data.scores import Scores
 from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.infer.potentials import given_unaries, layers_for
@@ -29,8 +29,7 @@ from lsm_seg.engine.read.inputs import Inputs
 from lsm_seg.engine.read.source import SampleSource
 from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums
-from lsm_seg.evaluation.datasets.labelled import Dataset, LabelledImage
-from lsm_seg.evaluation.datasets.truth import require_size
+from lsm_seg.evaluation.datasets.labelled import Dataset, LabelledImage, require_size
 from lsm_seg.evaluation.instances import INSTANCE_CLASSES, InstanceAccumulator
 from lsm_seg.evaluation.kept import KeptSamples, LoadedImage
 from lsm_seg.models import ModelConfig

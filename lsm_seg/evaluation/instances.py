@@ -10,10 +10,9 @@ from scipy.ndimage import minimum_filter
 from lsm_seg._base.errors import InputError, about
 from lsm_seg.data.classes import VOID, Classes, Code
 from lsm_seg.data.cropped_masks import CroppedMask
-from lsm_seg.data.decoded import Shape
 from lsm_seg.data.interpret.instances import interpret_instances
 from lsm_seg.data.scores import ScoreOptions
-from lsm_seg.data.windows import extent, meeting, whole, widened
+from lsm_seg.data.windows import Shape, extent, meeting, whole, widened
 from lsm_seg.engine.read.source import SampleSource
 from lsm_seg.engine.result.instances import painted
 from lsm_seg.engine.result.prediction import Prediction

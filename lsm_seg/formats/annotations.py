@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Protocol
 
 from lsm_seg._base.errors import InputError, dimensions, reading
 from lsm_seg.data.cropped_masks import Box, CroppedMask
-from lsm_seg.data.decoded import Shape
 from lsm_seg.data.interpret.instances import Title
+from lsm_seg.data.windows import Shape
 
 
 class Labelled(NamedTuple):

@@ -10,9 +10,8 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError, dimensions
 from lsm_seg.data.cropped_masks import Box, CroppedMask
-from lsm_seg.data.decoded import Shape
 from lsm_seg.data.interpret.instances import Title
-from lsm_seg.data.windows import extent, whole
+from lsm_seg.data.windows import Shape, extent, whole
 from lsm_seg.formats.annotations import Labelled, check_stated_size, put_back
 from lsm_seg.formats.polygons import checked_points, decoded_rle, fill_centres, joined, outlines
 

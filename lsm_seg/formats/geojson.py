@@ -9,8 +9,9 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.cropped_masks import CroppedMask
-from lsm_seg.data.decoded import Georeference, Shape
+from lsm_seg.data.decoded import Georeference
 from lsm_seg.data.interpret.instances import Title
+from lsm_seg.data.windows import Shape
 from lsm_seg.formats.annotations import Labelled, put_back
 from lsm_seg.formats.geotiff import MapPlace
 from lsm_seg.formats.polygons import Polygon, fill_centres, joined, outlines

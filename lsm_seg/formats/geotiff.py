@@ -13,8 +13,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.decoded import Decoded, Georeference, Header, Window, rescaled
-from lsm_seg.data.windows import Large, blocks, completed, extent
+from lsm_seg.data.decoded import Decoded, Georeference, Header, rescaled
+from lsm_seg.data.windows import Large, Window, blocks, completed, extent
 
 # Scale, tie points, matrix, polynomials, and the keys with their numbers and text.
 PLACE_TAGS = (33550, 33922, 34264, 50844, 34735, 34736, 34737)

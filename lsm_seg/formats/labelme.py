@@ -15,9 +15,8 @@ from PIL import Image, ImageDraw
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.cropped_masks import Box, CroppedMask
-from lsm_seg.data.decoded import Shape
 from lsm_seg.data.interpret.instances import Title
-from lsm_seg.data.windows import around, extent, whole
+from lsm_seg.data.windows import Shape, around, extent, whole
 from lsm_seg.formats.annotations import Labelled, check_stated_size, put_back
 from lsm_seg.formats.polygons import (
     OutlinedMask,

@@ -15,7 +15,7 @@ from PIL import Image
 from lsm_seg._base.errors import InputError, about
 from lsm_seg.data.classes import Classes, Code
 from lsm_seg.data.cropped_masks import CroppedMask, OverlappingMasks
-from lsm_seg.data.decoded import Decoded, Header, Shape, refuse_other_grid
+from lsm_seg.data.decoded import Decoded, Header, refuse_other_grid
 from lsm_seg.data.interpret.image_rules import interpret_image
 from lsm_seg.data.interpret.label_maps import Codes, LabelMap, decode_labels, label_codes
 from lsm_seg.data.interpret.layers import clean_layers
@@ -24,6 +24,7 @@ from lsm_seg.data.interpret.scribbles import interpret_scribbles
 from lsm_seg.data.prompts import Prompts, checked_box, checked_points
 from lsm_seg.data.raster import Raster, as_rgb, require_flat
 from lsm_seg.data.scores import ScoreOptions
+from lsm_seg.data.windows import Shape
 from lsm_seg.formats import npy, npz
 from lsm_seg.formats.annotations import read_json
 from lsm_seg.formats.coco import SamAnnotations

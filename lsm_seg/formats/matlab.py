@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.decoded import Decoded, Header, Shape
+from lsm_seg.data.decoded import Decoded, Header
+from lsm_seg.data.windows import Shape
 from lsm_seg.formats.npz import choose_array
 
 SUFFIXES = (".mat",)

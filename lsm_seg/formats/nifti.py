@@ -7,8 +7,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from lsm_seg._base.errors import InputError, dimensions
-from lsm_seg.data.decoded import Decoded, Georeference, Header, Shape, Window, as_array, rescaled
-from lsm_seg.data.windows import Large, bands, completed
+from lsm_seg.data.decoded import Decoded, Georeference, Header, as_array, rescaled
+from lsm_seg.data.windows import Large, Shape, Window, bands, completed
 
 SUFFIXES = (".nii", ".nii.gz")
 _MILLIMETRES = {1: 1e3, 3: 1e-3}  # In a metre and a micron, by their codes.

@@ -7,8 +7,8 @@ from typing import IO, Any
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.decoded import Decoded, Header, Shape, Window
-from lsm_seg.data.windows import Large, bands, completed, extent
+from lsm_seg.data.decoded import Decoded, Header
+from lsm_seg.data.windows import Large, Shape, Window, bands, completed, extent
 
 SUFFIXES = (".npy",)
 

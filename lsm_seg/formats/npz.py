@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.decoded import Decoded, Header, Shape
+from lsm_seg.data.decoded import Decoded, Header
+from lsm_seg.data.windows import Shape
 from lsm_seg.formats.npy import npy_header
 
 SUFFIXES = (".npz",)

@@ -10,7 +10,8 @@ from pathlib import Path
 from types import ModuleType
 
 from lsm_seg._base.errors import reading
-from lsm_seg.data.decoded import Decoded, Header, Shape, Window
+from lsm_seg.data.decoded import Decoded, Header
+from lsm_seg.data.windows import Shape, Window
 from lsm_seg.formats import geotiff, matlab, nifti, npy, npz, pictures, textonboost, tiff
 
 _FORMATS = {

@@ -13,8 +13,8 @@ import numpy as np
 from PIL import Image
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.decoded import FRAMES_APART, Decoded, Header, Shape, Window, as_array, rescaled
-from lsm_seg.data.windows import completed
+from lsm_seg.data.decoded import FRAMES_APART, Decoded, Header, as_array, rescaled
+from lsm_seg.data.windows import Shape, Window, completed
 from lsm_seg.formats.geotiff import METADATA_TAG, NO_DATA_TAG, PLACE_TAGS, sidecars
 from lsm_seg.formats.orientation import upright, upright_header
 from lsm_seg.formats.tiff_windows import series_window, stored_block

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lsm_seg.data.decoded import Shape, Window
-from lsm_seg.data.windows import blocks, common, extent, within
+from lsm_seg.data.windows import Shape, Window, blocks, common, extent, within
 from lsm_seg.formats.npy import raw_window
 
 if TYPE_CHECKING:

@@ -12,8 +12,8 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError, reading
 from lsm_seg.data.cropped_masks import Box, CroppedMask
-from lsm_seg.data.decoded import Shape
 from lsm_seg.data.interpret.instances import Title
+from lsm_seg.data.windows import Shape
 from lsm_seg.formats.annotations import Labelled, put_back
 from lsm_seg.formats.polygons import Polygon, fill_centres, one_outline
 

@@ -12,8 +12,8 @@ from lsm_seg._base.threads import map_threads, spans
 from lsm_seg.data.classes import VOID, Classes
 from lsm_seg.data.energies import given_probabilities
 from lsm_seg.data.interpret.label_maps import present_values
-from lsm_seg.data.resampling import nearest_cells
 from lsm_seg.data.scores import Scores
+from lsm_seg.data.windows import nearest_cells
 from lsm_seg.refiner.probabilities import LIKELY, MOST_SMOOTHING, ClassStats
 
 _RARE = (0.1, 0.03, 0.01)  # tried in turn, until the merged class is small everywhere

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from lsm_seg._base.threads import map_threads
-from lsm_seg.data.decoded import Shape
+from lsm_seg.data.windows import Shape
 from lsm_seg.refiner.features import MOST_LOGIT, hard_logit
 from lsm_seg.refiner.outlines import outline
 from lsm_seg.refiner.windows import PaddedWindow, cell_means, cells_with, cover, grown

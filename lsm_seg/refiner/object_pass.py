@@ -9,8 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from lsm_seg.data.decoded import Shape, Window
-from lsm_seg.data.windows import extent
+from lsm_seg.data.windows import Shape, Window, extent
 from lsm_seg.refiner.config import CONFIG
 from lsm_seg.refiner.features import hard_logit, sigmoid
 from lsm_seg.refiner.network import object_network

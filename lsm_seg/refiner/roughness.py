@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from lsm_seg._base.threads import map_threads
-from lsm_seg.data.decoded import Shape
+from lsm_seg.data.windows import Shape
 from lsm_seg.refiner.corrections import Corrector, largest_scale, shrunk, shrunk_logit
 from lsm_seg.refiner.outlines import distance_to_boundary, outline, specks
 from lsm_seg.refiner.probabilities import ClassProbabilities

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lsm_seg.data.classes import VOID
-from lsm_seg.data.decoded import Shape
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.scores import Scores
+from lsm_seg.data.windows import Shape
 from lsm_seg.refiner.config import CONFIG
 from lsm_seg.refiner.corrections import Corrector
 from lsm_seg.refiner.intensity import IntensityScale, places_near_outlines

@@ -12,7 +12,7 @@ from typing import Any
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.threads import map_threads
 from lsm_seg.data.classes import WHITE, Classes
-from lsm_seg.data.interpret.mask_classes import BINARY_CLASSES
+from lsm_seg.data.interpret.mask_rules import BINARY_CLASSES
 from lsm_seg.data.interpret.score_reading import ScoreReading
 from lsm_seg.engine.read.source import SampleSource
 

@@ -1,4 +1,4 @@
-"""One image's files in, its result files and record out."""
+"""The job of one image: its files in, and its result files and record out, or those of one stage."""
 
 import json
 import math
@@ -13,12 +13,14 @@ from tqdm import tqdm
 
 from lsm_seg import __version__
 from lsm_seg._base.cache import RESULTS_VERSION, content_key
-from lsm_seg._base.errors import ConvergenceWarning, LossWarning, about
+from lsm_seg._base.errors import ConvergenceWarning, InputError, LossWarning, about
 from lsm_seg.core.solvers.progress import Progress
+from lsm_seg.data.energies import given_probabilities
+from lsm_seg.data.interpret.image_rules import is_volume
 from lsm_seg.data.raster import require_flat
 from lsm_seg.data.scores import USUAL_CONFIDENCE, Scores
 from lsm_seg.engine.config import PROCESS_BYTES, PredictConfig, Workspace
-from lsm_seg.engine.infer.potentials import layers_for
+from lsm_seg.engine.infer.potentials import find_layers, layers_for
 from lsm_seg.engine.infer.prompted import suggestion
 from lsm_seg.engine.memory import checked_bytes, peak_bytes
 from lsm_seg.engine.predict import predict
@@ -29,6 +31,8 @@ from lsm_seg.engine.result.matting import Cutout
 from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.engine.split.tiling import tiling_within
 from lsm_seg.formats.annotations import left_alone
+from lsm_seg.formats.load import read_raster
+from lsm_seg.models import ModelConfig
 from lsm_seg.runner.converting import Conversion
 from lsm_seg.runner.destination import Content, Destination
 from lsm_seg.runner.file_names import KINDS
@@ -238,3 +242,26 @@ def _record(prediction: Prediction, written: Prediction) -> Record:
             )
         ]
     return record
+
+
+def dense_sample(files: SampleSource) -> Sample:
+    """For the commands that work on class scores alone."""
+    if files.has_instances:
+        raise InputError("this command takes class scores or a mask, not instances or annotations")
+    return files.read()
+
+
+def write_unary(job: Job) -> str:
+    sample = dense_sample(job.files)
+    scores = sample.scores
+    rules = ", ".join(rule.title for rule in (*sample.scores.rules, *sample.image.rules)) or "none"
+    job.destination.write({"unary.npy": given_probabilities(scores)})
+    return f"{len(scores.classes)} classes, from {scores.description} (rules: {rules})"
+
+
+def write_layers(job: Job, config: ModelConfig) -> str:
+    inputs = job.files.inputs
+    image = read_raster(job.files.image, is_volume(inputs.spacing), inputs.spacing, inputs.window)
+    layers = find_layers(image, config, inputs.cache)
+    job.destination.write({"superpixels.npy": np.stack(layers)})
+    return ", ".join(str(np.count_nonzero(np.bincount(layer.ravel()))) for layer in layers) + " regions"

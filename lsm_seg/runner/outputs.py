@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from lsm_seg.data.classes import Classes
-from lsm_seg.data.decoded import Window
 from lsm_seg.data.interpret.label_maps import label_values, palette_of
-from lsm_seg.data.windows import Large, LazyArray, mapped
+from lsm_seg.data.windows import Large, LazyArray, Window, mapped
 from lsm_seg.engine.result.instances import lazy_stack
 from lsm_seg.engine.result.matting import Cutout
 from lsm_seg.engine.result.panel import draw_panel, entropy_levels
@@ -20,7 +19,7 @@ from lsm_seg.formats.annotations import ImageAnnotations
 from lsm_seg.formats.geotiff import MapPlace, write_tiled
 from lsm_seg.formats.labelme import LabelmeAnnotations, labelme_bytes
 from lsm_seg.formats.nifti import ScanPlace, write_scan
-from lsm_seg.formats.png_rows import write_png
+from lsm_seg.formats.pictures import write_png
 from lsm_seg.runner.destination import Content
 
 

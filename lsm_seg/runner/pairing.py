@@ -18,11 +18,13 @@ from lsm_seg.formats.load import mask_files, read_image
 from lsm_seg.formats.pictures import JPEG_SUFFIXES
 from lsm_seg.formats.registry import IMAGE_SUFFIXES, SCORE_SUFFIXES, Source, decode, stem, suffix
 from lsm_seg.formats.yolo import NO_OUTLINES, YoloAnnotations
-from lsm_seg.runner.coco_pairing import NAME_THE_DATASET, by_file_name, by_image_id
 from lsm_seg.runner.file_names import (
+    NAME_THE_DATASET,
     FolderIndex,
     Images,
     Matches,
+    by_file_name,
+    by_image_id,
     find_images,
     image_names,
     is_output,

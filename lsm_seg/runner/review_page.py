@@ -13,10 +13,8 @@ from PIL import Image
 
 from lsm_seg.data.classes import distinct_colours
 from lsm_seg.data.cropped_masks import CroppedMask
-from lsm_seg.data.decoded import Window
 from lsm_seg.data.raster import as_rgb
-from lsm_seg.data.resampling import nearest_cells
-from lsm_seg.data.windows import extent, whole, widened
+from lsm_seg.data.windows import Window, extent, nearest_cells, whole, widened
 from lsm_seg.formats.writing import render_template
 
 DECISIONS_FORMAT = 1

@@ -6,9 +6,8 @@ import cv2
 import numpy as np
 
 from lsm_seg._base.cache import StageCache
-from lsm_seg.data.decoded import Window
 from lsm_seg.data.prompts import Prompts
-from lsm_seg.data.windows import common, extent, whole
+from lsm_seg.data.windows import Window, common, extent, whole
 from lsm_seg.refiner.features import MOST_LOGIT
 from lsm_seg.refiner.object_pass import bounds, corners_of
 from lsm_seg.refiner.prompts import Answer

@@ -7,8 +7,7 @@ import cv2
 import numpy as np
 
 from lsm_seg.data.cropped_masks import CroppedMask, OverlappingMasks
-from lsm_seg.data.decoded import Shape, Window
-from lsm_seg.data.windows import around, common, extent, whole, widened, within
+from lsm_seg.data.windows import Shape, Window, around, common, extent, whole, widened, within
 from lsm_seg.sam2.network import GRID
 
 LOGIT_STEP = 1 / 8  # Logits are kept as int8.

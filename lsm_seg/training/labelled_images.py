@@ -11,7 +11,7 @@ from lsm_seg.engine.read.inputs import Inputs
 from lsm_seg.evaluation.datasets.labelled import Dataset, LabelledImage
 from lsm_seg.formats.load import read_raster
 from lsm_seg.refiner.intensity import to_rgb8
-from lsm_seg.runner.single_stages import dense_sample
+from lsm_seg.runner.inference import dense_sample
 from lsm_seg.training.boundary.samples import Labelled
 from lsm_seg.training.unaries.examples import map_with_progress
 

@@ -10,7 +10,7 @@ from lsm_seg.data.scores import ScoreOptions
 from lsm_seg.engine.infer.potentials import given_unaries, layers_for
 from lsm_seg.formats.registry import decode
 from lsm_seg.models import ModelConfig
-from tests.scenes import prepare, refused, run, scene
+from tests.scenes import prepare, run, scene
 
 IMAGE, TRUTH, LOGITS = scene()
 WINDOW = np.s_[5:31, 50:64]
@@ -27,9 +27,6 @@ def test_a_window_holds_that_part_of_the_whole(scores):
 
 
 def test_a_window_is_read_alone(tmp_path):
-    image = prepare(IMAGE, LOGITS).image
-    with refused("a window needs"):
-        image.window(np.s_[::2, :])
     np.save(tmp_path / "a.npy", IMAGE)
     Image.fromarray(IMAGE).save(tmp_path / "a.png")
     for path in tmp_path.iterdir():

@@ -7,8 +7,8 @@ from PIL import Image
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.evaluation import evaluator
+from lsm_seg.evaluation.cross_validation import THESIS_GRID, read_grids
 from lsm_seg.evaluation.datasets.msrc import Msrc
-from lsm_seg.evaluation.grid import THESIS_GRID, read_grids
 from lsm_seg.models.loading import load_model
 from tests.evaluation.miniature import NAMES
 

@@ -4,8 +4,8 @@ from PIL import Image
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import MSRC_CLASSES, Classes
+from lsm_seg.evaluation.datasets.labelled import read_truth
 from lsm_seg.evaluation.datasets.msrc import SPLITS, Msrc, find_msrc, split_names
-from lsm_seg.evaluation.datasets.truth import read_truth
 
 
 def test_the_splits_have_their_published_sizes():

@@ -7,9 +7,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from lsm_seg.data.scores import ScoreOptions
 from lsm_seg.engine.config import PROCESS_BYTES
+from lsm_seg.engine.read import lazy_file
+from lsm_seg.engine.read.lazy import LazyScores
 from tests.properties.inputs import CUTS, DENSE, KINDS, arrays_of, assert_same, question, scene, written
-from tests.scenes import run
+from tests.scenes import read_scores, run
 
 TILED = "--max-memory", "0.3035"
 
@@ -88,12 +91,8 @@ def test_tiles_give_the_classes_rules_and_labels_of_the_whole(kind):
 @pytest.mark.parametrize("seed", range(12))
 def test_the_void_of_a_large_mask_is_that_of_the_whole(seed, monkeypatch):
     """The rules see only an excerpt of it, while its void and its objects have nearly the same area."""
-    from lsm_seg.data.scores import ScoreOptions
-    from lsm_seg.engine.read import excerpt
-    from lsm_seg.engine.read.lazy import LazyScores
-    from tests.scenes import read_scores
 
-    monkeypatch.setattr(excerpt, "_MOST_VALUES", 1 << 19)
+    monkeypatch.setattr(lazy_file, "_MOST_VALUES", 1 << 19)
     random, mask = np.random.default_rng(seed), np.zeros((700, 900), np.uint8)
     for top, left in random.integers((100, 0), (660, 860), (random.integers(3, 60), 2)):
         mask[top : top + 40, left : left + 40] = random.integers(1, 4)

@@ -9,8 +9,14 @@ from scipy.stats import norm
 from skimage import data
 
 from lsm_seg.unaries import load_unary_model
-from lsm_seg.unaries.texton.descriptors import binary_patterns, describe, filter_bank, oriented_gradients
-from lsm_seg.unaries.texton.vocabulary import BLOCK, Vocabulary
+from lsm_seg.unaries.texton.descriptors import (
+    BLOCK,
+    Vocabulary,
+    binary_patterns,
+    describe,
+    filter_bank,
+    oriented_gradients,
+)
 from tests.scenes import run
 from tests.unaries.landscapes import NAMES, PAINTS, VALUES, landscape, save, save_landscapes
 

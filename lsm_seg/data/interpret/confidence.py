@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from lsm_seg._base.errors import InputError, dimensions
-from lsm_seg.data.decoded import Decoded, Shape
+from lsm_seg.data.decoded import Decoded
+from lsm_seg.data.energies import given_probabilities
 from lsm_seg.data.interpret.planes import Planes
 from lsm_seg.data.interpret.score_kinds import full_scale
 from lsm_seg.data.interpret.score_layout import Layout, MisfitError
-from lsm_seg.data.resampling import resample
 from lsm_seg.data.scores import USUAL_CONFIDENCE, ScoreOptions, Scores
+from lsm_seg.data.windows import Shape, resample
 
 
 def with_stated_confidence(scores: Scores, options: ScoreOptions) -> Scores:
@@ -23,7 +24,9 @@ def with_stated_confidence(scores: Scores, options: ScoreOptions) -> Scores:
         # A label that is less likely than chance says nothing; it does not speak for the others.
         confidence = np.maximum(_per_pixel(stated, scores.shape, options), 1 / count)
         words = "given per pixel"
-        scores = scores if scores.kind in ("labels", "probability") else _as_probabilities(scores)
+        if scores.kind not in ("labels", "probability"):
+            values = given_probabilities(replace(scores, shape=scores.grid, valid=None))
+            scores = replace(scores, values=values, kind="probability")
     elif scores.from_mask:
         confidence = USUAL_CONFIDENCE if stated is None else stated
         if not 1 / count < confidence <= 1:
@@ -66,9 +69,3 @@ def _per_pixel(given: np.ndarray, shape: Shape, options: ScoreOptions) -> np.nda
         raise InputError(f"`confidence` must lie between 0 and {white}, not {low:.3g} and {high:.3g}")
     values = np.divide(planes.values[..., 0], white, dtype=np.float32)
     return resample(values, shape, tuple(slice(0, size) for size in shape), box=layout.box)
-
-
-def _as_probabilities(scores: Scores) -> Scores:
-    logits = -scores.values if scores.kind == "energy" else scores.values
-    values = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return replace(scores, values=values / values.sum(axis=-1, keepdims=True), kind="probability")

@@ -7,10 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from lsm_seg._base.errors import InputError, dimensions
-from lsm_seg.data.decoded import Decoded, Header, Shape
+from lsm_seg.data.decoded import Decoded, Header
 from lsm_seg.data.interpret.image_reading import ImageReading
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.rules import Rule
+from lsm_seg.data.windows import Shape
 
 
 def interpret_image(

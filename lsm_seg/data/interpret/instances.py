@@ -9,15 +9,14 @@ import numpy as np
 from lsm_seg._base.errors import InputError, dimensions
 from lsm_seg.data.classes import Classes, distinct_colours
 from lsm_seg.data.cropped_masks import Box, CroppedMask
-from lsm_seg.data.decoded import Decoded, Shape, as_array
+from lsm_seg.data.decoded import Decoded, as_array
 from lsm_seg.data.interpret.label_maps import Codes, decode_labels, label_codes
 from lsm_seg.data.interpret.score_kinds import OVERSHOOT, full_scale
 from lsm_seg.data.interpret.score_layout import Layout, refuse_boxes
 from lsm_seg.data.prompts import checked_box
 from lsm_seg.data.raster import require_flat
-from lsm_seg.data.resampling import nearest_cells, resample
 from lsm_seg.data.scores import ScoreOptions
-from lsm_seg.data.windows import whole, widened
+from lsm_seg.data.windows import Shape, nearest_cells, resample, whole, widened
 
 _BLACK = (0, 0, 0)
 _FAINT, _FAINT_MARGIN = 0.05, 8  # A soft instance ends this many pixels beyond this probability.

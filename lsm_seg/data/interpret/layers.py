@@ -6,7 +6,8 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError, dimensions
 from lsm_seg.data.cropped_masks import CroppedMask, OverlappingMasks
-from lsm_seg.data.decoded import Shape, as_array
+from lsm_seg.data.decoded import as_array
+from lsm_seg.data.windows import Shape
 
 
 def clean_layers(superpixels: Any, shape: Shape) -> list[np.ndarray]:

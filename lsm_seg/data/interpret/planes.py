@@ -8,9 +8,10 @@ import numpy as np
 from PIL import Image
 
 from lsm_seg.data.classes import VOID
-from lsm_seg.data.decoded import Decoded, Shape
+from lsm_seg.data.decoded import Decoded
 from lsm_seg.data.interpret.label_maps import Codes, as_bytes, channel_codes, is_grey, unpainted
 from lsm_seg.data.interpret.score_layout import Layout
+from lsm_seg.data.windows import Shape
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from lsm_seg._base.errors import InputError, dimensions
-from lsm_seg.data.decoded import Shape, Window
-from lsm_seg.data.resampling import Placement
 from lsm_seg.data.rules import Rule
 from lsm_seg.data.scores import ScoreOptions
+from lsm_seg.data.windows import Placement, Shape, Window
 
 # Scores nearer to the image's size than this were cropped or padded, not computed at a stride.
 _LEAST_STRIDE = 1.1

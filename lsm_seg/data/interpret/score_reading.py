@@ -7,12 +7,12 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import VOID, Classes, Code
-from lsm_seg.data.decoded import Shape
 from lsm_seg.data.interpret.label_maps import Codes, NoClassError, as_bytes, decode_labels
 from lsm_seg.data.interpret.planes import Planes
 from lsm_seg.data.interpret.score_kinds import OVERSHOOT
 from lsm_seg.data.rules import Rule
 from lsm_seg.data.scores import Scores
+from lsm_seg.data.windows import Shape
 
 Source = Literal["values", "colours", "grey", "alpha", "hottest"]
 

@@ -7,7 +7,7 @@ from PIL import Image
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import VOID, Classes, checked_classes, in_known_colours
-from lsm_seg.data.decoded import Decoded, Header, Shape
+from lsm_seg.data.decoded import Decoded, Header
 from lsm_seg.data.interpret import mask_rules
 from lsm_seg.data.interpret.activations import activation_reading, only_present
 from lsm_seg.data.interpret.confidence import with_stated_confidence
@@ -29,9 +29,9 @@ from lsm_seg.data.interpret.soft_masks import (
     is_soft,
     refuse_blends,
 )
-from lsm_seg.data.resampling import nearest_cells
 from lsm_seg.data.rules import Rule
 from lsm_seg.data.scores import SEPARATE_KINDS, ScoreOptions, Scores
+from lsm_seg.data.windows import Shape, nearest_cells
 
 _WORDS = {"probability": "probabilities", "logit": "logits", "energy": "energies"}
 

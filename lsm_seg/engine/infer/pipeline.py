@@ -8,23 +8,21 @@ from functools import partial
 import numpy as np
 
 from lsm_seg.data.classes import VOID
-from lsm_seg.data.decoded import Window
 from lsm_seg.data.interpret.confidence import plain_description
 from lsm_seg.data.interpret.instances import InstanceSet
-from lsm_seg.data.windows import completed, corner_of, whole
+from lsm_seg.data.windows import Window, completed, corner_of, whole
 from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.infer.potentials import corrector_for, find_layers, layers_for, refinement, step_for
 from lsm_seg.engine.infer.problem import run
 from lsm_seg.engine.infer.prompted import GrabCut, answers_for
 from lsm_seg.engine.memory import Extent, peak_bytes
-from lsm_seg.engine.read.overview import overview_of
-from lsm_seg.engine.read.sample import Sample
+from lsm_seg.engine.read.sample import Sample, overview_of
 from lsm_seg.engine.result.prediction import Certificate, Prediction
 from lsm_seg.refiner.probabilities import ClassProbabilities
 from lsm_seg.refiner.prompts import Answer
 from lsm_seg.refiner.stats import ImageStats, Overview
 from lsm_seg.refiner.windows import Index
-from lsm_seg.sam2.regions import views_of_instances
+from lsm_seg.sam2.proposals import views_of_instances
 
 
 @dataclass(frozen=True)

@@ -20,12 +20,12 @@ from lsm_seg.refiner.class_merging import ClassMerging
 from lsm_seg.refiner.corrections import Corrector
 from lsm_seg.refiner.guided import GuidedCorrector, contrast_affinities
 from lsm_seg.refiner.network import LearnedCorrector, load_network
-from lsm_seg.refiner.prompt_masks import refine_prompted
+from lsm_seg.refiner.prompts import refine_prompted
 from lsm_seg.refiner.refine import Refinement, binding_pixels, refine
 from lsm_seg.refiner.regions import DoubtRegions
 from lsm_seg.refiner.stats import Overview, overview_step
 from lsm_seg.sam2.fusion import fused
-from lsm_seg.sam2.regions import regions_of, views_of_scores
+from lsm_seg.sam2.proposals import regions_of, views_of_scores
 from lsm_seg.sam2.views import View
 from lsm_seg.superpixels import searches
 from lsm_seg.superpixels.searches import Frame

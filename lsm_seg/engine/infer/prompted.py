@@ -8,16 +8,14 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import VOID, Classes
-from lsm_seg.data.decoded import Window
 from lsm_seg.data.interpret.scribbles import scribble_weight
 from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.scores import USUAL_CONFIDENCE, Scores
-from lsm_seg.data.windows import whole
+from lsm_seg.data.windows import Window, whole
 from lsm_seg.engine.read.sample import Sample
 from lsm_seg.models import ModelConfig
 from lsm_seg.refiner.intensity import picture_scale
-from lsm_seg.refiner.prompt_masks import Answers
-from lsm_seg.refiner.prompts import PromptState, peak
+from lsm_seg.refiner.prompts import Answers, PromptState, peak
 from lsm_seg.sam2.predictor import Sam2Predictor
 
 _LONGEST_SIDE, _ITERATIONS = 320, 3  # of GrabCut

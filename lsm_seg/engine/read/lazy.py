@@ -10,7 +10,6 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError, about, dimensions
 from lsm_seg.data.classes import Classes
-from lsm_seg.data.decoded import Shape, Window
 from lsm_seg.data.interpret.confidence import with_stated_confidence
 from lsm_seg.data.interpret.image_reading import ImageReading
 from lsm_seg.data.interpret.image_rules import channel_axis_of, interpret_image, unbatched
@@ -19,10 +18,18 @@ from lsm_seg.data.interpret.score_layout import Layout
 from lsm_seg.data.interpret.score_reading import ScoreReading
 from lsm_seg.data.interpret.score_rules import interpret_scores, notes_on, score_shape
 from lsm_seg.data.raster import Raster
-from lsm_seg.data.resampling import Placement, cells_under, nearest_cells
 from lsm_seg.data.rules import Rule
 from lsm_seg.data.scores import ScoreOptions, Scores
-from lsm_seg.data.windows import LazyArray, blocks, extent
+from lsm_seg.data.windows import (
+    LazyArray,
+    Placement,
+    Shape,
+    Window,
+    blocks,
+    cells_under,
+    extent,
+    nearest_cells,
+)
 from lsm_seg.engine.read.lazy_file import LazyFile, excerpt_of
 from lsm_seg.formats.registry import look
 

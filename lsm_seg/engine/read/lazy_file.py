@@ -11,8 +11,8 @@ import numpy as np
 
 from lsm_seg._base.atomic import atomic_write
 from lsm_seg._base.errors import InputError, byte_size
-from lsm_seg.data.decoded import Decoded, Header, Shape, Window
-from lsm_seg.data.windows import BAND_BYTES, LazyArray, blocks, extent
+from lsm_seg.data.decoded import Decoded, Header
+from lsm_seg.data.windows import BAND_BYTES, LazyArray, Shape, Window, blocks, extent
 from lsm_seg.formats.npy import write_npy
 from lsm_seg.formats.registry import decode, least_block, look
 

@@ -1,7 +1,7 @@
-"""An image with what is to be refined on it, however it was given."""
+"""An image with what is to be refined on it, however it was given; and its crops and overview."""
 
 import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar
@@ -9,18 +9,18 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from lsm_seg._base.cache import NO_CACHE, StageCache
-from lsm_seg.data.classes import Classes
+from lsm_seg.data.classes import VOID, Classes
 from lsm_seg.data.cropped_masks import each_layer
-from lsm_seg.data.decoded import Georeference, Shape, Window
+from lsm_seg.data.decoded import Georeference
 from lsm_seg.data.interpret.instances import InstanceSet
 from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.raster import Raster, Tile
-from lsm_seg.data.resampling import nearest_cells
 from lsm_seg.data.scores import Scores
-from lsm_seg.data.windows import corner_of, whole
+from lsm_seg.data.windows import Shape, Window, corner_of, every, index_within, nearest_cells, whole
 from lsm_seg.engine.memory import Extent
 from lsm_seg.engine.read.lazy import LazyLayers, LazyRaster
-from lsm_seg.refiner.prompt_masks import Answers
+from lsm_seg.refiner.probabilities import ClassProbabilities
+from lsm_seg.refiner.prompts import Answers
 from lsm_seg.refiner.stats import ImageStats
 from lsm_seg.sam2.views import View
 
@@ -148,3 +148,38 @@ def timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
     start = time.perf_counter()
     yield
     seconds[stage] = round(time.perf_counter() - start, 4)
+
+
+def overview_of(sample: Sample, step: int, cores: Iterable[Window]) -> tuple[Sample, np.ndarray, np.ndarray]:
+    """With each class's highest and lowest probability in all of the sample."""
+    index, count = every(step, sample.shape), len(sample.classes)
+    shape, peaks, lows = tuple(map(len, index)), np.zeros(count, np.float32), np.ones(count, np.float32)
+    small: dict[str, Any] = (
+        {"values": np.full(shape, VOID, np.int32)} if sample.corner.kind == "labels" else {}
+    )
+    for core in cores:
+        part = Sample(sample.image.window(core), sample.scores_in(core))
+        scores, image, (place, own) = part.scores, part.raster, index_within(index, core)
+        arrays = {
+            "values": scores.values,
+            "confidence": scores.confidence,
+            "pixels": image.pixels,
+            "valid": image.valid,
+        }
+        if scores.kind == "labels" and (unmarked := scores.values == VOID).any():
+            # Any mark marks its cell, so that a thin stroke survives.
+            cells = (np.argwhere(~unmarked) + corner_of(core)) // step
+            small["values"][tuple(cells.T)] = scores.values[~unmarked]
+            del arrays["values"]
+        if scores.kind != "labels" or not unmarked.all():
+            given = ClassProbabilities(scores, np.zeros(count))
+            peaks, lows = np.maximum(peaks, given.peaks), np.minimum(lows, given.lows)
+        for name, array in arrays.items():
+            if isinstance(array, np.ndarray):
+                if name not in small:  # A core without `valid` is valid all over.
+                    small[name] = np.ones(shape + array.shape[len(shape) :], array.dtype)
+                small[name][np.ix_(*place)] = array[np.ix_(*own)]
+    small.setdefault("valid", None)
+    image = Raster(small.pop("pixels"), valid=small["valid"], windowed=sample.image.windowed)
+    target = sample.prompts.sampled(step) if sample.prompts else replace(scores, shape=shape, **small)
+    return Sample(image, target, cache=sample.cache), peaks, lows

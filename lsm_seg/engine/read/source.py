@@ -14,7 +14,7 @@ from lsm_seg._base.cache import content_key
 from lsm_seg._base.errors import InputError, about, dimensions
 from lsm_seg.data.classes import WHITE, Classes, checked_classes, known_classes
 from lsm_seg.data.cropped_masks import USUAL_DEPTH, layer_count
-from lsm_seg.data.decoded import Header, Shape
+from lsm_seg.data.decoded import Header
 from lsm_seg.data.interpret.image_rules import are_slices, could_be_batch, image_extent, is_volume
 from lsm_seg.data.interpret.instances import InstanceSet, interpret_boxes, interpret_instances
 from lsm_seg.data.interpret.score_layout import MisfitError
@@ -30,6 +30,7 @@ from lsm_seg.data.interpret.soft_masks import is_copy
 from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.raster import Raster, require_flat
 from lsm_seg.data.scores import SEPARATE_KINDS, ScoreOptions, Scores
+from lsm_seg.data.windows import Shape
 from lsm_seg.engine.config import PROCESS_BYTES, Workspace, refuse_unusable
 from lsm_seg.engine.memory import Extent, checked_bytes
 from lsm_seg.engine.read.inputs import Inputs

@@ -20,7 +20,7 @@ from lsm_seg.formats.annotations import Labelled
 from lsm_seg.formats.coco import coco_dataset, coco_entries
 from lsm_seg.formats.geojson import feature_collection
 from lsm_seg.formats.labelme import labelme_bytes, labelme_content
-from lsm_seg.formats.png_rows import write_png
+from lsm_seg.formats.pictures import write_png
 from lsm_seg.formats.polygons import OutlinedMask
 from lsm_seg.formats.yolo import yolo_lines
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from lsm_seg.core.solvers.result import StopReason, entropy_of
 from lsm_seg.data.cropped_masks import CroppedMask
-from lsm_seg.data.decoded import Shape, Window
-from lsm_seg.data.windows import LazyArray, common, extent, whole, within
+from lsm_seg.data.windows import LazyArray, Shape, Window, common, extent, whole, within
 
 
 @dataclass(frozen=True, eq=False)

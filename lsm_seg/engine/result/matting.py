@@ -14,11 +14,22 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import VOID
-from lsm_seg.data.decoded import Window
 from lsm_seg.data.interpret.mattes import as_alpha, is_matte, is_trimap
 from lsm_seg.data.raster import as_rgb, require_flat
-from lsm_seg.data.resampling import nearest_cells, resample
-from lsm_seg.data.windows import Large, LazyArray, blocks, common, extent, sampled, whole, widened, within
+from lsm_seg.data.windows import (
+    Large,
+    LazyArray,
+    Window,
+    blocks,
+    common,
+    extent,
+    nearest_cells,
+    resample,
+    sampled,
+    whole,
+    widened,
+    within,
+)
 from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.refiner.outlines import distance_to_boundary
 

@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from lsm_seg.data.classes import VOID, Classes, distinct_colours
 from lsm_seg.data.raster import as_rgb
-from lsm_seg.data.resampling import nearest_cells
+from lsm_seg.data.windows import nearest_cells
 from lsm_seg.engine.result.prediction import Prediction, preview_index
 
 _LEAST_WIDTH, _MARGIN, _LINE, _SWATCH = 160, 10, 24, 14

@@ -12,13 +12,21 @@ from lsm_seg._base.errors import ConvergenceWarning, LossWarning
 from lsm_seg.core.solvers.result import OnDemand, Result, StopReason, entropy_of, shortfall
 from lsm_seg.data.classes import VOID, Classes, unsure_marked, with_unsure
 from lsm_seg.data.cropped_masks import Box
-from lsm_seg.data.decoded import Shape, Window
 from lsm_seg.data.interpret.instances import InstanceSet
 from lsm_seg.data.raster import Raster, as_rgb
-from lsm_seg.data.resampling import nearest_cells
 from lsm_seg.data.rules import Rule
 from lsm_seg.data.scores import Scores
-from lsm_seg.data.windows import Large, LazyArray, around, mapped, sampled, whole
+from lsm_seg.data.windows import (
+    Large,
+    LazyArray,
+    Shape,
+    Window,
+    around,
+    mapped,
+    nearest_cells,
+    sampled,
+    whole,
+)
 from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.read.sample import Sample
 from lsm_seg.engine.result.changes import Doubt, Loss, describe_losses, find_losses, given_labels

@@ -11,12 +11,11 @@ from lsm_seg._base.cache import content_key
 from lsm_seg._base.threads import map_threads, thread_count
 from lsm_seg.data.classes import Classes
 from lsm_seg.data.cropped_masks import Box, CroppedMask
-from lsm_seg.data.decoded import Shape, Window
 from lsm_seg.data.interpret.confidence import with_stated_confidence
 from lsm_seg.data.interpret.instances import InstanceSet
 from lsm_seg.data.prompts import Prompts, checked_box
 from lsm_seg.data.scores import ScoreOptions, Scores
-from lsm_seg.data.windows import around, corner_of, extent, meeting, widened, within
+from lsm_seg.data.windows import Shape, Window, around, corner_of, extent, meeting, widened, within
 from lsm_seg.engine.config import PROCESS_BYTES, PredictConfig, Workspace
 from lsm_seg.engine.infer.pipeline import Pipeline
 from lsm_seg.engine.read.sample import Sample

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from lsm_seg.data.cropped_masks import CroppedMask
-from lsm_seg.data.decoded import Window
 from lsm_seg.data.raster import Raster
-from lsm_seg.data.windows import around, common, extent, meeting, within
+from lsm_seg.data.windows import Window, around, common, extent, meeting, within
 from lsm_seg.refiner.colours import colour_bins, colour_evidence
 from lsm_seg.refiner.intensity import to_rgb8
 from lsm_seg.refiner.outlines import distance_to_boundary

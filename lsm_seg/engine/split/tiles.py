@@ -11,9 +11,8 @@ import numpy as np
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.jobs import at_most_workers, run_jobs
 from lsm_seg._base.store import ResultStore
-from lsm_seg.data.decoded import Window
 from lsm_seg.data.rules import Rule
-from lsm_seg.data.windows import corner_of, extent, within
+from lsm_seg.data.windows import Window, corner_of, extent, within
 from lsm_seg.engine.config import Workspace
 from lsm_seg.engine.infer.pipeline import Pipeline
 from lsm_seg.engine.read.sample import Sample

@@ -12,8 +12,17 @@ import numpy as np
 from lsm_seg._base.atomic import atomic_write
 from lsm_seg._base.cache import checksum, content_key
 from lsm_seg._base.errors import byte_size
-from lsm_seg.data.decoded import Shape, Window
-from lsm_seg.data.windows import LazyArray, blocks, common, completed, corner_of, extent, within
+from lsm_seg.data.windows import (
+    LazyArray,
+    Shape,
+    Window,
+    blocks,
+    common,
+    completed,
+    corner_of,
+    extent,
+    within,
+)
 from lsm_seg.engine.memory import Extent, TooLargeError
 from lsm_seg.formats import npy
 from lsm_seg.superpixels.searches import Frame

@@ -1,20 +1,21 @@
-"""Which images are scored, and against which truth."""
+"""Which images are scored, and their truth: label maps in which some pixels are not to be scored."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from lsm_seg._base.errors import InputError, reading
-from lsm_seg.data.classes import MSRC_CLASSES, Classes, Code, binary_classes
+from lsm_seg._base.errors import InputError, about, dimensions, reading
+from lsm_seg.data.classes import MSRC_CLASSES, MSRC_VOID, VOID, Classes, Code, binary_classes, void_values
+from lsm_seg.data.interpret.label_maps import decode_labels
 from lsm_seg.engine.read.inputs import Inputs, UnarySource
 from lsm_seg.engine.read.source import SampleSource
 from lsm_seg.evaluation.datasets.msrc import IMAGES, SPLITS, TRUTHS, Msrc, find_msrc, split_names
-from lsm_seg.evaluation.datasets.truth import grey_maps, read_truth
 from lsm_seg.formats.annotation_files import ANNOTATION_FORMATS
-from lsm_seg.formats.load import refuse_misplaced
-from lsm_seg.formats.registry import IMAGE_SUFFIXES, look, stem, suffix
+from lsm_seg.formats.load import read_codes, refuse_misplaced
+from lsm_seg.formats.registry import IMAGE_SUFFIXES, Source, look, stem, suffix
 from lsm_seg.runner.file_names import FolderIndex, images_in, sole_files
 from lsm_seg.runner.pairing import is_results, pair
 
@@ -193,3 +194,38 @@ def _names_in(split: str, known: Collection[str]) -> list[str]:
         if not listed:
             raise InputError("names no image")
     return sorted({path.name if path.name in known else stem(path) for path in listed})
+
+
+def grey_maps(paths: Iterable[Source]) -> Iterator[np.ndarray]:
+    """The values in each of the files that is not colour-coded."""
+    for path in paths:
+        with suppress(InputError):  # Named when its image is scored.
+            if not (codes := read_codes(path)).coloured:
+                yield codes.pixels
+
+
+def read_truth(path: Source, classes: Classes, ignore: Collection[Code] = ()) -> np.ndarray:
+    """Each pixel's class, or VOID for the values and colours in `ignore`.
+
+    Void too are the usual values, and MSRC's void colours in a file that is painted in MSRC's colours.
+    """
+    with about(path):
+        codes = read_codes(path)
+        void = [*ignore, *void_values(classes)]
+        if classes == MSRC_CLASSES and codes.pixels.any():
+            # Black is void only where the file is colour-coded: a grey 0 among other values is a class.
+            colours_only = Classes(classes.names, classes.colours, (VOID - 1,) * len(classes))
+            if codes.coloured:
+                return decode_labels(codes, classes, [*void, *MSRC_VOID]).labels
+            with suppress(InputError):
+                labels = decode_labels(codes, colours_only, [*void, *MSRC_VOID]).labels
+                if (labels != VOID).any():
+                    return labels
+        return decode_labels(codes, classes, void).labels
+
+
+def require_size(truth: np.ndarray, source: Source, shape: tuple[int, ...]) -> np.ndarray:
+    with about(source):
+        if truth.shape != shape:
+            raise InputError(f"the truth is {dimensions(truth.shape)}, but its image is {dimensions(shape)}")
+    return truth

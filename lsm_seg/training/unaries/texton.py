@@ -13,9 +13,15 @@ from lsm_seg._base.threads import map_threads, spans
 from lsm_seg.training.unaries.examples import Example, class_weights, draw_samples, map_with_progress
 from lsm_seg.unaries.maps import resize
 from lsm_seg.unaries.perceptron import Schedule, fit_network
-from lsm_seg.unaries.texton.descriptors import CELL, DESCRIPTORS, describe
+from lsm_seg.unaries.texton.descriptors import (
+    CELL,
+    DESCRIPTORS,
+    FISHER_SIZE,
+    Vocabulary,
+    describe,
+    learn_vocabulary,
+)
 from lsm_seg.unaries.texton.scorer import WINDOWS, Encoding, TextonScorer, encode, network_inputs, tiled
-from lsm_seg.unaries.texton.vocabulary import FISHER_SIZE, Vocabulary, learn_vocabulary
 
 _FOLDS = 5
 _VIEWS = ((False, 1.0), (True, 1.0), (False, 0.8), (True, 1.25))  # mirrored, zoom

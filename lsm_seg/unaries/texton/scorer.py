@@ -6,8 +6,7 @@ import numpy as np
 
 from lsm_seg.unaries.maps import blur, resize, resize_to_multiple
 from lsm_seg.unaries.perceptron import Perceptron
-from lsm_seg.unaries.texton.descriptors import CELL, DESCRIPTORS, describe
-from lsm_seg.unaries.texton.vocabulary import BLOCK, Vocabulary, normalise
+from lsm_seg.unaries.texton.descriptors import BLOCK, CELL, DESCRIPTORS, Vocabulary, describe, normalise
 
 # Deviations, in blocks, of the near and the wide Gaussian window. The third window is the whole picture.
 WINDOWS = (0.7, 2.0)
