@@ -27,6 +27,7 @@ class Extent(NamedTuple):
     channels: int
     classes: int = 0
     layers: int | None = None
+    is_mask: bool = False
 
 
 class TooLargeError(InputError):
@@ -38,21 +39,26 @@ def peak_bytes(extent: Extent, config: PredictConfig | None = None) -> float:
 
     Without a config, the work stops at the scores or the layers.
     """
-    shape, channels, classes, layers = extent
+    shape, channels, classes, layers, is_mask = extent
     pixels, features = math.prod(shape), _FEATURE_BYTES * channels
     if config is None:
         return PROCESS_BYTES + pixels * max(features + 8 * (layers or 0), 20 * classes)
     model = config.model
     uses_sam2 = bool(model.sam2) and layers is None
     parts = (len(model.charges) if layers is None else layers) + len(shape) * (model.gamma > 0)
-    # No header tells how few pixels are in doubt, so all are taken to be. Two classes get no regions there.
-    parts += USUAL_DEPTH * uses_sam2 + sum(layer.count for layer in model.doubt_layers) * (classes > 2)
+    # No header tells how few pixels are in doubt, so all are taken to be. Only scores of several classes get
+    # regions there.
+    parts += USUAL_DEPTH * uses_sam2 + sum(layer.count for layer in model.doubt_layers) * (
+        classes > 2 and not is_mask
+    )
     # Soft-move holds each part's dual variables and their total, and the momentum of all these.
     arrays = 8 if config.solver.startswith("frank-wolfe") else 5 + 2 * parts
     number_bytes = precision_for(pixels, classes, parts, model.epsilon, config.tol).itemsize
-    solving = (number_bytes * arrays + _SCORE_BYTES) * classes + 16 * parts + 18 + 4 * channels
+    solving = (
+        (number_bytes * arrays + _SCORE_BYTES * (not is_mask)) * classes + 16 * parts + 18 + 4 * channels
+    )
     if model.evidence != "given":
-        solving += _REFINER_BYTES * classes + 8 * len(shape)
+        solving += (4 if is_mask else _REFINER_BYTES) * classes + 4 * len(shape)
     return PROCESS_BYTES + _SAM2_BYTES * uses_sam2 + pixels * max(solving, features)
 
 

@@ -113,9 +113,9 @@ def findings(prediction: Prediction) -> list[Record]:
     """What a record keeps for the review: of a mask, or of each instance."""
     figures = [doubt.figures() for doubt in prediction.doubts]
     if prediction.pieces is None:
-        before, after = map(prediction.shown, (prediction.given, prediction.labels))
+        image, before, after = prediction.preview
         # The review cannot read a large image again.
-        pixels = None if prediction.sample.in_memory else prediction.picture.pixels
+        pixels = None if prediction.sample.in_memory else image.pixels
         sketch = thumbnail_of(before, after, whole(after.shape), prediction.classes.background, pixels)
         return [figures[0] | {"sketch": sketch}]
     given = prediction.instances

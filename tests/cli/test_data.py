@@ -13,7 +13,7 @@ from tests.evaluation.miniature import NAMES, write_miniature
 
 @pytest.fixture(autouse=True)
 def only_the_miniature_is_expected(monkeypatch):
-    for module in ("msrc_split", "msrc_setup"):
+    for module in ("msrc", "msrc_setup"):
         monkeypatch.setattr(
             f"lsm_seg.evaluation.datasets.{module}.split_names",
             lambda split=None: NAMES if split in (None, "test") else [],

@@ -12,7 +12,7 @@ from PIL import Image
 from lsm_seg.engine.split.tiling import TileStore
 from tests.scenes import run
 
-SMALL = "--max-memory 0.338"
+SMALL = "--max-memory 0.322"
 
 
 def blobs(shape, seed=0):
@@ -45,7 +45,8 @@ def record(folder):
 @pytest.mark.parametrize("given", ["logits.npy", "coarse.npy", "mask.png", "logits.npy --model pair"])
 def test_tiles_agree_with_the_whole(given):
     run(f"infer map.tif --unary {given} -o whole")
-    assert "each with a certificate" in run(f"infer map.tif --unary {given} {SMALL} -o tiled").output
+    limit = SMALL if given == "mask.png" else "--max-memory 0.338"
+    assert "each with a certificate" in run(f"infer map.tif --unary {given} {limit} -o tiled").output
     whole, tiled = record("whole"), record("tiled")
     assert tiled["tiles"]["count"] > 1 and "tiles" not in whole
     assert (labels("tiled") == labels("whole")).mean() > 0.999
@@ -65,7 +66,7 @@ def test_a_volume_is_tiled():
     image, logits = blobs((96, 96))
     np.save("map.npy", np.repeat(image[None, ..., 0], 24, axis=0))
     np.save("mask.npy", np.repeat(logits.argmax(axis=2)[None], 24, axis=0).astype(np.uint8))
-    for options in ("-o whole", "--max-memory 0.36 -o tiled"):
+    for options in ("-o whole", "--max-memory 0.335 -o tiled"):
         run(f"infer map.npy --unary mask.npy --spacing 1,1,1 {options}")
     assert record("tiled")["tiles"]["count"] > 1
     assert (np.load("tiled/map.labels.npy") == np.load("whole/map.labels.npy")).mean() > 0.995

@@ -74,8 +74,10 @@ def test_a_batch_has_one_void_or_stops(rows):
         assert [each["value"] for each in record["classes"]] == [0, 1, 2, 3]
 
 
+@pytest.mark.parametrize("overview", [1536, 100])
 @pytest.mark.parametrize("kind", KINDS)
-def test_tiles_give_the_classes_rules_and_labels_of_the_whole(kind):
+def test_tiles_give_the_classes_rules_and_labels_of_the_whole(kind, overview, monkeypatch):
+    monkeypatch.setattr("lsm_seg.refiner.stats._LONGEST_OVERVIEW", overview)
     words = question(kind, seed=2).command()
     whole, _, told = written(words, "whole")
     limit = (PROCESS_BYTES + 0.6 * (told["estimated_bytes"] - PROCESS_BYTES)) / 1e9
@@ -84,7 +86,10 @@ def test_tiles_give_the_classes_rules_and_labels_of_the_whole(kind):
     assert (told["rules"], told["scores"]) == (also["rules"], also["scores"])
     for one, other in zip(told.get("classes", ()), also.get("classes", ()), strict=True):
         assert one | {"pixels": 0} == other | {"pixels": 0}
-    assert told["chosen"].get("roughness") == pytest.approx(also["chosen"].get("roughness"), abs=0.1)
+    # GrabCut sees only the overview of a large image.
+    assert kind == "cut-grabcut" or told["chosen"].get("roughness") == pytest.approx(
+        also["chosen"].get("roughness"), abs=0.1
+    )
     assert np.mean(whole == tiled) >= 0.995
 
 

@@ -19,9 +19,9 @@ from lsm_seg.formats.registry import decode, least_block, look
 PARTS = ("array", "alpha", "masked")  # The fields of a Decoded that have a value for each pixel.
 _LARGEST_BLOCK_SIDE = 1024  # Strips and pages that are longer would be decoded anew for every tile.
 _DECODING_COPIES = 3.5  # Pillow holds a picture three times over as it hands it to numpy.
-_PATCH_PIXELS, _PATCHES = 4096, 96
+_PATCH_PIXELS = 4096
 _MOST_VALUES = 1 << 22  # A file with no more is its own excerpt, and a larger one gives patches.
-_SPREAD = 24  # Further patches, where the values change.
+_SPREAD = 24  # Patches anywhere, and as many where the values change.
 _MOST_CODES = 1024  # With more values than this, it is no label map.
 Point = tuple[int, ...]
 
@@ -131,9 +131,9 @@ def excerpt_of(file: LazyFile, search: bool = True) -> Decoded:
     if math.prod(file.shape) <= _MOST_VALUES:
         return file.read(tuple(slice(0, size) for size in grid))
     points, areas = _informative_points(file) if search else ([], None)
-    points += np.random.default_rng(0).integers(grid, size=(_PATCHES, len(grid))).tolist()
+    points += np.random.default_rng(0).integers(grid, size=(_SPREAD, len(grid))).tolist()
     channels = math.prod(file.shape) // math.prod(grid)
-    sides = _sides(grid, min(_PATCH_PIXELS, _MOST_VALUES // _PATCHES // channels + 1))
+    sides = _sides(grid, min(_PATCH_PIXELS, _MOST_VALUES // (4 * _SPREAD * channels) + 1))
     patches = [file.read(_around(point, sides, grid)) for point in points]
     parts = {name: [getattr(patch, name) for patch in patches] for name in PARTS}
     joined = {name: np.concatenate(each, file.axes[0]) for name, each in parts.items() if each[0] is not None}

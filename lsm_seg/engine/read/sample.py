@@ -104,12 +104,17 @@ class Sample:
     @property
     def corner(self) -> Scores:
         """Those of the first pixel, which tell the kind of all."""
-        return self.scores_in(whole((1,) * len(self.shape)))
+        return self.derived("corner", lambda: self.scores_in(whole((1,) * len(self.shape))))
 
     @property
     def extent(self) -> Extent:
         layers = None if self.layers is None else len(self.layers)
-        return Extent(self.shape, self.image.pixels.shape[-1], len(self.classes), layers)
+        is_mask = (
+            not isinstance(self.target, InstanceSet)
+            and self.corner.kind == "labels"
+            and not self.corner.confidence_given
+        )
+        return Extent(self.shape, self.image.pixels.shape[-1], len(self.classes), layers, is_mask)
 
     def derived(self, key: Hashable, compute: Callable[[], Derived]) -> Derived:
         """`compute()`, once for each `key`. Runs share the value, so none may change it."""

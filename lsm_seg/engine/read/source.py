@@ -132,7 +132,7 @@ class SampleSource:
         }
 
     def extent(self, exclusive: bool = False) -> Extent:
-        """From the headers. A mask may turn out to have more classes."""
+        """From the headers. What could be a binary mask may turn out to have more classes, or to be soft."""
         header, model, volume = self._scores_header, self.inputs.unary.model, self._is_volume
         with about(self.image):
             shape, channels = image_extent(self._image_header, volume)
@@ -144,7 +144,7 @@ class SampleSource:
         if self.layers and suffix(self.layers) != ".json":
             stored = look(self.layers, "superpixels")
             layers = layer_count(stored.shape[0] if stored.shape[1:] == shape else 1, stored.dtype)
-        return Extent(shape, channels, count, layers)
+        return Extent(shape, channels, count, layers, is_mask=count == 2 and not self.has_instances)
 
     def mask_reading(self, limit: float) -> ScoreReading | None:
         """How it is read on its own, if it is a map of labels."""

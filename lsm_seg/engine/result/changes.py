@@ -157,15 +157,15 @@ class Doubt(NamedTuple):
         """From two maps of labels, the marginals with the labels last, and the `misplaced` fraction."""
         marked = before != VOID
         size = int(np.count_nonzero((marked & (before != background)) | (after != background)))
-        changed = int(np.count_nonzero(marked & (before != after)))
+        changed = np.nonzero(marked & (before != after))
         if marginals is None:
-            return cls(size, changed, changed, 0, misplaced * size)
-        given, refined = (
-            1 - np.take_along_axis(marginals, labels[..., None], axis=-1)[..., 0]
-            for labels in (before, after)
+            return cls(size, len(changed[0]), len(changed[0]), 0, misplaced * size)
+        errors = 1 - np.take_along_axis(marginals, after[..., None], axis=-1)[..., 0]
+        gained = (marginals[(*changed, after[changed])] - marginals[(*changed, before[changed])]).sum(
+            dtype=float
         )
-        errors = given.sum(where=marked, dtype=np.float64), refined.sum(dtype=np.float64)
-        return cls(size, changed, float(errors[0]), float(errors[1]), misplaced * size)
+        given, refined = float(errors.sum(where=marked, dtype=float) + gained), float(errors.sum(dtype=float))
+        return cls(size, len(changed[0]), given, refined, misplaced * size)
 
     @classmethod
     def total(cls, parts: Iterable[Sequence[float]]) -> "Doubt":

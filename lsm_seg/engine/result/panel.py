@@ -25,11 +25,8 @@ def entropy_levels(entropy: np.ndarray, most: float) -> np.ndarray:
 
 def draw_panel(prediction: Prediction) -> Image.Image:
     """Shows the layer of fewest regions, and a volume's middle slice. What the model lacks is left out."""
-    image, classes = prediction.picture, prediction.classes
-    index, before, after = (
-        preview_index(image.shape),
-        *map(prediction.shown, (prediction.given, prediction.labels)),
-    )
+    (image, before, after), classes = prediction.preview, prediction.classes
+    index = preview_index(image.shape)
     plane = tuple(int(along[0]) for along in index[:-2])
 
     def shown(array: np.ndarray) -> np.ndarray:

@@ -267,10 +267,13 @@ class Prediction:
         }
 
     @cached_property
-    def picture(self) -> Raster:
-        """The image, as `shown`."""
+    def preview(self) -> tuple[Raster, np.ndarray, np.ndarray]:
+        """The image, the given labels and the refined ones, as `shown`."""
         image = self.sample.image
-        return image if isinstance(image, Raster) else Raster(as_rgb(self.shown(image.pixels), image.reading))
+        image = (
+            image if isinstance(image, Raster) else Raster(as_rgb(self.shown(image.pixels), image.reading))
+        )
+        return image, self.shown(self.given), self.shown(self.labels)
 
     def shown(self, array: Large) -> np.ndarray:
         """All of an array; or of a sample that is not in memory, the pixels of `preview_index`."""
