@@ -22,8 +22,8 @@ HEAD = """# Reference
 
 Made from the docstrings and `--help` by `scripts/api_reference.py`.
 [The interface](interface.md) has the stored formats.
-The results of images, `Instances` too, have `save`, `overlay`,
-`polygons` and `cutout`; those of `solve` do not.
+The results of images, `Instances` too, have the members listed under
+`Result`; those of `solve` do not.
 """
 SECTION = re.compile(r"^(Args|Attributes|Returns|Raises|Warns):\n((?:    .*\n?)+)", re.MULTILINE)
 

@@ -147,7 +147,6 @@ class ImageInstances(_View, Instances):
 
     @property
     def doubts(self) -> list[float]:
-        """Each instance's own `doubt`."""
         return [each.figures()["doubt"] for each in self._prediction.doubts]
 
 
