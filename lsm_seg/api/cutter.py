@@ -105,7 +105,8 @@ class Cutter:
             return suggestion(self._result.marginals, self.state.prompts) if self._result else None
 
     def _cut(self, state: PromptState) -> ImageResult:
-        sample = replace(self._sample, target=state.prompts, answers=answers_of(state))
+        answers = answers_of(state) if self._config.model.evidence == "learned" else None
+        sample = replace(self._sample, target=state.prompts, answers=answers)
         self._prediction = predict(sample, self._config)
         self._result = image_result(self._prediction, self._source.image)
         return self._result

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from lsm_seg._base.errors import InputError
@@ -9,8 +11,9 @@ from lsm_seg._base.threads import map_threads, use_threads
 from lsm_seg.api.results import ImageInstances, ImageResult
 from lsm_seg.data.classes import VOID, Classes, Code, binary_classes, void_values
 from lsm_seg.data.interpret.label_maps import classes_in
+from lsm_seg.data.interpret.mask_rules import BINARY_CLASSES
 from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums
-from lsm_seg.evaluation.datasets.labelled import grey_maps, read_truth, require_size
+from lsm_seg.evaluation.datasets.labelled import grey_maps, label_maps, read_truth, require_size
 from lsm_seg.evaluation.instances import INSTANCE_CLASSES, InstanceAccumulator
 from lsm_seg.evaluation.summary import band_pools, by_band, by_class
 from lsm_seg.formats.load import as_source, read_codes
@@ -20,9 +23,9 @@ from lsm_seg.runner.batch_classes import united
 def evaluate(
     results: Any,
     truth: Any,
-    trimap: Iterable[int] = (),
+    trimap: int | Iterable[int] = (),
     *,
-    ignore: Iterable[Code] = (),
+    ignore: int | Iterable[Code] = (),
     threads: int | None = None,
 ) -> dict[str, Any]:
     """Score results against their truth as the command `evaluate` does, with pixels pooled over the images.
@@ -30,6 +33,7 @@ def evaluate(
     Args:
         results: one result of an image, or a list of them.
         truth: for each, a label map as a path, array or Pillow image; for instances, a map of ids or a stack.
+            Or a folder of such files, named like the images.
         trimap: the widths of further bands around the truth's boundaries.
         ignore: values or colours of the truth that are not scored, besides 255.
         threads: how many cores to use; all by default.
@@ -39,20 +43,20 @@ def evaluate(
         "iou", "pq" and "f1". One that cannot be given is None. "classes" has those of each class, and
         "trimap" those of each width.
     """
-    results, truth = (
-        ([results], [truth])
-        if isinstance(results, ImageResult | ImageInstances)
-        else (list(results), list(truth))
-    )
-    if (
-        not results
-        or len(results) != len(truth)
-        or not all(isinstance(each, ImageResult | ImageInstances) for each in results)
-    ):
+    alone = not isinstance(results, Iterable)
+    results = [results] if alone else list(results)
+    if not results or not all(isinstance(each, ImageResult | ImageInstances) for each in results):
+        raise InputError("`results` must be what `segment` or its like returned, or a list of them")
+    if isinstance(truth, str | PathLike) and not (alone and Path(truth).is_file()):
+        truth = _in_folder(Path(truth), [each._path for each in results])
+    else:
+        truth = [truth] if alone else list(truth)
+    if len(results) != len(truth):
         raise InputError(f"there must be a result of an image for each of the {len(truth)} truths")
     predictions = [each._prediction for each in results]
     sources = [as_source(each, "the truth") for each in truth]
-    widths, ignore = sorted(set(trimap)), tuple(ignore)
+    widths = sorted(set(trimap if isinstance(trimap, Iterable) else [trimap]))
+    ignore = tuple(ignore) if isinstance(ignore, Iterable) else (ignore,)
     if any(width < 0 or width % 1 for width in widths):
         raise InputError("the widths in `trimap` must be whole numbers from 0")
     if len({each.pieces is None for each in predictions}) > 1:
@@ -69,6 +73,8 @@ def evaluate(
             )
         labels = require_size(read_truth(source, classes, ignore), source, found.sample.shape)
         found = found if len(found.classes) == len(classes) else found.in_classes(classes)
+        if len(found.classes) != len(classes):
+            raise InputError("the results have different classes")
         marginals = found.marginals if found.marginals is None else found.marginals[()]
         return MetricAccumulator(labels, widths, len(classes), found.given).measure(found.labels, marginals)
 
@@ -84,9 +90,20 @@ def evaluate(
     }
 
 
+def _in_folder(folder: Path, images: list[Any]) -> list[Path]:
+    if not folder.is_dir():
+        raise InputError(f"the truth {folder} is neither one result's file nor a folder")
+    if None in images:
+        raise InputError(f"{folder} is for several images, which it tells by name; give the images' paths")
+    found = label_maps(folder, images)
+    if missing := [image.name for image in images if image not in found]:
+        raise InputError(f"{folder} has no truth for {missing[0]}")
+    return [found[image] for image in images]
+
+
 def _classes(found: list[Classes], truth: list[Any], ignore: tuple[Code, ...]) -> Classes:
     """A mask without named classes has only those that it shows, and the truth may have more."""
-    first = found[0]
+    first = min(found, key=lambda each: each.names == BINARY_CLASSES.names)  # An empty mask is binary too.
     if any(each.names != tuple(map(str, each.values)) and not each.is_coloured for each in found):
         if any(each.names != first.names for each in found):
             raise InputError("the results have different classes")

@@ -193,10 +193,14 @@ def _source(
     image = as_source(image, "the image")
     network = str(backbone) if backbone else None
     arrays = dict[str, Any]()
+    unary = UnarySource(options=options, backbone=network)
     if isinstance(scores, str | PathLike):
         unary = UnarySource.of(scores, options, backbone=network)
+    elif isinstance(scores, SampleSource):  # Annotations that `segment_batch` has paired.
+        arrays = {
+            name: getattr(scores, name) for name in ("scores", "annotation_format", "entries", "outlines")
+        }
     else:
-        unary = UnarySource(options=options, backbone=network)
         arrays = (
             _masks(scores) if options.kind in SEPARATE_KINDS else {"scores": as_source(scores, "the scores")}
         )
@@ -274,13 +278,18 @@ def segment_batch(
     """
     inspect.signature(segment).bind(images, scores, **options)  # A misspelt keyword fails before any work.
     if isinstance(images, str | PathLike):
+        from lsm_seg.runner.file_names import find_images
         from lsm_seg.runner.pairing import pair
 
-        pairing = pair(
-            [Path(images)],
-            Inputs(UnarySource.of(scores) if isinstance(scores, str | PathLike) else UnarySource()),
-        )
+        is_named = isinstance(scores, str | PathLike)
+        unary = UnarySource.of(scores, ScoreOptions(kind)) if is_named else UnarySource()
+        pairing = pair(folders := [Path(images)], Inputs(unary))
         images = sorted([*pairing.files, *pairing.failures])
+        if (
+            pairing.annotation_format
+        ):  # Their file is read once, and an image that they leave out has no objects.
+            images = sorted({*images, *find_images(folders, skip=[Path(scores)])})
+            scores = list(map(pairing.of, images))
     given = {"image": list(images)}
     for name, entries in (("scores", scores), ("superpixels", superpixels)):
         if not isinstance(entries, str | PathLike | None):

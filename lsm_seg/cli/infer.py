@@ -152,8 +152,18 @@ def command(
         annotation_format == "json"
         and batch.folder == (source if source.is_dir() else source.parent).resolve()
     )
-    batch.pending |= agreed(batch.pending, max_memory)
+    told = agreed(batch.pending, max_memory)
+    if void := [
+        image.name for image, files in told.items() if files.inputs is not batch.pending[image].inputs
+    ]:
+        say(
+            f"Warning: 255 is void in {len(void)} masks, such as {void[0]}'s, since it is in most",
+            warning=True,
+        )
+    batch.pending |= told
     batch.plan(kinds, force, "lsm.json" if among else "json")
+    if conversion and conversion.summary_name:
+        conversion = replace(conversion, taken=_taken(batch, conversion.to))
     alone = len(batch.images) == 1
     inference = Inference(model, config, outputs, max_memory, usual, rle, alone, None, simplify, conversion)
     _run(batch, inference, _plan_summaries(batch, conversion, force), scheduler, verbose)
@@ -175,6 +185,16 @@ def _conversion(batch: Batch, to: str | None, root: Path) -> "Conversion | None"
         return None
     batch.pending = {image: files.with_options(classes=None) for image, files in batch.pending.items()}
     return Conversion(to, root, annotation_categories(pairing, inputs.unary.options.classes))
+
+
+def _taken(batch: Batch, to: str) -> set[tuple[int, str]]:
+    """The categories of the folder's other images, with which this run must agree."""
+    from lsm_seg.runner.summaries import converted_to, records_in
+
+    records = records_in(batch.folder, {files.subfolder for files in batch.pending.values()})
+    own = {job.destination.record_path for job in batch.jobs.values()}
+    others = {name: record for name, record in records.items() if batch.folder / name not in own}
+    return {(number, name) for each in converted_to(to, others) for number, name in each["categories"]}
 
 
 def _plan_summaries(batch: Batch, conversion: "Conversion | None", force: bool) -> "dict[str, Destination]":

@@ -89,7 +89,7 @@ class Classes:
     def objects(self) -> list[int]:
         """The positions of all classes but the background and those that stand for void."""
         void = [
-            name == "ignore" or (name, value) in UNSURE
+            name == "ignore" or (name, value) in UNSURE or (value < 0 and name == str(value))
             for name, value in zip(self._plain, self.values, strict=True)
         ]
         return [at for at in range(len(self)) if at != self.background and not void[at]]

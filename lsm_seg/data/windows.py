@@ -115,7 +115,7 @@ def blocks(shape: Shape, block: Sequence[int], meeting: Window = ()) -> Iterator
 def bands(shape: Shape, item_bytes: int) -> Iterator[Window]:
     """Windows of a few megabytes that follow one another in row order."""
     room = BAND_BYTES // item_bytes
-    return blocks(shape, [max(1, room // math.prod(shape[axis + 1 :])) for axis in range(len(shape))])
+    return blocks(shape, [max(1, room // (math.prod(shape[axis + 1 :]) or 1)) for axis in range(len(shape))])
 
 
 def sampled(array: Large, index: Sequence[np.ndarray]) -> np.ndarray:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -79,7 +80,7 @@ class CocoFile:
             else:
                 self.positions.setdefault(key, []).append(position)
 
-    @property
+    @cached_property
     def category_names(self) -> list[str]:
         """In the order of their ids."""
         return [
@@ -95,6 +96,7 @@ class CocoFile:
             (image.get("height"), image.get("width")),
             rle,
             self._are_results,
+            self.category_names,
         )
 
     def revise(self, key: str, changes: list[dict[str, Any]]) -> None:
@@ -123,6 +125,7 @@ class CocoAnnotations:
     stated_size: tuple[Any, Any]
     rle: bool
     are_results: bool  # They get no key that they lack: pycocotools takes a result's area from any bbox.
+    listed: Sequence[str] = ()  # The file's categories.
 
     def check_size(self, shape: Shape) -> None:
         check_stated_size(*self.stated_size, shape)

@@ -4,6 +4,7 @@ image's width and height. A prediction adds its confidence, and a tracker its id
 Oriented boxes and poses have the same form. No line says which it is, so the whole file decides.
 """
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +21,10 @@ from lsm_seg.formats.polygons import Polygon, fill_centres, one_outline
 NO_OUTLINES = 'the lines are {}, not outlines; if they are outlines, give `kind="instances"`'
 _OVERSHOOT = 0.5  # An object may reach out of the image; coordinates in pixels go much further.
 _CORNERS = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
+
+
+def class_number(text: str) -> int | None:
+    return int(float(text)) if re.fullmatch(r"\d{1,4}(\.0*)?", text) else None
 
 
 class YoloAnnotations:
@@ -41,6 +46,12 @@ class YoloAnnotations:
     @property
     def titles(self) -> list[Title]:
         return [Title(f"line {place + 1}", self._lines[place].split()[0][:40]) for place in self._positions]
+
+    @property
+    def listed(self) -> list[str]:
+        """Every number up to the largest, so that none moves."""
+        found = {class_number(title.category): title.category for title in self.titles}
+        return [found.get(number, str(number)) for number in range(max(filter(None, found), default=0) + 1)]
 
     def check_size(self, shape: Shape) -> None:
         """Fractions fit any size."""

@@ -1,8 +1,7 @@
 """`infer --to`: each image's objects in another format, under one numbering of the batch's categories."""
 
 import json
-import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import Classes
 from lsm_seg.engine.result.encoding import (
+    OBJECT,
     Category,
     categories_of,
     encode,
@@ -19,6 +19,7 @@ from lsm_seg.engine.result.encoding import (
 from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.formats.class_files import read_classes
 from lsm_seg.formats.coco import coco_entries
+from lsm_seg.formats.yolo import class_number
 from lsm_seg.runner.destination import Content, Destination
 from lsm_seg.runner.file_names import KINDS
 from lsm_seg.runner.pairing import Pairing
@@ -27,11 +28,16 @@ from lsm_seg.runner.records import Record
 
 @dataclass(frozen=True)
 class Conversion:
-    """`categories` are those of annotations, by what their files call them. COCO's names start at `root`."""
+    """Attributes:
+    root: where COCO's file names start.
+    categories: those of annotations, by what their files call them.
+    taken: those of the other images in the output folder.
+    """
 
     to: str
     root: Path
     categories: Mapping[str, Category] = field(default_factory=dict)
+    taken: Collection[Category] = ()
 
     @property
     def summary_name(self) -> str | None:
@@ -45,6 +51,7 @@ class Conversion:
         """Its files, and what its record keeps for those that the batch shares."""
         categories = categories_of(prediction, self.categories)
         told: Record = {"categories": sorted({*categories.values(), *self.categories.values()})}
+        names_by_number([*self.taken, *told["categories"]])
         if self.to == "coco":  # As text, or each number would get a line of its own.
             objects = [each for each in objects_of(prediction, categories, simplify) if each.mask.area]
             return {}, told | {"converted": json.dumps(coco_entries(objects, prediction.sample.shape, rle))}
@@ -52,6 +59,19 @@ class Conversion:
         return {
             ending: encode(prediction, self.to, image, destination.output(ending), categories, simplify)
         }, told
+
+
+def names_by_number(categories: Iterable[Category]) -> dict[int, str]:
+    """Raises if one number has two names. The one class of a binary mask is the 1 of any other."""
+    found = {(number, name) for number, name in categories}
+    names: dict[int, str] = {}
+    for number, name in sorted(found - {OBJECT} if (1, "1") in found else found):
+        if names.setdefault(number, name) != name:
+            raise InputError(
+                f"the category {number} would be both {names[number]!r} and {name!r} in the output folder; "
+                "give all images in one run, or the same --classes to each"
+            )
+    return names
 
 
 def annotation_categories(pairing: Pairing, classes: Classes | None) -> dict[str, Category]:
@@ -68,7 +88,7 @@ def annotation_categories(pairing: Pairing, classes: Classes | None) -> dict[str
             and (listed := (source if source.is_dir() else source.parent) / "classes.txt").is_file()
         ):
             classes = read_classes(listed)
-        if odd := [each for each in found if not re.fullmatch(r"\d{1,4}(\.0*)?", each)]:
+        if odd := [each for each in found if class_number(each) is None]:
             raise InputError(f"--to needs YOLO's classes to be numbers from 0 to 9999, not {min(odd)!r}")
         known = dict(enumerate(classes.names if classes else ()))
         numbers = {str(each): each for each in known} | {each: int(float(each)) for each in found}

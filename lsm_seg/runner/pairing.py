@@ -195,9 +195,7 @@ def _pair_coco(
             raise InputError(f"--coco-dataset {dataset.name} lists no `images`")
         names, listing = CocoFile({"annotations": []} | dict(content), dataset).file_names, dataset
     if names:
-        found = {
-            key: image for key, image in by_file_name(names, paths, listing).items() if key in coco.positions
-        }
+        found = by_file_name(names, paths, listing)
     else:
         one_was_named = len(paths) == 1 and not paths[0].is_dir()
         found = by_image_id(coco.positions, list(find_images(paths, skip=skip)), one_was_named)
@@ -205,6 +203,7 @@ def _pair_coco(
     if missing and not found:
         advice = "give the folder that its file names start from" if names else NAME_THE_DATASET
         raise InputError(f"none of its images, such as {missing[0]}, is among those given; {advice}")
+    found = {key: image for key, image in found.items() if key in coco.positions}
     pairing.note(missing, f"images of {source.name} are not among those given, and keep their annotations")
     pairing.coco, pairing.annotation_format, pairing.seen = coco, "coco", list(found.values())
     for key, image in found.items():

@@ -7,8 +7,8 @@ from os.path import commonpath, relpath
 from pathlib import Path
 
 from lsm_seg._base.cache import content_key
-from lsm_seg._base.errors import InputError
 from lsm_seg.formats.coco import CocoFile, coco_dataset
+from lsm_seg.runner.converting import names_by_number
 from lsm_seg.runner.destination import Content, Destination
 from lsm_seg.runner.plan import name_summary
 from lsm_seg.runner.records import Record, is_record, read_record
@@ -65,20 +65,15 @@ def _refined(coco: CocoFile, records: Records) -> bytes:
     return coco.as_bytes()
 
 
+def converted_to(to: str, records: Records) -> list[Record]:
+    found = (each for each in records.values() if each["settings"].get("to") == to and "categories" in each)
+    return sorted(found, key=lambda each: each["image"])
+
+
 def _listing(to: str, records: Records) -> str:
     """The COCO file of all images, or the names of the classes of their YOLO or PNG files."""
-    converted = sorted(
-        (each for each in records.values() if each["settings"].get("to") == to and "categories" in each),
-        key=lambda each: each["image"],
-    )
-    names: dict[int, str] = {}
-    for record in converted:
-        for number, name in record["categories"]:
-            if names.setdefault(number, name) != name:
-                raise InputError(
-                    f"the category {number} is {names[number]!r} for one image, but {name!r} for "
-                    f"{Path(record['image']).name}; give all images in one run, or the same --classes to each"
-                )
+    converted = converted_to(to, records)
+    names = names_by_number(category for each in converted for category in each["categories"])
     if to != "coco":
         lines = [names.get(number, str(number)) for number in range(1, max(names, default=0) + 1)]
         return "".join(f"{line}\n" for line in ["background"] * (to == "png") + lines)
@@ -87,4 +82,4 @@ def _listing(to: str, records: Records) -> str:
         (Path(relpath(each["image"], root)).as_posix(), each["shape"], json.loads(each["converted"]))
         for each in converted
     ]
-    return json.dumps(coco_dataset(images, dict(sorted(names.items())))) + "\n"
+    return json.dumps(coco_dataset(images, names)) + "\n"

@@ -193,3 +193,61 @@ def test_torch_and_transformers_keep_their_settings(tmp_path):
         assert torch.get_num_threads() == before[0] + 1
         read_network(lambda *_, **__: (None, {"missing_keys": []}), str(tmp_path), "", "")
     assert settings() == before
+
+
+def two_categories():
+    """Of p.png. It lists q.png without annotations."""
+    content = coco(ROUGH == 2, "p.png") | {
+        "categories": [{"id": 3, "name": "pear"}, {"id": 7, "name": "lemon"}]
+    }
+    content["annotations"][0]["category_id"] = 7
+    content["images"].append(content["images"][0] | {"id": 99, "file_name": "q.png"})
+    Path("set.json").write_text(json.dumps(content))
+
+
+def test_an_image_without_annotations_has_no_instances():
+    two_categories()
+    results = lsm_seg.segment_batch("photos", "set.json")
+    assert [len(each.classes) for each in results] == [1, 0]
+    for empty in (
+        results[1],
+        lsm_seg.segment("photos/q.png", "set.json"),
+        lsm_seg.segment_instances(IMAGE, []),
+    ):
+        assert not empty.labels.any() and not empty.marginals.size and empty.changed == 0
+        assert (
+            empty.panel().width and empty.overlay().size == ROUGH.shape[::-1] and "0 instances" in repr(empty)
+        )
+
+
+@pytest.mark.parametrize("given", ["set.json", "p.txt"])
+def test_save_numbers_categories_as_the_command_does(given):
+    two_categories()
+    Path("p.txt").write_text("5 0.2 0.2 0.4 0.2 0.3 0.5\n")
+    run(f"infer photos/p.png --unary {given} --to png")
+    lsm_seg.segment("photos/p.png", given).save("saved.png")
+    saved, written = (np.array(Image.open(each)) for each in ("saved.png", "out/p.classes.png"))
+    assert np.array_equal(saved, written) and saved.max() == {"set.json": 2, "p.txt": 6}[given]
+
+
+def test_a_negative_label_is_no_object():
+    mask = np.int16(ROUGH == 1) - (ROUGH == 2)
+    result = lsm_seg.segment(IMAGE, mask, model="unary")
+    assert [label for label, _ in result.polygons()] == [1]
+    assert iou(np.array(result.cutout())[..., 3] > 127, ROUGH == 1) > 0.8
+    with refused("from -1 to 1"):
+        result.save("a.png")
+
+
+def test_the_metrics_do_not_depend_on_where_an_empty_mask_stands():
+    results, truths = lsm_seg.segment_batch([IMAGE] * 2, [0 * ROUGH, ROUGH]), [0 * TRUTH, TRUTH]
+    assert lsm_seg.evaluate(results, truths) == lsm_seg.evaluate(results[::-1], truths[::-1])
+
+
+def test_a_folder_of_truth_is_paired_by_name():
+    results = lsm_seg.segment_batch("photos", "masks")[::-1]
+    expected = lsm_seg.evaluate(results, ["truth/q.png", "truth/p.png"], [2], ignore=[3])
+    assert lsm_seg.evaluate(results, "truth", 2, ignore=3) == expected
+    Path("truth/p.png").unlink()
+    with refused("no truth for p.png"):
+        lsm_seg.evaluate(results, "truth")

@@ -4,7 +4,9 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from tests.cli.test_matrix import coco
 from tests.scenes import run, scene
@@ -46,6 +48,27 @@ def test_categories_that_runs_numbered_differently_are_not_mixed(workspace):
     told = run("infer photos/1.png --unary masks --classes 1.txt --to coco --model unary", status=1).stderr
     assert "the same --classes" in told
     assert Path("before.json").read_bytes() == Path("out/annotations.coco.json").read_bytes()
+
+
+def test_an_image_is_not_done_again_under_other_numbers_than_its_folders(workspace):
+    for number, names in enumerate(["sky\ngrass\nbox", "box\nsky\ngrass"]):
+        Path(f"{number}.txt").write_text(names)
+    options = "--unary masks --to yolo --model unary --threads 1"
+    run(f"infer photos --classes 0.txt {options}")
+    before = contents("out", names := ["1.txt", "1.json", "classes.txt"])
+    assert "the same --classes" in run(f"infer photos/1.png --classes 1.txt {options}", status=1).stderr
+    assert contents("out", names) == before
+    run(f"infer photos --classes 1.txt {options}")
+    assert Path("out/classes.txt").read_text().split() == ["box", "sky", "grass"]
+
+
+def test_a_mask_of_one_class_joins_those_of_several(workspace):
+    Image.fromarray(np.uint8(scene(0)[1] == 1)).save("masks/0.png")
+    options = "--unary masks --to coco --model unary --threads 1"
+    run(f"infer photos {options} -o once")
+    for part in ("photos/0.png", "photos/1.png photos/2.png"):
+        run(f"infer {part} {options} -o parts")
+    assert contents("parts", ["annotations.coco.json"]) == contents("once", ["annotations.coco.json"])
 
 
 def test_each_header_is_read_once(workspace, monkeypatch):

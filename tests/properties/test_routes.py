@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import lsm_seg
 from lsm_seg.data.scores import ScoreOptions
 from lsm_seg.engine.config import PROCESS_BYTES
 from lsm_seg.engine.read import lazy_file
@@ -67,7 +68,7 @@ def test_a_batch_has_one_void_or_stops(rows):
     if 2 * rows.count(8) < len(rows):
         assert "--unknown 255" in run(command, status=1).stderr
         return
-    run(command)
+    assert "255 is void in 1 masks" in run(command).stderr
     for seed in range(len(rows)):
         labels, marginals, record = written([], name=seed)
         assert labels.max() < 255 and marginals.shape[-1] == 4 and record["void"] == [255]
@@ -116,3 +117,11 @@ def test_a_tiled_cut_keeps_thin_parts():
     asked = question("cut-mask").but(mask=mask)
     labels = written([*type(asked)("cut_out", image, asked.options).command(), *TILED])[0]
     assert labels[(mask > 0) & (truth != 1)].mean() > 0.95
+
+
+@pytest.mark.parametrize("kind", CUTS)
+def test_a_cutter_gives_what_one_call_does(kind):
+    asked = question(kind, seed=3)
+    prompts = dict(asked.options)
+    cutter = lsm_seg.Cutter(asked.image, prompts.pop("model", "auto"))
+    assert_same(arrays_of(cutter.add(**prompts)), arrays_of(asked.of_arrays()))

@@ -36,6 +36,7 @@ class InstanceSet:
     confidence: the probability that the masks are right, as the user stated it.
     positions, titles: of annotations, where each mask stands among them, and what it is called.
     faults: what is wrong with the bad annotations, by position.
+    listed: the categories in the order that the annotations' file gives them, if it does.
     """
 
     masks: Sequence[CroppedMask | Box]
@@ -46,6 +47,7 @@ class InstanceSet:
     positions: Sequence[int] = ()
     titles: Sequence[Title] = ()
     faults: Mapping[int, str] = field(default_factory=dict)
+    listed: Sequence[str] = ()
 
     @classmethod
     def numbered(

@@ -319,6 +319,7 @@ class SampleSource:
                 positions=tuple(marks),
                 titles=[titles[at] for at in marks],
                 faults=faults,
+                listed=getattr(annotations, "listed", ()),
             )
         else:
             decoded = (

@@ -41,13 +41,13 @@ def categories_of(prediction: Prediction, known: Mapping[str, Category] | None =
         given = prediction.instances
         names = dict(enumerate([title.category for title in given.titles] or classes.names[1:], 1))
         if given.titles:
-            known = known or numbered_categories(names.values())
+            known = known or numbered_categories(names.values(), given.listed)
         elif given.kind != "multilabel" and all(name.isdigit() or name[:1] == "#" for name in names.values()):
             return dict.fromkeys(names, OBJECT)
     elif all(name == str(classes.values[at]) for at, name in names.items()):
-        if classes.background == 0 and [*names.values()] in (["1"], ["255"]):
-            return {1: OBJECT}
-        return {at: (int(name), name) for at, name in names.items() if int(name) > 0}
+        if classes.background is not None and [*names.values()] in (["1"], ["255"]):
+            return dict.fromkeys(names, OBJECT)
+        return {at: (int(name), name) for at, name in names.items() if int(name)}
     known = known or {name: (number, name) for number, name in enumerate(dict.fromkeys(names.values()), 1)}
     return {at: known[name] for at, name in names.items()}
 
@@ -114,7 +114,8 @@ def encode(
             values = (0, *(number for number, _ in categories.values()))
             colours = ((0, 0, 0), *distinct_colours(max(values)))
             classes = Classes(classes.names, tuple(colours[value] for value in values), values)
-        if not 0 <= (least := min(classes.values)) <= (most := max(classes.values)) < 1 << 16:
+        least, most = min(classes.values), max(classes.values)
+        if least < 0 or most >= 1 << 16:
             raise InputError(f"a PNG holds values from 0 to 65535, and these are from {least} to {most}")
         pixels = mapped(partial(label_values, classes=classes), prediction.output_labels)
         write_png(file := BytesIO(), pixels, palette_of(classes, pixels.dtype))

@@ -60,7 +60,8 @@ class Cutout:
             raise InputError(
                 "no class is the background, so there is nothing to cut away; name one so in `classes`"
             )
-        self._background = background
+        self._background, classes = background, prediction.classes
+        self._objects = classes.objects if prediction.pieces is None else range(1, len(classes))
         scale = min(1, math.sqrt(_MOST_PIXELS / math.prod(self._shape)))
         self._small = tuple(max(1, round(size * scale)) for size in self._shape)
         self.method = "outline"
@@ -133,7 +134,7 @@ class Cutout:
     def _inside(self, window: Window) -> np.ndarray:
         if self.method == "trimap":
             return self._given(window) == 1
-        return self._prediction.labels[window] != self._background
+        return np.isin(self._prediction.labels[window], self._objects)
 
     def _free(self, window: Window) -> np.ndarray:
         """What a trimap or a prompt has settled is not for the colours to change."""

@@ -1,6 +1,6 @@
 """Which images are scored, and their truth: label maps in which some pixels are not to be scored."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -131,7 +131,9 @@ def select_images(
     elif annotations and (annotated := _annotated(Path(truth), images)):
         truth_files = {name: Path(str(files.scores)) for name, files in annotated.items()}
     elif Path(truth).is_dir():
-        truth_files = _label_maps(Path(truth), image_files)
+        truth_files = {
+            stem(image): file for image, file in label_maps(Path(truth), image_files.values()).items()
+        }
     else:
         raise InputError(f"the truth {truth} is neither a folder nor one of {', '.join(TRUTHS)}")
     if split in (*SPLITS, "all"):
@@ -161,15 +163,15 @@ def _by_name(folder: Path) -> dict[str, Path]:
     return files
 
 
-def _label_maps(folder: Path, images: Mapping[str, Path]) -> dict[str, Path]:
+def label_maps(folder: Path, images: Iterable[Path]) -> dict[Path, Path]:
     """`a_GT.png` wins over `a.png`, which beside it is likely a copy of the image."""
     index = FolderIndex(folder.absolute(), lambda path: suffix(path) in IMAGE_SUFFIXES)
-    flat = dict.fromkeys(images.values(), Path())
+    flat = dict.fromkeys(images, Path())
     matches = index.named(flat, _TRUTH_TAGS) or index.by_constant_suffix(flat)
     files, failures = sole_files(matches, matches, folder)
     if failures:
         raise InputError(min(failures.values()))
-    return {stem(image): file for image, file in files.items()}
+    return files
 
 
 def _annotated(truth: Path, images: Path) -> dict[str, SampleSource]:
