@@ -17,7 +17,7 @@ from lsm_seg.engine.result.changes import Doubt
 from lsm_seg.engine.result.encoding import FORMATS, categories_of, encode, objects_of
 from lsm_seg.engine.result.instances import Instances, lazy_stack
 from lsm_seg.engine.result.matting import Cutout
-from lsm_seg.engine.result.panel import draw_panel
+from lsm_seg.engine.result.panel import draw_panel, drawn_colours
 from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.formats.polygons import joined, outlines
 
@@ -74,9 +74,8 @@ class _View:
         """The image with each class or instance but the background in its colour. A notebook shows it."""
         prediction, image = self._prediction, self._prediction.sample.raster
         require_flat(image.shape, "`overlay`")
-        classes, labels = prediction.output_classes, prediction.output_labels[()]
+        colours, labels = drawn_colours(prediction.classes), prediction.output_labels[()]
         weights = np.isin(labels, list(categories_of(prediction)))[..., None] * np.clip(opacity, 0, 1)
-        colours = np.array([(255, 0, 200) if each == (255, 255, 255) else each for each in classes.colours])
         drawn = (1 - weights) * as_rgb(image.pixels, image.reading) + weights * colours[labels]
         return Image.fromarray(np.rint(drawn).astype(np.uint8))
 

@@ -251,3 +251,10 @@ def test_a_folder_of_truth_is_paired_by_name():
     Path("truth/p.png").unlink()
     with refused("no truth for p.png"):
         lsm_seg.evaluate(results, "truth")
+
+
+@pytest.mark.parametrize("white", [1, 255])
+def test_the_overlay_of_a_grey_mask_has_the_panels_colour(white):
+    result = lsm_seg.segment(IMAGE, np.uint8(white * (ROUGH == 1)))
+    [colour] = np.unique(np.array(result.overlay(1))[result.labels > 0], axis=0)
+    assert np.ptp(colour) > 100 and (np.array(result.panel()) == colour).all(axis=-1).any()

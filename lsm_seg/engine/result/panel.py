@@ -36,7 +36,7 @@ def draw_panel(prediction: Prediction) -> Image.Image:
     labels, given = shown(after), shown(before)
     if (unknown := prediction.unknown) is not None:
         labels = np.where(unknown[nearest_cells(unknown.shape, labels.shape)], len(classes), labels)
-    colours = np.array([*_telling_colours(classes), _UNKNOWN, _UNMARKED], np.uint8)  # VOID takes the last.
+    colours = drawn_colours(classes)
     tiles = {"image": photo}
     if len(layers := prediction.layers):
         coarsest = min(map(shown, layers), key=lambda regions: len(np.unique(regions)))
@@ -58,10 +58,11 @@ def draw_panel(prediction: Prediction) -> Image.Image:
     return _lay_out(tiles, [(names[label], tuple(colours[label].tolist())) for label in listed])
 
 
-def _telling_colours(classes: Classes) -> Sequence[tuple[int, int, int]]:
-    """The classes' own colours, unless they are the grey levels of a label map."""
+def drawn_colours(classes: Classes) -> np.ndarray:
+    """Their own, unless they are a label map's grey levels. Then come the unknown pixels' and VOID's."""
     grey = all(len(set(colour)) == 1 for colour in classes.colours)
-    return distinct_colours(len(classes)) if grey else classes.colours
+    own = distinct_colours(len(classes)) if grey else classes.colours
+    return np.array([*own, _UNKNOWN, _UNMARKED], np.uint8)
 
 
 def _tinted(photo: np.ndarray, colours: np.ndarray) -> np.ndarray:
