@@ -14,6 +14,13 @@ from tests.scenes import run, scene
 SHARED = ["review.csv", "review.html"]
 
 
+@pytest.fixture(autouse=True)
+def plain_masks(workspace):
+    """Each speck of the noisy ones would be traced."""
+    for number in range(3):
+        Image.fromarray(np.roll(scene(number)[1], number, 1)).save(f"masks/{number}.png")
+
+
 def contents(folder, names):
     return [Path(folder, name).read_bytes() for name in names]
 
