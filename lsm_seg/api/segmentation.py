@@ -190,29 +190,35 @@ def _source(
     backbone: str | Path | None = None,
 ) -> SampleSource:
     """Paths are paired as the commands pair them, and arrays are taken as they are."""
-    image = as_source(image, "the image")
     network = str(backbone) if backbone else None
+    unary = _unary(scores, options, network)
     arrays = dict[str, Any]()
-    unary = UnarySource(options=options, backbone=network)
-    if isinstance(scores, str | PathLike):
-        unary = UnarySource.of(scores, options, backbone=network)
-    elif isinstance(scores, SampleSource):  # Annotations that `segment_batch` has paired.
-        arrays = {
-            name: getattr(scores, name) for name in ("scores", "annotation_format", "entries", "outlines")
-        }
-    else:
+    if not unary.name:
         arrays = (
             _masks(scores) if options.kind in SEPARATE_KINDS else {"scores": as_source(scores, "the scores")}
         )
-    regions = Path(superpixels).absolute() if isinstance(superpixels, str | PathLike) else None
+    regions = _path(superpixels)
     if superpixels is not None and not regions:
         arrays["layers"] = superpixels
     inputs = Inputs(unary, NO_CACHE, regions, spacing if spacing is None else tuple(spacing), window)
+    if isinstance(image, SampleSource):  # `segment_batch` has paired it.
+        return replace(image, inputs=inputs, **arrays)
+    image = as_source(image, "the image")
     if not (unary.name or regions or isinstance(options.confidence, Path)):
         return SampleSource(inputs, image, **arrays)
     from lsm_seg.runner.pairing import files_for
 
     return replace(files_for(image, inputs), **arrays)
+
+
+def _unary(scores: Any, options: ScoreOptions, backbone: str | None = None) -> UnarySource:
+    if isinstance(scores, str | PathLike):
+        return UnarySource.of(scores, options, backbone=backbone)
+    return UnarySource(options=options, backbone=backbone)
+
+
+def _path(given: Any) -> Path | None:
+    return Path(given).absolute() if isinstance(given, str | PathLike) else None
 
 
 def _masks(masks: Any) -> dict[str, Any]:
@@ -238,8 +244,8 @@ def _codes(unknown: Code | list[Code] | None) -> tuple[Code, ...]:
 
 
 def _confidence(given: Any) -> float | np.ndarray | Path | None:
-    if isinstance(given, str | PathLike):
-        return Path(given).absolute()
+    if path := _path(given):
+        return path
     values = None if given is None else as_array(given, "`confidence`")
     return values if values is None or values.ndim else float(values)
 
@@ -278,18 +284,8 @@ def segment_batch(
     """
     inspect.signature(segment).bind(images, scores, **options)  # A misspelt keyword fails before any work.
     if isinstance(images, str | PathLike):
-        from lsm_seg.runner.file_names import find_images
-        from lsm_seg.runner.pairing import pair
-
-        is_named = isinstance(scores, str | PathLike)
-        unary = UnarySource.of(scores, ScoreOptions(kind)) if is_named else UnarySource()
-        pairing = pair(folders := [Path(images)], Inputs(unary))
-        images = sorted([*pairing.files, *pairing.failures])
-        if (
-            pairing.annotation_format
-        ):  # Their file is read once, and an image that they leave out has no objects.
-            images = sorted({*images, *find_images(folders, skip=[Path(scores)])})
-            scores = list(map(pairing.of, images))
+        unary = _unary(scores, ScoreOptions(kind, confidence=_path(confidence)))
+        images = _paired(Path(images), Inputs(unary, superpixels=_path(superpixels)))
     given = {"image": list(images)}
     for name, entries in (("scores", scores), ("superpixels", superpixels)):
         if not isinstance(entries, str | PathLike | None):
@@ -321,6 +317,18 @@ def segment_batch(
     with use_threads(threads):
         each_gets = max(1, thread_count() // max(count, 1))
         return map_threads(one, range(count))
+
+
+def _paired(folder: Path, inputs: Inputs) -> list[SampleSource | Path]:
+    """Its images in order, paired at once. One that could not be is left to its own call."""
+    from lsm_seg.runner.file_names import find_images
+    from lsm_seg.runner.pairing import pair
+
+    pairing = pair([folder], inputs)
+    images = {*pairing.files, *pairing.failures}
+    if pairing.annotation_format:  # An image that they leave out has no objects.
+        images |= {*find_images([folder], skip=[Path(inputs.unary.name)])}
+    return [image if image in pairing.failures else pairing.of(image) for image in sorted(images)]
 
 
 def _is_list(entry: Any) -> bool:

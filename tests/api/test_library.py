@@ -258,3 +258,22 @@ def test_the_overlay_of_a_grey_mask_has_the_panels_colour(white):
     result = lsm_seg.segment(IMAGE, np.uint8(white * (ROUGH == 1)))
     [colour] = np.unique(np.array(result.overlay(1))[result.labels > 0], axis=0)
     assert np.ptp(colour) > 100 and (np.array(result.panel()) == colour).all(axis=-1).any()
+
+
+def test_a_batch_searches_its_folders_once(monkeypatch):
+    from lsm_seg.runner import pairing
+
+    calls, pair = [], pairing.pair
+    monkeypatch.setattr(pairing, "pair", lambda *given: calls.append(given) or pair(*given))
+    Path("regions").mkdir()
+    for seed, name in enumerate("pq"):
+        np.save(f"regions/{name}.npy", scene(seed)[1][None])
+    options = {"model": "2-layer", "superpixels": "regions"}
+    results = lsm_seg.segment_batch("photos", "masks", **options)
+    assert len(calls) == 1
+    np.testing.assert_array_equal(
+        results[1].marginals, lsm_seg.segment("photos/q.png", "masks", **options).marginals
+    )
+    Path("masks/q.png").unlink()
+    with refused("image 1: .* has no file for q.png"):
+        lsm_seg.segment_batch("photos", "masks")
