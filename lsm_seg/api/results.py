@@ -1,6 +1,6 @@
 """What the functions on images return: views of a Prediction, to save, draw, outline and cut out."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from io import BytesIO
 from pathlib import Path
@@ -151,24 +151,17 @@ class ImageInstances(_View, Instances):
 
 def image_result(prediction: Prediction, image: Any) -> ImageResult:
     """With the input's own values for labels. Many labels a pixel make `labels` 0 or 1 for each."""
-    prediction, values, labels = (
-        prediction.slim(),
-        prediction.output_classes.values,
-        prediction.output_labels[()],
-    )
+    prediction = prediction.slim()
+    values, labels = prediction.output_classes.values, prediction.output_labels[()]
     if prediction.pieces is not None and prediction.instances.kind == "multilabel":
-        labels = lazy_stack([piece.mask for piece in prediction.pieces], labels.shape, np.uint8, last=True)[
-            ()
-        ]
+        masks = [piece.mask for piece in prediction.pieces]
+        labels = lazy_stack(masks, labels.shape, np.uint8, last=True)[()]
     elif values != tuple(range(len(values))):
         labels = np.array(values)[labels]
-    own = {
-        each.name: getattr(prediction.certificate, each.name) for each in fields(prediction.certificate)[1:]
-    }
     return ImageResult(
         labels,
         partial(_marginals, prediction),
-        **own,
+        **prediction.certificate.result_fields(),
         node_marginals=dict(prediction.node_marginals),
         chosen=prediction.chosen,
         _prediction=prediction,

@@ -126,10 +126,12 @@ def command(
         inference.check if prompts else lambda files: whole_bytes(files.extent(), max_memory, config)
     )
     batch.plan(_OUTPUTS, force, "json")
-    for job, record in batch.run(inference) if prompts else ():
-        _tell(job, record or job.destination.earlier())
-    for job in () if prompts else batch.jobs.values():
-        _edit(figure, inference, job)
+    if prompts:
+        for job, record in batch.run(inference):
+            _tell(job, record or job.destination.earlier())
+    else:
+        for job in batch.jobs.values():
+            _edit(figure, inference, job)
     if is_new and batch.failed and not any(output.iterdir()):  # A refused prompt leaves nothing behind.
         output.rmdir()
     batch.finish()

@@ -154,7 +154,9 @@ def command(
     )
     told = agreed(batch.pending, max_memory)
     if void := [
-        image.name for image, files in told.items() if files.inputs is not batch.pending[image].inputs
+        image.name
+        for image, files in told.items()
+        if files.inputs.unary.options.unknown != inputs.unary.options.unknown
     ]:
         say(
             f"Warning: 255 is void in {len(void)} masks, such as {void[0]}'s, since it is in most",

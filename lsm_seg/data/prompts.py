@@ -10,7 +10,7 @@ from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import VOID, Classes, distinct_colours
 from lsm_seg.data.decoded import as_array
 from lsm_seg.data.scores import Scores
-from lsm_seg.data.windows import Shape, Window, every, extent
+from lsm_seg.data.windows import Shape, Window, corner_of, every, extent
 
 _PADDING = -1  # Segment Anything's label of a point that only fills a batch
 _OVERSHOOT, _LEAST_OVERSHOOT = 0.1, 16  # A detector's or a padded box sticks out a little, and is cut to fit.
@@ -57,7 +57,7 @@ class Prompts:
         return Classes(names, ((0, 0, 0), *colours), values)
 
     def cropped(self, window: Window) -> "Prompts":
-        corner, shape = np.array([part.start for part in window]), extent(window)
+        corner, shape = np.array(corner_of(window)), extent(window)
         inside = ((self.places >= corner) & (self.places < corner + shape)).all(axis=1)
         box = None if self.box is None else np.clip(self.box - corner, 0, shape)
         mask = None if self.mask is None else self.mask[window]

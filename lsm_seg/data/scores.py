@@ -11,7 +11,7 @@ from lsm_seg._base.errors import InputError
 from lsm_seg._base.threads import map_threads, spans
 from lsm_seg.data.classes import VOID, Classes, Code
 from lsm_seg.data.rules import Rule
-from lsm_seg.data.windows import Placement, Shape, Window, completed, nearest_cells, resample
+from lsm_seg.data.windows import Placement, Shape, Window, completed, extent, nearest_cells, resample, whole
 
 if TYPE_CHECKING:
     from lsm_seg.data.interpret.score_reading import ScoreReading
@@ -70,7 +70,7 @@ class Scores:
             self,
             values=np.ascontiguousarray(values),
             kind="probability" if self.kind == "labels" and coarse else self.kind,
-            shape=tuple(part.stop - part.start for part in window),
+            shape=extent(window),
             confidence=self.confidence[window]
             if isinstance(self.confidence, np.ndarray)
             else self.confidence,
@@ -90,7 +90,7 @@ class Scores:
         )
         if self.kind == "labels":
             return replace(self, values=self.values[nearest_cells(self.grid, grid, box=box)])
-        values = np.ascontiguousarray(self._interpolated(grid, tuple(slice(0, size) for size in grid), box))
+        values = np.ascontiguousarray(self._interpolated(grid, whole(grid), box))
         if self.valid is not None and grid == self.shape:
             values[~self.valid] = self.silence
         return replace(self, values=values)

@@ -19,6 +19,9 @@ from lsm_seg.formats.geotiff import METADATA_TAG, NO_DATA_TAG, PLACE_TAGS, sidec
 from lsm_seg.formats.orientation import upright, upright_header
 from lsm_seg.formats.tiff_windows import series_window, stored_block
 
+if TYPE_CHECKING:
+    from tifffile import TiffFile
+
 SUFFIXES = (".tif", ".tiff")
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG = (6, 7, 33007, 34892)  # Compressions.
@@ -195,10 +198,6 @@ def _as_rgb(array: np.ndarray, model: str) -> np.ndarray:
     if mode is None or array.dtype != np.uint8:
         raise InputError(f"its colour model, {model} in {array.dtype}, is not read; save it as RGB")
     return np.asarray(Image.frombytes(mode, array.shape[1::-1], array.tobytes()).convert("RGB"))
-
-
-if TYPE_CHECKING:
-    from tifffile import TiffFile
 
 
 def stated_spacing(file: "TiffFile", series: int, axes: str) -> tuple[float, ...] | None:

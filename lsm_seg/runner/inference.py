@@ -112,8 +112,8 @@ class Inference:
         written = prediction.in_classes(source.classes) if source.classes else prediction
         cutout = Cutout(prediction) if "cutout" in wanted else None
         files, record = output_files(prediction, written, wanted, cutout), _record(prediction, written)
-        needed = peak_bytes(sample.extent, self.config) if prediction.pieces is None else self.check(source)
-        record.setdefault("estimated_bytes", round(min(needed, self.memory_limit)))
+        extent = sample.extent if prediction.pieces is None else source.extent(self.config.exclusive)
+        record.setdefault("estimated_bytes", round(min(peak_bytes(extent, self.config), self.memory_limit)))
         record |= {"matte": cutout.method} if cutout else {}
         if source.annotation_format:
             files |= self._annotated(job, prediction, record)

@@ -12,7 +12,7 @@ from lsm_seg.data.interpret.planes import Planes
 from lsm_seg.data.interpret.score_kinds import full_scale
 from lsm_seg.data.interpret.score_layout import Layout, MisfitError
 from lsm_seg.data.scores import USUAL_CONFIDENCE, ScoreOptions, Scores
-from lsm_seg.data.windows import Shape, resample
+from lsm_seg.data.windows import Shape, resample, whole
 
 
 def with_stated_confidence(scores: Scores, options: ScoreOptions) -> Scores:
@@ -68,4 +68,4 @@ def _per_pixel(given: np.ndarray, shape: Shape, options: ScoreOptions) -> np.nda
     if low < 0 or high > white:
         raise InputError(f"`confidence` must lie between 0 and {white}, not {low:.3g} and {high:.3g}")
     values = np.divide(planes.values[..., 0], white, dtype=np.float32)
-    return resample(values, shape, tuple(slice(0, size) for size in shape), box=layout.box)
+    return resample(values, shape, whole(shape), box=layout.box)

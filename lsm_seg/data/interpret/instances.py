@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +49,11 @@ class InstanceSet:
     titles: Sequence[Title] = ()
     faults: Mapping[int, str] = field(default_factory=dict)
     listed: Sequence[str] = ()
+
+    @cached_property
+    def filled(self) -> list[CroppedMask]:
+        """The masks, with each box as all of its pixels."""
+        return [each.filled if isinstance(each, Box) else each for each in self.masks]
 
     @classmethod
     def numbered(

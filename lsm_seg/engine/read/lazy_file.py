@@ -12,7 +12,7 @@ import numpy as np
 from lsm_seg._base.atomic import atomic_write
 from lsm_seg._base.errors import InputError, byte_size
 from lsm_seg.data.decoded import Decoded, Header
-from lsm_seg.data.windows import BAND_BYTES, LazyArray, Shape, Window, blocks, extent
+from lsm_seg.data.windows import BAND_BYTES, LazyArray, Shape, Window, blocks, extent, whole
 from lsm_seg.formats.npy import write_npy
 from lsm_seg.formats.registry import decode, least_block, look
 
@@ -129,7 +129,7 @@ def excerpt_of(file: LazyFile, search: bool = True) -> Decoded:
     """With `search`, the file is gone through for its extremes, its borders and each of a mask's values."""
     grid = file.grid
     if math.prod(file.shape) <= _MOST_VALUES:
-        return file.read(tuple(slice(0, size) for size in grid))
+        return file.read(whole(grid))
     points, areas = _informative_points(file) if search else ([], None)
     points += np.random.default_rng(0).integers(grid, size=(_SPREAD, len(grid))).tolist()
     channels = math.prod(file.shape) // math.prod(grid)

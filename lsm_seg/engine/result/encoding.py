@@ -11,7 +11,7 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import Classes, distinct_colours
-from lsm_seg.data.cropped_masks import Box, CroppedMask
+from lsm_seg.data.cropped_masks import CroppedMask
 from lsm_seg.data.interpret.label_maps import label_values, palette_of
 from lsm_seg.data.raster import as_rgb, require_flat
 from lsm_seg.data.windows import mapped, widened
@@ -79,11 +79,7 @@ def objects_of(prediction: Prediction, categories: Categories, simplify: float |
     if prediction.pieces is not None:
         for position, mask in enumerate(instance_masks(prediction, simplify), 1):
             if not mask.area and prediction.instances.titles:  # No annotation is lost: it stays as it was.
-                rough = (
-                    given.filled
-                    if isinstance(given := prediction.instances.masks[position - 1], Box)
-                    else given
-                )
+                rough = prediction.instances.filled[position - 1]
                 mask = replace(mask, window=rough.window, values=rough.values, marginals=None)
             yield Labelled(*categories[position], mask)
         return

@@ -81,10 +81,12 @@ class Certificate:
             " and ".join(sorted({part.solver for part in parts})),
         )
 
+    def result_fields(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "variables"}
+
     def shortfall(self, tol: float) -> str:
         """What to tell a user if it did not converge."""
-        own = {name: value for name, value in vars(self).items() if name != "variables"}
-        return shortfall(Result(np.broadcast_to(0, self.variables), **own), tol)
+        return shortfall(Result(np.broadcast_to(0, self.variables), **self.result_fields()), tol)
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,8 +216,7 @@ class Prediction:
         """The input's likeliest class, or VOID where it favours none."""
         if self.pieces is None:
             return given_labels(self.sample.scores)
-        rough = [each.filled if isinstance(each, Box) else each for each in self.instances.masks]
-        return LazyArray(self.sample.shape, np.dtype(np.int32), partial(painted, rough))
+        return LazyArray(self.sample.shape, np.dtype(np.int32), partial(painted, self.instances.filled))
 
     @cached_property
     def changed(self) -> float | None:
@@ -325,9 +326,8 @@ class Prediction:
         if self.pieces is None:
             known |= {name: getattr(self, name) for name in ("given", "changed", "losses")}
         if isinstance(target, Scores) and target.kind != "labels" and len(target.classes) > 2:
-            target = replace(
-                target, values=np.zeros((1,) * (len(target.shape) + 1))
-            )  # Only a matte is read again.
+            # Only a matte is read again.
+            target = replace(target, values=np.zeros((1,) * (len(target.shape) + 1)))
         sample = Sample(
             self.sample.image,
             target,
