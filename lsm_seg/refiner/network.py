@@ -96,7 +96,7 @@ class LearnedCorrector:
     def correct(self, picture: np.ndarray, logit: np.ndarray, roughness: float) -> Correction:
         outputs = self._network(network_inputs(picture, logit, roughness))
         # −log of the probability that two neighbours differ.
-        return Correction(outputs[0], np.log1p(np.exp(np.minimum(outputs[1:], 30))))
+        return Correction(outputs[0], np.log(1 + np.exp(np.minimum(outputs[1:], 30))))
 
     def wrong(self, picture: np.ndarray, logit: np.ndarray) -> np.ndarray:
         return (self._network(network_inputs(picture, logit, None))[0] > 0) != (logit > 0)

@@ -16,7 +16,7 @@ from lsm_seg.refiner.network import object_network
 from lsm_seg.refiner.object_inputs import colour_cells, object_inputs
 from lsm_seg.refiner.outlines import outline, touching, widened
 
-_LEAST_SIDE = 128
+_LEAST_SIDE, _SIDE_TO_JUDGE = 128, 64
 # So coarse that even a rough outline runs along the edges that it misses.
 _ALIGNMENT_SIDE, _BLUR = 96, 2.0
 _LEAST_AREA, _LEAST_RESOLVED = 0.03, 0.8  # of the crop; of the mask
@@ -99,15 +99,18 @@ def updated(
 
 
 def object_updates(
-    picture: np.ndarray, logits: Mapping[int, np.ndarray], hard: bool, step: int = 1, roughness: float = 0
+    picture: np.ndarray, logits: Mapping[int, np.ndarray], hard: bool, step: int, roughness: float, weight: float
 ) -> dict[int, list[ObjectUpdate]]:
-    """For each class, from every `step`th pixel of an image. Several classes share one crop."""
+    """For each class, from every `step`th pixel of an image. Several classes share one crop.
+
+    Updates that are to have no `weight` only tell what is wrong, for which one coarse look is enough.
+    """
     present = {label: logit for label, logit in logits.items() if (logit > 0).any()}
     if not present:
         return {}
 
     def run(window: Window) -> list[ObjectUpdate]:
-        side = side_for(window)
+        side = side_for(window) if weight else _SIDE_TO_JUDGE
         crop = squared(picture[window], side)
         smalls = [squared(each[window], side) for each in present.values()]
         if hard:  # A soft rim would pass for a network's doubt.
@@ -134,7 +137,7 @@ def object_updates(
     if not present:
         return {}
     found = {label: [update] for label, update in zip(present, run(window), strict=True)}
-    if len(present) == 1:  # False specks far away may have made the crop too wide.
+    if len(present) == 1 and weight:  # False specks far away may have made the crop too wide.
         ((label, logit),) = present.items()
         inside = updated(logit, found[label])[0] > 0
         closer = crop_around(bounds(inside), logit.shape)

@@ -134,6 +134,17 @@ def test_a_small_step_in_the_scores_is_a_small_step(kind):
     assert np.mean(np.diff(labels, axis=0) != 0, axis=(1, 2)).max() < 0.01
 
 
+@pytest.mark.parametrize("soft", [False, True])
+def test_one_more_column_is_a_small_step(soft):
+    """Through the sizes at which the object pass fades in."""
+    image, _, rough = scene(7)
+    given = logits_of(np.uint8(rough == 1), 2) if soft else rough == 1
+    marginals = [
+        lsm_seg.segment(image[:50, :width], given[:50, :width]).marginals[:, :50] for width in range(52, 86)
+    ]
+    assert np.abs(np.diff(marginals, axis=0)).mean(axis=(1, 2, 3)).max() < 0.006
+
+
 @pytest.mark.parametrize("kind", [*DENSE, "multilabel", "ids", *CUTS])
 def test_a_label_is_the_likeliest_class_of_the_marginals(kind):
     result = question(kind, seed=6).of_arrays()
