@@ -4,7 +4,9 @@ import inspect
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from contextlib import suppress
 from os import PathLike
+from os.path import isfile
 from pathlib import Path
 from typing import Any
 
@@ -283,10 +285,8 @@ def segment_batch(
         InputError: an image, which it numbers, or a setting cannot be used.
     """
     inspect.signature(segment).bind(images, scores, **options)  # A misspelt keyword fails before any work.
-    if isinstance(images, str | PathLike):
-        unary = _unary(scores, ScoreOptions(kind, confidence=_path(confidence)))
-        images = _paired(Path(images), Inputs(unary, superpixels=_path(superpixels)))
-    given = {"image": list(images)}
+    unary = _unary(scores, ScoreOptions(kind, confidence=_path(confidence)))
+    given = {"image": _paired(images, Inputs(unary, superpixels=_path(superpixels)))}
     for name, entries in (("scores", scores), ("superpixels", superpixels)):
         if not isinstance(entries, str | PathLike | None):
             given[name] = list(entries)
@@ -319,11 +319,17 @@ def segment_batch(
         return map_threads(one, range(count))
 
 
-def _paired(folder: Path, inputs: Inputs) -> list[SampleSource | Path]:
-    """Its images in order, paired at once. One that could not be is left to its own call."""
+def _paired(given: Any, inputs: Inputs) -> list[Any]:
+    """A folder's or a list's images in order, paired at once. One that could not be is left to its own call."""
     from lsm_seg.runner.file_names import find_images
     from lsm_seg.runner.pairing import pair
 
+    if not (folder := _path(given)):
+        listed, files = list(given), {}
+        if inputs.unary.name and all(isinstance(each, str | PathLike) and isfile(each) for each in listed):
+            with suppress(InputError):
+                files = pair(list(map(Path, listed)), inputs).files
+        return [files.get(Path(each).parent.resolve() / Path(each).name, each) for each in listed] if files else listed
     pairing = pair([folder], inputs)
     images = {*pairing.files, *pairing.failures}
     if pairing.annotation_format:  # An image that they leave out has no objects.

@@ -260,7 +260,8 @@ def test_the_overlay_of_a_grey_mask_has_the_panels_colour(white):
     assert np.ptp(colour) > 100 and (np.array(result.panel()) == colour).all(axis=-1).any()
 
 
-def test_a_batch_searches_its_folders_once(monkeypatch):
+@pytest.mark.parametrize("images", ["photos", ["photos/p.png", Path("photos/q.png")]])
+def test_a_batch_searches_its_folders_once(monkeypatch, images):
     from lsm_seg.runner import pairing
 
     calls, pair = [], pairing.pair
@@ -269,11 +270,11 @@ def test_a_batch_searches_its_folders_once(monkeypatch):
     for seed, name in enumerate("pq"):
         np.save(f"regions/{name}.npy", scene(seed)[1][None])
     options = {"model": "2-layer", "superpixels": "regions"}
-    results = lsm_seg.segment_batch("photos", "masks", **options)
+    results = lsm_seg.segment_batch(images, "masks", **options)
     assert len(calls) == 1
     np.testing.assert_array_equal(
         results[1].marginals, lsm_seg.segment("photos/q.png", "masks", **options).marginals
     )
     Path("masks/q.png").unlink()
     with refused("image 1: .* has no file for q.png"):
-        lsm_seg.segment_batch("photos", "masks")
+        lsm_seg.segment_batch(images, "masks")
