@@ -3,8 +3,8 @@
 import inspect
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
 from os.path import isfile
 from pathlib import Path
@@ -329,7 +329,11 @@ def _paired(given: Any, inputs: Inputs) -> list[Any]:
         if inputs.unary.name and all(isinstance(each, str | PathLike) and isfile(each) for each in listed):
             with suppress(InputError):
                 files = pair(list(map(Path, listed)), inputs).files
-        return [files.get(Path(each).parent.resolve() / Path(each).name, each) for each in listed] if files else listed
+        return (
+            [files.get(Path(each).parent.resolve() / Path(each).name, each) for each in listed]
+            if files
+            else listed
+        )
     pairing = pair([folder], inputs)
     images = {*pairing.files, *pairing.failures}
     if pairing.annotation_format:  # An image that they leave out has no objects.

@@ -99,7 +99,12 @@ def updated(
 
 
 def object_updates(
-    picture: np.ndarray, logits: Mapping[int, np.ndarray], hard: bool, step: int, roughness: float, weight: float
+    picture: np.ndarray,
+    logits: Mapping[int, np.ndarray],
+    hard: bool,
+    step: int,
+    roughness: float,
+    weight: float,
 ) -> dict[int, list[ObjectUpdate]]:
     """For each class, from every `step`th pixel of an image. Several classes share one crop.
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsm_seg._base.errors import InputError, dimensions
+from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import Classes
 from lsm_seg.data.energies import given_probabilities
 from lsm_seg.engine.read.inputs import Inputs
-from lsm_seg.evaluation.datasets.labelled import Dataset, LabelledImage
+from lsm_seg.evaluation.datasets.labelled import Dataset, LabelledImage, require_size
 from lsm_seg.formats.load import read_raster
 from lsm_seg.refiner.intensity import to_rgb8
 from lsm_seg.runner.inference import dense_sample
@@ -30,11 +30,7 @@ def read_pictures(dataset: Dataset, classes: Classes, inputs: Inputs | None) -> 
         # A mask holds only the classes that it shows.
         is_mask = given is not None and given.scores.kind == "labels"
         labels = sample.read_truth(dataset.classes_for(given.classes) if given and not is_mask else classes)
-        if labels.shape != image.shape:
-            raise InputError(
-                f"{sample.truth}: the label map is {dimensions(labels.shape[::-1])}, "
-                f"but {sample.image.name} is {dimensions(image.shape[::-1])}"
-            )
+        require_size(labels, sample.truth, image.shape)
         picture = to_rgb8(image.pixels, np.maximum(labels, 0), image.valid)
         if given is None:
             return Labelled(picture, labels.astype(np.int16))

@@ -174,7 +174,7 @@ def test_a_listed_name_without_an_image_is_refused(refusal):
 
 def test_a_mis_sized_label_map_is_refused(workspace, refusal):
     save(workspace / "masks" / "4.png", PAINTS[landscape(4, (48, 60))[1]])
-    assert f"{Path('masks/4.png')}: the label map is 60×48, but 4.png is 64×48" in refusal()
+    assert f"{Path('masks/4.png')}: the truth is 48×60, but its image is 48×64" in refusal()
 
 
 def test_an_unknown_colour_is_refused(workspace, refusal):

@@ -157,7 +157,7 @@ class Doubt(NamedTuple):
         """From two maps of labels, the marginals with the labels last, and the `misplaced` fraction."""
         marked = before != VOID
         size = int(np.count_nonzero((marked & (before != background)) | (after != background)))
-        changed = np.nonzero(marked & (before != after))
+        changed = np.unravel_index(np.flatnonzero(marked & (before != after)), after.shape)
         if marginals is None:
             return cls(size, len(changed[0]), len(changed[0]), 0, misplaced * size)
         errors = 1 - np.take_along_axis(marginals, after[..., None], axis=-1)[..., 0]

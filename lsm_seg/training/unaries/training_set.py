@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from lsm_seg._base.errors import InputError, about, dimensions
+from lsm_seg._base.errors import InputError, about
 from lsm_seg.data.classes import VOID, WHITE, Classes, Code, Colour, class_values
-from lsm_seg.evaluation.datasets.labelled import LabelledImage
+from lsm_seg.evaluation.datasets.labelled import LabelledImage, require_size
 from lsm_seg.formats.load import read_image, read_label_map
 from lsm_seg.training.unaries.examples import Example, map_with_progress, resize_labels
 from lsm_seg.unaries.maps import working_picture
@@ -63,11 +63,7 @@ def read_examples(images: Sequence[LabelledImage], classes: Classes, size: int) 
         image, labels = read_image(labelled.image), labelled.read_truth(classes)
         with about(labelled.image):
             picture = np.rint(working_picture(image, size)).astype(np.uint8)
-        if labels.shape != image.shape[:-1]:
-            raise InputError(
-                f"{labelled.truth}: the label map is {dimensions(labels.shape[::-1])}, "
-                f"but {labelled.image.name} is {dimensions(image.shape[1::-1])}"
-            )
+        require_size(labels, labelled.truth, image.shape[:-1])
         return Example(labelled.name, picture, resize_labels(labels, picture.shape))
 
     return [example for example in map_with_progress(read, images, "reading") if example.labels.max() >= 0]
