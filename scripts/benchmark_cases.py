@@ -19,7 +19,7 @@ from lsm_seg.evaluation.datasets.msrc import data_folder
 from lsm_seg.formats.load import read_image
 from lsm_seg.runner.pairing import files_for
 
-SOURCES = ("TextonBoost", "noisy", "texton", "dinov2")
+SOURCES = ("TextonBoost", "noisy", "textonboost", "texton", "dinov2")
 VALIDATION_IMAGES = 6
 
 data_option = click.option(

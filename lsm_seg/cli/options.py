@@ -211,7 +211,7 @@ def _unary(default: Any, **settings: Any) -> tuple[str, Decorator]:
         default=default,
         show_default=True,
         help="Scores, a mask, or COCO, labelme or YOLO annotations; a folder of them, named like the images; "
-        "or a model: mobilenet, texton, dinov2 or a trained file.",
+        "or a model: mobilenet, textonboost, texton, dinov2 or a trained file.",
         **settings,
     )
 
@@ -271,9 +271,9 @@ _READING = (
         "folder.  [default: facebook/dinov2-small, facebook/sam2.1-hiera-tiny]",
     ),
 )
-# Each passes `unary`: a UnarySource, or a tuple of them. In experiments texton stands in for TextonBoost.
+# Each passes `unary`: a UnarySource, or a tuple of them.
 unary_options = bundle("unary", _unary_source, _unary("mobilenet"), *_READING)
-_experiment_unary = bundle("unary", _unary_source, _unary("texton"), *_READING)
+_experiment_unary = bundle("unary", _unary_source, _unary("textonboost"), *_READING)
 _several_unaries = bundle("unary", _unary_sources, _unary(["texton"], multiple=True), *_READING)
 
 

@@ -22,7 +22,9 @@ _ONLY_FOR_REFINER, _NOT_FOR_REFINER = ("unary", "start", "steps"), ("validation"
 
 
 @click.command()
-@click.argument("kind", type=click.Choice(["mobilenet", "texton", "dinov2", "refiner"]), default="texton")
+@click.argument(
+    "kind", type=click.Choice(["mobilenet", "textonboost", "texton", "dinov2", "refiner"]), default="texton"
+)
 @click.option(
     "-o",
     "--output",
@@ -35,7 +37,8 @@ _ONLY_FOR_REFINER, _NOT_FOR_REFINER = ("unary", "start", "steps"), ("validation"
 @click.option(
     "--truth",
     metavar="DIR|standard|refined",
-    help="Label maps named like the images, or MSRC's own.  [default: refined if it is there, else standard]",
+    help="Label maps named like the images, or MSRC's own.  "
+    "[default: standard for textonboost; else refined if it is there]",
 )
 @click.option(
     "--classes",
@@ -114,7 +117,7 @@ def command(
 
     \b
     Examples:
-      lsm-seg train texton -o texton.npz
+      lsm-seg train textonboost -o textonboost.npz
       lsm-seg train mobilenet --images photos/ --truth masks/ --classes classes.csv -o mine.npz
       lsm-seg infer new.jpg --unary mine.npz
       lsm-seg train refiner --images photos/ --truth masks/ --unary rough/ -o mine.yaml
@@ -142,6 +145,8 @@ def command(
     void = tuple(map(parse_code, ignore))
     if output is None and kind != "refiner":
         raise click.UsageError("Missing option '-o' / '--output'.")
+    if kind == "textonboost" and not images:
+        truth = truth or "standard"
     dataset = select_images(data, images, truth, split, void, usual_split="train")
 
     def classes_of(samples: "Sequence[LabelledImage]") -> "Classes":

@@ -17,7 +17,7 @@ from lsm_seg.unaries.model import Scorer, UnaryModel
 from lsm_seg.unaries.perceptron import Perceptron
 from lsm_seg.unaries.texton.scorer import TextonScorer
 
-KINDS = ("mobilenet", "texton", "dinov2")
+KINDS = ("mobilenet", "textonboost", "texton", "dinov2")
 # Covers the features too: weights mean nothing once the descriptors change.
 FORMAT_VERSION = 1
 _HEADER = "lsm_seg_unary_model"
@@ -84,6 +84,10 @@ def _scorer(kind: str, arrays: dict[str, np.ndarray], backbone: str | Path | Non
         raise InputError("holds weights that are not finite; train it again")
     if kind == "mobilenet":
         return MobilenetScorer(Perceptron.from_arrays(arrays))
+    if kind == "textonboost":
+        from lsm_seg.unaries.textonboost.scorer import TextonBoostScorer
+
+        return TextonBoostScorer.from_arrays(arrays)
     if kind == "texton":
         return TextonScorer.from_arrays(arrays)
     if kind == "dinov2":

@@ -43,7 +43,7 @@ class UnarySource:
         from lsm_seg.unaries import KINDS, is_unary_model, locate_backbone
 
         name = os.fspath(unary)
-        if name not in KINDS:
+        if name not in KINDS or (name is not unary and Path(name).exists()):  # A Path names what is there.
             if not name or not Path(name).exists():
                 raise InputError(f"{name}: no such file or folder, nor one of {', '.join(KINDS)}")
             name = str(Path(name).absolute())

@@ -14,6 +14,7 @@ from lsm_seg.training.unaries.dinov2 import train_dinov2
 from lsm_seg.training.unaries.examples import Example, map_with_progress
 from lsm_seg.training.unaries.mobilenet import train_mobilenet
 from lsm_seg.training.unaries.texton import train_texton
+from lsm_seg.training.unaries.textonboost import train_textonboost
 from lsm_seg.unaries.dinov2 import DEFAULT_BACKBONE
 from lsm_seg.unaries.maps import resize
 from lsm_seg.unaries.model import Scorer, UnaryModel, top_logits
@@ -23,6 +24,7 @@ _LEAST_FOR_UNKNOWN = 20  # held-out pictures; fewer say too little about so smal
 _SCORES = 10_000_000  # the most that are held, over all pictures
 # Pictures that are all scored rightly would drive the temperature to zero.
 _BOUNDS = (0.5, 10.0)
+_BOOSTED = 0.5  # A boosted score is half the log-odds.
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,8 @@ def train_unary_model(
         scorer: Scorer
         if kind == "mobilenet":
             scorer = train_mobilenet(examples, len(classes), rng)
+        elif kind == "textonboost":
+            scorer = train_textonboost(examples, len(classes), rng)
         elif kind == "texton":
             scorer = train_texton(examples, len(classes), rng)
         else:
@@ -59,7 +63,7 @@ def train_unary_model(
             scorer=scorer,
             classes=classes,
             size=max(examples[0].labels.shape),
-            temperature=1.0,
+            temperature=_BOOSTED if kind == "textonboost" else 1.0,
             trained_on=tuple(example.name for example in examples),
             calibrated_on=tuple(example.name for example in calibration),
             licence=licence,
@@ -69,7 +73,8 @@ def train_unary_model(
         logits, labels, tops = held_out_scores(model, calibration)
     if kind == "mobilenet" and len(calibration) >= _LEAST_FOR_UNKNOWN:
         model = replace(model, least_logit=round(float(np.quantile(tops, _UNKNOWN_RATE)), 3))
-    temperature = fit_temperature(logits, labels)
+    # TextonBoost stays as overconfident as the published scores, which is what experiments on it are about.
+    temperature = model.temperature if kind == "textonboost" else fit_temperature(logits, labels)
     accuracy = float((logits.argmax(axis=1) == labels).mean())
     return Trained(replace(model, temperature=temperature), accuracy, log_loss(logits, labels, temperature))
 

@@ -36,16 +36,16 @@ def describe(picture: np.ndarray) -> Description:
     smooth, edges = filter_bank(lab)
     colour = _shrink(lab, grid)
     spread = np.sqrt(np.maximum(_shrink(lab * lab, grid) - colour * colour, 0))
-    colour = np.dstack([_compress_colour(colour), np.arcsinh(spread)])
+    colour = np.dstack([compress_colour(colour), np.arcsinh(spread)])
     fine, coarse = _shrink(oriented_gradients(lightness), grid), _shrink(oriented_gradients(half), grid)
     coarse = _blur(coarse, 1.0)
     patterns = [_blur(_shrink(binary_patterns(plane), grid), 1.0) for plane in (lightness, half)]
     contrasts = np.dstack([_shrink(edges, grid), _shrink(np.abs(edges), grid), fine.sum(axis=2)])
-    filters = np.dstack([_compress_colour(_shrink(smooth, grid)), np.arcsinh(contrasts), colour])
+    filters = np.dstack([compress_colour(_shrink(smooth, grid)), np.arcsinh(contrasts), colour])
 
     descriptors = [
         filters,
-        _neighbourhood(colour, 3, 2),
+        neighbourhood(colour, 3, 2),
         _hog(_blur(fine, 0.5), 1),
         _hog(coarse, 2),
         np.sqrt(np.dstack(patterns)),
@@ -102,11 +102,11 @@ _PATTERN_BINS = _pattern_bins()
 
 def _hog(gradients: np.ndarray, step: int) -> np.ndarray:
     """Histograms of 4 × 4 cells, `step` apart. The constant keeps the noise in flat areas small."""
-    block = _neighbourhood(gradients, 4, step)
+    block = neighbourhood(gradients, 4, step)
     return np.sqrt(block / (block.sum(axis=2, keepdims=True) + np.float32(4)))
 
 
-def _neighbourhood(cells: np.ndarray, side: int, step: int) -> np.ndarray:
+def neighbourhood(cells: np.ndarray, side: int, step: int) -> np.ndarray:
     """Each cell's features replaced by those of `side` × `side` cells around it, `step` apart."""
     rows, columns = cells.shape[:2]
     reach = (side - 1) * step
@@ -120,7 +120,7 @@ def _location(grid: tuple[int, int]) -> np.ndarray:
     return np.dstack([y, np.abs(y), np.abs(x)])
 
 
-def _compress_colour(lab: np.ndarray) -> np.ndarray:
+def compress_colour(lab: np.ndarray) -> np.ndarray:
     """L*a*b* triples on a scale that gives the many near-grey colours more room."""
     is_lightness = np.arange(lab.shape[2]) % 3 == 0
     return np.where(is_lightness, lab / np.float32(20), np.arcsinh(lab / np.float32(6)))
