@@ -10,7 +10,16 @@ from lsm_seg._base.errors import InputError
 from lsm_seg.data.raster import Tile
 from lsm_seg.formats.settings_files import Settings, Version1, validated
 from lsm_seg.models.label_tree import LabelTree, load_tree
-from lsm_seg.models.layers import Alpha, DoubtLayer, Layer, LayerCharge, MeanShiftLayer, Range, Sam2Layer
+from lsm_seg.models.layers import (
+    Alpha,
+    BlotchLayer,
+    DoubtLayer,
+    Layer,
+    LayerCharge,
+    MeanShiftLayer,
+    Range,
+    Sam2Layer,
+)
 from lsm_seg.superpixels.searches import Frame, LayerSearch
 
 _CONTRAST_RANGES: dict[str, Range] = {"gamma": (0.05, 5, True), "theta": (1, 300, True)}
@@ -53,10 +62,10 @@ class ModelConfig(Settings):
     def _doubt_needs_evidence(self) -> "ModelConfig":
         if self.evidence == "given" and (self.doubt_layers or self.network or self.roughness is not None):
             raise ValueError(
-                "network, roughness and layers of the kind doubt need evidence: learned or guided"
+                "network, roughness and layers of the kinds doubt and blotch need evidence: learned or guided"
             )
         if any(layer.spread for layer in self.layers if not layer.layer_count):
-            raise ValueError("a layer of the kind doubt or sam2 has no spread")
+            raise ValueError("a layer of the kind doubt, blotch or sam2 has no spread")
         if sum(layer.kind == "sam2" for layer in self.layers) > 1:
             raise ValueError("a model has at most one layer of the kind sam2")
         if self.evidence == "given" and self.sam2 and "fusion" in self.sam2.model_fields_set:
@@ -68,8 +77,8 @@ class ModelConfig(Settings):
         return next((layer for layer in self.layers if isinstance(layer, Sam2Layer)), None)
 
     @property
-    def doubt_layers(self) -> list[DoubtLayer]:
-        return [layer for layer in self.layers if isinstance(layer, DoubtLayer)]
+    def doubt_layers(self) -> list[DoubtLayer | BlotchLayer]:
+        return [layer for layer in self.layers if isinstance(layer, DoubtLayer | BlotchLayer)]
 
     def settings(self) -> dict[str, Any]:
         """The keys that were given, as plain lists, mappings and numbers."""

@@ -153,6 +153,20 @@ class DoubtLayer(LayerCharge):
         return 0
 
 
+class BlotchLayer(LayerCharge):
+    """Mean-shift regions among the doubtful pixels of overconfident scores. `spatial` is as in DoubtLayer."""
+
+    kind: Literal["blotch"] = "blotch"
+    spatial: PositiveFloat = 1.5
+    colour: PositiveFloat = 4
+
+    count: ClassVar[int] = 1
+
+    @property
+    def layer_count(self) -> int:
+        return 0
+
+
 class Sam2Layer(LayerCharge):
     """SAM 2's mask proposals around the input's objects. `fusion` caps their weight in the unary energy."""
 
@@ -169,6 +183,6 @@ class Sam2Layer(LayerCharge):
 
 
 Layer = Annotated[
-    MeanShiftLayer | BilateralLayer | SlicLayer | FelzenszwalbLayer | DoubtLayer | Sam2Layer,
+    MeanShiftLayer | BilateralLayer | SlicLayer | FelzenszwalbLayer | DoubtLayer | BlotchLayer | Sam2Layer,
     Field(discriminator="kind"),
 ]

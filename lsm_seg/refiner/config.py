@@ -31,6 +31,13 @@ class RefinerConfig(NamedTuple):
     weight_of_several: float = 0.45
     several_full_from: float = 3.0
 
+    # A network gets about so many pixels wrong for each of outline, and fewer between these roughnesses.
+    usual_errors: float = 4.75
+    shown_between: tuple[float, float] = (0.5, 1.5)
+    distrust: float = 3  # Scores are made to expect so many more errors for each one that they deny.
+    most_temperature: float = 3.5
+    roughness_of_errors: float = 0.6  # as in calibrated scores
+
     reach: float = 2  # cells, within which the object pass bounds the log-odds
     least_bound: float = 0.5  # log-odds
     kept: float = 0.15  # the input's part in the probabilities, if it is soft

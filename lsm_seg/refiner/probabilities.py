@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import cv2
@@ -19,6 +19,7 @@ from lsm_seg.data.scores import Scores
 from lsm_seg.refiner.features import MOST_LOGIT
 
 _LEAST = 1 / (1 + math.exp(MOST_LOGIT))
+_LEAST_TEMPERED = 1e-12  # Scores that were rounded to 0 are not certain either.
 MOST_SMOOTHING = 0.02
 LIKELY = 0.3  # the probability that a class must reach somewhere to be corrected
 _BLOCK_VALUES = 1 << 17
@@ -59,13 +60,14 @@ class ClassProbabilities:
 
     Attributes:
         hard: whether they are only labels.
+        from_network: whether they are scores, and not a mask with a confidence.
         labels: each pixel's likeliest class. An unmarked pixel of a mask has its nearest marked one's.
         peaks, lows: each class's highest probability as it was given, and its lowest up to MOST_SMOOTHING.
     """
 
     def __init__(self, scores: Scores, lows: np.ndarray | None = None) -> None:
         """`lows` are the classes' lowest probabilities in the whole image, if these scores are a part."""
-        self.count = len(scores.classes)
+        self.count, self.from_network, self._tempered = len(scores.classes), not scores.from_mask, False
         if scores.from_mask and not scores.confidence_given:
             scores = replace(scores, confidence=1.0)
         if marks := scores.kind == "labels" and scores.grid == scores.shape:
@@ -99,6 +101,12 @@ class ClassProbabilities:
         vars(part).pop("stats", None)
         return part
 
+    def temper(self, temperature: float, labels: Sequence[int]) -> None:
+        """Among these classes alone, so that merging the others changes nothing. Only the first call acts."""
+        if temperature != 1 and not self._tempered:
+            temper([self._planes[label] for label in labels], temperature)
+        self._tempered = True
+
     def plane(self, label: int) -> np.ndarray:
         return (self.labels == label).astype(np.float32) if self.hard else self._planes[label]
 
@@ -118,6 +126,17 @@ class ClassProbabilities:
         planes = np.maximum(self._planes[(slice(None), *box)], np.float32(_LEAST))
         own, rival = planes[label], np.delete(planes, label, axis=0).max(axis=0)
         return np.log(own / rival) * (own + rival)
+
+
+def temper(planes: Sequence[np.ndarray], temperature: float) -> None:
+    """In place, keeping their sum."""
+    total = reduce(np.add, planes)
+    for plane in planes:
+        np.log(np.maximum(plane, np.float32(_LEAST_TEMPERED), out=plane), out=plane)
+        np.exp(plane * np.float32(1 / temperature), out=plane)
+    total /= reduce(np.add, planes)
+    for plane in planes:
+        plane *= total
 
 
 def likeliest(planes: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""Regions among the doubtful pixels: boxes in position and colour, as wide as the input is rough."""
+"""Regions among the doubtful pixels, as wide as the input is rough: bilateral boxes, and mean shift."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
@@ -9,13 +9,50 @@ import numpy as np
 from lsm_seg.refiner.refine import Refinement
 from lsm_seg.superpixels.bilateral import box_origin
 from lsm_seg.superpixels.colour import lab_features
+from lsm_seg.superpixels.searches import MeanShiftSearch
 
 _SAMPLES = 8000
 _WIDER = 2  # times, so that a sample still fills the boxes
 _LEAST_STRENGTH = 0.1
 _SURE = 0.75  # of the highest probability
 _TOLERATED_DISSENT, _TOLERATED_CLASSES = 0.085, 6.5
+_BANDWIDTH, _LEAST_REGION = 3.5, 125  # of mean shift, in pixels of the picture as it is reduced for it
+_MORE_IF_DISTRUSTED = 0.45  # of both, since blotches add to them
 _PRESENT = 0.005  # of the pixels
+
+
+def _strength(refined: Refinement, regions_of: Callable[[np.ndarray], np.ndarray]) -> float:
+    """From 1 to 0, as more of the sure pixels share a region with sure ones of another class."""
+    assert refined.stats
+    count = refined.probabilities[0].size
+    samples = max(_SAMPLES * count // math.prod(refined.stats.shape), 200)  # As dense as in the whole.
+    pixels = np.random.default_rng(0).integers(count, size=min(count, samples))
+    probabilities = refined.probabilities.reshape(-1, count)[:, pixels]
+    sureness = np.maximum(probabilities.max(axis=0) / probabilities.max() - _SURE, 0)
+    _, regions = np.unique(regions_of(pixels), return_inverse=True)
+    votes = np.zeros((regions.max() + 1, len(probabilities)))
+    np.add.at(votes, (regions, probabilities.argmax(axis=0)), sureness)
+    dissent = 1 - votes.max(axis=1).sum() / votes.sum()
+    # Among many classes, some that are too small to be sure of share their colours with others.
+    classes = np.count_nonzero(np.bincount(probabilities.argmax(axis=0)) > _PRESENT * len(pixels))
+    excess = (dissent / _TOLERATED_DISSENT) ** 8 + (classes / _TOLERATED_CLASSES) ** 8
+    return float(1 / (1 + excess / (1 + _MORE_IF_DISTRUSTED * refined.stats.distrust) ** 8))
+
+
+def blotch_regions(
+    refined: Refinement, spatial: float, colour: float, least: float
+) -> tuple[float, np.ndarray | None]:
+    """Mean-shift regions, as strong as the scores are overconfident. None if that is below `least`."""
+    assert refined.picture is not None and refined.stats
+    if (distrust := refined.stats.distrust) <= least:
+        return 0.0, None
+    scale = max(spatial * refined.roughness / _BANDWIDTH, 1)
+    regions = (
+        MeanShiftSearch(scale, _BANDWIDTH, colour, _LEAST_REGION)
+        .find(refined.picture.astype(np.float32))
+        .ravel()
+    )
+    return distrust * _strength(refined, regions.take), regions
 
 
 class DoubtRegions:
@@ -41,22 +78,10 @@ class DoubtRegions:
 
     def strength(self) -> float:
         """Regions settle which of several classes a surface has. One object is better off without."""
-        return max(self._agreement(), _LEAST_STRENGTH) if self._refined.several else _LEAST_STRENGTH
-
-    def _agreement(self) -> float:
-        """From 1 to 0, as more of the sure pixels share a box with sure ones of another class."""
-        count = math.prod(self._shape)
-        samples = max(_SAMPLES * count // math.prod(self._stats.shape), 200)  # As dense as in the whole.
-        pixels = np.random.default_rng(0).integers(count, size=min(count, samples))
-        probabilities = self._refined.probabilities.reshape(-1, count)[:, pixels]
-        sureness = np.maximum(probabilities.max(axis=0) / probabilities.max() - _SURE, 0)
-        _, boxes = np.unique(self._boxes(self._points(pixels) / _WIDER, 0), return_inverse=True)
-        votes = np.zeros((boxes.max() + 1, len(probabilities)))
-        np.add.at(votes, (boxes, probabilities.argmax(axis=0)), sureness)
-        dissent = 1 - votes.max(axis=1).sum() / votes.sum()
-        # Among many classes, some that are too small to be sure of share their colours with others.
-        classes = np.count_nonzero(np.bincount(probabilities.argmax(axis=0)) > _PRESENT * len(pixels))
-        return float(1 / (1 + (dissent / _TOLERATED_DISSENT) ** 8 + (classes / _TOLERATED_CLASSES) ** 8))
+        if not self._refined.several:
+            return _LEAST_STRENGTH
+        agreement = _strength(self._refined, lambda pixels: self._boxes(self._points(pixels) / _WIDER, 0))
+        return max(agreement, _LEAST_STRENGTH)
 
     def layers(self, pixels: np.ndarray, count: int) -> list[np.ndarray]:
         """For each of `count` shifted grids of boxes, the region of each of `pixels`."""

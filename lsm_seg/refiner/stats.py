@@ -20,6 +20,7 @@ from lsm_seg.refiner.intensity import IntensityScale, places_near_outlines
 from lsm_seg.refiner.object_pass import ObjectUpdate, edge_alignment, object_updates
 from lsm_seg.refiner.probabilities import ClassProbabilities, ClassStats
 from lsm_seg.refiner.roughness import estimate_roughness
+from lsm_seg.refiner.temperature import estimate_temperature
 from lsm_seg.refiner.windows import Index
 
 _LONGEST_OVERVIEW, _MOST_OVERVIEW_VALUES = 1536, 1 << 22
@@ -58,6 +59,7 @@ class ImageStats:
     shape: the whole image's.
     origin: where in it the part that is being refined starts.
     roughness: the mean error of the input's outlines, in pixels.
+    temperature: at which its scores are to be believed.
     objects: for each class, what the object pass found.
     misplaced: the fraction of the objects' area that the object pass finds wrong in solid patches.
     """
@@ -68,6 +70,7 @@ class ImageStats:
     intensity: IntensityScale
     classes: ClassStats
     roughness: float
+    temperature: float
     objects: Mapping[int, Sequence[ObjectUpdate]] = field(default_factory=dict)
     misplaced: float = 0
 
@@ -94,10 +97,13 @@ class ImageStats:
             return intensity(pixels), logit
 
         roughness = estimate_roughness(corrector, given, step, shape, crop) if stated is None else stated
+        temperature, rougher = estimate_temperature(given, step, roughness)
+        roughness += rougher if stated is None else 0
         classes = given.stats._replace(areas=given.stats.areas * step ** len(shape))
-        stats = cls(shape, (0,) * len(shape), overview, intensity, classes, roughness)
+        stats = cls(shape, (0,) * len(shape), overview, intensity, classes, roughness, temperature)
         if not corrector.learned or stated == 0:
             return stats
+        given.temper(temperature, classes.likely)
         picture, logits = intensity(image.pixels), {label: given.logit(label) for label in classes.corrected}
         objects = object_updates(picture, logits, given.hard, step, roughness, stats.object_weight)
         wrong = sum(updates[0].wrong for updates in objects.values()) * (len(classes.likely) > 1)
@@ -110,8 +116,13 @@ class ImageStats:
 
     @property
     def object_weight(self) -> float:
-        """From 0 to 1, how far the object pass may change the input. At 0 it only finds what is `misplaced`."""
+        """From 0 to 1, how far the object pass may change the input. At 0 it only finds `misplaced`."""
         return float(np.interp(max(self.shape), CONFIG.fades_in, (0, 1)))
+
+    @property
+    def distrust(self) -> float:
+        """From 0 for scores that are believed as they are, towards 1."""
+        return 1 - self.temperature**-2
 
     def merged(self, kept: np.ndarray) -> "ImageStats":
         """For the `kept` classes, and then all the others as one."""

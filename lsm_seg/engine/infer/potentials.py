@@ -22,7 +22,7 @@ from lsm_seg.refiner.guided import GuidedCorrector, contrast_affinities
 from lsm_seg.refiner.network import LearnedCorrector, load_network
 from lsm_seg.refiner.prompts import refine_prompted
 from lsm_seg.refiner.refine import Refinement, binding_pixels, refine
-from lsm_seg.refiner.regions import DoubtRegions
+from lsm_seg.refiner.regions import DoubtRegions, blotch_regions
 from lsm_seg.refiner.stats import Overview, overview_step
 from lsm_seg.sam2.fusion import fused
 from lsm_seg.sam2.proposals import regions_of, views_of_scores
@@ -56,6 +56,8 @@ def potentials_for(sample: Sample, config: ModelConfig, merging: ClassMerging | 
     }
     if corrector.learned:
         chosen["network"] = load_network(config.network).digest[:12]
+    if refined.stats and refined.stats.temperature != 1:
+        chosen["temperature"] = refined.stats.temperature
     if refined.stats and corrector.learned:
         chosen["misplaced"] = float(refined.stats.misplaced)
     if refined.picture is not None and (views := _views(sample, config)):
@@ -159,6 +161,13 @@ def _regions(
         return []
     spacing, found = Frame.of(sample.shape, sample.image.spacing, None).spacing, []
     for layer in config.doubt_layers:
+        if layer.kind == "blotch":
+            least = _LEAST_WEIGHT / (config.beta * layer.weight or _LEAST_WEIGHT)
+            strength, blotches = blotch_regions(refined, layer.spatial, layer.colour, least)
+            found.append(
+                (strength, [blotches[pixels]]) if blotches is not None and strength > least else (0.0, [])
+            )
+            continue
         sides = layer.lightness, layer.colour, layer.colour
         regions = DoubtRegions(refined, spacing, layer.spatial, layer.smoothing, sides)
         strength = regions.strength()

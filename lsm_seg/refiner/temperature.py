@@ -1,0 +1,39 @@
+"""How far scores can be believed: the temperature at which they expect the errors that the image shows.
+
+Errors are counted for each pixel of outline, so they are a width, like the roughness.
+"""
+
+import numpy as np
+
+from lsm_seg.refiner.config import CONFIG
+from lsm_seg.refiner.outlines import outline
+from lsm_seg.refiner.probabilities import ClassProbabilities, temper
+
+_SAMPLES, _STEPS = 4000, 10
+
+
+def estimate_temperature(overview: ClassProbabilities, step: int, roughness: float) -> tuple[float, float]:
+    """At least 1, for scores of which the `overview` has every `step`th pixel; and the roughness it adds."""
+    length, likely = np.count_nonzero(outline(overview.labels)) / step, overview.stats.likely
+    # The networks have learned how far to believe the scores of one object.
+    if not overview.from_network or len(likely) <= 2 or not length:
+        return 1.0, 0.0
+    planes = [overview.plane(label).ravel() for label in likely]
+    stated = float((1 - np.max(planes, axis=0)).sum()) / length
+    shown = float(np.interp(roughness, CONFIG.shown_between, (0, CONFIG.usual_errors)))
+    if stated >= shown:
+        return 1.0, 0.0
+    wanted = shown + CONFIG.distrust * (shown - stated)
+    size = len(planes[0])
+    pixels = np.random.default_rng(0).integers(size, size=_SAMPLES)
+    sample = np.array([plane[pixels] for plane in planes])
+
+    def added(temperature: float) -> float:
+        temper(list(tempered := sample.copy()), temperature)
+        return float((sample.max(axis=0) - tempered.max(axis=0)).mean()) * size / length
+
+    low, high = 1.0, CONFIG.most_temperature
+    for _ in range(_STEPS):
+        middle = (low * high) ** 0.5
+        low, high = (middle, high) if stated + added(middle) < wanted else (low, middle)
+    return low, CONFIG.roughness_of_errors * added(low)

@@ -1,0 +1,50 @@
+"""Overconfident scores are believed less, and their blotches give way to large regions."""
+
+import numpy as np
+import pytest
+from scipy.ndimage import gaussian_filter
+from scipy.special import softmax
+
+import lsm_seg
+from tests.properties.inputs import logits_of, scene
+
+
+def blotchy(seed, sharpness):
+    image, truth, rough = scene(seed)
+    noise = gaussian_filter(np.random.default_rng(seed).normal(size=(*truth.shape, 4)), (4, 4, 0))
+    logits = gaussian_filter(4.0 * np.eye(4)[rough], (4, 4, 0)) + 1.2 * noise / noise.std()
+    return image, truth, np.float32(softmax(sharpness * logits, axis=-1))
+
+
+def figures(image, truth, scores, model="auto"):
+    return lsm_seg.evaluate(lsm_seg.segment(image, scores, model=model), truth)
+
+
+@pytest.mark.parametrize("model", ["auto", "guided"])
+@pytest.mark.parametrize("seed", range(3))
+def test_most_errors_of_overconfident_scores_are_mended(seed, model):
+    given, refined = (figures(*blotchy(seed, 5), each) for each in ("unary", model))
+    assert 1 - refined["accuracy"] < (1 - given["accuracy"]) / 2 and refined["kl"] < given["kl"] / 2
+
+
+def test_the_temperature_rises_with_the_sharpness_in_small_steps():
+    chosen = [lsm_seg.segment(*blotchy(0, each)[::2]).chosen for each in np.geomspace(0.7, 4, 30)]
+    temperatures = np.log([each.get("temperature", 1) for each in chosen])
+    assert temperatures[0] == 0 and temperatures[-1] > 0.5 and np.abs(np.diff(temperatures)).max() < 0.35
+
+
+def test_sharp_scores_that_fit_the_image_are_believed():
+    image, truth, _ = scene(1)
+    assert "temperature" not in lsm_seg.segment(image, 4 * logits_of(truth, 4), "logit").chosen
+
+
+def test_a_stated_confidence_is_believed():
+    image, _, scores = blotchy(2, 5)
+    assert "temperature" not in lsm_seg.segment(image, np.uint8(scores.argmax(-1)), confidence=0.98).chosen
+
+
+def test_classes_that_are_likely_nowhere_change_nothing():
+    image, _, scores = blotchy(3, 5)
+    few, many = (lsm_seg.segment(image, np.pad(scores, ((0, 0), (0, 0), (0, more)))) for more in (0, 9))
+    assert few.chosen["temperature"] == many.chosen["temperature"] > 1
+    assert np.mean(few.labels == many.labels) > 0.998
