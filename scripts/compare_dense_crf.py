@@ -26,7 +26,7 @@ from lsm_seg.evaluation.accumulator import CALIBRATION_BINS, trimap_rings
 from lsm_seg.evaluation.datasets.labelled import select_images
 from lsm_seg.evaluation.datasets.msrc import data_folder
 from lsm_seg.evaluation.evaluator import Evaluator
-from lsm_seg.evaluation.metrics import bootstrap_interval
+from lsm_seg.evaluation.metrics import bootstrap_draws, central_interval
 from lsm_seg.evaluation.report.tables import ABSENT, Table
 from lsm_seg.models.loading import load_model, model_key
 
@@ -130,7 +130,7 @@ def difference_rows(sums, pairs):
 
     @cache
     def resampled(name, draw):
-        return figures(np.bincount(draw, minlength=images) @ sums[name])
+        return figures(np.array(draw) @ sums[name])
 
     def between(pair, heading, draw):
         own, other = (resampled(name, tuple(draw))[heading] for name in pair)
@@ -140,7 +140,10 @@ def difference_rows(sums, pairs):
         statistic = partial(between, pair, heading)
         middle, low, high = (
             f"{value:+.1f} %" if "KL" in heading else shown(heading, value, "+")
-            for value in (statistic(range(images)), *bootstrap_interval(statistic, images))
+            for value in (
+                statistic([1] * images),
+                *(central_interval(np.array([*map(statistic, bootstrap_draws(images))])) or [np.nan] * 2),
+            )
         )
         return f"{middle} ({low} to {high})"
 

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from os import PathLike
-from os.path import isfile
 from pathlib import Path
 from typing import Any
 
@@ -320,13 +319,13 @@ def segment_batch(
 
 
 def _paired(given: Any, inputs: Inputs) -> list[Any]:
-    """A folder's or a list's images in order, paired at once. One that could not be is left to its own call."""
+    """A folder's or list's images in order, paired at once. One that cannot be is left to its own call."""
     from lsm_seg.runner.file_names import find_images
     from lsm_seg.runner.pairing import pair
 
     if not (folder := _path(given)):
         listed, files = list(given), {}
-        if inputs.unary.name and all(isinstance(each, str | PathLike) and isfile(each) for each in listed):
+        if inputs.unary.name and all((path := _path(each)) and path.is_file() for each in listed):
             with suppress(InputError):
                 files = pair(list(map(Path, listed)), inputs).files
         return (

@@ -64,11 +64,12 @@ def command(
     from lsm_seg.evaluation.cross_validation import THESIS_GRID, cross_validate, likely_configs, read_grids
     from lsm_seg.evaluation.evaluator import Evaluator
     from lsm_seg.evaluation.metrics import Objective
+    from lsm_seg.evaluation.report.files import REPORT_FILES
 
     searches, objective = read_grids(grids or [THESIS_GRID]), Objective.parse(select)
     widths = widths if objective.width is None else [*widths, objective.width]
     paths = {search.name: f"winners/{search.name}.yaml" for search in searches if search.axes}
-    files = [*scoring.REPORT_FILES, *paths.values()]
+    files = [*REPORT_FILES, *paths.values()]
     overrides = inputs.unary.model_overrides
     searches = [replace(search, base=search.base.override(overrides)) for search in searches]
     runs = [PredictConfig(search.base, **solving, exclusive=exclusive) for search in searches]

@@ -31,7 +31,8 @@ THESIS_MODELS = (
     "models",
     multiple=True,
     metavar="NAME|FILE,...",
-    help="Presets or model files; thesis is Table 6.3 of Zhang (2015).  [default: unary, 3-layer and auto]",
+    help="Presets or model files; thesis is Table 6.3 of Zhang (2015).  "
+    "[default: unary and auto, and on MSRC-21 also 3-layer]",
 )
 @scoring.trimap_option
 @options.output_option("out/evaluate")
@@ -59,20 +60,21 @@ def command(
     \b
     Examples:
       lsm-seg evaluate --trimap 0,5,10,20
-      lsm-seg evaluate --model thesis --unary textonboost/ --truth fine-truth/ --split all
+      lsm-seg evaluate --model thesis --unary published/ --truth fine-truth/ --split all
       lsm-seg evaluate --images photos/ --truth masks/ --unary scores/ --model unary,my-model.yaml
       lsm-seg evaluate --images photos/ --truth truth.json --unary rough.json
     """
     from lsm_seg._base.errors import portable
     from lsm_seg.engine.config import PredictConfig
-    from lsm_seg.evaluation.evaluator import Evaluator
+    from lsm_seg.evaluation.evaluator import INPUT_MODEL, Evaluator
+    from lsm_seg.evaluation.report.files import REPORT_FILES
     from lsm_seg.models import DEFAULT_MODEL, preset_names
     from lsm_seg.models.baselines.settings import MissingExtraError, check_baseline
     from lsm_seg.models.loading import load_model
 
     given = [name.strip() for listed in models for name in listed.split(",") if name.strip()]
     names = [each for name in given for each in (THESIS_MODELS if name == "thesis" else [name])]
-    names = list(dict.fromkeys(names or ["unary", "3-layer", DEFAULT_MODEL]))
+    names = list(dict.fromkeys(names or ["unary", *["3-layer"] * dataset.is_msrc, DEFAULT_MODEL]))
     stems = [name if name in preset_names() else Path(name).stem for name in names]
     configs, overrides = {}, overrides | inputs.unary.model_overrides
     for name, stem in zip(names, stems, strict=True):
@@ -90,9 +92,9 @@ def command(
     runs = [PredictConfig(config, **solving, exclusive=exclusive) for config in configs.values()]
     evaluator = Evaluator(dataset, inputs, output, widths=widths, options=runs[0], scheduler=scheduler)
     scoring.check_run(evaluator, runs, overrides, max_memory)
-    destination = scoring.plan_files(output, "report", scoring.REPORT_FILES, dataset, evaluator.files, force)
-    with evaluator.counting(configs.values()):
-        evaluator.run(configs.values())
+    destination = scoring.plan_files(output, "report", REPORT_FILES, dataset, evaluator.files, force)
+    with evaluator.counting(solved := [INPUT_MODEL, *configs.values()]):
+        evaluator.run(solved)
     scoring.write_report(
         evaluator, configs, {name: evaluator.sums(config) for name, config in configs.items()}, destination
     )

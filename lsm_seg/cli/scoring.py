@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from lsm_seg.models import ModelConfig
     from lsm_seg.runner.destination import Destination
 
-REPORT_FILES = ("report.html", "metrics.json", "metrics.csv", "classes.csv", "images.csv")
-
 data_option = click.option(
     "--data", type=FOLDER, help="MSRC-21's folder.  [default: $LSM_SEG_DATA, or data/msrc]"
 )
@@ -166,40 +164,38 @@ def write_report(
     cv: "CrossValidation | None" = None,
     more_files: Mapping[str, str] | None = None,
 ) -> None:
+    """The evaluator has run INPUT_MODEL too."""
+    from lsm_seg.evaluation.comparison import compare
+    from lsm_seg.evaluation.evaluator import INPUT_MODEL
     from lsm_seg.evaluation.report import tables
-    from lsm_seg.evaluation.report.charts import draw_charts
-    from lsm_seg.evaluation.report.gallery import draw_gallery
-    from lsm_seg.evaluation.report.page import render_page, spreadsheets
+    from lsm_seg.evaluation.report.files import report_files
     from lsm_seg.evaluation.summary import band_pools, summarise
-    from lsm_seg.formats.writing import json_bytes
 
-    pools = {model: band_pools(each, evaluator.widths) for model, each in all_sums.items()}
-    summary = summarise(evaluator, configs, pools)
+    def config_for(model: str, position: int) -> "ModelConfig":
+        return cv.config_for(model, position) if cv else configs[model]
+
+    names, given = (
+        [each.name for each in evaluator.samples],
+        band_pools(evaluator.sums(INPUT_MODEL), evaluator.widths),
+    )
+    pools = {
+        model: given
+        if all(config_for(model, position) == INPUT_MODEL for position in range(len(names)))
+        else band_pools(each, evaluator.widths)
+        for model, each in all_sums.items()
+    }
+    summary = summarise(evaluator, configs, pools) | compare(pools, given, names, evaluator.classes.names)
     if cv:
         from lsm_seg.evaluation.cross_validation import summarise_cv
 
         summary["cv"] = summarise_cv(evaluator, cv)
-    files: dict[str, Any] = {
-        "metrics.json": json_bytes(summary),
-        **spreadsheets(summary),
-        **(more_files or {}),
-    }
-    click.echo(
-        "\n\n".join(
-            [tables.data_line(summary["data"]), *(table.text() for table in tables.main_tables(summary))]
-        )
-        + "\n"
-    )
+    texts = (table.text() for table in tables.main_tables(summary).values())
+    click.echo("\n\n".join([tables.data_line(summary["data"]), *texts]) + "\n")
     for note in tables.notes(summary):
         click.echo(note, err=note in tables.data_warnings(summary["data"]))
-    gallery = draw_gallery(
-        evaluator, summary, lambda model, index: cv.config_for(model, index) if cv else configs[model]
-    )
-    destination.write(
-        {**files, "report.html": render_page(summary, draw_charts(pools), gallery, evaluator.classes)}
-    )
+    destination.write({**report_files(evaluator, summary, pools, config_for), **(more_files or {})})
     page = shown(destination.output("report.html"))
-    click.echo(f"Wrote {page}, with metrics.json and three CSV files beside it.")
+    click.echo(f"Wrote {page}, with metrics.json, CSV files, figures and LaTeX tables beside it.")
 
 
 def model_text(config: "ModelConfig", origin: str, evaluators: Sequence["Evaluator"]) -> str:

@@ -40,6 +40,7 @@ class MetricSums:
         calibration: (rings, 3, bins): by top probability: pixels, top probabilities, right labels.
         sketches: a row of order statistics for each entry of `group_sizes` that is not zero.
         rims, objects: (2, L), as `Shapes` counts them.
+        lost: (lost objects, 4): each one's number, class and area, and the label that took most of it.
         input_counts: (3, L): the input's own `counts`, over all rings.
         matches: for instances, (2, true objects): each one's IoU and Boundary IoU with the mask paired to it.
         masks: for instances, how many were predicted.
@@ -53,6 +54,7 @@ class MetricSums:
     sketches: np.ndarray | None = None
     rims: np.ndarray | None = None
     objects: np.ndarray | None = None
+    lost: np.ndarray | None = None
     input_counts: np.ndarray | None = None
     matches: np.ndarray | None = None
     masks: int = 0
@@ -117,9 +119,8 @@ class MetricAccumulator:
         predicted = labels.ravel()[self._pixels].astype(np.int64)
         image_sums = MetricSums(self._counts(predicted), input_counts=self._input_counts)
         if self._shapes:
-            image_sums = replace(
-                image_sums, rims=self._shapes.rims(labels), objects=self._shapes.objects(labels)
-            )
+            objects, lost = self._shapes.objects(labels)
+            image_sums = replace(image_sums, rims=self._shapes.rims(labels), objects=objects, lost=lost)
         if marginals is None:
             return image_sums
         ring_count, label_count = self._shape
@@ -212,19 +213,28 @@ def sketch_ranks(counts: np.ndarray) -> np.ndarray:
     return np.minimum((edges[:, :-1] + edges[:, 1:]) // 2, counts[:, None] - 1)
 
 
-def roc_curve(sketches: np.ndarray, counts: np.ndarray, positive: np.ndarray) -> tuple[float, np.ndarray]:
-    """The area, and the true-positive rate at each of FALSE_POSITIVE_RATES.
+def roc_curve(
+    sketches: np.ndarray, counts: np.ndarray, positive: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The true-positive rate at each of FALSE_POSITIVE_RATES, and (sketches, 4) sums that give the area.
 
-    Sketch k stands for counts[k] scores, of the class's own pixels if positive[k] and of others if not.
+    Sketch k stands for counts[k] scores, of the class's own pixels if positive[k] and of others if not. For
+    each side, a pixel adds the fraction of the other side that it is ranked rightly against, and 1.
     """
-    _, level = np.unique(-sketches.ravel(), return_inverse=True)
+    level = np.unique(-sketches.ravel(), return_inverse=True)[1].reshape(sketches.shape)
     weights = np.diff(_run_edges(counts))
     hits, false_alarms = (
-        np.r_[0, np.bincount(level, (weights * side[:, None]).ravel()).cumsum()]
+        np.r_[0, np.bincount(level.ravel(), (weights * side[:, None]).ravel()).cumsum()]
         for side in (positive, ~positive)
     )
     hits, false_alarms = hits / hits[-1], false_alarms / false_alarms[-1]
-    return float(np.trapezoid(hits, false_alarms)), np.interp(FALSE_POSITIVE_RATES, false_alarms, hits)
+    sums = np.zeros((len(counts), 2, 2))
+    for column, (side, beaten) in enumerate(((positive, 1 - false_alarms), (~positive, hits))):
+        halves = (beaten[:-1] + beaten[1:]) / 2  # A tie counts half.
+        sums[side, column] = np.column_stack(
+            [(weights[side] * halves[level[side]]).sum(axis=1), counts[side]]
+        )
+    return np.interp(FALSE_POSITIVE_RATES, false_alarms, hits), sums.reshape(-1, 4)
 
 
 class Shapes:
@@ -233,7 +243,7 @@ class Shapes:
     def __init__(self, truth: np.ndarray, given: np.ndarray, label_count: int) -> None:
         self._truth, self._label_count = truth, label_count
         self._rim = _rim(truth)
-        self._objects = connected_parts(truth, background=VOID)  # 0 is void. Corners connect.
+        self._objects = true_objects(truth)
         self._areas = np.bincount(self._objects.ravel())
         self._classes = np.zeros(len(self._areas), np.intp)
         self._classes[self._objects] = truth
@@ -246,16 +256,28 @@ class Shapes:
         both = self._count(labels[rim & self._rim & (labels == self._truth)])
         return np.stack([both, self._count(labels[rim]) + self._count(self._truth[self._rim]) - both])
 
-    def objects(self, labels: np.ndarray) -> np.ndarray:
-        """(2, L): the objects that the input had over half of, and those of them left under a quarter."""
+    def objects(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(2, L): the objects that the input had over half of, and those of them left under a quarter.
+
+        The lost ones follow, as in MetricSums.
+        """
         lost = self._had & (4 * self._covered(labels) < self._areas)
-        return np.stack([self._count(self._classes[chosen]) for chosen in (self._had, lost)])
+        numbers, taken = np.flatnonzero(lost), lost[self._objects] & (labels != self._truth)
+        votes = np.zeros((len(numbers), self._label_count), int)
+        np.add.at(votes, (numbers.searchsorted(self._objects[taken]), labels[taken]), 1)
+        rows = np.column_stack([numbers, self._classes[lost], self._areas[lost], votes.argmax(axis=1)])
+        return np.stack([self._count(self._classes[chosen]) for chosen in (self._had, lost)]), rows
 
     def _covered(self, labels: np.ndarray) -> np.ndarray:
         return self._areas - np.bincount(self._objects[labels != self._truth], minlength=len(self._areas))
 
     def _count(self, labels: np.ndarray) -> np.ndarray:
         return np.bincount(labels, minlength=self._label_count)
+
+
+def true_objects(truth: np.ndarray) -> np.ndarray:
+    """A number for each connected part of a class, and 0 for void. Corners connect."""
+    return connected_parts(truth, background=VOID)
 
 
 def rim_width(shape: tuple[int, ...]) -> int:

@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold
 
 from lsm_seg._base.errors import InputError, about
 from lsm_seg.evaluation.accumulator import MetricSums
-from lsm_seg.evaluation.evaluator import Evaluator
+from lsm_seg.evaluation.evaluator import INPUT_MODEL, Evaluator
 from lsm_seg.evaluation.metrics import METRICS, NEED_MARGINALS, Objective, Pool
 from lsm_seg.evaluation.summary import Summary, pool_figures
 from lsm_seg.formats.settings_files import Settings, Version1, read_yaml, validated
@@ -138,7 +138,8 @@ def cross_validate(
 ) -> CrossValidation:
     _folds(evaluator, fold_count)
     # One pass for all the grids that wait for no other, so that they share an image's scores and layers.
-    evaluator.run(config for search in searches if not search.inherited for config in _configs(search, {}))
+    first = [config for search in searches if not search.inherited for config in _configs(search, {})]
+    evaluator.run([INPUT_MODEL, *first])
     while True:
         folds, failures = _folds(evaluator, fold_count), len(evaluator.failures)
         selections: dict[str, Selection] = {}
@@ -158,7 +159,7 @@ def cross_validate(
 def likely_configs(searches: Sequence[Search]) -> list[ModelConfig]:
     """All that `cross_validate` will solve, if every inherited value turns out to be its grid's largest."""
     axes = {search.name: search.axes for search in searches}
-    return [
+    return [INPUT_MODEL] + [
         config
         for search in searches
         for config in _configs(search, {key: max(axes[name][key]) for key, name in search.inherited.items()})

@@ -35,7 +35,8 @@ from lsm_seg.evaluation.kept import KeptSamples, LoadedImage
 from lsm_seg.models import ModelConfig
 from lsm_seg.models.baselines.settings import check_baseline
 
-_USUAL_OPTIONS = PredictConfig(ModelConfig())
+INPUT_MODEL = ModelConfig()  # The scores alone, with which a report compares every model.
+_USUAL_OPTIONS = PredictConfig(INPUT_MODEL)
 _on_solved: ContextVar[Callable[[str], None] | None] = ContextVar("on_solved", default=None)
 
 

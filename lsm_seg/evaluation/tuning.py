@@ -14,7 +14,7 @@ from lsm_seg import __version__
 from lsm_seg._base.errors import InputError, portable
 from lsm_seg.evaluation.datasets.labelled import LabelledImage
 from lsm_seg.evaluation.evaluator import Evaluator
-from lsm_seg.evaluation.metrics import LOWER_IS_BETTER, NEED_MARGINALS, Objective, bootstrap_interval
+from lsm_seg.evaluation.metrics import LOWER_IS_BETTER, NEED_MARGINALS, Objective, central_interval
 from lsm_seg.evaluation.summary import SUMMARY_FORMAT, Summary, describe_data
 from lsm_seg.models import ModelConfig
 from lsm_seg.models.layers import Range
@@ -256,16 +256,15 @@ def _compare(
     configs = {"scores": scores_alone(start), "start": start, "tuned": tuned}
     all_sums = {name: evaluator.sums(config, samples) for name, config in configs.items()}
 
-    everything = np.arange(len(samples))
+    def value(name: str) -> float:
+        return objective.value(all_sums[name], evaluator.widths)
 
-    def value(name: str, indices: np.ndarray = everything) -> float:
-        return objective.value([all_sums[name][index] for index in indices], evaluator.widths)
+    def resampled(name: str) -> np.ndarray:
+        return objective.pool(all_sums[name], evaluator.widths).resampled().values(objective.metric)
 
     def gain(over: str) -> dict[str, Any]:
         sign = -1 if objective.metric in LOWER_IS_BETTER else 1
-        interval = bootstrap_interval(
-            lambda draw: sign * (value("tuned", draw) - value(over, draw)), len(samples)
-        )
+        interval = central_interval(sign * (resampled("tuned") - resampled(over)))
         return {
             "gain": sign * (value("tuned") - value(over)),
             "interval": interval if len(samples) > 1 else None,

@@ -27,6 +27,7 @@ from lsm_seg.formats.polygons import (
     outlines,
     window_of,
 )
+from lsm_seg.formats.writing import picture_base64
 
 _AREAS = ("polygon", "circle", "mask")
 _INSET = 0.4  # labelme draws a polygon with its outline, which adds about this much all round.
@@ -112,7 +113,10 @@ def labelme_content(
             "flags": {},
         }
         shapes += [entry | {"points": joined(rings).tolist()} for rings in parts]
-    image = {"imagePath": "image.png", "imageData": None if picture is None else _png_text(picture)}
+    image = {
+        "imagePath": "image.png",
+        "imageData": None if picture is None else picture_base64(Image.fromarray(picture)),
+    }
     return {
         "version": "5.0.0",
         "flags": {},
@@ -173,12 +177,7 @@ def _redrawn(entry: dict[str, Any], mask: CroppedMask, shape: Shape) -> dict[str
     mask = mask.trimmed()
     rows, columns = mask.window
     corners = [[float(columns.start), float(rows.start)], [columns.stop - 1.0, rows.stop - 1.0]]
-    return entry | {"points": corners, "mask": _png_text(mask.values.astype(np.uint8))}
-
-
-def _png_text(pixels: np.ndarray) -> str:
-    Image.fromarray(pixels).save(content := io.BytesIO(), "PNG")
-    return base64.b64encode(content.getvalue()).decode()
+    return entry | {"points": corners, "mask": picture_base64(Image.fromarray(mask.values.astype(np.uint8)))}
 
 
 def _split(mask: CroppedMask, parts: Sequence[CroppedMask]) -> list[CroppedMask]:

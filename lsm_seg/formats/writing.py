@@ -1,4 +1,4 @@
-"""Text, JSON, CSV and HTML as files hold them."""
+"""Text, JSON, CSV, HTML and embedded pictures as files hold them."""
 
 import base64
 import csv
@@ -7,6 +7,8 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+
+from PIL import Image
 
 
 def json_bytes(content: Any) -> bytes:
@@ -28,6 +30,12 @@ def _as_text(value: Any) -> Any:
     )
 
 
+def picture_base64(picture: Image.Image, kind: str = "PNG", **settings: Any) -> str:
+    content = io.BytesIO()
+    picture.save(content, kind, **settings)
+    return base64.b64encode(content.getvalue()).decode()
+
+
 def render_template(path: Path, **values: object) -> str:
     """Users' text is escaped."""
     from jinja2 import Environment, StrictUndefined
@@ -36,4 +44,5 @@ def render_template(path: Path, **values: object) -> str:
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    environment.filters["picture"] = picture_base64
     return environment.from_string(path.read_text(encoding="utf-8")).render(values)

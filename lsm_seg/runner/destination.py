@@ -121,9 +121,13 @@ class Destination:
                 losses = {path: why for path, why in losses.items() if not path.is_file() or is_damaged(path)}
             _refuse(losses)
 
-    def write(self, files: Mapping[str, Content], record: Mapping[str, Any] | None = None) -> None:
-        """Replace the files, given by ending, and the record, only once all of the new ones are on disk."""
-        assert set(files) <= set(self.endings), "every output must be planned"
+    def write(self, contents: Mapping[str, Content | None], record: Mapping[str, Any] | None = None) -> None:
+        """Replace the files, given by ending, and the record, only once all of the new ones are on disk.
+
+        An earlier file whose content is now None is removed.
+        """
+        assert set(contents) <= set(self.endings), "every output must be planned"
+        files = {ending: content for ending, content in contents.items() if content is not None}
         staged = {self.output(ending): self._staged(self.output(ending)) for ending in files}
         pending = self._staged(self.record_path)
         with self._locked():
@@ -135,9 +139,10 @@ class Destination:
                 losses = self._losses()  # The folder may have changed since the plan.
                 _refuse({path: why for path, why in losses.items() if not _same(path, staged.get(path))})
                 earlier = self.earlier() or {}
-                stale = [ending for ending in self._stale(earlier) if ending not in files]
+                dropped = contents.keys() & earlier.get("files", {})
+                stale = [ending for ending in (*self._stale(earlier), *dropped) if ending not in files]
                 with atomic_write(pending) as file:
-                    file.write(json_bytes(self._record(record or {}, earlier, files)))
+                    file.write(json_bytes(self._record(record or {}, earlier, files, stale)))
                 for path in [*map(self.output, stale), self.record_path]:
                     path.unlink(missing_ok=True)
                 for path, draft in staged.items():
@@ -148,14 +153,15 @@ class Destination:
                         self._staged(self.output(ending)).unlink()
             pending.replace(self.record_path)
 
-    def _record(self, told: Mapping[str, Any], earlier: Record, endings: Collection[str]) -> Record:
+    def _record(
+        self, told: Mapping[str, Any], earlier: Record, endings: Collection[str], stale: Collection[str]
+    ) -> Record:
         drafts = {ending: self._staged(self.output(ending)) for ending in endings}
         facts: dict[str, Record] = {
             "files": {ending: draft.stat().st_size for ending, draft in drafts.items()},
             "checksums": {ending: checksum(draft) for ending, draft in drafts.items()},
         }
         if self._owns(earlier):  # What is not stale stays, and stays ours.
-            stale = self._stale(earlier)
             for part, new in facts.items():
                 old = earlier.get(part, {}).items()
                 facts[part] = {

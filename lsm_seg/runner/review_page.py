@@ -15,7 +15,7 @@ from lsm_seg.data.classes import distinct_colours
 from lsm_seg.data.cropped_masks import CroppedMask
 from lsm_seg.data.raster import as_rgb
 from lsm_seg.data.windows import Window, extent, nearest_cells, whole, widened
-from lsm_seg.formats.writing import render_template
+from lsm_seg.formats.writing import picture_base64, render_template
 
 DECISIONS_FORMAT = 1
 _SIDE = 800
@@ -81,8 +81,8 @@ def thumbnail_of(
         )
         for labels in (before[cells].astype(np.int32), after[cells].astype(np.int32))
     ]
-    labels = _encoded(Image.fromarray(np.hstack(drawn).astype(np.uint8)), "PNG")
-    photo = {} if pixels is None else {"photo": _encoded(_photo(pixels, corners), "JPEG", quality=85)}
+    labels = picture_base64(Image.fromarray(np.hstack(drawn).astype(np.uint8)), "PNG")
+    photo = {} if pixels is None else {"photo": picture_base64(_photo(pixels, corners), "JPEG", quality=85)}
     return {"window": corners, "labels": labels, **photo}
 
 
@@ -101,7 +101,7 @@ def draw_views(pixels: np.ndarray | None, thumbnail: dict[str, Any]) -> dict[str
     photo = (
         thumbnail["photo"]
         if pixels is None
-        else _encoded(_photo(pixels, thumbnail["window"]), "JPEG", quality=85)
+        else picture_base64(_photo(pixels, thumbnail["window"]), "JPEG", quality=85)
     )
     before, after = np.hsplit(both := _decoded(thumbnail["labels"]), 2)
     changes = np.select([before == after, before == 0, after == 0], [4 * (after > 0), 1, 2], 3)
@@ -113,7 +113,8 @@ def draw_views(pixels: np.ndarray | None, thumbnail: dict[str, Any]) -> dict[str
         edge = np.any([labels != other for other in beside], axis=0)
         overlays[name] = np.dstack([colours[labels], np.uint8((labels > 0) * np.where(edge, 230, _TINT))])
     drawn = {
-        name: _encoded(Image.fromarray(each), "PNG", compress_level=4) for name, each in overlays.items()
+        name: picture_base64(Image.fromarray(each), "PNG", compress_level=4)
+        for name, each in overlays.items()
     }
     return {"image": f"data:image/jpeg;base64,{photo}"} | {
         name: f"data:image/png;base64,{text}" for name, text in drawn.items()
@@ -139,9 +140,3 @@ def render_review(
 
 def _fitted(shape: Sequence[int]) -> tuple[int, ...]:
     return tuple(max(1, round(size * min(1, _SIDE / max(shape)))) for size in shape)
-
-
-def _encoded(picture: Image.Image, kind: str, **settings: int) -> str:
-    content = io.BytesIO()
-    picture.save(content, kind, **settings)
-    return base64.b64encode(content.getvalue()).decode()

@@ -52,7 +52,7 @@ def run(mini):
 def solves(monkeypatch):
     """Every (image, model) that is solved and measured. The page's charts and pictures are left out."""
     monkeypatch.setattr("lsm_seg.evaluation.report.charts.draw_charts", lambda *_: {})
-    monkeypatch.setattr("lsm_seg.evaluation.report.gallery.draw_gallery", lambda *_: {})
+    monkeypatch.setattr("lsm_seg.evaluation.report.gallery.draw_examples", lambda *_: [])
     calls, solve = [], evaluator.predict
 
     def counted(sample, config, *rest, **options):

@@ -73,7 +73,7 @@ def test_a_fold_s_own_truth_does_not_sway_its_choice(cv, mini):
 
 def test_each_image_and_setting_is_solved_once(cv, solves):
     result = cv()
-    assert len(solves) == len(set(solves)) == len(NAMES) * (len(GAMMAS) + 2)
+    assert len(solves) == len(set(solves)) == len(NAMES) * (len(GAMMAS) + 2 + 1)  # The last is the input.
     assert "±" in result.stdout and "mean-field lies on the grid's edge: theta" in result.stdout
     cv("--folds", 2, "--select", "auc")
     assert len(solves) == len(set(solves))

@@ -1,4 +1,3 @@
-import base64
 import csv
 import html
 import json
@@ -73,12 +72,15 @@ def test_the_page_in_a_browser(folder):
     dom = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True).stdout
     seen = json.loads(html.unescape(re.search("<pre>(.*)</pre>", dom)[1]))
 
-    # Three charts, and six examples of an image, its truth, and two models' labels and entropy.
-    assert len(seen["images"]) == 3 + 6 * 6
+    # Four charts, and three helped images, each with its truth, input, result, changes and entropy.
+    assert len(seen["images"]) == 4 + 3 * 6
     assert all(width > 0 and source == "data:" for _, width, source in seen["images"])
-    assert {"AUC by trimap width", "KL by trimap width", "Reliability", f"Worst images for {MODEL}"} <= set(
-        seen["headings"]
-    )
+    assert {
+        "AUC by trimap width",
+        "KL by trimap width",
+        "Reliability",
+        f"{MODEL}: 8 images helped, 0 harmed, 0 unchanged",
+    } <= set(seen["headings"])
     accuracy = json.loads((folder / "out" / "metrics.json").read_bytes())["models"][MODEL]["all"]["accuracy"]
     assert [MODEL, f"{100 * accuracy:.2f}"] in [row[:2] for row in seen["rows"]]
     assert CLASS in [row[0] for row in seen["rows"]]
@@ -86,8 +88,7 @@ def test_the_page_in_a_browser(folder):
 
 
 def test_the_charts_show_plain_numbers_and_names(folder):
-    page = (folder / "out" / "report.html").read_text(encoding="utf-8")
-    roc = base64.b64decode(re.search(r'svg\+xml;base64,([^"]*)', page)[1])
+    roc = (folder / "out" / "figures" / "roc.svg").read_bytes()
     texts = {element.text for element in ElementTree.fromstring(roc).findall(".//{*}text")}
     assert {"0.001", "0.1"} <= texts
     assert [text for text in texts if "$" in text] == [MODEL]

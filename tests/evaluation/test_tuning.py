@@ -9,7 +9,7 @@ from scipy import stats
 from lsm_seg.data.classes import MSRC_CLASSES
 from lsm_seg.engine.infer import potentials as evidence
 from lsm_seg.evaluation.datasets.msrc import Msrc
-from lsm_seg.evaluation.metrics import bootstrap_interval
+from lsm_seg.evaluation.metrics import bootstrap_draws, central_interval
 from lsm_seg.models.loading import load_model
 from tests.evaluation.miniature import NAMES
 
@@ -141,6 +141,4 @@ def test_bad_options_get_one_line(tune, options, message):
 def test_the_bootstrap_agrees_with_scipy():
     values = np.random.default_rng(0).exponential(size=100)
     expected = stats.bootstrap([values], np.mean, method="percentile", random_state=0).confidence_interval
-    assert bootstrap_interval(lambda draw: values[draw].mean(), 100) == pytest.approx(
-        tuple(expected), abs=0.03
-    )
+    assert central_interval(bootstrap_draws(100) @ values / 100) == pytest.approx(tuple(expected), abs=0.03)

@@ -173,12 +173,16 @@ class SampleSource:
             return replace(self.entries, rle=rle)
         return read_annotations(self.scores, rle, self.outlines, self._image_header.place)
 
+    def raster(self) -> Raster:
+        """The image alone."""
+        return read_raster(self.image, self._is_volume, self.inputs.spacing, self.inputs.window)
+
     def read(self, large: Workspace | None = None) -> Sample:
         """In memory, unless it is `large`. Then only the files that have no cheap windows are copied."""
         inputs, seconds, unknown = self.inputs, dict[str, float](), None
         reading = self.image, self._is_volume, inputs.spacing, inputs.window
         with timed(seconds, "image"):
-            image = LazyRaster.open(*reading, *large.copy("image")) if large else read_raster(*reading)
+            image = LazyRaster.open(*reading, *large.copy("image")) if large else self.raster()
         shape, notes = image.shape, self._batch_notes(image)
         if large:
             checked_bytes(PROCESS_BYTES + self._held_whole(math.prod(shape)), large.limit, Extent(shape, 1))

@@ -1,13 +1,14 @@
 """The panel: image, superpixels, input, result, changed pixels and entropy side by side, over a legend."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from lsm_seg.data.classes import VOID, Classes, distinct_colours
+from lsm_seg.data.classes import VOID, Classes, Colour, distinct_colours
 from lsm_seg.data.raster import as_rgb
 from lsm_seg.data.windows import nearest_cells
 from lsm_seg.engine.result.prediction import Prediction, preview_index
@@ -46,7 +47,7 @@ def draw_panel(prediction: Prediction) -> Image.Image:
     tiles["input"], tiles["result"] = (_tinted(photo, colours.take(each, axis=0)) for each in (given, labels))
     if prediction.changed is not None:
         changed = (after[plane] != before[plane]) & (before[plane] != VOID)
-        tiles[f"changed, {prediction.changed:.2%}"] = _highlighted(photo, changed)
+        tiles[f"changed, {prediction.changed:.2%}"] = highlighted(photo, {_CHANGED: changed})
     if prediction.entropy is not None:
         tiles["entropy"] = entropy_levels(
             shown(prediction.shown(prediction.entropy)), prediction.most_entropy
@@ -55,7 +56,7 @@ def draw_panel(prediction: Prediction) -> Image.Image:
     areas = np.bincount(np.concatenate([given[given != VOID], labels.ravel()]))
     listed = [label for label in np.argsort(-areas, kind="stable") if areas[label]][:_MOST_LEGEND_ENTRIES]
     names = *classes.names, "unknown"
-    return _lay_out(tiles, [(names[label], tuple(colours[label].tolist())) for label in listed])
+    return lay_out([tiles], [(names[label], tuple(colours[label].tolist())) for label in listed])
 
 
 def drawn_colours(classes: Classes) -> np.ndarray:
@@ -70,15 +71,16 @@ def _tinted(photo: np.ndarray, colours: np.ndarray) -> np.ndarray:
     return np.rint(_TINT * colours + (1 - _TINT) * photo.mean(axis=-1, keepdims=True)).astype(np.uint8)
 
 
-def _highlighted(photo: np.ndarray, changed: np.ndarray) -> np.ndarray:
-    """On a pale copy of the photo. Any one changed pixel marks its place, so that thin lines show."""
+def highlighted(photo: np.ndarray, marks: Mapping[Colour, np.ndarray]) -> np.ndarray:
+    """On a pale copy of the photo. Any one marked pixel marks its place, so that thin lines show."""
     pale = Image.fromarray(photo).convert("L").point(lambda grey: 140 + grey * 115 // 255)
     tile = np.array(pale.convert("RGB"))
-    marked = changed[nearest_cells(changed.shape, tile.shape[:2])]
-    if changed.size > marked.size:
-        rows, columns = np.divmod(np.flatnonzero(changed), changed.shape[1])
-        marked[rows * len(tile) // len(changed), columns * tile.shape[1] // changed.shape[1]] = True
-    tile[marked] = _CHANGED
+    for colour, mark in marks.items():
+        marked = mark[nearest_cells(mark.shape, tile.shape[:2])]
+        if mark.size > marked.size:
+            rows, columns = np.divmod(np.flatnonzero(mark), mark.shape[1])
+            marked[rows * len(tile) // len(mark), columns * tile.shape[1] // mark.shape[1]] = True
+        tile[marked] = colour
     return tile
 
 
@@ -108,12 +110,15 @@ def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
         return ImageFont.load_default(14)
 
 
-def _lay_out(tiles: dict[str, np.ndarray], legend: Sequence[tuple[str, tuple[int, ...]]]) -> Image.Image:
+def lay_out(
+    rows: Sequence[Mapping[str, np.ndarray]], legend: Sequence[tuple[str, tuple[int, ...]]]
+) -> Image.Image:
+    """Rows of tiles under their titles. The tiles of a row are of one size."""
     font = _font()
-    height, width = tiles["image"].shape[:2]
-    step = max(width, _LEAST_WIDTH) + _MARGIN
-    full_width = _MARGIN + step * len(tiles)
-    places, x, y = [], _MARGIN, _LINE + height + _MARGIN
+    heights, widths = zip(*(next(iter(tiles.values())).shape[:2] for tiles in rows), strict=True)
+    step, tops = max(*widths, _LEAST_WIDTH) + _MARGIN, [0, *accumulate(_LINE + each for each in heights)]
+    full_width = _MARGIN + step * max(map(len, rows))
+    places, x, y = [], _MARGIN, tops[-1] + _MARGIN
     for name, _ in legend:
         length = _SWATCH + round(font.getlength(name)) + 2 * _MARGIN
         if x + length > full_width:
@@ -123,9 +128,10 @@ def _lay_out(tiles: dict[str, np.ndarray], legend: Sequence[tuple[str, tuple[int
 
     panel = Image.new("RGB", (full_width, y + _LINE), "white")
     pen = ImageDraw.Draw(panel)
-    for column, (title, tile) in enumerate(tiles.items()):
-        pen.text((_MARGIN + column * step, 4), title, "black", font)
-        panel.paste(Image.fromarray(tile), (_MARGIN + column * step, _LINE))
+    for top, tiles in zip(tops, rows, strict=False):
+        for column, (title, tile) in enumerate(tiles.items()):
+            pen.text((_MARGIN + column * step, top + 4), title, "black", font)
+            panel.paste(Image.fromarray(tile), (_MARGIN + column * step, top + _LINE))
     for (name, colour), (x, y) in zip(legend, places, strict=True):
         pen.rectangle((x, y, x + _SWATCH, y + _SWATCH), colour, "grey")
         pen.text((x + _SWATCH + 5, y - 1), name, "black", font)

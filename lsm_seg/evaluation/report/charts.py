@@ -1,4 +1,4 @@
-"""The page's ROC curves, trimap curves and reliability diagrams, and Figure 6.5 of Zhang (2015)."""
+"""The page's changes, ROC curves, trimap curves and reliability diagrams, and Figure 6.5 of Zhang (2015)."""
 
 import io
 import warnings
@@ -12,16 +12,26 @@ from matplotlib.figure import Figure
 
 from lsm_seg.evaluation.accumulator import FALSE_POSITIVE_RATES
 from lsm_seg.evaluation.metrics import Pool
-from lsm_seg.evaluation.summary import Pools
+from lsm_seg.evaluation.report.tables import HEADINGS
+from lsm_seg.evaluation.summary import Pools, Summary
 from lsm_seg.evaluation.tradeoff import Tradeoff
 
 _STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "lsm-seg",
+    "pdf.fonttype": 42,  # Journals refuse the bitmap-like fonts of type 3.
     "text.parse_math": False,
     "axes.grid": True,
     "grid.alpha": 0.3,
 }
+CHART_TITLES = {
+    "changes": "Each image's change from the input",
+    "roc": "Macro-average ROC curves",
+    "trimap": "KL and error against trimap width",
+    "reliability": "Reliability",
+}
+# Without a date, a chart is the same file in every run.
+CHART_FORMATS = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}}
 _COLUMNS = 3
 # A bin with a smaller fraction of the pixels is mostly noise.
 _LEAST_SHARE = 1e-3
@@ -29,8 +39,8 @@ Curve = tuple[Any, Any] | None
 _SMALL_EPSILON = 1.0
 
 
-def draw_charts(pools: Pools) -> dict[str, bytes]:
-    """Each chart by its title. One that no model has figures for is left out."""
+def draw_charts(pools: Pools, summary: Summary) -> dict[str, dict[str, bytes]]:
+    """Each chart's files, by its name and their format. One that no model has figures for is left out."""
     bands = list(next(iter(pools.values())))
 
     def by_band(curve: Any) -> dict[str, dict[str, Curve]]:
@@ -45,19 +55,28 @@ def draw_charts(pools: Pools) -> dict[str, bytes]:
         title: {model: _against_width(pools[model], metric) for model in pools}
         for title, metric in (("KL, nats", "kl"), ("Error, %", "accuracy"))
     }
-    charts = {
-        "Macro-average ROC curves": (
+    ranked = {model: list(summary["by_image"].get(model, {}).get("changes", {}).values()) for model in pools}
+    changes = {
+        model: (np.arange(len(each)) + 1, 100 * np.array(each)) if each else None
+        for model, each in ranked.items()
+    }
+    charts: dict[str, Any] = {
+        "changes": (
+            {f"Change in {HEADINGS[summary['ranked_by']]}": changes},
+            {"xlabel": "Images, from the most helped to the most harmed", "ylabel": "Points"},
+        ),
+        "roc": (
             by_band(_roc),
             {"xlabel": "False-positive rate", "ylabel": "True-positive rate", "xscale": "log"},
         ),
-        "KL and error against trimap width": (by_width, {"xlabel": "Trimap width, pixels"}),
-        "Reliability": (by_band(_reliability), {"xlabel": "Top probability", "ylabel": "Accuracy"}),
+        "trimap": (by_width, {"xlabel": "Trimap width, pixels"}),
+        "reliability": (by_band(_reliability), {"xlabel": "Top probability", "ylabel": "Accuracy"}),
     }
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text, in its own fonts.
         return {
-            title: _draw(panels, axes, diagonal=title == "Reliability")
-            for title, (panels, axes) in charts.items()
+            name: _draw(panels, axes, diagonal=name == "reliability")
+            for name, (panels, axes) in charts.items()
             if any(curve for curves in panels.values() for curve in curves.values())
         }
 
@@ -81,7 +100,9 @@ def _against_width(bands: Mapping[str, Pool], metric: str) -> Curve:
     )
 
 
-def _draw(panels: Mapping[str, Mapping[str, Curve]], settings: Mapping[str, str], diagonal: bool) -> bytes:
+def _draw(
+    panels: Mapping[str, Mapping[str, Curve]], settings: Mapping[str, str], diagonal: bool
+) -> dict[str, bytes]:
     columns, rows = min(len(panels), _COLUMNS), -(-len(panels) // _COLUMNS)
     figure = Figure((max(3.7 * columns, 7.4) + 1.6, 3.3 * rows), layout="constrained")
     lines = {}
@@ -95,9 +116,13 @@ def _draw(panels: Mapping[str, Mapping[str, Curve]], settings: Mapping[str, str]
                 style: Any = {"color": f"C{index}", "linestyle": ("-", "--")[index // 10 % 2]}
                 (lines[model],) = axes.plot(*curve, marker="." if len(curve[0]) < 30 else "", **style)
     figure.legend(lines.values(), lines, loc="outside right upper", frameon=False)
-    svg = io.BytesIO()
-    figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
-    return svg.getvalue()
+    return {kind: _saved(figure, kind, metadata=metadata) for kind, metadata in CHART_FORMATS.items()}
+
+
+def _saved(figure: Figure, kind: str, **settings: Any) -> bytes:
+    content = io.BytesIO()
+    figure.savefig(content, format=kind, **settings)
+    return content.getvalue()
 
 
 def draw_tradeoff(tradeoff: Tradeoff, gaps: Sequence[float]) -> bytes:
@@ -121,9 +146,7 @@ def draw_tradeoff(tradeoff: Tradeoff, gaps: Sequence[float]) -> bytes:
     figure.legend(*rows[0][0].get_legend_handles_labels(), loc="outside right center", title="ε")
     for axes in figure.axes:
         axes.grid(alpha=0.3)
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=90, metadata={"Software": None})
-    return png.getvalue()
+    return _saved(figure, "png", dpi=90, metadata={"Software": None})
 
 
 def _draw_courses(axes: Axes, epsilons: np.ndarray, curves: np.ndarray, scale: str) -> None:

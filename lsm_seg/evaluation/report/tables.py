@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from lsm_seg.evaluation.metrics import INSTANCE_METRICS, LOWER_IS_BETTER, METRICS, SHAPE_METRICS
+from lsm_seg.evaluation.metrics import INSTANCE_METRICS, METRICS, SHAPE_METRICS
 from lsm_seg.evaluation.summary import Summary
 
 ABSENT = "–"
@@ -23,6 +23,13 @@ HEADINGS = {
     "f1": "F1 %",
     "seconds": "Seconds",
 }
+_BY_WIDTH = ("accuracy", "auc", "kl")
+TABLE_NAMES = ("instances", "overall", "changes", *_BY_WIDTH, "folds", "choices", "classes")
+_LATEX = str.maketrans(
+    {sign: "\\" + sign for sign in "#$%&_{}"}
+    | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "\n": " "}
+    | {"<": "$<$", ">": "$>$", "|": "$|$", "±": r"$\pm$", "↓": r"$\downarrow$", ABSENT: "--"}
+)
 _MOST_WORSE_NAMED = 8
 _RIVALS = {"scores": "the scores alone", "start": "the starting model"}
 KEPT_WORDS = {
@@ -37,13 +44,39 @@ class Table:
     title: str
     headings: list[str]
     rows: list[list[str]]
-    best: frozenset[tuple[int, int]] = frozenset()  # The (row, column) of each column's best figure.
+    best: frozenset[tuple[int, int]] = frozenset()  # The (row, column) of each figure that leads its column.
 
     def text(self) -> str:
         lines = [self.headings, *self.rows]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         padded = ([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])] for line in lines)
         return "\n".join([self.title, *("  " + "  ".join(line) for line in padded)])
+
+    def latex(self) -> str:
+        """A table environment, for the package booktabs."""
+
+        def line(cells: list[str], row: int) -> str:
+            # The braces keep a name that begins with [ or * from joining the line break before it.
+            styles = (r"\textbf" * ((row, column) in self.best) for column in range(len(cells)))
+            texts = (
+                f"{style}{{{cell.translate(_LATEX)}}}" for style, cell in zip(styles, cells, strict=True)
+            )
+            return " & ".join(texts) + r" \\"
+
+        lines = [
+            r"\begin{table}",
+            r"\centering",
+            rf"\caption{{{self.title.translate(_LATEX)}}}",
+            rf"\begin{{tabular}}{{l{'r' * (len(self.headings) - 1)}}}",
+            r"\toprule",
+            line(self.headings, -1),
+            r"\midrule",
+            *(line(cells, row) for row, cells in enumerate(self.rows)),
+            r"\bottomrule",
+            r"\end{tabular}",
+            r"\end{table}",
+        ]
+        return "\n".join(lines) + "\n"
 
 
 def figure(metric: str, value: float | None, sign: str = "") -> str:
@@ -54,44 +87,41 @@ def figure(metric: str, value: float | None, sign: str = "") -> str:
     return f"{value:{sign}.{4 if metric == 'auc' else 3}f}"
 
 
-def _for_report(
-    title: str, columns: Mapping[str, tuple[str, Iterable[float | None]]], models: Iterable[str]
-) -> Table:
-    """`columns` gives each heading a metric and a value for each model."""
-    rows, best = [[model] for model in models], set()
-    for column, (metric, figures) in enumerate(columns.values(), start=1):
-        values = list(figures)
-        given = [value for value in values if value is not None]
-        top = figure(metric, (min if metric in LOWER_IS_BETTER else max)(given)) if given else None
-        for row, value in enumerate(values):
-            rows[row].append(figure(metric, value))
-            if rows[row][-1] == top and metric != "seconds" and len(given) > 1:
-                best.add((row, column))
-    return Table(title, ["Model", *columns], rows, frozenset(best))
+def _by_model(title: str, summary: Summary, columns: Mapping[str, tuple[str, str]]) -> Table:
+    """`columns` gives each heading a band and a metric."""
+    rows = [
+        [model, *(figure(metric, bands[band][metric]) for band, metric in columns.values())]
+        for model, bands in summary["models"].items()
+    ]
+    best = frozenset(
+        (list(summary["models"]).index(leader), column)
+        for column, (band, metric) in enumerate(columns.values(), start=1)
+        if (leader := summary["leaders"][band].get(metric))
+    )
+    return Table(title, ["Model", *columns], rows, best)
 
 
-def overall_table(summary: Summary) -> Table:
-    models = summary["models"]
-    columns = {
-        HEADINGS[key]: (key, [bands["all"][key] for bands in models.values()])
-        for key in (*METRICS, *SHAPE_METRICS, "seconds")
-    }
-    return _for_report("All scored pixels", columns, models)
+def change_text(metric: str, change: Summary | None) -> str:
+    """With its interval."""
+    if change is None:
+        return ABSENT
+    value, *ends = (figure(metric, each, "+") for each in (change["change"], *(change["interval"] or ())))
+    return f"{value} ({' to '.join(ends)})" if ends else value
 
 
-def instance_table(summary: Summary) -> Table:
-    models = [bands["all"] for bands in summary["models"].values()]
-    columns = {HEADINGS[key]: (key, [each[key] for each in models]) for key in INSTANCE_METRICS}
-    return _for_report(f"Means over {models[0]['objects']} objects", columns, summary["models"])
-
-
-def trimap_table(summary: Summary, metric: str) -> Table:
-    models = summary["models"]
-    columns = {
-        band: (metric, [bands[band][metric] for bands in models.values()])
-        for band in [*map(str, summary["trimap"]), "all"]
-    }
-    return _for_report(f"{HEADINGS[metric]} by trimap width", columns, models)
+def change_table(summary: Summary) -> Table:
+    ranked_by = summary["ranked_by"]
+    metrics = ranked_by, "pq" if ranked_by == "iou" else "miou", "kl"
+    rows = [
+        [
+            model,
+            *(change_text(metric, bands["all"][metric]) for metric in metrics),
+            *(str(summary["by_image"][model][side]) for side in ("helped", "harmed")),
+        ]
+        for model, bands in summary["changes"].items()
+    ]
+    headings = ["Model", *map(HEADINGS.__getitem__, metrics), "Images helped", "Harmed"]
+    return Table("Change from the input, with 95 % paired bootstrap intervals", headings, rows)
 
 
 def class_table(summary: Summary) -> Table:
@@ -146,11 +176,24 @@ def _spread(selection: Mapping[str, Any], metric: str) -> str:
     return mean if mean == ABSENT else f"{mean} ± {deviation}"
 
 
-def main_tables(summary: Summary) -> list[Table]:
-    """The thesis's Tables 6.3, 6.1 and 6.2 among them."""
-    by_width = [trimap_table(summary, metric) for metric in ("accuracy", "auc", "kl") if summary["trimap"]]
-    objects = [instance_table(summary)] if "pq" in next(iter(summary["models"].values()))["all"] else []
-    return [*objects, overall_table(summary), *by_width, *(fold_tables(summary) if "cv" in summary else [])]
+def main_tables(summary: Summary) -> dict[str, Table]:
+    """By their TABLE_NAMES. The thesis's Tables 6.3, 6.1 and 6.2 are among them."""
+
+    def of_whole(title: str, metrics: Iterable[str]) -> Table:
+        return _by_model(title, summary, {HEADINGS[metric]: ("all", metric) for metric in metrics})
+
+    tables, first = {}, next(iter(summary["models"].values()))["all"]
+    if "pq" in first:
+        tables["instances"] = of_whole(f"Means over {first['objects']} objects", INSTANCE_METRICS)
+    tables["overall"] = of_whole("All scored pixels", (*METRICS, *SHAPE_METRICS, "seconds"))
+    if summary["changes"]:
+        tables["changes"] = change_table(summary)
+    for metric in _BY_WIDTH if summary["trimap"] else ():
+        columns = {band: (band, metric) for band in [*map(str, summary["trimap"]), "all"]}
+        tables[metric] = _by_model(f"{HEADINGS[metric]} by trimap width", summary, columns)
+    if "cv" in summary:
+        tables["folds"], tables["choices"] = fold_tables(summary)
+    return tables
 
 
 def data_line(data: Summary) -> str:
