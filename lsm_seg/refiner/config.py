@@ -9,8 +9,6 @@ class RefinerConfig(NamedTuple):
     side: int = 192  # of the square that a crop is stretched to
     margin: float = 0.2  # around the object, as a fraction of its size
     least_thickness: float = 3  # cells of area for each of outline; a finer class gets no object pass
-    # The boundary network sees the whole of a small image, so the object pass fades in between these sides.
-    fades_in: tuple[int, int] = (56, 80)
     closer: float = 0.5  # A crop of this fraction of the last one's area is worth another run.
 
     # A patch that the object pass changes must hold a disc of this radius, in cells.

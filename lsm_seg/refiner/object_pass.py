@@ -16,7 +16,7 @@ from lsm_seg.refiner.network import object_network
 from lsm_seg.refiner.object_inputs import colour_cells, object_inputs
 from lsm_seg.refiner.outlines import outline, touching, widened
 
-_LEAST_SIDE, _SIDE_TO_JUDGE = 128, 64
+_LEAST_SIDE, _LEAST_FOR_A_MASK = 128, 64
 # So coarse that even a rough outline runs along the edges that it misses.
 _ALIGNMENT_SIDE, _BLUR = 96, 2.0
 _LEAST_AREA, _LEAST_RESOLVED = 0.03, 0.8  # of the crop; of the mask
@@ -53,9 +53,9 @@ def squared(values: np.ndarray, side: int) -> np.ndarray:
     return cv2.resize(values, (side, side))
 
 
-def side_for(window: Window) -> int:
+def side_for(window: Window, least: int = _LEAST_SIDE) -> int:
     """A small crop gains nothing from being enlarged more than about twice."""
-    return int(np.clip(max(extent(window)) // 16 * 32, _LEAST_SIDE, CONFIG.side))
+    return int(np.clip(max(extent(window)) // 16 * 32, least, CONFIG.side))
 
 
 def no_surer_than(coarse: np.ndarray, logit: np.ndarray, reach: float) -> np.ndarray:
@@ -99,23 +99,15 @@ def updated(
 
 
 def object_updates(
-    picture: np.ndarray,
-    logits: Mapping[int, np.ndarray],
-    hard: bool,
-    step: int,
-    roughness: float,
-    weight: float,
+    picture: np.ndarray, logits: Mapping[int, np.ndarray], hard: bool, step: int = 1, roughness: float = 0
 ) -> dict[int, list[ObjectUpdate]]:
-    """For each class, from every `step`th pixel of an image. Several classes share one crop.
-
-    Updates that are to have no `weight` only tell what is wrong, for which one coarse look is enough.
-    """
+    """For each class, from every `step`th pixel of an image. Several classes share one crop."""
     present = {label: logit for label, logit in logits.items() if (logit > 0).any()}
     if not present:
         return {}
 
     def run(window: Window) -> list[ObjectUpdate]:
-        side = side_for(window) if weight else _SIDE_TO_JUDGE
+        side = side_for(window, _LEAST_FOR_A_MASK)
         crop = squared(picture[window], side)
         smalls = [squared(each[window], side) for each in present.values()]
         if hard:  # A soft rim would pass for a network's doubt.
@@ -142,7 +134,7 @@ def object_updates(
     if not present:
         return {}
     found = {label: [update] for label, update in zip(present, run(window), strict=True)}
-    if len(present) == 1 and weight:  # False specks far away may have made the crop too wide.
+    if len(present) == 1:  # False specks far away may have made the crop too wide.
         ((label, logit),) = present.items()
         inside = updated(logit, found[label])[0] > 0
         closer = crop_around(bounds(inside), logit.shape)
@@ -154,7 +146,7 @@ def object_updates(
 
 
 def _resolved(logit: np.ndarray, window: Window) -> bool:
-    inside = squared(logit[window], side_for(window)) > 0
+    inside = squared(logit[window], side_for(window, _LEAST_FOR_A_MASK)) > 0
     return bool(inside.sum() > CONFIG.least_thickness * outline(inside).sum())
 
 

@@ -1,7 +1,6 @@
 """Scores corrected by the image, each class against the rest: the object pass and the boundary pass."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -136,33 +135,27 @@ def _both_passes(
     """One class's log-odds."""
     logit = start = given.logit(label)
     roughness, several, updates = stats.roughness, len(stats.classes.likely) > 2, stats.objects.get(label)
-    trust = stats.object_weight if updates else 0
     if updates:
         coarse, patches = updated(logit, updates, stats.origin)
-        start = np.where(patches, _towards(logit, coarse, trust), logit)
+        start = np.where(patches, coarse, logit)
         agrees = (coarse > 0) == (start > 0)
-    wider = _towards(CONFIG.wider_search, 1, 0 if several else trust) if given.hard else 1
-    placed = corrections.of(start, wider * roughness, area=stats.classes.areas[label])
+    search = CONFIG.wider_search * roughness if given.hard and (several or not updates) else roughness
+    placed = corrections.of(start, search, area=stats.classes.areas[label])
     if given.hard:
         # A mask's label changes only against a lead, part of which is the object network's trust in it.
-        lead = CONFIG.lead * max(1 - roughness / CONFIG.lead_until, 0) / (1 + trust)
+        lead = CONFIG.lead * max(1 - roughness / CONFIG.lead_until, 0) / (2 if updates else 1)
         placed += np.float32(lead * (CONFIG.lead_factor_of_several if several else 1) / MOST_LOGIT) * start
-        placed += coarse * agrees * trust if updates else 0
+        placed += coarse * agrees if updates else 0
     elif several:
         weight = CONFIG.weight_of_several * min(roughness / CONFIG.several_full_from, 1)
-        placed = _towards(logit, placed, weight)
+        placed = logit + np.float32(weight) * (placed - logit)
     else:
-        placed = _towards(start, placed, roughness / CONFIG.full_weight_from)
+        placed = start + np.float32(min(roughness / CONFIG.full_weight_from, 1)) * (placed - start)
     if not updates or several:
         return placed
     # What the object pass could not resolve keeps its own certainty.
     reach = max(CONFIG.reach * updates[-1].scale, 2 * roughness)
-    return _towards(placed, no_surer_than(np.where(agrees, coarse, start), placed, reach), trust)
-
-
-def _towards(start: Any, end: Any, fraction: float) -> Any:
-    """That fraction of the way, and no further than the end."""
-    return end if fraction >= 1 else start + float(fraction) * (end - start)
+    return no_surer_than(np.where(agrees, coarse, start), placed, reach)
 
 
 def _restore_erased(given: ClassProbabilities, stats: ImageStats, probabilities: np.ndarray) -> None:

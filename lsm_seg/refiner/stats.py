@@ -105,19 +105,14 @@ class ImageStats:
             return stats
         given.temper(temperature, classes.likely)
         picture, logits = intensity(image.pixels), {label: given.logit(label) for label in classes.corrected}
-        objects = object_updates(picture, logits, given.hard, step, roughness, stats.object_weight)
+        objects = object_updates(picture, logits, given.hard, step, roughness)
         wrong = sum(updates[0].wrong for updates in objects.values()) * (len(classes.likely) > 1)
         stats = replace(stats, misplaced=wrong / max(int(given.stats.areas[classes.corrected].sum()), 1))
         if given.hard and stated is None and len(logits) == 1:
             (logit,) = logits.values()
             if edge_alignment(picture, logit > 0) < CONFIG.least_alignment:
                 return replace(stats, roughness=0.0)
-        return replace(stats, objects=objects) if stats.object_weight else stats
-
-    @property
-    def object_weight(self) -> float:
-        """From 0 to 1, how far the object pass may change the input. At 0 it only finds `misplaced`."""
-        return float(np.interp(max(self.shape), CONFIG.fades_in, (0, 1)))
+        return replace(stats, objects=objects)
 
     @property
     def distrust(self) -> float:

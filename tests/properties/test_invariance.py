@@ -136,7 +136,7 @@ def test_a_small_step_in_the_scores_is_a_small_step(kind):
 
 @pytest.mark.parametrize("soft", [False, True])
 def test_one_more_column_is_a_small_step(soft):
-    """Through the sizes at which the object pass fades in."""
+    """Through sizes at which the object network's crop grows."""
     image, _, rough = scene(7)
     given = logits_of(np.uint8(rough == 1), 2) if soft else rough == 1
     marginals = [

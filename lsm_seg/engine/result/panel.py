@@ -116,7 +116,11 @@ def lay_out(
     """Rows of tiles under their titles. The tiles of a row are of one size."""
     font = _font()
     heights, widths = zip(*(next(iter(tiles.values())).shape[:2] for tiles in rows), strict=True)
-    step, tops = max(*widths, _LEAST_WIDTH) + _MARGIN, [0, *accumulate(_LINE + each for each in heights)]
+    titles = (round(font.getlength(title)) for tiles in rows for title in tiles)
+    step, tops = (
+        max(*widths, *titles, _LEAST_WIDTH) + _MARGIN,
+        [0, *accumulate(_LINE + each for each in heights)],
+    )
     full_width = _MARGIN + step * max(map(len, rows))
     places, x, y = [], _MARGIN, tops[-1] + _MARGIN
     for name, _ in legend:
