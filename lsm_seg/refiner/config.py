@@ -29,8 +29,8 @@ class RefinerConfig(NamedTuple):
     weight_of_several: float = 0.45
     several_full_from: float = 3.0
 
-    # A network gets about so many pixels wrong for each of outline, and fewer between these roughnesses.
-    usual_errors: float = 4.75
+    # A network gets about so many pixels wrong for each of smooth outline, and fewer at a low roughness.
+    usual_errors: float = 4
     shown_between: tuple[float, float] = (0.5, 1.5)
     distrust: float = 3  # Scores are made to expect so many more errors for each one that they deny.
     most_temperature: float = 3.5

@@ -10,6 +10,7 @@ from lsm_seg.refiner.outlines import outline
 from lsm_seg.refiner.probabilities import ClassProbabilities, temper
 
 _SAMPLES, _STEPS = 4000, 10
+_COARSER, _MOST_RAGGED = 6, 1.5
 
 
 def estimate_temperature(overview: ClassProbabilities, step: int, roughness: float) -> tuple[float, float]:
@@ -20,7 +21,8 @@ def estimate_temperature(overview: ClassProbabilities, step: int, roughness: flo
         return 1.0, 0.0
     planes = [overview.plane(label).ravel() for label in likely]
     stated = float((1 - np.max(planes, axis=0)).sum()) / length
-    shown = float(np.interp(roughness, CONFIG.shown_between, (0, CONFIG.usual_errors)))
+    usual = CONFIG.usual_errors * raggedness(overview.labels) ** 2
+    shown = float(np.interp(roughness, CONFIG.shown_between, (0, usual)))
     if stated >= shown:
         return 1.0, 0.0
     wanted = shown + CONFIG.distrust * (shown - stated)
@@ -37,3 +39,10 @@ def estimate_temperature(overview: ClassProbabilities, step: int, roughness: flo
         middle = (low * high) ** 0.5
         low, high = (middle, high) if stated + added(middle) < wanted else (low, middle)
     return low, CONFIG.roughness_of_errors * added(low)
+
+
+def raggedness(labels: np.ndarray) -> float:
+    """How much longer the outline is than on a coarser grid: 1 for a smooth one, and more around blotches."""
+    coarse = labels[(slice(None, None, _COARSER),) * labels.ndim]
+    fine, smooth = (np.mean(outline(each)) for each in (labels, coarse))
+    return float(np.clip(_COARSER * fine / max(smooth, fine), 1, _MOST_RAGGED))
