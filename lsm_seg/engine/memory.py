@@ -48,9 +48,9 @@ def peak_bytes(extent: Extent, config: PredictConfig | None = None) -> float:
     parts = (len(model.charges) if layers is None else layers) + len(shape) * (model.gamma > 0)
     # No header tells how few pixels are in doubt, so all are taken to be. Only scores of several classes get
     # regions there.
-    parts += USUAL_DEPTH * uses_sam2 + sum(layer.count for layer in model.doubt_layers) * (
-        classes > 2 and not is_mask
-    )
+    # A blotch layer acts only among a few classes, where the estimate has room for it.
+    boxes = sum(layer.count for layer in model.doubt_layers if layer.kind == "doubt")
+    parts += USUAL_DEPTH * uses_sam2 + boxes * (classes > 2 and not is_mask)
     # Soft-move holds each part's dual variables and their total, and the momentum of all these.
     arrays = 8 if config.solver.startswith("frank-wolfe") else 5 + 2 * parts
     number_bytes = precision_for(pixels, classes, parts, model.epsilon, config.tol).itemsize

@@ -160,8 +160,6 @@ class BlotchLayer(LayerCharge):
     spatial: PositiveFloat = 1.5
     colour: PositiveFloat = 4
 
-    count: ClassVar[int] = 1
-
     @property
     def layer_count(self) -> int:
         return 0
