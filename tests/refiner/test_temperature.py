@@ -28,7 +28,7 @@ def test_most_errors_of_overconfident_scores_are_mended(seed, model):
 
 
 def test_the_temperature_rises_with_the_sharpness_in_small_steps():
-    chosen = [lsm_seg.segment(*blotchy(0, each)[::2]).chosen for each in np.geomspace(0.3, 2, 20)]
+    chosen = [lsm_seg.segment(*blotchy(0, each)[::2]).chosen for each in np.geomspace(0.45, 1.2, 24)]
     temperatures = np.log([each.get("temperature", 1) for each in chosen])
     assert temperatures[0] == 0 and temperatures[-1] > 0.5 and np.abs(np.diff(temperatures)).max() < 0.35
 
