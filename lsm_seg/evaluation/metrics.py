@@ -33,7 +33,9 @@ class Pool:
 
     def resampled(self) -> "Pool":
         """For the bootstrap. Pools of as many images get the same draws, so their differences are paired."""
-        return replace(self, draws=bootstrap_draws(len(self.all_sums)))
+        pool = replace(self, draws=bootstrap_draws(len(self.all_sums)))
+        vars(pool)["_curves"] = self._curves  # They are the costly part, and no draw changes them.
+        return pool
 
     def metric(self, name: str) -> float | None:
         value = float(self.values(name))
