@@ -47,8 +47,7 @@ def peak_bytes(extent: Extent, config: PredictConfig | None = None) -> float:
     uses_sam2 = bool(model.sam2) and layers is None
     parts = (len(model.charges) if layers is None else layers) + len(shape) * (model.gamma > 0)
     # No header tells how few pixels are in doubt, so all are taken to be. Only scores of several classes get
-    # regions there.
-    # A blotch layer acts only among a few classes, where the estimate has room for it.
+    # regions there. The boxes' share has room for the blotch layers, which take the place of the edges.
     boxes = sum(layer.count for layer in model.doubt_layers if layer.kind == "doubt")
     parts += USUAL_DEPTH * uses_sam2 + boxes * (classes > 2 and not is_mask)
     # Soft-move holds each part's dual variables and their total, and the momentum of all these.

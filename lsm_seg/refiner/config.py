@@ -30,10 +30,11 @@ class RefinerConfig(NamedTuple):
     several_full_from: float = 3.0
 
     # A network gets about so many pixels wrong for each of smooth outline, and fewer at a low roughness.
-    usual_errors: float = 4
+    usual_errors: float = 3.5
     shown_between: tuple[float, float] = (0.5, 1.5)
     distrust: float = 3  # Scores are made to expect so many more errors for each one that they deny.
     most_temperature: float = 3.5
+    ragged_between: tuple[float, float] = (1.05, 1.2)  # from no blotches to many
     roughness_of_errors: float = 0.6  # as in calibrated scores
 
     reach: float = 2  # cells, within which the object pass bounds the log-odds

@@ -71,7 +71,7 @@ def refine(
         index = every(overview.step, image.shape)
         small = (image, given) if overview.step == 1 else (image.sampled(index), given.sampled(index))
         stats = ImageStats.of(image.shape, overview, *small, read, corrector, roughness)
-    given.temper(stats.temperature, stats.classes.likely)
+    given.temper(stats.distrust.temperature, stats.classes.likely)
     picture, several = stats.intensity(image.pixels), len(stats.classes.likely) > 2 and not given.hard
     corrections = Corrections(corrector, picture, stats.shape, stats.origin)
     probabilities = _corrected(given, stats, corrections)

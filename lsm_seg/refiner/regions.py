@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -17,7 +18,7 @@ _LEAST_STRENGTH = 0.1
 _SURE = 0.75  # of the highest probability
 _TOLERATED_DISSENT, _TOLERATED_CLASSES = 0.085, 6.5
 _BANDWIDTH, _LEAST_REGION = 3.5, 125  # of mean shift, in pixels of the picture as it is reduced for it
-_MORE_IF_DISTRUSTED = 0.45  # of both, since blotches add to them
+_MORE_IF_BLOTCHY = 0.45  # of both, since blotches add to them
 _PRESENT = 0.005  # of the pixels
 
 
@@ -36,27 +37,37 @@ def _strength(refined: Refinement, regions_of: Callable[[np.ndarray], np.ndarray
     # Among many classes, some that are too small to be sure of share their colours with others.
     classes = np.count_nonzero(np.bincount(probabilities.argmax(axis=0)) > _PRESENT * len(pixels))
     excess = (dissent / _TOLERATED_DISSENT) ** 8 + (classes / _TOLERATED_CLASSES) ** 8
-    return float(1 / (1 + excess / (1 + _MORE_IF_DISTRUSTED * refined.stats.distrust) ** 8))
+    return float(1 / (1 + excess / (1 + _MORE_IF_BLOTCHY * refined.stats.distrust.blotchiness) ** 8))
 
 
-def blotch_regions(
-    refined: Refinement, spatial: float, colour: float, least: float
-) -> tuple[float, np.ndarray | None]:
-    """Mean-shift regions, as strong as the scores are overconfident. None if that is below `least`."""
-    assert refined.picture is not None and refined.stats
-    if (distrust := refined.stats.distrust) <= least:
-        return 0.0, None
-    scale = max(spatial * refined.roughness / _BANDWIDTH, 1)
-    regions = (
-        MeanShiftSearch(scale, _BANDWIDTH, colour, _LEAST_REGION)
-        .find(refined.picture.astype(np.float32))
-        .ravel()
-    )
-    return distrust * _strength(refined, regions.take), regions
+class BlotchRegions:
+    """Mean shift, as strong as the scores are blotchy. `spatial` is in units of the roughness."""
+
+    def __init__(self, refined: Refinement, spatial: float, colour: float) -> None:
+        assert refined.picture is not None and refined.stats
+        self._refined, self._picture, self.strongest = (
+            refined,
+            refined.picture,
+            refined.stats.distrust.blotchiness,
+        )
+        scale = max(spatial * refined.roughness / _BANDWIDTH, 1)
+        self._search = MeanShiftSearch(scale, _BANDWIDTH, colour, _LEAST_REGION)
+
+    @cached_property
+    def _regions(self) -> np.ndarray:
+        return self._search.find(self._picture.astype(np.float32)).ravel()
+
+    def strength(self) -> float:
+        return self.strongest * _strength(self._refined, self._regions.take)
+
+    def layers(self, pixels: np.ndarray) -> list[np.ndarray]:
+        return [self._regions[pixels]]
 
 
 class DoubtRegions:
     """`spatial` and `smoothing` are in units of the roughness, and `sides` in L*, a* and b*."""
+
+    strongest = 1.0
 
     def __init__(
         self,
@@ -65,9 +76,10 @@ class DoubtRegions:
         spatial: float,
         smoothing: float,
         sides: Sequence[float],
+        count: int,
     ) -> None:
         assert refined.picture is not None and refined.stats
-        self._refined = refined
+        self._refined, self._count = refined, count
         self._shape = refined.probabilities.shape[1:]
         reach = max(refined.roughness, 1)
         self._stats = refined.stats
@@ -83,10 +95,10 @@ class DoubtRegions:
         agreement = _strength(self._refined, lambda pixels: self._boxes(self._points(pixels) / _WIDER, 0))
         return max(agreement, _LEAST_STRENGTH)
 
-    def layers(self, pixels: np.ndarray, count: int) -> list[np.ndarray]:
-        """For each of `count` shifted grids of boxes, the region of each of `pixels`."""
+    def layers(self, pixels: np.ndarray) -> list[np.ndarray]:
+        """For each of the shifted grids of boxes, the region of each of `pixels`."""
         points = self._points(pixels)
-        return [self._boxes(points, shift) for shift in range(count)]
+        return [self._boxes(points, shift) for shift in range(self._count)]
 
     def _points(self, pixels: np.ndarray) -> np.ndarray:
         colours = lab_features(self._colours[pixels][None])[0].T

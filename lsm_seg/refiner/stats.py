@@ -20,7 +20,7 @@ from lsm_seg.refiner.intensity import IntensityScale, places_near_outlines
 from lsm_seg.refiner.object_pass import ObjectUpdate, edge_alignment, object_updates
 from lsm_seg.refiner.probabilities import ClassProbabilities, ClassStats
 from lsm_seg.refiner.roughness import estimate_roughness
-from lsm_seg.refiner.temperature import estimate_temperature
+from lsm_seg.refiner.temperature import Distrust, estimate_distrust
 from lsm_seg.refiner.windows import Index
 
 _LONGEST_OVERVIEW, _MOST_OVERVIEW_VALUES = 1536, 1 << 22
@@ -59,7 +59,7 @@ class ImageStats:
     shape: the whole image's.
     origin: where in it the part that is being refined starts.
     roughness: the mean error of the input's outlines, in pixels.
-    temperature: at which its scores are to be believed.
+    distrust: how far its scores are overconfident.
     objects: for each class, what the object pass found.
     misplaced: the fraction of the objects' area that the object pass finds wrong in solid patches.
     """
@@ -70,7 +70,7 @@ class ImageStats:
     intensity: IntensityScale
     classes: ClassStats
     roughness: float
-    temperature: float
+    distrust: Distrust
     objects: Mapping[int, Sequence[ObjectUpdate]] = field(default_factory=dict)
     misplaced: float = 0
 
@@ -97,13 +97,13 @@ class ImageStats:
             return intensity(pixels), logit
 
         roughness = estimate_roughness(corrector, given, step, shape, crop) if stated is None else stated
-        temperature, rougher = estimate_temperature(given, step, roughness)
-        roughness += rougher if stated is None else 0
+        distrust = estimate_distrust(given, step, roughness)
+        roughness += distrust.roughness if stated is None else 0
         classes = given.stats._replace(areas=given.stats.areas * step ** len(shape))
-        stats = cls(shape, (0,) * len(shape), overview, intensity, classes, roughness, temperature)
+        stats = cls(shape, (0,) * len(shape), overview, intensity, classes, roughness, distrust)
         if not corrector.learned or stated == 0:
             return stats
-        given.temper(temperature, classes.likely)
+        given.temper(distrust.temperature, classes.likely)
         picture, logits = intensity(image.pixels), {label: given.logit(label) for label in classes.corrected}
         objects = object_updates(picture, logits, given.hard, step, roughness)
         wrong = sum(updates[0].wrong for updates in objects.values()) * (len(classes.likely) > 1)
@@ -113,11 +113,6 @@ class ImageStats:
             if edge_alignment(picture, logit > 0) < CONFIG.least_alignment:
                 return replace(stats, roughness=0.0)
         return replace(stats, objects=objects)
-
-    @property
-    def distrust(self) -> float:
-        """From 0 for scores that are believed as they are, towards 1."""
-        return 1 - self.temperature**-2
 
     def merged(self, kept: np.ndarray) -> "ImageStats":
         """For the `kept` classes, and then all the others as one."""

@@ -3,6 +3,8 @@
 Errors are counted for each pixel of outline, so they are a width, like the roughness.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from lsm_seg.refiner.config import CONFIG
@@ -13,18 +15,30 @@ _SAMPLES, _STEPS = 4000, 10
 _COARSER, _MOST_RAGGED = 6, 1.5
 
 
-def estimate_temperature(overview: ClassProbabilities, step: int, roughness: float) -> tuple[float, float]:
-    """At least 1, for scores of which the `overview` has every `step`th pixel; and the roughness it adds."""
+class Distrust(NamedTuple):
+    """Attributes:
+    temperature: at least 1.
+    roughness: what the errors that the scores deny add to it.
+    blotchiness: from 0 to 1, as they are both overconfident and ragged. Large regions have so much say.
+    """
+
+    temperature: float = 1.0
+    roughness: float = 0.0
+    blotchiness: float = 0.0
+
+
+def estimate_distrust(overview: ClassProbabilities, step: int, roughness: float) -> Distrust:
+    """Of scores of which the `overview` has every `step`th pixel."""
     length, likely = np.count_nonzero(outline(overview.labels)) / step, overview.stats.likely
     # The networks have learned how far to believe the scores of one object.
     if not overview.from_network or len(likely) <= 2 or not length:
-        return 1.0, 0.0
+        return Distrust()
     planes = [overview.plane(label).ravel() for label in likely]
     stated = float((1 - np.max(planes, axis=0)).sum()) / length
-    usual = CONFIG.usual_errors * raggedness(overview.labels) ** 2
-    shown = float(np.interp(roughness, CONFIG.shown_between, (0, usual)))
+    ragged = raggedness(overview.labels)
+    shown = float(np.interp(roughness, CONFIG.shown_between, (0, CONFIG.usual_errors * ragged**2)))
     if stated >= shown:
-        return 1.0, 0.0
+        return Distrust()
     wanted = shown + CONFIG.distrust * (shown - stated)
     size = len(planes[0])
     pixels = np.random.default_rng(0).integers(size, size=_SAMPLES)
@@ -38,7 +52,9 @@ def estimate_temperature(overview: ClassProbabilities, step: int, roughness: flo
     for _ in range(_STEPS):
         middle = (low * high) ** 0.5
         low, high = (middle, high) if stated + added(middle) < wanted else (low, middle)
-    return low, CONFIG.roughness_of_errors * added(low)
+    # Where scores are smooth or nearly calibrated, a small part is an object, which regions would erase.
+    blotchiness = (low - 1) / (CONFIG.most_temperature - 1) * np.interp(ragged, CONFIG.ragged_between, (0, 1))
+    return Distrust(low, CONFIG.roughness_of_errors * added(low), float(blotchiness))
 
 
 def raggedness(labels: np.ndarray) -> float:

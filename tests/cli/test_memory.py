@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 from skimage import data
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -21,15 +22,20 @@ main()
 """
 
 
-def peak_and_record(folder, classes, side, *options):
+def peak_and_record(folder, classes, side, *options, blotchy=False):
     """The classes follow the colours, so that the regions act as well as the edges."""
     image, random = cv2.resize(data.astronaut(), (side, side)), np.random.default_rng(0)
-    centres = np.float32(image.reshape(-1, 3)[random.integers(side**2, size=min(classes, 8))])
+    centres = np.float32(
+        image.reshape(-1, 3)[random.integers(side**2, size=min(classes, 6 if blotchy else 8))]
+    )
     labels = np.linalg.norm(cv2.GaussianBlur(image, (0, 0), 2)[:, :, None] - centres, axis=-1).argmin(axis=-1)
-    logits = np.eye(classes)[labels] * (np.log(classes) + 0.5) + random.normal(0, 0.3, (side, side, classes))
-    logits.reshape(-1, classes)[5 * np.arange(classes), range(classes)] = np.log(
-        classes / 4
-    )  # None is merged.
+    noise = random.normal(0, 0.3, (side, side, classes))
+    if blotchy:
+        logits = 6 * np.eye(classes)[labels] + 100 * gaussian_filter(noise, (3, 3, 0))
+    else:
+        logits = np.eye(classes)[labels] * (np.log(classes) + 0.5) + noise
+        # None is merged.
+        logits.reshape(-1, classes)[5 * np.arange(classes), range(classes)] = np.log(classes / 4)
     Image.fromarray(image).save(folder / "p.png")
     np.save(folder / "s.npy", logits)
     words = ["infer", "p.png", "--unary", "s.npy", "--no-cache", "--max-iter", "2", *options]
@@ -53,6 +59,13 @@ def peak_and_record(folder, classes, side, *options):
 def test_the_estimate_is_above_the_peak_but_not_far(tmp_path, classes, side, model):
     peak, record = peak_and_record(tmp_path, classes, side, "--model", model)
     assert peak < record["estimated_bytes"] < 2 * peak and "tiles" not in record
+
+
+@pytest.mark.parametrize(("classes", "side"), [(3, 700), (21, 300)])
+def test_the_estimate_has_room_for_blotch_layers(tmp_path, classes, side):
+    peak, record = peak_and_record(tmp_path, classes, side, blotchy=True)
+    assert record["chosen"]["temperature"] > 3 and record["chosen"]["region_strength"] > 0.5
+    assert peak < record["estimated_bytes"]
 
 
 @pytest.mark.parametrize(("classes", "side"), [(150, 200), (1000, 96)])

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image
 from scipy.ndimage import find_objects, gaussian_filter, map_coordinates
+from scipy.special import softmax
 
 import lsm_seg
 from tests.scenes import run
@@ -33,6 +34,14 @@ def scene(seed, shape=SHAPE):
 def logits_of(labels, count, seed=0):
     noise = np.random.default_rng(seed).normal(0, 0.05, (*labels.shape, count))
     return np.float32(gaussian_filter(6 * np.eye(count)[labels], (*[2] * labels.ndim, 0)) + noise)
+
+
+def blotchy(seed, sharpness, shape=SHAPE):
+    """A scene, and scores as a patch classifier gives them."""
+    image, truth, rough = scene(seed, shape)
+    noise = gaussian_filter(np.random.default_rng(seed).normal(size=(*shape, 4)), (4, 4, 0))
+    logits = gaussian_filter(4.0 * np.eye(4)[rough], (4, 4, 0)) + 1.2 * noise / noise.std()
+    return image, truth, np.float32(softmax(sharpness * logits, axis=-1))
 
 
 def strokes_of(truth):
@@ -109,6 +118,7 @@ def question(kind, seed=0):
         "scores": ("segment", {"scores": logits}),
         "coarse": ("segment", {"scores": logits[2::4, 2::4]}),
         "many": ("segment", {"scores": logits_of(rough, 12, seed)}),
+        "blotchy": ("segment", {"scores": blotchy(seed, 5)[2]}),
         "sigmoid": ("segment", {"scores": gaussian_filter(np.float32(first), 2) * 0.96 + 0.02}),
         "binary": ("segment", {"scores": 255 * first}),
         "mask": ("segment", {"scores": rough}),
@@ -133,7 +143,7 @@ def question(kind, seed=0):
     return Question(function, image, options)
 
 
-SCORES = ["scores", "coarse", "many", "regions"]
+SCORES = ["scores", "coarse", "many", "blotchy", "regions"]
 MASKS = ["binary", "mask", "void", "sparse", "confidence", "scribbles", "volume"]
 DENSE = [*SCORES, *MASKS, "sigmoid", "model"]
 INSTANCES = ["ids", "stack", "exclusive", "boxes"]

@@ -2,18 +2,11 @@
 
 import numpy as np
 import pytest
-from scipy.ndimage import gaussian_filter
 from scipy.special import softmax
 
 import lsm_seg
-from tests.properties.inputs import logits_of, scene
-
-
-def blotchy(seed, sharpness):
-    image, truth, rough = scene(seed)
-    noise = gaussian_filter(np.random.default_rng(seed).normal(size=(*truth.shape, 4)), (4, 4, 0))
-    logits = gaussian_filter(4.0 * np.eye(4)[rough], (4, 4, 0)) + 1.2 * noise / noise.std()
-    return image, truth, np.float32(softmax(sharpness * logits, axis=-1))
+from lsm_seg.models.files import read_model_file
+from tests.properties.inputs import blotchy, logits_of, scene
 
 
 def figures(image, truth, scores, model="auto"):
@@ -48,3 +41,14 @@ def test_classes_that_are_likely_nowhere_change_nothing():
     few, many = (lsm_seg.segment(image, np.pad(scores, ((0, 0), (0, 0), (0, more)))) for more in (0, 9))
     assert few.chosen["temperature"] == many.chosen["temperature"] > 1
     assert np.mean(few.labels == many.labels) > 0.998
+
+
+@pytest.mark.parametrize("ragged", [False, True])
+def test_blotch_layers_act_only_on_ragged_scores(ragged):
+    image, _, scores = blotchy(0, 5)
+    scores = scores if ragged else softmax(logits_of(scene(0)[2], 4) * 3, axis=-1)
+    auto = read_model_file("auto")
+    boxes = auto | {"layers": [layer for layer in auto["layers"] if layer["kind"] != "blotch"]}
+    both, without = (lsm_seg.segment(image, scores, model=model) for model in ("auto", boxes))
+    assert both.chosen["temperature"] > 2
+    assert np.array_equal(both.marginals, without.marginals) != ragged

@@ -22,7 +22,7 @@ from lsm_seg.refiner.guided import GuidedCorrector, contrast_affinities
 from lsm_seg.refiner.network import LearnedCorrector, load_network
 from lsm_seg.refiner.prompts import refine_prompted
 from lsm_seg.refiner.refine import Refinement, binding_pixels, refine
-from lsm_seg.refiner.regions import DoubtRegions, blotch_regions
+from lsm_seg.refiner.regions import BlotchRegions, DoubtRegions
 from lsm_seg.refiner.stats import Overview, overview_step
 from lsm_seg.sam2.fusion import fused
 from lsm_seg.sam2.proposals import regions_of, views_of_scores
@@ -56,8 +56,8 @@ def potentials_for(sample: Sample, config: ModelConfig, merging: ClassMerging | 
     }
     if corrector.learned:
         chosen["network"] = load_network(config.network).digest[:12]
-    if refined.stats and refined.stats.temperature != 1:
-        chosen["temperature"] = refined.stats.temperature
+    if refined.stats and refined.stats.distrust.temperature != 1:
+        chosen["temperature"] = refined.stats.distrust.temperature
     if refined.stats and corrector.learned:
         chosen["misplaced"] = float(refined.stats.misplaced)
     if refined.picture is not None and (views := _views(sample, config)):
@@ -161,18 +161,16 @@ def _regions(
         return []
     spacing, found = Frame.of(sample.shape, sample.image.spacing, None).spacing, []
     for layer in config.doubt_layers:
+        regions: BlotchRegions | DoubtRegions
         if layer.kind == "blotch":
-            least = _LEAST_WEIGHT / (config.beta * layer.weight or _LEAST_WEIGHT)
-            strength, blotches = blotch_regions(refined, layer.spatial, layer.colour, least)
-            found.append(
-                (strength, [blotches[pixels]]) if blotches is not None and strength > least else (0.0, [])
-            )
-            continue
-        sides = layer.lightness, layer.colour, layer.colour
-        regions = DoubtRegions(refined, spacing, layer.spatial, layer.smoothing, sides)
-        strength = regions.strength()
-        worthwhile = config.beta * layer.weight * strength > _LEAST_WEIGHT
-        found.append((strength, regions.layers(pixels, layer.count)) if worthwhile else (0.0, []))
+            regions = BlotchRegions(refined, layer.spatial, layer.colour)
+        else:
+            sides = layer.lightness, layer.colour, layer.colour
+            regions = DoubtRegions(refined, spacing, layer.spatial, layer.smoothing, sides, layer.count)
+        weight = config.beta * layer.weight
+        # The bound spares a search for regions that could not be strong enough.
+        strength = regions.strength() if weight * regions.strongest > _LEAST_WEIGHT else 0
+        found.append((strength, regions.layers(pixels)) if weight * strength > _LEAST_WEIGHT else (0.0, []))
     return found
 
 
