@@ -140,6 +140,7 @@ def cv_tables(cv):
                     ),
                 ]
                 for model in models
+                if model in summary["changes"]  # At a temperature of 1, the control is the unary.
             ],
         )
     rows = [

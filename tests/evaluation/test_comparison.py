@@ -1,5 +1,7 @@
 import csv
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +68,18 @@ def test_names_stay_text_in_latex():
     assert (
         r"{[\textbackslash{}input\{x\}] \$\#\textasciicircum{}\textasciitilde{}} & \textbf{1 $\pm$ 2}" in text
     )
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_a_wide_table_compiles_and_fits_the_page(tmp_path):
+    table = Table("↓ 5 %", ["a_b", *"cdefg"], [["3-layer", *["-0.71 (-1.01 to -0.43)"] * 5]]).latex()
+    assert "{3-layer} & {$-$0.71 ($-$1.01 to $-$0.43)}" in table
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "a.tex").write_text(preamble + table + r"\end{document}")
+    done = subprocess.run(
+        ["pdflatex", "-halt-on-error", "a.tex"], cwd=tmp_path, capture_output=True, check=True
+    )
+    assert b"Overfull" not in done.stdout
 
 
 @pytest.fixture

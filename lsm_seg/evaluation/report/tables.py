@@ -1,5 +1,6 @@
 """A summary, or what `tune` found, as tables and notes, which the terminal and the page both show."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -30,6 +31,7 @@ _LATEX = str.maketrans(
     | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}", "\n": " "}
     | {"<": "$<$", ">": "$>$", "|": "$|$", "±": r"$\pm$", "↓": r"$\downarrow$", ABSENT: "--"}
 )
+_MINUS = re.compile(r"(?<![^ (])-(?=\d)")
 _MOST_WORSE_NAMED = 8
 _RIVALS = {"scores": "the scores alone", "start": "the starting model"}
 KEPT_WORDS = {
@@ -53,27 +55,27 @@ class Table:
         return "\n".join([self.title, *("  " + "  ".join(line) for line in padded)])
 
     def latex(self) -> str:
-        """A table environment, for the package booktabs."""
+        """A table environment, for the packages booktabs and graphicx. A wide one shrinks to fit."""
 
         def line(cells: list[str], row: int) -> str:
             # The braces keep a name that begins with [ or * from joining the line break before it.
             styles = (r"\textbf" * ((row, column) in self.best) for column in range(len(cells)))
-            texts = (
-                f"{style}{{{cell.translate(_LATEX)}}}" for style, cell in zip(styles, cells, strict=True)
-            )
+            escaped = (_MINUS.sub("$-$", cell.translate(_LATEX)) for cell in cells)
+            texts = (f"{style}{{{cell}}}" for style, cell in zip(styles, escaped, strict=True))
             return " & ".join(texts) + r" \\"
 
         lines = [
             r"\begin{table}",
             r"\centering",
             rf"\caption{{{self.title.translate(_LATEX)}}}",
+            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             rf"\begin{{tabular}}{{l{'r' * (len(self.headings) - 1)}}}",
             r"\toprule",
             line(self.headings, -1),
             r"\midrule",
             *(line(cells, row) for row, cells in enumerate(self.rows)),
             r"\bottomrule",
-            r"\end{tabular}",
+            r"\end{tabular}}",
             r"\end{table}",
         ]
         return "\n".join(lines) + "\n"
