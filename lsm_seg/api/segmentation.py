@@ -285,7 +285,8 @@ def segment_batch(
     """
     inspect.signature(segment).bind(images, scores, **options)  # A misspelt keyword fails before any work.
     unary = _unary(scores, ScoreOptions(kind, confidence=_path(confidence)))
-    given = {"image": _paired(images, Inputs(unary, superpixels=_path(superpixels)))}
+    inputs, folder = Inputs(unary, superpixels=_path(superpixels)), _path(images)
+    given = {"image": _paired_folder(folder, inputs) if folder else _paired_list(list(images), inputs)}
     for name, entries in (("scores", scores), ("superpixels", superpixels)):
         if not isinstance(entries, str | PathLike | None):
             given[name] = list(entries)
@@ -318,21 +319,23 @@ def segment_batch(
         return map_threads(one, range(count))
 
 
-def _paired(given: Any, inputs: Inputs) -> list[Any]:
-    """A folder's or list's images in order, paired at once. One that cannot be is left to its own call."""
+def _paired_list(images: list[Any], inputs: Inputs) -> list[Any]:
+    """Paths are paired at once. One that cannot be is left to its own call, which says why."""
+    from lsm_seg.runner.pairing import pair
+
+    paths = [path for each in images if (path := _path(each)) and path.is_file()]
+    if inputs.unary.name and len(paths) == len(images):
+        with suppress(InputError):
+            files = pair(paths, inputs).files
+            return [files.get(path.parent.resolve() / path.name, path) for path in paths]
+    return images
+
+
+def _paired_folder(folder: Path, inputs: Inputs) -> list[Any]:
+    """Likewise its images, in the order of their names."""
     from lsm_seg.runner.file_names import find_images
     from lsm_seg.runner.pairing import pair
 
-    if not (folder := _path(given)):
-        listed, files = list(given), {}
-        if inputs.unary.name and all((path := _path(each)) and path.is_file() for each in listed):
-            with suppress(InputError):
-                files = pair(list(map(Path, listed)), inputs).files
-        return (
-            [files.get(Path(each).parent.resolve() / Path(each).name, each) for each in listed]
-            if files
-            else listed
-        )
     pairing = pair([folder], inputs)
     images = {*pairing.files, *pairing.failures}
     if pairing.annotation_format:  # An image that they leave out has no objects.
