@@ -32,6 +32,8 @@ class RefinerConfig(NamedTuple):
     # A network gets about so many pixels wrong for each of smooth outline, and fewer at a low roughness.
     usual_errors: float = 3.5
     shown_between: tuple[float, float] = (0.5, 1.5)
+    misfit_between: tuple[float, float] = (5.2, 6.2)  # from labels that follow the image to ones that do not
+    wrong_dissenters: float = 0.5  # the fraction of the pixels against their region that are errors
     distrust: float = 3  # Scores are made to expect so many more errors for each one that they deny.
     most_temperature: float = 3.5
     ragged_between: tuple[float, float] = (1.05, 1.2)  # from no blotches to many

@@ -97,14 +97,15 @@ class ImageStats:
             return intensity(pixels), logit
 
         roughness = estimate_roughness(corrector, given, step, shape, crop) if stated is None else stated
-        distrust = estimate_distrust(given, step, roughness)
+        picture = intensity(image.pixels)
+        distrust = estimate_distrust(given, picture, step, roughness)
         roughness += distrust.roughness if stated is None else 0
         classes = given.stats._replace(areas=given.stats.areas * step ** len(shape))
         stats = cls(shape, (0,) * len(shape), overview, intensity, classes, roughness, distrust)
         if not corrector.learned or stated == 0:
             return stats
         given.temper(distrust.temperature, classes.likely)
-        picture, logits = intensity(image.pixels), {label: given.logit(label) for label in classes.corrected}
+        logits = {label: given.logit(label) for label in classes.corrected}
         objects = object_updates(picture, logits, given.hard, step, roughness)
         wrong = sum(updates[0].wrong for updates in objects.values()) * (len(classes.likely) > 1)
         stats = replace(stats, misplaced=wrong / max(int(given.stats.areas[classes.corrected].sum()), 1))

@@ -10,9 +10,11 @@ import numpy as np
 from lsm_seg.refiner.config import CONFIG
 from lsm_seg.refiner.outlines import outline
 from lsm_seg.refiner.probabilities import ClassProbabilities, temper
+from lsm_seg.superpixels.searches import MeanShiftSearch
 
 _SAMPLES, _STEPS = 4000, 10
 _COARSER, _MOST_RAGGED = 6, 1.5
+_REGIONS = MeanShiftSearch(scale=2, spatial=3.5, colour=8, min_size=125)
 
 
 class Distrust(NamedTuple):
@@ -27,8 +29,10 @@ class Distrust(NamedTuple):
     blotchiness: float = 0.0
 
 
-def estimate_distrust(overview: ClassProbabilities, step: int, roughness: float) -> Distrust:
-    """Of scores of which the `overview` has every `step`th pixel."""
+def estimate_distrust(
+    overview: ClassProbabilities, picture: np.ndarray, step: int, roughness: float
+) -> Distrust:
+    """Of scores of which the `overview` and its RGB `picture` have every `step`th pixel."""
     length, likely = np.count_nonzero(outline(overview.labels)) / step, overview.stats.likely
     # The networks have learned how far to believe the scores of one object.
     if not overview.from_network or len(likely) <= 2 or not length:
@@ -39,7 +43,14 @@ def estimate_distrust(overview: ClassProbabilities, step: int, roughness: float)
     shown = float(np.interp(roughness, CONFIG.shown_between, (0, CONFIG.usual_errors * ragged**2)))
     if stated >= shown:
         return Distrust()
-    wanted = shown + CONFIG.distrust * (shown - stated)
+    # A network may be sure because it is better than usual. Then its labels follow the image's regions,
+    # and it need expect only the errors that those show.
+    dissent = dissenting_pixels(overview.labels, picture) / (length * step)
+    misfit = float(np.interp(ragged * dissent, CONFIG.misfit_between, (0, 1)))
+    least = min(CONFIG.wrong_dissenters * dissent * step, shown)
+    wanted = least ** (1 - misfit) * (shown + CONFIG.distrust * (shown - stated)) ** misfit
+    if stated >= wanted:
+        return Distrust()
     size = len(planes[0])
     pixels = np.random.default_rng(0).integers(size, size=_SAMPLES)
     sample = np.array([plane[pixels] for plane in planes])
@@ -62,3 +73,10 @@ def raggedness(labels: np.ndarray) -> float:
     coarse = labels[(slice(None, None, _COARSER),) * labels.ndim]
     fine, smooth = (np.mean(outline(each)) for each in (labels, coarse))
     return float(np.clip(_COARSER * fine / max(smooth, fine), 1, _MOST_RAGGED))
+
+
+def dissenting_pixels(labels: np.ndarray, picture: np.ndarray) -> int:
+    """Those whose label is not that of most of their mean-shift region."""
+    regions, count = _REGIONS.find(picture.astype(np.float32)).astype(np.int64), int(labels.max()) + 1
+    votes = np.bincount((regions * count + labels).ravel(), minlength=(regions.max() + 1) * count)
+    return labels.size - int(votes.reshape(-1, count).max(axis=1).sum())

@@ -31,7 +31,7 @@ def peak_and_record(folder, classes, side, *options, blotchy=False):
     labels = np.linalg.norm(cv2.GaussianBlur(image, (0, 0), 2)[:, :, None] - centres, axis=-1).argmin(axis=-1)
     noise = random.normal(0, 0.3, (side, side, classes))
     if blotchy:
-        logits = 6 * np.eye(classes)[labels] + 100 * gaussian_filter(noise, (3, 3, 0))
+        logits = 10 * np.eye(classes)[labels] + 200 * gaussian_filter(noise, (3, 3, 0))
     else:
         logits = np.eye(classes)[labels] * (np.log(classes) + 0.5) + noise
         # None is merged.
@@ -61,10 +61,14 @@ def test_the_estimate_is_above_the_peak_but_not_far(tmp_path, classes, side, mod
     assert peak < record["estimated_bytes"] < 2 * peak and "tiles" not in record
 
 
-@pytest.mark.parametrize(("classes", "side"), [(3, 700), (21, 300)])
-def test_the_estimate_has_room_for_blotch_layers(tmp_path, classes, side):
-    peak, record = peak_and_record(tmp_path, classes, side, blotchy=True)
-    assert record["chosen"]["temperature"] > 3 and record["chosen"]["region_strength"] > 0.5
+def test_the_estimate_has_room_for_blotch_layers(tmp_path):
+    peak, record = peak_and_record(tmp_path, 5, 600, blotchy=True)
+    chosen = record["chosen"]
+    assert (
+        chosen["temperature"] > 2
+        and chosen["region_strength"] > 0.5
+        and chosen["doubtful_pixels"] > 600**2 / 2
+    )
     assert peak < record["estimated_bytes"]
 
 

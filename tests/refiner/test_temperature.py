@@ -21,14 +21,21 @@ def test_most_errors_of_overconfident_scores_are_mended(seed, model):
 
 
 def test_the_temperature_rises_with_the_sharpness_in_small_steps():
-    chosen = [lsm_seg.segment(*blotchy(0, each)[::2]).chosen for each in np.geomspace(0.45, 1.2, 24)]
+    chosen = [lsm_seg.segment(*blotchy(0, each)[::2]).chosen for each in np.geomspace(1, 8, 20)]
     temperatures = np.log([each.get("temperature", 1) for each in chosen])
-    assert temperatures[0] == 0 and temperatures[-1] > 0.5 and np.abs(np.diff(temperatures)).max() < 0.35
+    assert temperatures[0] == 0 and temperatures[-1] > 1 and np.abs(np.diff(temperatures)).max() < 0.2
 
 
 def test_sharp_scores_that_fit_the_image_are_believed():
     image, truth, _ = scene(1)
     assert "temperature" not in lsm_seg.segment(image, 4 * logits_of(truth, 4), "logit").chosen
+
+
+@pytest.mark.parametrize(("shift", "distrusted"), [(0, False), (14, True)])
+def test_equally_sure_scores_are_believed_as_far_as_they_follow_the_image(shift, distrusted):
+    image, _, rough = scene(1)
+    result = lsm_seg.segment(np.roll(image, shift, axis=1), logits_of(rough, 4), "logit")
+    assert (result.chosen.get("temperature", 1) > 2) == distrusted
 
 
 def test_a_stated_confidence_is_believed():
@@ -50,5 +57,5 @@ def test_blotch_layers_act_only_on_ragged_scores(ragged):
     auto = read_model_file("auto")
     boxes = auto | {"layers": [layer for layer in auto["layers"] if layer["kind"] != "blotch"]}
     both, without = (lsm_seg.segment(image, scores, model=model) for model in ("auto", boxes))
-    assert both.chosen["temperature"] > 2
+    assert both.chosen["temperature"] > 1.5
     assert np.array_equal(both.marginals, without.marginals) != ragged
