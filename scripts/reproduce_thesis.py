@@ -60,6 +60,15 @@ def cross_validate(folder, common):
     return search(folder, "cv", models, *common)
 
 
+def tradeoff(folder, images, common):
+    """The command keeps no progress, so a finished run on these images is read again."""
+    if (path := folder / "tradeoff.json").exists():
+        found = json.loads(path.read_bytes())
+        if {Path(each).name for each in found["images"]} == {each.name for each in images}:
+            return found
+    return run(folder, "tradeoff", *images, *common, summary=path.name)
+
+
 def tradeoff_table(unary, summary):
     """Figure 6.5 in numbers."""
     needed = summary["iterations_to_gap"]
@@ -167,8 +176,7 @@ def reproduce(data, unaries, tol, limit, tradeoff_limit, threads, output):
         cv[name] = cross_validate(output / name, [*scoring, *common])
         if tradeoff_limit:
             images = [sample.image for sample in select_images(data, limit=tradeoff_limit).samples]
-            found = run(output / name / "tradeoff", "tradeoff", *images, *common, summary="tradeoff.json")
-            tradeoffs.append(tradeoff_table(name, found))
+            tradeoffs.append(tradeoff_table(name, tradeoff(output / name / "tradeoff", images, common)))
     text = "\n\n".join(markdown(table) for table in (*cv_tables(cv), *tradeoffs)) + "\n"
     (output / "tables.md").write_text(text, "utf-8")
     click.echo(text)

@@ -33,6 +33,7 @@ class RefinerConfig(NamedTuple):
     usual_errors: float = 3.5
     shown_between: tuple[float, float] = (0.5, 1.5)
     misfit_between: tuple[float, float] = (5.2, 6.2)  # from labels that follow the image to ones that do not
+    extreme_span: float = 18  # nats against the least of the likely classes, on average
     wrong_dissenters: float = 0.5  # the fraction of the pixels against their region that are errors
     distrust: float = 3  # Scores are made to expect so many more errors for each one that they deny.
     most_temperature: float = 3.5

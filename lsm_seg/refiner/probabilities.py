@@ -19,7 +19,7 @@ from lsm_seg.data.scores import Scores
 from lsm_seg.refiner.features import MOST_LOGIT
 
 _LEAST = 1 / (1 + math.exp(MOST_LOGIT))
-_LEAST_TEMPERED = 1e-12  # Scores that were rounded to 0 are not certain either.
+LEAST_TEMPERED = 1e-12  # Scores that were rounded to 0 are not certain either.
 MOST_SMOOTHING = 0.02
 LIKELY = 0.3  # the probability that a class must reach somewhere to be corrected
 _BLOCK_VALUES = 1 << 17
@@ -132,7 +132,7 @@ def temper(planes: Sequence[np.ndarray], temperature: float) -> None:
     """In place, keeping their sum."""
     total = reduce(np.add, planes)
     for plane in planes:
-        np.log(np.maximum(plane, np.float32(_LEAST_TEMPERED), out=plane), out=plane)
+        np.log(np.maximum(plane, np.float32(LEAST_TEMPERED), out=plane), out=plane)
         np.exp(plane * np.float32(1 / temperature), out=plane)
     total /= reduce(np.add, planes)
     for plane in planes:

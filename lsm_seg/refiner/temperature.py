@@ -9,7 +9,7 @@ import numpy as np
 
 from lsm_seg.refiner.config import CONFIG
 from lsm_seg.refiner.outlines import outline
-from lsm_seg.refiner.probabilities import ClassProbabilities, temper
+from lsm_seg.refiner.probabilities import LEAST_TEMPERED, ClassProbabilities, temper
 from lsm_seg.superpixels.searches import MeanShiftSearch
 
 _SAMPLES, _STEPS = 4000, 10
@@ -43,17 +43,18 @@ def estimate_distrust(
     shown = float(np.interp(roughness, CONFIG.shown_between, (0, CONFIG.usual_errors * ragged**2)))
     if stated >= shown:
         return Distrust()
-    # A network may be sure because it is better than usual. Then its labels follow the image's regions,
-    # and it need expect only the errors that those show.
+    size = len(planes[0])
+    pixels = np.random.default_rng(0).integers(size, size=_SAMPLES)
+    sample = np.array([plane[pixels] for plane in planes])
+    # A network may be sure because it is better than usual. Then its labels follow the image's regions, or
+    # its odds stay moderate, and it need expect only the errors that those regions show.
     dissent = dissenting_pixels(overview.labels, picture) / (length * step)
-    misfit = float(np.interp(ragged * dissent, CONFIG.misfit_between, (0, 1)))
+    span = -np.log(np.maximum(sample.min(axis=0), LEAST_TEMPERED)).mean()
+    misfit = np.interp(ragged * dissent * min(span / CONFIG.extreme_span, 1), CONFIG.misfit_between, (0, 1))
     least = min(CONFIG.wrong_dissenters * dissent * step, shown)
     wanted = least ** (1 - misfit) * (shown + CONFIG.distrust * (shown - stated)) ** misfit
     if stated >= wanted:
         return Distrust()
-    size = len(planes[0])
-    pixels = np.random.default_rng(0).integers(size, size=_SAMPLES)
-    sample = np.array([plane[pixels] for plane in planes])
 
     def added(temperature: float) -> float:
         temper(list(tempered := sample.copy()), temperature)

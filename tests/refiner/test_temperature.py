@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 from scipy.special import softmax
 
 import lsm_seg
@@ -31,11 +32,14 @@ def test_sharp_scores_that_fit_the_image_are_believed():
     assert "temperature" not in lsm_seg.segment(image, 4 * logits_of(truth, 4), "logit").chosen
 
 
-@pytest.mark.parametrize(("shift", "distrusted"), [(0, False), (14, True)])
-def test_equally_sure_scores_are_believed_as_far_as_they_follow_the_image(shift, distrusted):
+def test_equally_sure_scores_are_believed_as_far_as_they_follow_the_image():
     image, _, rough = scene(1)
-    result = lsm_seg.segment(np.roll(image, shift, axis=1), logits_of(rough, 4), "logit")
-    assert (result.chosen.get("temperature", 1) > 2) == distrusted
+    logits = gaussian_filter(24.0 * np.eye(4)[rough], (5, 5, 0))
+    following, astray = (
+        lsm_seg.segment(np.roll(image, shift, axis=1), logits, "logit").chosen["temperature"]
+        for shift in (0, 14)
+    )
+    assert astray > 1.4 * following
 
 
 def test_a_stated_confidence_is_believed():
