@@ -95,7 +95,10 @@ def our_call(name, threads, folder):
 
     warnings.simplefilter("ignore")
     if name == "scores":
-        return partial(lsm_seg.load_unary_model("mobilenet").probabilities, read(folder)[0])
+        from threadpoolctl import threadpool_limits
+
+        threadpool_limits(threads)  # The library leaves BLAS as its caller has set it.
+        return partial(lsm_seg.load_unary_model("mobilenet").probabilities, read(folder)[0], threads=threads)
     layers = {"frank-wolfe": [0, 1, 2], "strong-potts": [0, 2]}.get(name)
     settings = _FRANK_WOLFE if name == "frank-wolfe" else _STRONG_POTTS
     settings = settings | {"superpixels": np.load(folder / "layers.npy")[layers]} if layers else {}
