@@ -25,9 +25,7 @@ main()
 def peak_and_record(folder, classes, side, *options, blotchy=False):
     """The classes follow the colours, so that the regions act as well as the edges."""
     image, random = cv2.resize(data.astronaut(), (side, side)), np.random.default_rng(0)
-    centres = np.float32(
-        image.reshape(-1, 3)[random.integers(side**2, size=min(classes, 6 if blotchy else 8))]
-    )
+    centres = np.float32(image.reshape(-1, 3)[random.integers(side**2, size=min(classes, 8))])
     labels = np.linalg.norm(cv2.GaussianBlur(image, (0, 0), 2)[:, :, None] - centres, axis=-1).argmin(axis=-1)
     noise = random.normal(0, 0.3, (side, side, classes))
     if blotchy:

@@ -36,10 +36,10 @@ def logits_of(labels, count, seed=0):
     return np.float32(gaussian_filter(6 * np.eye(count)[labels], (*[2] * labels.ndim, 0)) + noise)
 
 
-def blotchy(seed, sharpness, shape=SHAPE):
+def blotchy(seed, sharpness):
     """A scene, and scores as a patch classifier gives them."""
-    image, truth, rough = scene(seed, shape)
-    noise = gaussian_filter(np.random.default_rng(seed).normal(size=(*shape, 4)), (4, 4, 0))
+    image, truth, rough = scene(seed)
+    noise = gaussian_filter(np.random.default_rng(seed).normal(size=(*SHAPE, 4)), (4, 4, 0))
     logits = gaussian_filter(4.0 * np.eye(4)[rough], (4, 4, 0)) + 1.2 * noise / noise.std()
     return image, truth, np.float32(softmax(sharpness * logits, axis=-1))
 
