@@ -174,10 +174,8 @@ def write_report(
     def config_for(model: str, position: int) -> "ModelConfig":
         return cv.config_for(model, position) if cv else configs[model]
 
-    names, given = (
-        [each.name for each in evaluator.samples],
-        band_pools(evaluator.sums(INPUT_MODEL), evaluator.widths),
-    )
+    names = [each.name for each in evaluator.samples]
+    given = band_pools(evaluator.sums(INPUT_MODEL), evaluator.widths)
     pools = {
         model: given
         if all(config_for(model, position) == INPUT_MODEL for position in range(len(names)))

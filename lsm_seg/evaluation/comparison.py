@@ -38,10 +38,8 @@ def compare(pools: Pools, given: Mapping[str, Pool], names: Sequence[str], class
                 if model in draws and before is not None:
                     interval = central_interval(draws[model] - start.values(metric)) if names[1:] else None
                     changes[model][band][metric] = {"change": values[model] - before, "interval": interval}
-    ranked_by, whole = (
-        "iou" if given["all"].has_instances else "accuracy",
-        {model: pools[model]["all"] for model in refining},
-    )
+    ranked_by = "iou" if given["all"].has_instances else "accuracy"
+    whole = {model: pools[model]["all"] for model in refining}
     return {
         "changes": changes,
         "leaders": leaders,

@@ -2,22 +2,21 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import cv2
 import numpy as np
 
 from lsm_seg.refiner.refine import Refinement
+from lsm_seg.refiner.temperature import large_regions, majority_votes
 from lsm_seg.superpixels.bilateral import box_origin
 from lsm_seg.superpixels.colour import lab_features
-from lsm_seg.superpixels.searches import MeanShiftSearch
 
 _SAMPLES = 8000
 _WIDER = 2  # times, so that a sample still fills the boxes
 _LEAST_STRENGTH = 0.1
 _SURE = 0.75  # of the highest probability
 _TOLERATED_DISSENT, _TOLERATED_CLASSES = 0.085, 6.5
-_BANDWIDTH, _LEAST_REGION = 3.5, 125  # of mean shift, in pixels of the picture as it is reduced for it
 _MORE_IF_BLOTCHY = 0.45  # of both, since blotches add to them
 _PRESENT = 0.005  # of the pixels
 
@@ -31,11 +30,10 @@ def _strength(refined: Refinement, regions_of: Callable[[np.ndarray], np.ndarray
     probabilities = refined.probabilities.reshape(-1, count)[:, pixels]
     sureness = np.maximum(probabilities.max(axis=0) / probabilities.max() - _SURE, 0)
     _, regions = np.unique(regions_of(pixels), return_inverse=True)
-    votes = np.zeros((regions.max() + 1, len(probabilities)))
-    np.add.at(votes, (regions, probabilities.argmax(axis=0)), sureness)
-    dissent = 1 - votes.max(axis=1).sum() / votes.sum()
+    labels = probabilities.argmax(axis=0)
+    dissent = 1 - majority_votes(regions, labels, sureness) / sureness.sum(dtype=np.float64)
     # Among many classes, some that are too small to be sure of share their colours with others.
-    classes = np.count_nonzero(np.bincount(probabilities.argmax(axis=0)) > _PRESENT * len(pixels))
+    classes = np.count_nonzero(np.bincount(labels) > _PRESENT * len(pixels))
     excess = (dissent / _TOLERATED_DISSENT) ** 8 + (classes / _TOLERATED_CLASSES) ** 8
     return float(1 / (1 + excess / (1 + _MORE_IF_BLOTCHY * refined.stats.distrust.blotchiness) ** 8))
 
@@ -45,17 +43,12 @@ class BlotchRegions:
 
     def __init__(self, refined: Refinement, spatial: float, colour: float) -> None:
         assert refined.picture is not None and refined.stats
-        self._refined, self._picture, self.strongest = (
-            refined,
-            refined.picture,
-            refined.stats.distrust.blotchiness,
-        )
-        scale = max(spatial * refined.roughness / _BANDWIDTH, 1)
-        self._search = MeanShiftSearch(scale, _BANDWIDTH, colour, _LEAST_REGION)
+        self._refined, self.strongest = refined, refined.stats.distrust.blotchiness
+        self._find = partial(large_regions, refined.picture, spatial * refined.roughness, colour)
 
     @cached_property
     def _regions(self) -> np.ndarray:
-        return self._search.find(self._picture.astype(np.float32)).ravel()
+        return self._find()
 
     def strength(self) -> float:
         return self.strongest * _strength(self._refined, self._regions.take)

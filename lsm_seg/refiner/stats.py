@@ -6,6 +6,7 @@ It comes from an overview, which is the same whether the image is then refined w
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -97,7 +98,7 @@ class ImageStats:
             return intensity(pixels), logit
 
         roughness = estimate_roughness(corrector, given, step, shape, crop) if stated is None else stated
-        picture = intensity(image.pixels)
+        picture = cache(lambda: intensity(image.pixels))  # Without a network, it is seldom needed.
         distrust = estimate_distrust(given, picture, step, roughness)
         roughness += distrust.roughness if stated is None else 0
         classes = given.stats._replace(areas=given.stats.areas * step ** len(shape))
@@ -106,12 +107,12 @@ class ImageStats:
             return stats
         given.temper(distrust.temperature, classes.likely)
         logits = {label: given.logit(label) for label in classes.corrected}
-        objects = object_updates(picture, logits, given.hard, step, roughness)
+        objects = object_updates(picture(), logits, given.hard, step, roughness)
         wrong = sum(updates[0].wrong for updates in objects.values()) * (len(classes.likely) > 1)
         stats = replace(stats, misplaced=wrong / max(int(given.stats.areas[classes.corrected].sum()), 1))
         if given.hard and stated is None and len(logits) == 1:
             (logit,) = logits.values()
-            if edge_alignment(picture, logit > 0) < CONFIG.least_alignment:
+            if edge_alignment(picture(), logit > 0) < CONFIG.least_alignment:
                 return replace(stats, roughness=0.0)
         return replace(stats, objects=objects)
 

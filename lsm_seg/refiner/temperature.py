@@ -3,6 +3,7 @@
 Errors are counted for each pixel of outline, so they are a width, like the roughness.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,8 @@ from lsm_seg.superpixels.searches import MeanShiftSearch
 
 _SAMPLES, _STEPS = 4000, 10
 _COARSER, _MOST_RAGGED = 6, 1.5
-_REGIONS = MeanShiftSearch(scale=2, spatial=3.5, colour=8, min_size=125)
+_BANDWIDTH, _LEAST_REGION = 3.5, 125  # of mean shift, in pixels of the picture as it is reduced for it
+_JUDGING_BANDWIDTH, _JUDGING_COLOUR = 7, 8
 
 
 class Distrust(NamedTuple):
@@ -30,7 +32,7 @@ class Distrust(NamedTuple):
 
 
 def estimate_distrust(
-    overview: ClassProbabilities, picture: np.ndarray, step: int, roughness: float
+    overview: ClassProbabilities, picture: Callable[[], np.ndarray], step: int, roughness: float
 ) -> Distrust:
     """Of scores of which the `overview` and its RGB `picture` have every `step`th pixel."""
     length, likely = np.count_nonzero(outline(overview.labels)) / step, overview.stats.likely
@@ -40,19 +42,20 @@ def estimate_distrust(
     planes = [overview.plane(label).ravel() for label in likely]
     stated = float((1 - np.max(planes, axis=0)).sum()) / length
     ragged = raggedness(overview.labels)
-    shown = float(np.interp(roughness, CONFIG.shown_between, (0, CONFIG.usual_errors * ragged**2)))
-    if stated >= shown:
+    usual = float(np.interp(roughness, CONFIG.shown_between, (0, CONFIG.usual_errors * ragged**2)))
+    if stated >= usual:
         return Distrust()
     size = len(planes[0])
     pixels = np.random.default_rng(0).integers(size, size=_SAMPLES)
     sample = np.array([plane[pixels] for plane in planes])
     # A network may be sure because it is better than usual. Then its labels follow the image's regions, or
     # its odds stay moderate, and it need expect only the errors that those regions show.
-    dissent = dissenting_pixels(overview.labels, picture) / (length * step)
+    regions = large_regions(picture(), _JUDGING_BANDWIDTH, _JUDGING_COLOUR)
+    dissent = (size - majority_votes(regions, overview.labels.ravel())) / (length * step)
     span = -np.log(np.maximum(sample.min(axis=0), LEAST_TEMPERED)).mean()
     misfit = np.interp(ragged * dissent * min(span / CONFIG.extreme_span, 1), CONFIG.misfit_between, (0, 1))
-    least = min(CONFIG.wrong_dissenters * dissent * step, shown)
-    wanted = least ** (1 - misfit) * (shown + CONFIG.distrust * (shown - stated)) ** misfit
+    least = min(CONFIG.wrong_dissenters * dissent * step, usual)
+    wanted = least ** (1 - misfit) * (usual + CONFIG.distrust * (usual - stated)) ** misfit
     if stated >= wanted:
         return Distrust()
 
@@ -76,8 +79,14 @@ def raggedness(labels: np.ndarray) -> float:
     return float(np.clip(_COARSER * fine / max(smooth, fine), 1, _MOST_RAGGED))
 
 
-def dissenting_pixels(labels: np.ndarray, picture: np.ndarray) -> int:
-    """Those whose label is not that of most of their mean-shift region."""
-    regions, count = _REGIONS.find(picture.astype(np.float32)).astype(np.int64), int(labels.max()) + 1
-    votes = np.bincount((regions * count + labels).ravel(), minlength=(regions.max() + 1) * count)
-    return labels.size - int(votes.reshape(-1, count).max(axis=1).sum())
+def large_regions(picture: np.ndarray, bandwidth: float, colour: float) -> np.ndarray:
+    """Each pixel's mean-shift region, in row order."""
+    search = MeanShiftSearch(max(bandwidth / _BANDWIDTH, 1), _BANDWIDTH, colour, _LEAST_REGION)
+    return search.find(picture.astype(np.float32)).ravel()
+
+
+def majority_votes(regions: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> float:
+    """How many pixels, or how much of their weight, have the label that leads in their region."""
+    count = int(labels.max()) + 1
+    votes = np.bincount(regions.astype(np.int64) * count + labels, weights, (int(regions.max()) + 1) * count)
+    return float(votes.reshape(-1, count).max(axis=1).sum())

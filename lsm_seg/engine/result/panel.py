@@ -117,10 +117,8 @@ def lay_out(
     font = _font()
     heights, widths = zip(*(next(iter(tiles.values())).shape[:2] for tiles in rows), strict=True)
     titles = (round(font.getlength(title)) for tiles in rows for title in tiles)
-    step, tops = (
-        max(*widths, *titles, _LEAST_WIDTH) + _MARGIN,
-        [0, *accumulate(_LINE + each for each in heights)],
-    )
+    step = max(*widths, *titles, _LEAST_WIDTH) + _MARGIN
+    tops = [0, *accumulate(_LINE + each for each in heights)]
     full_width = _MARGIN + step * max(map(len, rows))
     places, x, y = [], _MARGIN, tops[-1] + _MARGIN
     for name, _ in legend:

@@ -32,11 +32,8 @@ def report_files(
     evaluator: Evaluator, summary: Summary, pools: Pools, config_for: Callable[[str, int], ModelConfig]
 ) -> dict[str, Any]:
     """The content of each of REPORT_FILES, or None for one that this report lacks."""
-    drawn, main, classes = (
-        charts.draw_charts(pools, summary),
-        tables.main_tables(summary),
-        tables.class_table(summary),
-    )
+    drawn = charts.draw_charts(pools, summary)
+    main, classes = tables.main_tables(summary), tables.class_table(summary)
     examples = gallery.draw_examples(evaluator, summary, config_for)
     legend = gallery.legend(None if evaluator.has_instances else evaluator.classes)
     page = render_template(
