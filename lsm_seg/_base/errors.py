@@ -1,5 +1,6 @@
 """What the package raises and warns of, and the words in which users read it."""
 
+import errno
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -27,6 +28,13 @@ class ConvergenceWarning(UserWarning):
 
 class LossWarning(UserWarning):
     """A class or a sizeable object of the input has lost most of its area."""
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    """Whether it, or what caused it, says so. No other image would fare better."""
+    while error and not isinstance(error, OSError):
+        error = error.__cause__
+    return error is not None and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def with_flags(text: str) -> str:

@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from lsm_seg import __version__
 from lsm_seg._base.countdown import Countdown
-from lsm_seg._base.errors import InputError, one_line
+from lsm_seg._base.errors import InputError, is_disk_full, one_line
 from lsm_seg._base.threads import map_threads, spans, thread_count, use_threads
 
 Item = TypeVar("Item")
@@ -62,7 +62,7 @@ def run_jobs(
 
     `function` and the items travel to other processes: keep them small and their paths absolute.
     Local work shares out the threads that `use_threads` allows, among at most `workers` processes; or with
-    `in_threads` it stays in this process, so that `function` may keep state.
+    `in_threads` it stays in this process, so that `function` may keep state. A full disk ends all the work.
     """
     if not items:
         return
@@ -85,6 +85,8 @@ def _attempt(function: Callable[[Item], Any], position: int, item: Item, threads
         with use_threads(threads):
             return position, function(item), None
     except Exception as error:
+        if is_disk_full(error):
+            raise
         return position, None, one_line(error)
 
 

@@ -1,5 +1,6 @@
 """Masks as polygons and back. Points are (x, y), and the first pixel reaches from (0, 0) to (1, 1)."""
 
+import heapq
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -88,8 +89,6 @@ def outlines(
         fill: how the format's tools draw polygons.
         inset: how many pixels beyond a polygon's edges they draw.
     """
-    import cv2
-
     refined = mask if isinstance(mask, OutlinedMask) else OutlinedMask(mask.window, mask.values)
     parts, marginals = _traced(mask), refined.marginals or mask
     if refined.simplify is not None or not parts:
@@ -99,11 +98,14 @@ def outlines(
     near = widened(mask.window, 3, shape)
     unsure = cv2.blur(0.5 - np.abs(marginals.within(near).astype(np.float32) - 0.5), (7, 7))
 
+    given = np.reshape(refined.vertices, (-1, 2))
+    # A sharp corner's last pixel lies further from its tip.
+    turns = np.angle((steps := (np.roll(given, -1, axis=0) - given) @ (1, 1j)) * np.roll(steps, 1).conj())
+    given = np.column_stack([given, _UNMOVED / np.maximum(np.cos(turns / 2), 0.3) + inset])
+
     def fit(ring: Polygon) -> RingFit:
         columns, rows = (ring.astype(int) - (near[1].start, near[0].start)).T
-        return RingFit(
-            ring, 1 / (1 + 7 * unsure[rows, columns]) ** 2, np.reshape(refined.vertices, (-1, 2)), inset
-        )
+        return RingFit(ring, 1 / (1 + 7 * unsure[rows, columns]) ** 2, given, inset)
 
     fits = [list(map(fit, rings)) for rings in parts]
 
@@ -134,24 +136,58 @@ def one_outline(mask: CroppedMask, shape: Shape, **drawing: Any) -> Polygon:
 
 
 def joined(rings: Sequence[Polygon]) -> Polygon:
-    """One polygon, which goes out to each further ring by the shortest way and comes back along it.
+    """One polygon, which goes out to each further ring and comes back the same way.
 
     So a hole hangs on a cut of no width.
     """
-    polygon = rings[0]
-    for ring in rings[1:]:
-        step = 1 + len(polygon) * len(ring) // 1_000_000
-        distances = np.square(polygon[::step, None] - ring).sum(axis=-1)
-        here, there = np.unravel_index(distances.argmin(), distances.shape)
-        here *= step
-        polygon = np.concatenate([polygon[: here + 1], ring[there:], ring[: there + 1], polygon[here:]])
-    return polygon
+    if len(rings) == 1:
+        return rings[0]
+    cuts, parts = _cuts(rings), []
+    # Each entry is what remains to be walked of a ring: its number, the next vertex and the last.
+    walks = [(0, 0, len(rings[0]) - 1)]
+    while walks:
+        number, first, last = walks.pop()
+        if not cuts[number]:
+            parts.append(rings[number].take(range(first, last + 1), axis=0, mode="wrap"))
+            continue
+        here, other, there = cuts[number].pop()
+        parts.append(rings[number].take(range(first, here + 1), axis=0, mode="wrap"))
+        walks += [(number, here, last), (other, there, there + len(rings[other]))]
+    return np.concatenate(parts)
+
+
+def _cuts(rings: Sequence[Polygon]) -> list[list[tuple[int, int, int]]]:
+    """A minimum spanning tree of the rings, by Prim's algorithm on the vertices' Delaunay triangulation.
+
+    For each ring, the last first: the vertex that a cut leaves from, counted on from where the ring is
+    entered, and the ring and the vertex that it leads to.
+    """
+    from scipy.spatial import Delaunay
+
+    points, sizes = np.concatenate(rings), list(map(len, rings))
+    owner, starts = np.repeat(range(len(rings)), sizes), np.cumsum([0, *sizes]).tolist()
+    # Joggled, since vertices lie on lines and circles, and may coincide.
+    bounds, ends = Delaunay(points - points[0], qhull_options="QJ Qbb").vertex_neighbor_vertices
+    origins = np.repeat(range(len(points)), np.diff(bounds))
+    origins, ends = (each[owner[origins] != owner[ends]] for each in (origins, ends))
+    lengths = np.hypot(*(points[origins] - points[ends]).T)
+    edges = list(zip(lengths.tolist(), origins.tolist(), ends.tolist(), strict=True))
+    leaving = np.searchsorted(origins, starts)
+    cuts: list[list[tuple[int, int, int]]] = [[] for _ in rings]
+    entered, waiting = {0: 0}, sorted(edges[: leaving[1]])
+    while waiting:
+        _, origin, end = heapq.heappop(waiting)
+        if (other := int(owner[end])) not in entered:
+            number, entered[other] = int(owner[origin]), end - starts[other]
+            here = entered[number] + (origin - starts[number] - entered[number]) % sizes[number]
+            cuts[number].append((here, other, entered[other]))
+            for edge in edges[leaving[other] : leaving[other + 1]]:
+                heapq.heappush(waiting, edge)
+    return [sorted(each, reverse=True) for each in cuts]
 
 
 def _traced(mask: CroppedMask) -> list[list[Polygon]]:
     """For each part its outline and then its holes, through the middle of every edge that borders it."""
-    import cv2
-
     if not mask.area:
         return []
     # On a lattice of half pixels, a pixel's centre is odd and odd, and the middle of an edge odd and even.
@@ -186,18 +222,15 @@ class RingFit:
 
     Args:
         weights: for each point, what its squared distance costs.
-        given: vertices that are kept, as they are, wherever the outline still passes them.
+        given: rows of x, y and a reach: vertices that are kept, as they are, if the outline passes that near.
         inset: how far inside the outline the edges are to run.
     """
 
     def __init__(self, ring: np.ndarray, weights: np.ndarray, given: np.ndarray, inset: float) -> None:
         self.area = cv2.contourArea((ring - ring[0]).astype(np.float32))
         places, kept = ring.copy(), np.zeros(len(ring), bool)
-        # A sharp corner's last pixel lies further from its tip.
-        turns = np.angle((steps := (np.roll(given, -1, axis=0) - given) @ (1, 1j)) * np.roll(steps, 1).conj())
-        reaches = _UNMOVED / np.maximum(np.cos(turns / 2), 0.3) + inset
-        near = ((given > ring.min(axis=0) - 4) & (given < ring.max(axis=0) + 4)).all(axis=1)
-        for vertex, reach in zip(given[near], reaches[near], strict=True):
+        (left, top), (right, bottom), (x, y, _) = ring.min(axis=0) - 4, ring.max(axis=0) + 4, given.T
+        for *vertex, reach in given[(left < x) & (x < right) & (top < y) & (y < bottom)]:
             distances = np.hypot(*(ring - vertex).T)
             if distances[nearest := distances.argmin()] < reach:
                 places[nearest], kept[nearest] = vertex, True
@@ -207,6 +240,7 @@ class RingFit:
         order = np.roll(np.arange(len(ring)), -int(remote.argmax()))[[*range(len(ring)), 0]]
         at = np.flatnonzero(usable[order])
         self._places, self._kept, self._inset = places[order][at], kept[order][at], inset
+        self._placed: dict[tuple[int, ...], np.ndarray] = {}
 
         (x, y), self._origin = (ring[order] - ring[0]).T, ring[0]
         terms = np.array([x * x, x * y, y * y, x, y, np.ones_like(x)]) * weights[order]
@@ -230,7 +264,12 @@ class RingFit:
         path = [count - 1]
         while path[-1]:
             path.append(path[-1] - steps[path[-1]])
-        chosen = np.array(path[::-1]) if len(path) > 3 else np.arange(count)
+        chosen = tuple(path[::-1] if len(path) > 3 else range(count))
+        if chosen not in self._placed:  # Most prices give a small ring the same vertices.
+            self._placed[chosen] = self._place(np.array(chosen))
+        return self._placed[chosen]
+
+    def _place(self, chosen: np.ndarray) -> np.ndarray:
         starts, ends, places = chosen[:-1], chosen[1:], self._places.copy()
         # Chords cut off curves and corners, so the new vertices move towards the least-squares fit.
         for _ in range(4):

@@ -15,8 +15,9 @@ from lsm_seg.engine.read.sample import Sample
 from lsm_seg.models import ModelConfig
 from lsm_seg.refiner.outlines import connected_parts
 
-# Clearing specks, and what the scores only guessed at, is no loss.
-_SPECK, _SURE = 12, 0.6  # pixels; mean probability
+# Clearing specks is no loss, and taking away what the scores were not sure of is nearly always a repair.
+_SPECK, _SURE = 12, 0.85  # pixels; mean probability
+_MOST = 2 / 3  # An object that only moves or shrinks loses less.
 _SIZEABLE_PIXELS, _SIZEABLE_SHARE = 100, 1e-3
 _SAMPLE, _MOST_KEPT, _MOST_NAMED = 500, 20, 3
 _MANY_CLASSES, _NEAR_WINNING = 16, 5  # nats
@@ -41,7 +42,7 @@ class Loss:
 
 
 def find_losses(sample: Sample, given: np.ndarray, labels: np.ndarray) -> list[Loss]:
-    """The classes and sizeable objects that have lost over half of their pixels, the largest first."""
+    """The classes and sizeable objects that have lost most of their pixels, the largest first."""
     changed = np.flatnonzero((labels != given) & (given != VOID))
     before, after = given.ravel()[changed], labels.ravel()[changed]
 
@@ -67,7 +68,7 @@ def describe_losses(losses: Sequence[Loss], scores: Scores, config: ModelConfig)
     elif scores.from_mask:
         remedy = "trust the mask with `confidence=0.99`, or just that part with a confidence for each pixel"
     else:
-        remedy = "lower `beta` and `gamma`, or trust the scores' outlines with a model whose roughness is 0"
+        remedy = 'keep the labels of these scores with `model="unary"`'
     named = "; ".join(map(str, losses[:_MOST_NAMED]))
     return f"{named}{'; others likewise' * (len(losses) > _MOST_NAMED)}. If that is wrong, {remedy}"
 
@@ -93,8 +94,8 @@ def _losses_of(sample: Sample, label: int, mask: np.ndarray, gone: np.ndarray, g
     name = sample.classes.names[label]
     area, sizeable = int(np.count_nonzero(mask)), max(_SIZEABLE_PIXELS, _SIZEABLE_SHARE * mask.size)
     tile = sample.raster.tile  # It holds only a part of each class.
-    shrank = 2 * (len(gone) - gained) > area and not tile
-    if not shrank and 2 * len(gone) <= sizeable:
+    shrank = len(gone) - gained > _MOST * area and not tile
+    if not shrank and len(gone) <= _MOST * sizeable:
         return
     parts, areas = _objects(mask)
     part_of = parts[gone]
@@ -103,7 +104,7 @@ def _losses_of(sample: Sample, label: int, mask: np.ndarray, gone: np.ndarray, g
     if shrank and 2 * len(solid) > len(gone) and _was_sure(sample.scores, label, solid):
         yield Loss(name, area, area - len(gone))
         return
-    for part in np.flatnonzero((areas >= sizeable) & (2 * lost > areas)):
+    for part in np.flatnonzero((areas >= sizeable) & (lost > _MOST * areas)):
         pixels = gone[part_of == part]
         if _was_sure(sample.scores, label, pixels):
             places = np.array(np.unravel_index(pixels, mask.shape)).T
