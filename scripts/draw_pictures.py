@@ -2,14 +2,16 @@
 
     python scripts/draw_pictures.py [NAME...]
 
-It needs the dinov2 and test extras, and chromium on PATH.
+It needs the dinov2 and test extras, and chromium and its driver on PATH.
 """
 
+import io
 import os
-import shutil
+import runpy
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -100,14 +102,14 @@ def blocky(mask, step):
 
 
 def screenshot(page, name, height):
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as driver:
-        flags = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        tab = browser.new_page(viewport={"width": 1100, "height": height})
-        tab.goto(Path(page).absolute().as_uri())
-        tab.screenshot(path=FOLDER / f"{name}.jpg", quality=85)
+    launch = runpy.run_path(FOLDER.parents[1] / "tests/browsers.py")["launch"]
+    with launch("chromium") as browser:
+        size = {"width": 1100, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+        browser.get(Path(page).absolute().as_uri())
+        time.sleep(1)
+        picture = Image.open(io.BytesIO(browser.get_screenshot_as_png()))
+    picture.convert("RGB").save(FOLDER / f"{name}.jpg", quality=85)
 
 
 def review():

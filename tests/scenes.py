@@ -1,5 +1,7 @@
 """A small synthetic scene whose answer is evident, and a way to run commands on it."""
 
+import json
+import os
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -94,3 +96,20 @@ def discs(count=3, radius=11):
 
 def iou(first, second):
     return (first & second).sum() / (first | second).sum()
+
+
+def marginals_in(prefix):
+    """(H, W, classes or instances) of the result `prefix`, by the manual's recipe."""
+    if Path(f"{prefix}.marginals.npy").exists():
+        return np.load(f"{prefix}.marginals.npy")
+    stored = np.load(f"{prefix}.marginals.npz")
+    dense = np.zeros((*stored["shape"], len(stored["ids"])), np.float32)
+    for at, (number, (top, left)) in enumerate(zip(stored["ids"], stored["corners"], strict=True)):
+        height, width = stored[str(number)].shape
+        dense[top : top + height, left : left + width, at] = stored[str(number)]
+    return dense
+
+
+def image_of(record):
+    """The image that a record's file names, from the current folder."""
+    return Path(os.path.relpath(record.parent / json.loads(record.read_bytes())["image"])).as_posix()

@@ -12,6 +12,8 @@ _FLAGS = {
     **{name: name for name in ("model", "alpha", "beta", "gamma", "theta", "epsilon", "solver", "tol")},
     **{name: name for name in ("classes", "exclusive", "superpixels")},
     "max_iter": "max-iter",
+    "min_area": "min-area",
+    "simplify": "simplify",
     "kind": "unary-kind",
     "background_threshold": "background-threshold",
     "min_confidence": "min-confidence",
@@ -34,7 +36,7 @@ def is_disk_full(error: BaseException | None) -> bool:
     """Whether it, or what caused it, says so. No other image would fare better."""
     while error and not isinstance(error, OSError):
         error = error.__cause__
-    return error is not None and error.errno in (errno.ENOSPC, errno.EDQUOT)
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def with_flags(text: str) -> str:

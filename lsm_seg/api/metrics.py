@@ -1,7 +1,6 @@
 """The metrics of the command `evaluate`, for results in memory."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,15 +8,17 @@ from typing import Any
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.threads import map_threads, use_threads
 from lsm_seg.api.results import ImageInstances, ImageResult
-from lsm_seg.data.classes import VOID, Classes, Code, binary_classes, void_values
-from lsm_seg.data.interpret.label_maps import classes_in
-from lsm_seg.data.interpret.mask_rules import BINARY_CLASSES
+from lsm_seg.data.classes import Code
 from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums
-from lsm_seg.evaluation.datasets.labelled import grey_maps, label_maps, read_truth, require_size
+from lsm_seg.evaluation.datasets.labelled import (
+    label_maps,
+    read_truth,
+    require_size,
+    shared_classes,
+)
 from lsm_seg.evaluation.instances import INSTANCE_CLASSES, InstanceAccumulator
 from lsm_seg.evaluation.summary import band_pools, by_band, by_class
-from lsm_seg.formats.load import as_source, read_codes
-from lsm_seg.runner.batch_classes import united
+from lsm_seg.formats.load import as_source
 
 
 def evaluate(
@@ -62,7 +63,9 @@ def evaluate(
     if len({each.pieces is None for each in predictions}) > 1:
         raise InputError("results of classes and of instances cannot be scored together")
     dense = predictions[0].pieces is None
-    classes = _classes([each.classes for each in predictions], sources, ignore) if dense else INSTANCE_CLASSES
+    classes = (
+        shared_classes([each.classes for each in predictions], sources, ignore) if dense else INSTANCE_CLASSES
+    )
 
     def sums_of(index: int) -> MetricSums:
         found, source = predictions[index], sources[index]
@@ -95,24 +98,7 @@ def _in_folder(folder: Path, images: list[Any]) -> list[Path]:
         raise InputError(f"the truth {folder} is neither one result's file nor a folder")
     if None in images:
         raise InputError(f"{folder} is for several images, which it tells by name; give the images' paths")
-    found = label_maps(folder, images)
+    found = label_maps(folder, dict.fromkeys(images, Path()))
     if missing := [image.name for image in images if image not in found]:
         raise InputError(f"{folder} has no truth for {missing[0]}")
     return [found[image] for image in images]
-
-
-def _classes(found: list[Classes], truth: list[Any], ignore: tuple[Code, ...]) -> Classes:
-    """A mask without named classes has only those that it shows, and the truth may have more."""
-    first = min(found, key=lambda each: each.names == BINARY_CLASSES.names)  # An empty mask is binary too.
-    if any(each.names != tuple(map(str, each.values)) and not each.is_coloured for each in found):
-        if any(each.names != first.names for each in found):
-            raise InputError("the results have different classes")
-        return binary_classes(first, grey_maps(truth), ignore)
-    if all(each.values in ((0, 1), (0, 255)) for each in found):
-        first = binary_classes(first, grey_maps(truth), ignore)
-        found = [replace(first, names=tuple(map(str, first.values)))]
-    void = [*ignore, *void_values(first), VOID]
-    shown = [
-        classes_in(codes, void) for codes in map(read_codes, truth) if codes.coloured == first.is_coloured
-    ]
-    return united([*found, *filter(len, shown)]) or first

@@ -14,7 +14,7 @@ from lsm_seg._base.errors import InputError, dimensions
 from lsm_seg.core.solvers.result import Result
 from lsm_seg.data.raster import as_rgb, require_flat
 from lsm_seg.engine.result.changes import Doubt
-from lsm_seg.engine.result.encoding import FORMATS, categories_of, encode, objects_of
+from lsm_seg.engine.result.encoding import FORMATS, Tracing, categories_of, class_picture, encode, objects_of
 from lsm_seg.engine.result.instances import Instances, lazy_stack
 from lsm_seg.engine.result.matting import Cutout
 from lsm_seg.engine.result.panel import draw_panel, drawn_colours
@@ -58,14 +58,18 @@ class _View:
         """From 0 to 1, how much of the input is likely wrong. The review page ranks by it."""
         return Doubt.total(self._prediction.doubts).figures()["doubt"]
 
-    def polygons(self, simplify: float | None = None) -> list[tuple[int, list[np.ndarray]]]:
+    def polygons(
+        self, simplify: float | None = None, min_area: int | None = None
+    ) -> list[tuple[int, list[np.ndarray]]]:
         """Each instance, or each connected part of a class but the background: its label and its polygons.
 
         A polygon is (N, 2) points x, y, where the first pixel reaches from 0 to 1. Holes hang on a cut of no
-        width. `simplify` is a tolerance in pixels; by default the marginals decide.
+        width. `simplify` is a tolerance in pixels; by default the marginals decide. Objects of
+        under `min_area` pixels are left out; by default, parts of a class that are both small and doubtful.
         """
         prediction, values = self._prediction, self._prediction.output_classes.values
-        objects = objects_of(prediction, {at: (values[at], "") for at in categories_of(prediction)}, simplify)
+        categories = {at: (values[at], "") for at in categories_of(prediction)}
+        objects, _ = objects_of(prediction, categories, Tracing(simplify, min_area))
         return [
             (each.number, list(map(joined, outlines(each.mask, prediction.sample.shape)))) for each in objects
         ]
@@ -90,12 +94,18 @@ class _View:
         picture.info["icc_profile"] = cutout.profile
         return picture
 
-    def save(self, path: str | Path, to: str | None = None, simplify: float | None = None) -> None:
+    def save(
+        self,
+        path: str | Path,
+        to: str | None = None,
+        simplify: float | None = None,
+        min_area: int | None = None,
+    ) -> None:
         """Write, or replace, one file.
 
         Args:
             to: "png" for the labels, "coco", "yolo", "labelme" or "geojson". The suffix tells, but for .json.
-            simplify: as for `polygons`.
+            simplify, min_area: as for `polygons`.
         """
         path = Path(path)
         if (to := to or _SUFFIXES.get(path.suffix.lower(), "")) not in FORMATS:
@@ -104,9 +114,15 @@ class _View:
             )
         if self._path and path.exists() and self._path.exists() and path.samefile(self._path):
             raise InputError(f"{path} is the image, and would be replaced")
-        if to == "png" and simplify is not None:
-            raise InputError("`simplify` cannot be used with a PNG; it is for polygons")
-        content = encode(self._prediction, to, self._path, path, categories_of(self._prediction), simplify)
+        prediction, tracing = self._prediction, Tracing(simplify, min_area)
+        categories = categories_of(prediction)
+        if to != "png":
+            objects, _ = objects_of(prediction, categories, tracing)
+            content = encode(prediction.sample, objects, to, self._path, path, categories)
+        elif tracing == Tracing():
+            content = class_picture(prediction, categories)
+        else:
+            raise InputError("`simplify` and `min_area` cannot be used with a PNG; they are for polygons")
         with atomic_write(path) as file:
             file.write(content)
 

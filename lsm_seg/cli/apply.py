@@ -1,12 +1,14 @@
 """`lsm-seg apply`."""
 
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.cli import options
-from lsm_seg.cli.batches import force_option, plan_summary, say, shown
+from lsm_seg.cli.batches import force_option, named_files, say, shown
 
 
 @click.command()
@@ -26,7 +28,7 @@ from lsm_seg.cli.batches import force_option, plan_summary, say, shown
 @options.output_option("reviewed")
 @force_option
 def command(decisions: Path, results: Path | None, undecided: str, output: Path, force: bool) -> None:
-    """Write a reviewed set in its inputs' format: accepted items refined, and rejected ones as they came.
+    """Give back a reviewed set as it came, with only the accepted pixels changed.
 
     DECISIONS is the file that review.html saves.
 
@@ -35,39 +37,30 @@ def command(decisions: Path, results: Path | None, undecided: str, output: Path,
       lsm-seg apply decisions.json
       lsm-seg apply decisions.json --results out --undecided reject -o reviewed
     """
+    from lsm_seg.runner.data_set import REVIEW_RECORD, DataSet
     from lsm_seg.runner.decisions import ReviewedSet, read_decisions
-    from lsm_seg.runner.plan import prepare_folder
-    from lsm_seg.runner.records import is_as_recorded
-    from lsm_seg.runner.review import REVIEW_RECORD
+    from lsm_seg.runner.plan import check_plan, name_summary, prepare_folder
 
     results = results or (decisions.parent if (decisions.parent / REVIEW_RECORD).exists() else Path("out"))
-    found = ReviewedSet(results.resolve(), output.resolve())
-    found.apply(read_decisions(decisions), undecided == "accept")
-    if found.folder == found.output:
+    if results.resolve() == output.resolve():
         raise InputError(f"{output} holds the results that were reviewed; choose another -o")
-    destination = plan_summary(
-        output,
-        "apply",
-        found.files,
-        found.folder,
-        [results / REVIEW_RECORD],
-        force,
-        [decisions, *found.inputs],
-    )
-    for folder in {destination.output(name).parent for name in found.files}:
-        prepare_folder(folder)
-    earlier = destination.earlier() or {}
-    destination.write(found.files)
-    # Another decision may give a file another suffix, and its earlier one must not stay in the set.
-    for name in earlier.get("files", {}).keys() - found.files.keys():
-        path = destination.output(name).resolve()
-        ours = earlier["image"] == str(found.folder) and path.is_relative_to(found.output)
-        if (
-            ours
-            and path not in found.inputs
-            and is_as_recorded(path, earlier["files"][name], earlier["checksums"][name])
-        ):
-            path.unlink()
+    with TemporaryDirectory() as work:
+        found = ReviewedSet(DataSet(results.resolve()), output.resolve(), Path(work))
+        found.apply(read_decisions(decisions), undecided == "accept")
+        planned = name_summary(
+            prepare_folder(output), "apply", found.files, results, [results / REVIEW_RECORD], force
+        )
+        check_plan([destination := replace(planned, is_set=True)], [*found.inputs, *named_files()])
+        destination.write(found.files)
     for warning in found.warnings:
         say(f"Warning: {warning}", warning=True)
-    say(f"Wrote {found.refined} refined and {found.rejected} as they came into {shown(found.output)}")
+    if withdrawn := found.data.withdrawn:
+        say(f"Left out {len(withdrawn)} withdrawn from the set, such as {Path(withdrawn[0]['image']).name}")
+    counts, fate = found.counts, "refined" if undecided == "accept" else "as they came"
+    say(
+        f"Wrote {len(found.files)} files into {shown(found.output)}: {counts['accepted']} accepted, "
+        f"{counts['rejected']} rejected, {counts['undecided']} undecided ({fate}), {counts['unchanged']} "
+        f"unchanged, {counts['failed']} failed"
+    )
+    if found.missing:
+        raise InputError(f"{len(found.missing)} of the inputs are left out: {found.missing[0]}")

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -107,8 +107,14 @@ class Batch:
         self.pairing = pair(paths, inputs, output)
         self.folder = prepare_folder(output)
         self.images = [*self.pairing.files, *self.pairing.failures]
+        self.root = Path(
+            os.path.commonpath([(each if each.is_dir() else each.parent).resolve() for each in paths])
+        )
+        self.pairing.files = {
+            image: files.told(root=self.root) for image, files in self.pairing.files.items()
+        }
         self.pending = dict(self.pairing.files)
-        self.failed: list[Path] = []
+        self.failed: dict[Path, str] = {}
         self.jobs: dict[Path, Job] = {}
         for note in self.pairing.notes:
             say(f"Warning: {note}", warning=True)
@@ -127,6 +133,21 @@ class Batch:
                 self._fail(image, one_line(error))
                 del self.pending[image]
         return found
+
+    def join(self, sources: Mapping[Path, "SampleSource"]) -> None:
+        """In place of those of the same images, or as further ones."""
+        self.images += [image for image in sources if image not in self.pairing.files]
+        self.pairing.files |= sources
+        self.pending |= sources
+
+    def sources(self) -> list["SampleSource"]:
+        """Of all the images, even those that could not be paired."""
+        from lsm_seg.engine.read.source import SampleSource
+
+        unpaired = (
+            SampleSource(self.pairing.inputs, image, root=self.root) for image in self.pairing.failures
+        )
+        return [*self.pairing.files.values(), *unpaired]
 
     def plan(self, kinds: Iterable[str], force: bool, record: str | None = None) -> None:
         """Name each image's files of these KINDS and its `record`, or stop because a file would be lost."""
@@ -196,6 +217,6 @@ class Batch:
         return [*self.pairing.seen, *(file for files in self.pairing.files.values() for file in files.beside)]
 
     def _fail(self, image: Path, error: str) -> None:
-        self.failed.append(image)
+        self.failed[image] = error
         named = len(self.images) == 1 or error.startswith(str(image))
         say(f"Error: {error}" if named else f"Error: {image}: {error}", warning=True)

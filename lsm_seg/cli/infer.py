@@ -1,37 +1,28 @@
 """`lsm-seg infer`."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import chain
-from os.path import commonpath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from lsm_seg._base.errors import InputError, one_line
+from lsm_seg._base.errors import InputError, byte_size
 from lsm_seg.cli import options
-from lsm_seg.cli.batches import (
-    Batch,
-    images_argument,
-    memory_option,
-    named_files,
-    plan_summary,
-    say,
-    share_memory,
-    shown,
-)
-from lsm_seg.cli.summaries import summary, warn_of, warn_of_faults
+from lsm_seg.cli.batches import Batch, images_argument, memory_option, say, share_memory, shown
+from lsm_seg.cli.set_files import SetFiles
+from lsm_seg.cli.summaries import summary, warn_of
 
 if TYPE_CHECKING:
     from lsm_seg.engine.read.inputs import Inputs
-    from lsm_seg.runner.converting import Conversion
-    from lsm_seg.runner.destination import Destination
+    from lsm_seg.engine.result.encoding import Tracing
+    from lsm_seg.runner.data_set import DataSet
     from lsm_seg.runner.inference import Inference
 
 USUAL_OUTPUTS = ("labels", "marginals", "entropy", "panel")
 OUTPUTS = (*USUAL_OUTPUTS, "cutout")
-_REVIEW_HINT = ", in which to accept or reject the changes, the most doubtful first"
+_MANY_BYTES = 1e8
 
 
 def _outputs(_context: click.Context, _option: click.Parameter, text: str) -> tuple[str, ...]:
@@ -74,6 +65,12 @@ def _outputs(_context: click.Context, _option: click.Parameter, text: str) -> tu
     metavar="PIXELS",
     help="How far polygons may stray from the mask.  [default: as far as the outline is uncertain]",
 )
+@click.option(
+    "--min-area",
+    type=click.IntRange(0),
+    metavar="PIXELS",
+    help="With --to, leave out smaller objects; 0 keeps all.  [default: small and doubtful parts]",
+)
 @click.option("--rle", is_flag=True, help="Write COCO annotations as RLE, not as polygons.")
 @click.option(
     "--force",
@@ -96,6 +93,7 @@ def command(
     exclusive: bool,
     to: str | None,
     simplify: float | None,
+    min_area: int | None,
     rle: bool,
     solving: dict[str, Any],
     min_confidence: float | None,
@@ -120,7 +118,9 @@ def command(
       lsm-seg infer cells.png --unary ids.png --unary-kind instances --exclusive
     """
     from lsm_seg.engine.config import PredictConfig, refuse_unusable
-    from lsm_seg.runner.batch_classes import agreed
+    from lsm_seg.engine.result.encoding import Tracing
+    from lsm_seg.runner.converting import Conversion
+    from lsm_seg.runner.data_set import DataSet
     from lsm_seg.runner.inference import Inference
 
     overrides = overrides | inputs.unary.model_overrides
@@ -128,118 +128,129 @@ def command(
     config = PredictConfig.of(
         model, overrides, inputs.superpixels is not None, **solving, exclusive=exclusive
     )
-    batch = Batch(images, output, inputs)
-    annotation_format = batch.pairing.annotation_format
-    refuse_unusable(batch.pairing.kind, config)
-    if rle and annotation_format not in ("coco", "json") and to != "coco":
-        raise InputError("--rle is for COCO annotations; other formats have no RLE")
-    if simplify is not None and not simplify >= 0:
-        raise InputError("--simplify must be a number of pixels")
-    if simplify is not None and (
-        (rle and to in (None, "coco")) or (to in (None, "png") and not annotation_format)
-    ):
-        raise InputError("--simplify cannot be used where no polygons are written; see --to")
-    conversion = _conversion(
-        batch, to, Path(commonpath([(each if each.is_dir() else each.parent).resolve() for each in images]))
+    batch, tracing = Batch(images, output, inputs), Tracing(simplify, min_area, rle)
+    pairing, source = batch.pairing, Path(inputs.unary.name)
+    own_format, converts = pairing.annotation_format, _converts(batch, to)
+    refuse_unusable(pairing.kind, config)
+    _refuse_idle(tracing, own_format, to, converts)
+    if click.get_current_context().get_parameter_source("outputs") == click.core.ParameterSource.DEFAULT:
+        outputs = () if own_format else ("labels",) if to else outputs
+    inference = Inference(
+        model, config, outputs, max_memory, tracing, Conversion(to) if to and converts else None
     )
-    usual = click.get_current_context().get_parameter_source("outputs") == click.core.ParameterSource.DEFAULT
-    outputs = outputs if not usual else () if annotation_format else ("labels",) if to else outputs
-    kinds = [*outputs, *["instances"] * (batch.pairing.kind == "stack" and "labels" in outputs)]
-    kinds += [kind for kind in (annotation_format, conversion and to) if kind and kind != "coco"]
+    data = DataSet(batch.folder, {source: pairing.coco} if pairing.coco else {})
+    inference = _within_set(batch, data, inference)
+    kinds = [*outputs, *["instances"] * (pairing.kind == "stack" and "labels" in outputs)]
+    kinds += [kind for kind in (own_format, converts and to) if kind and kind != "coco"]
     # Among the user's own JSON files, photo.json is theirs.
-    source = Path(inputs.unary.name)
-    among = (
-        annotation_format == "json"
-        and batch.folder == (source if source.is_dir() else source.parent).resolve()
+    among = own_format == "json" and batch.folder == (source if source.is_dir() else source.parent).resolve()
+    batch.plan(kinds, force, "lsm.json" if among else "json")
+    set_files = SetFiles(batch, data, inference.conversion, force)
+    _run(batch, replace(inference, show_iterations=len(batch.images) == 1), set_files, scheduler, verbose)
+
+
+def _converts(batch: Batch, to: str | None) -> bool:
+    """The input's own format is written anyway."""
+    from lsm_seg.formats.labelme import LabelmeAnnotations
+
+    if to == "labelme" and batch.pairing.annotation_format:
+        return not all(
+            batch.survey(lambda files: isinstance(files.annotations(), LabelmeAnnotations)).values()
+        )
+    return to not in (None, batch.pairing.annotation_format)
+
+
+def _refuse_idle(tracing: "Tracing", own_format: str | None, to: str | None, converts: bool) -> None:
+    if tracing.rle and own_format not in ("coco", "json") and to != "coco":
+        raise InputError("--rle is for COCO annotations; other formats have no RLE")
+    has_none = (tracing.rle and to in (None, "coco")) or (to in (None, "png") and not own_format)
+    if tracing.simplify is not None and has_none:
+        raise InputError("--simplify cannot be used where no polygons are written; see --to")
+    if tracing.min_area is not None and (to == "png" or not converts):
+        raise InputError("--min-area is for the objects that --to writes in another format than the input's")
+
+
+def _within_set(batch: Batch, data: "DataSet", inference: "Inference") -> "Inference":
+    """Agree on the classes with the folder's other images. Those that had others join the batch."""
+    from lsm_seg._base.cache import content_key
+    from lsm_seg.runner.batch_classes import agreed, keeps_zero, surveyed
+    from lsm_seg.runner.converting import annotation_categories
+    from lsm_seg.runner.summaries import categories_in
+
+    pairing, conversion, limit = batch.pairing, inference.conversion, inference.memory_limit
+    inputs, own_format = pairing.inputs, pairing.annotation_format
+    reading = inputs.unary.options.key(), inputs.unary.key, inputs.spacing, inputs.window
+    writing = inference.outputs, asdict(inference.tracing), conversion and conversion.to
+    key = content_key(
+        inference.config.settings(), reading, writing, inputs.unary.is_model and inputs.unary.name
     )
-    told = agreed(batch.pending, max_memory)
+    records = {Path(record["image"]): (name, record) for name, record in data.results.items()}
+    # An image that is named by itself stays in its subfolder.
+    own = {
+        image: files.told(subfolder=Path(records[image][0]).parent)
+        if image in records and not files.subfolder.name
+        else files
+        for image, files in batch.pending.items()
+    }
+    if conversion or (not own_format and (len(own) > 1 or inputs.unary.is_folder)):
+        own = surveyed(own, limit)
+    kin = data.kin(inputs, key, own_format, conversion is not None)
+    everyone = {image: kin[image] for image in kin.keys() - {*batch.images}} | own
+    if conversion and own_format:  # --classes then numbers the categories.
+        categories = annotation_categories(pairing, everyone, inputs.unary.options.classes)
+        conversion = replace(conversion, categories=categories)
+        everyone = {image: files.with_options(classes=None) for image, files in everyone.items()}
+    everyone |= agreed(everyone)
+    if conversion and conversion.to != "png":
+        conversion = replace(conversion, keeps_zero=keeps_zero(everyone, limit))
+    inference = replace(inference, conversion=conversion, options=key)
+    again = [image for image in sorted(everyone) if image not in own]
+    if again := [
+        image for image in again if inference.numbering(everyone[image]) != records[image][1]["numbering"]
+    ]:
+        say(f"The set's classes have changed: {len(again)} earlier images are redone. --classes avoids that")
     if void := [
-        image.name
-        for image, files in told.items()
-        if files.inputs.unary.options.unknown != inputs.unary.options.unknown
+        image for image in own if everyone[image].inputs.unary.options.unknown != inputs.unary.options.unknown
     ]:
         say(
-            f"Warning: 255 is void in {len(void)} masks, such as {void[0]}'s, since it is in most",
+            f"Warning: 255 is void in {len(void)} masks, such as {void[0].name}'s, since it is in most",
             warning=True,
         )
-    batch.pending |= told
-    batch.plan(kinds, force, "lsm.json" if among else "json")
-    if conversion and conversion.summary_name:
-        conversion = replace(conversion, taken=_taken(batch, conversion.to))
-    alone = len(batch.images) == 1
-    inference = Inference(model, config, outputs, max_memory, usual, rle, alone, None, simplify, conversion)
-    _run(batch, inference, _plan_summaries(batch, conversion, force), scheduler, verbose)
+    batch.join({image: everyone[image] for image in (*own, *again)})
+    if not conversion:
+        return inference
+    others = [
+        each
+        for image, (_, each) in records.items()
+        if image not in batch.pending and conversion.to in each["exports"]
+    ]
+    return replace(inference, conversion=replace(conversion, taken=categories_in(others, conversion.to)))
 
 
-def _conversion(batch: Batch, to: str | None, root: Path) -> "Conversion | None":
-    """None for the input's own format, which is written anyway. `--classes` then numbers the categories."""
-    from lsm_seg.formats.labelme import LabelmeAnnotations
-    from lsm_seg.runner.converting import Conversion, annotation_categories
+def _check_disk(batch: Batch, inference: "Inference", large: Sequence[Path]) -> None:
+    from lsm_seg.runner.disk import disk_use, refuse_too_large
 
-    pairing, inputs = batch.pairing, batch.pairing.inputs
-    if not to or to == pairing.annotation_format:
-        return None
-    if not pairing.annotation_format:
-        return Conversion(to, root)
-    if to == "labelme" and all(
-        batch.survey(lambda files: isinstance(files.annotations(), LabelmeAnnotations)).values()
-    ):
-        return None
-    batch.pending = {image: files.with_options(classes=None) for image, files in batch.pending.items()}
-    return Conversion(to, root, annotation_categories(pairing, inputs.unary.options.classes))
-
-
-def _taken(batch: Batch, to: str) -> set[tuple[int, str]]:
-    """The categories of the folder's other images, with which this run must agree."""
-    from lsm_seg.runner.summaries import converted_to, records_in
-
-    records = records_in(batch.folder, {files.subfolder for files in batch.pending.values()})
-    own = {job.destination.record_path for job in batch.jobs.values()}
-    others = {name: record for name, record in records.items() if batch.folder / name not in own}
-    return {(number, name) for each in converted_to(to, others) for number, name in each["categories"]}
-
-
-def _plan_summaries(batch: Batch, conversion: "Conversion | None", force: bool) -> "dict[str, Destination]":
-    """For `summarise`. The review is a by-product, so a file in its place costs only a warning."""
-    from lsm_seg.runner.plan import check_plan
-    from lsm_seg.runner.review import REVIEW_FILES, REVIEW_RECORD
-    from lsm_seg.runner.summaries import shared_destination
-
-    planned, folder, source = {}, batch.folder, Path(batch.pairing.inputs.unary.name)
-    inputs = [*batch.inputs(), *named_files()]
-    if conversion and (shared := conversion.summary_name):
-        planned[conversion.to] = shared_destination(folder, shared, [shared], force)
-        check_plan([planned[conversion.to]], inputs)
-    if coco := batch.pairing.coco:
-        name = f"{source.stem}.refined"
-        planned["refined"] = plan_summary(
-            folder, name, [f"{name}.json"], source, [source], force, batch.images
+    use = disk_use([batch.jobs[image] for image in batch.pending], inference.outputs, {*large})
+    refuse_too_large(use, batch.folder)
+    if use.needed > _MANY_BYTES:
+        advice = f", and {byte_size(use.marginals)} of that is marginals, which --outputs labels leaves out"
+        say(
+            f"The results will take about {byte_size(use.total)}{advice * (2 * use.marginals > use.total)}",
+            warning=True,
         )
-        warn_of_faults(source, [{"name": title.name, "note": fault} for title, fault in coco.faults.items()])
-    if len(batch.images) > 1 or batch.pairing.kind != "scores" or (folder / REVIEW_RECORD).exists():
-        try:
-            check_plan([review := shared_destination(folder, "review", REVIEW_FILES, force)], inputs)
-            planned["review"] = review
-        except InputError as error:
-            say(f"Warning: no review page is written: {one_line(error)}", warning=True)
-    return planned
 
 
 def _run(
-    batch: Batch,
-    inference: "Inference",
-    summaries: "dict[str, Destination]",
-    scheduler: str | None,
-    verbose: bool,
+    batch: Batch, inference: "Inference", set_files: SetFiles, scheduler: str | None, verbose: bool
 ) -> None:
-    from lsm_seg.runner.summaries import records_in, summarise
-
     pairing, alone, limit = batch.pairing, len(batch.images) == 1, inference.memory_limit
     needs = batch.survey(inference.check)
     small, large = (
         [image for image, need in needs.items() if (need > limit) == side] for side in (False, True)
     )
     share_memory([needs[image] for image in small], limit)
+    _check_disk(batch, inference, large)
+    set_files.begin()
     # A large image has the machine, or the cluster, to its tiles.
     in_tiles = batch.run(replace(inference, tile_scheduler=scheduler), large, workers=1)
     done, written, masks, reasons = 0, 0, 0, {*(pairing.coco.faults.values() if pairing.coco else ())}
@@ -263,10 +274,7 @@ def _run(
             if alone
             else f"Wrote {written} results into {shown(batch.folder)}"
         )
-    if done and summaries:
-        records = records_in(batch.folder, {files.subfolder for files in batch.pending.values()})
-        for path in summarise(records, summaries, pairing.coco):
-            say(f"Wrote {shown(path)}{_REVIEW_HINT * (path.suffix == '.html')}")
+    set_files.end(done)
     batch.finish()
     if pairing.annotation_format and not masks:
         raise InputError(

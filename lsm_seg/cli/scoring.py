@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from os.path import commonpath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -113,7 +114,8 @@ def plan_files(
     """Plan the `files` that are written for a data set."""
     images, truth = [sample.image for sample in dataset.samples], [sample.truth for sample in dataset.samples]
     beside = [path for each in read for path in each.beside]
-    return plan_summary(output, name, files, images[0].parent, images, force, [*truth, *beside])
+    source = Path(commonpath([image.parent for image in images]))
+    return plan_summary(output, name, files, source, images, force, [*truth, *beside])
 
 
 def paired_files(dataset: "Dataset", inputs: "Inputs | None" = None) -> list["SampleSource"]:

@@ -1,7 +1,9 @@
-"""What `infer` says of each image."""
+"""What `infer` says of each image, and of the whole set."""
 
 import math
-from collections.abc import Sequence
+import statistics
+from collections.abc import Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +11,7 @@ from lsm_seg._base.errors import dimensions, with_flags
 from lsm_seg.cli.batches import say, shown
 
 if TYPE_CHECKING:
+    from lsm_seg.runner.data_set import DataSet
     from lsm_seg.runner.destination import Destination
 
 _MOST_WARNINGS = 5  # An image. The review lists them all.
@@ -82,3 +85,62 @@ def warn_of_faults(place: Path, faults: Sequence[dict[str, Any]]) -> None:
         say(f"Warning: {shown(place)}: {fault['name']} is kept as it was: {fault['note']}", warning=True)
     if (more := len(faults) - _MOST_WARNINGS) > 0:
         say(f"Warning: {shown(place)}: and {more} more, which review.csv lists", warning=True)
+
+
+def tell_of_set(data: "DataSet", has_review: bool) -> None:
+    """Only what changed is known. Whether for the better, `evaluate` measures."""
+    from lsm_seg.runner.review import failed_items, ranked_items
+
+    items, failed = ranked_items(data), failed_items(data)
+    changed, images = [item for item in items if item.differs], len(data.names)
+    unit = "objects" if any(item.name for item in items) else "images"
+    lines = {"changed": f"{len(changed)} of {len(items)} {unit}"}
+    if measured := [item for item in changed if item.changed]:
+        median, most = (
+            statistics.median(item.changed or 0 for item in measured),
+            max(measured, key=lambda item: item.changed or 0),
+        )
+        lines["changed"] += (
+            f", by a median of {median:.1%} of the objects' pixels; most in {most.title} ({most.changed:.1%})"
+        )
+    lines["failed"] = f"{len(failed)}: {_some(item.title for item in failed)}" if failed else "none"
+    if data.withdrawn:
+        gone = _some(Path(each["image"]).name for each in data.withdrawn)
+        lines["left out"] = f"{len(data.withdrawn)} withdrawn, whose own files are still there: {gone}"
+    if changed and has_review:
+        first = _some(item.title for item in changed)
+        lines["look at"] = (
+            f"{shown(data.folder / 'review.html')}, to accept or reject; most in doubt are {first}"
+        )
+    say(f"{shown(data.folder)} holds {images} image{'s' * (images != 1)}")
+    for heading, text in lines.items():
+        say(f"  {heading:9} {text}")
+
+
+def tell_of_exports(data: "DataSet", to: str | None) -> None:
+    records = data.results.values()
+    own = [each["exports"][to] for each in records if to in each["exports"]]
+    if specks := sum(each.get("specks", 0) for each in own):
+        say(f"Left {specks} specks out of the {to} objects; --min-area sets the least size, and 0 keeps all")
+    if keeps := [each["keeps_zero"] for each in own if "keeps_zero" in each]:
+        taken = (
+            "exported, since it does not surround the others"
+            if keeps[0]
+            else "taken for the background, and not exported"
+        )
+        say(f"Class 0 has no name, and is {taken}; to choose, name the classes with --classes")
+    for name in sorted({name for each in records for name in each["exports"]}):
+        if behind := [
+            each for each in records if each["exports"].get(name, {}).get("of") != each["refinement"]
+        ]:
+            images = _some(data.names[each["image"]] for each in behind)
+            say(
+                f"Warning: the {name} files lack the latest results of {len(behind)} images; "
+                f"give --to {name} for {images}",
+                warning=True,
+            )
+
+
+def _some(names: Iterable[str], most: int = 3) -> str:
+    first = list(islice(names, most + 1))
+    return ", ".join(first[:most]) + ", …" * (len(first) > most)

@@ -6,8 +6,9 @@ beside it. Otherwise it is void in truth, and in a rough mask where the rules fi
 
 import colorsys
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from PIL import ImageColor
@@ -85,6 +86,22 @@ class Classes:
     def numbered(cls, count: int) -> "Classes":
         return cls.named(map(str, range(count)))
 
+    @classmethod
+    def from_entries(cls, entries: Sequence[Mapping[str, Any]]) -> "Classes":
+        return cls(
+            tuple(each["name"] for each in entries),
+            tuple(parse_colour(each["colour"]) for each in entries),
+            tuple(each["value"] for each in entries),
+        )
+
+    @property
+    def entries(self) -> list[dict[str, Any]]:
+        """As a record lists them."""
+        return [
+            {"name": name, "value": value, "colour": f"#{bytes(colour).hex()}"}
+            for name, value, colour in zip(self.names, self.values, self.colours, strict=True)
+        ]
+
     @property
     def objects(self) -> list[int]:
         """The positions of all classes but the background and those that stand for void."""
@@ -98,6 +115,12 @@ class Classes:
     def is_coloured(self) -> bool:
         """Whether they are known only by the colours of a mask."""
         return self.names[0].startswith("#")
+
+    def positions_in(self, other: "Classes") -> list[int | None]:
+        """Matched by value, or by colour where they have nothing else."""
+        column = "colours" if other.is_coloured else "values"
+        places = {key: at for at, key in enumerate(getattr(other, column))}
+        return [places.get(key) for key in getattr(self, column)]
 
     def after_background(self) -> "Classes":
         """With a first class of the value 0. To make room, the other values may grow by one."""
@@ -209,6 +232,13 @@ def with_unsure(classes: Classes, last: str = "unsure") -> Classes:
         )
     names = tuple("1" if name == "255" else name for name in classes.names)
     return Classes((*names, last), (*classes.colours, _VOID_COLOUR), (*values, WHITE), classes.background)
+
+
+def with_void(classes: Classes, stated: Iterable[Code]) -> Classes:
+    """`classes` and a last one for VOID, whose value is the first of the `stated` that a picture can hold."""
+    values = (each for each in (*stated, WHITE, 65535) if isinstance(each, int) and 0 <= each <= 65535)
+    value = next(each for each in values if each not in classes.values)
+    return Classes((*classes.names, "void"), (*classes.colours, _VOID_COLOUR), (*classes.values, value))
 
 
 def unsure_marked(labels: np.ndarray, marginals: np.ndarray | None, least: float) -> np.ndarray:

@@ -1,7 +1,7 @@
 """An array as its source holds it, and what the source declares, before anything is guessed about it."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,8 @@ import numpy as np
 from lsm_seg._base.errors import InputError, dimensions
 from lsm_seg.data.windows import Shape
 
+# Takes a file's stored values, with the axes of its Decoded. It changes them in place, or returns others.
+Edit = Callable[[np.ndarray], np.ndarray]
 FRAMES_APART = 1e5  # The step along a time axis, in pixels: nothing is smoothed from one frame to the next.
 _FILL = 1e30  # Programs fill a float image's gaps with numbers beyond this, often without declaring them.
 _TOLERANCE = 0.05  # Pixels. Headers round their numbers, and rotations are stored in two ways.
@@ -115,6 +117,12 @@ def as_array(values: Any, what: str) -> np.ndarray:
     if array.size == 0:
         raise InputError(f"{what} must not be empty, but the shape is {array.shape}")
     return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def edit_in_place(edit: Edit, values: np.ndarray) -> None:
+    """For a file that states its grid, which must stay."""
+    if edit(values) is not values:
+        raise InputError("it is on another grid than its image")
 
 
 def rescaled(stored: np.ndarray, scale: Any, offset: Any) -> np.ndarray:

@@ -80,6 +80,16 @@ class Scores:
             part.values[~part.valid] = part.silence
         return part
 
+    def in_classes(self, classes: Classes) -> "Scores":
+        """A mask among further `classes`, if they hold all that it shows. Other scores stay as they are."""
+        if self.kind != "labels" or len(classes) <= len(self.classes):
+            return self
+        places = self.classes.positions_in(classes)
+        if any(place is None and (self.values == at).any() for at, place in enumerate(places)):
+            return self
+        table = np.array([*(place or 0 for place in places), VOID], np.int32)
+        return replace(self, values=table[self.values], classes=classes)
+
     def upsampled(self) -> "Scores":
         return self.window(tuple(map(slice, self.shape)))
 

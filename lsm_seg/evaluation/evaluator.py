@@ -1,9 +1,10 @@
 """The one evaluator: each image and setting once, in parallel, and resumably."""
 
+import math
 import time
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -29,11 +30,12 @@ from lsm_seg.engine.read.inputs import Inputs
 from lsm_seg.engine.read.source import SampleSource
 from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums
-from lsm_seg.evaluation.datasets.labelled import Dataset, LabelledImage, require_size
+from lsm_seg.evaluation.datasets.labelled import Dataset, LabelledImage, require_size, shared_classes
 from lsm_seg.evaluation.instances import INSTANCE_CLASSES, InstanceAccumulator
 from lsm_seg.evaluation.kept import KeptSamples, LoadedImage
 from lsm_seg.models import ModelConfig
 from lsm_seg.models.baselines.settings import check_baseline
+from lsm_seg.runner.batch_classes import surveyed, surveys_of
 
 INPUT_MODEL = ModelConfig()  # The scores alone, with which a report compares every model.
 _USUAL_OPTIONS = PredictConfig(INPUT_MODEL)
@@ -53,7 +55,7 @@ class ImageEvaluator:
     """How one image is solved and scored. It travels to the workers. `options` hold all but the model."""
 
     classes: Classes
-    score_names: tuple[str, ...]
+    scored: Classes  # As the scores or masks have them.
     widths: tuple[int, ...]
     options: PredictConfig
     for_report: bool
@@ -75,7 +77,8 @@ class ImageEvaluator:
             return LoadedImage(sample, objects.labels, objects)
         assert isinstance(target, Scores)
         truth = require_size(labelled.read_truth(self.classes), labelled.truth, sample.shape)
-        names = {target.classes.names, self.score_names}
+        target = target.in_classes(self.scored)
+        names = {target.classes.names, self.scored.names}
         # An empty mask cannot say whether the others are 0 and 1 or black and white.
         if len(names) > 1 and names != {("0", "1"), BINARY_CLASSES.names}:
             raise InputError("its scores have other classes than the first image's; name them with --classes")
@@ -189,12 +192,25 @@ class Evaluator:
             self.scores_description = (
                 "annotations" if item.files.annotation_format else self.unary.options.kind
             )
-            return ImageEvaluator(INSTANCE_CLASSES, (), self.widths, self._options, self._for_report)
+            return ImageEvaluator(
+                INSTANCE_CLASSES, INSTANCE_CLASSES, self.widths, self._options, self._for_report
+            )
         assert isinstance(target, Scores)
-        self.scores_description, classes = target.description, self.dataset.classes_for(target.classes)
-        return ImageEvaluator(
-            classes, target.classes.names, self.widths, self._options, self._for_report, self._warm_start
-        )
+        scored, self.scores_description = self._classes_of_masks(target) or target.classes, target.description
+        classes = self.dataset.classes_for(scored)
+        return ImageEvaluator(classes, scored, self.widths, self._options, self._for_report, self._warm_start)
+
+    def _classes_of_masks(self, first: Scores) -> Classes | None:
+        """Unnamed masks show only their own classes, so several are those of all of them and of the truth."""
+        if first.kind != "labels" or self.unary.options.classes or self.dataset.is_msrc:
+            return None
+        surveys = surveys_of(surveyed({files.image: files for files in self.files}, math.inf)).values()
+        found = [Classes.from_entries(each["classes"]) for each in surveys if "classes" in each]
+        truth = [item.labelled.truth for item in self.items.values()]
+        with suppress(InputError):  # Bad truth is named when its image is scored.
+            if found and len(classes := shared_classes(found, truth, self.dataset.samples[0].ignore)) > 2:
+                return classes
+        return None
 
     @property
     def samples(self) -> list[LabelledImage]:

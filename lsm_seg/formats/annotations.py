@@ -34,6 +34,9 @@ class ImageAnnotations(Protocol):
     def revised(self, masks: Mapping[int, CroppedMask], shape: Shape) -> Any:
         """The annotations as their format holds them, with these masks in place of the rough ones."""
 
+    def reread(self, revised: Any) -> "ImageAnnotations":
+        """What `revised` gave, with each annotation in its position still."""
+
     def restored(self, revised: Any, indices: Collection[int]) -> Any:
         """What `revised` gave, with these annotations as they came."""
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -53,7 +53,7 @@ def coco_dataset(images: Sequence[tuple[str, Shape, list]], names: Mapping[int, 
 
 
 class CocoFile:
-    """A whole file, revised in place. Images are known by their ids as text, since files mix 7 and "7".
+    """A whole file. Images are known by their ids as text, since files mix 7 and "7".
 
     Attributes:
         file_names: each image's, by id. A list of results has none.
@@ -99,14 +99,14 @@ class CocoFile:
             self.category_names,
         )
 
-    def revise(self, key: str, changes: list[dict[str, Any]]) -> None:
-        """Take in what the image's annotations gave as `revised`."""
-        for position, change in zip(self.positions.get(key, []), changes, strict=True):
-            self._annotations[position] = self._annotations[position] | change
-
-    def as_bytes(self) -> bytes:
-        # ASCII, because pycocotools opens it in the locale's encoding.
-        return json.dumps(self._content).encode() + b"\n"
+    def as_bytes(self, revised: Mapping[str, Sequence[dict[str, Any]]]) -> bytes:
+        """With what the annotations of these images gave as `revised`."""
+        entries = list(self._annotations)
+        for key, changes in revised.items():
+            for position, change in zip(self.positions.get(key, []), changes, strict=True):
+                entries[position] = entries[position] | change
+        content = entries if self._are_results else self._content | {"annotations": entries}
+        return json.dumps(content).encode() + b"\n"  # ASCII: pycocotools opens it in the locale's encoding.
 
     def _listed(self, name: str, path: Path) -> list[dict[str, Any]]:
         entries = [] if self._are_results else self._content.get(name) or []
@@ -159,6 +159,9 @@ class CocoAnnotations:
             for index, entry in enumerate(self.entries)
         ]
 
+    def reread(self, revised: Any) -> "CocoAnnotations":
+        return replace(self, entries=[old | new for old, new in zip(self.entries, revised, strict=True)])
+
     def restored(self, revised: Any, indices: Collection[int]) -> list[dict[str, Any]]:
         return put_back([{}] * len(revised), revised, indices)
 
@@ -205,6 +208,9 @@ class SamAnnotations:
                 changes[index].pop("bbox", None)
             entries[index] = entries[index] | changes[index]
         return self._outer | {"annotations": entries} if self._outer else entries
+
+    def reread(self, revised: Any) -> "SamAnnotations":
+        return SamAnnotations(revised)
 
     def restored(self, revised: Any, indices: Collection[int]) -> Any:
         entries = put_back(_annotations(self._content), _annotations(revised), indices)

@@ -147,6 +147,9 @@ class GeoJsonAnnotations:
                 features[index]["geometry"] = geometry
         return self._with(features)
 
+    def reread(self, revised: Any) -> "GeoJsonAnnotations":
+        return GeoJsonAnnotations(revised, self._place)
+
     def restored(self, revised: Any, indices: Collection[int]) -> Any:
         return self._with(put_back(self._features, _features(revised), indices))
 

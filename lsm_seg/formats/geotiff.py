@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import shutil
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.decoded import Decoded, Georeference, Header, rescaled
+from lsm_seg.data.decoded import Decoded, Edit, Georeference, Header, edit_in_place, rescaled
 from lsm_seg.data.windows import Large, Window, blocks, completed, extent
 
 # Scale, tie points, matrix, polynomials, and the keys with their numbers and text.
@@ -68,6 +69,18 @@ def map_values(path: Path, decoded: Decoded, window: Window = ()) -> Decoded:
     if (missing := replace(stored, no_data=no_data).missing(samples, None)) is not None:
         np.copyto(values, np.nan, where=along(missing, stored.axes.replace("S", "")))
     return replace(decoded, array=values, header=header, masked=masked)
+
+
+def rewrite(path: Path, target: Path, edit: Edit, key: str | None, header: Header) -> None:
+    """GDAL changes a copy, in which all else stays."""
+    shutil.copyfile(path, target)
+    with _opened(target, "r+", driver="GTiff", IGNORE_COG_LAYOUT_BREAK="YES") as dataset:
+        bands = dataset.read()
+        planar = header.axes == "SYX"
+        edit_in_place(edit, bands if planar else bands[0] if len(bands) == 1 else np.moveaxis(bands, 0, -1))
+        dataset.write(bands)
+        if factors := dataset.overviews(1):
+            dataset.build_overviews(factors)
 
 
 def write_tiled(

@@ -94,6 +94,11 @@ class LabelmeAnnotations:
                     shapes[position] = _redrawn(shapes[position], own, shape)
         return self._content | {"shapes": shapes}
 
+    def reread(self, revised: Any) -> "LabelmeAnnotations":
+        new = LabelmeAnnotations(revised)
+        new._objects = self._objects  # Boxes of one group, once they are polygons, would be one object.
+        return new
+
     def restored(self, revised: Any, indices: Collection[int]) -> dict[str, Any]:
         positions = {position for index in indices for position in self._objects[index]}
         return self._content | {"shapes": put_back(self._content["shapes"], revised["shapes"], positions)}
@@ -129,7 +134,8 @@ def labelme_content(
 
 def labelme_bytes(content: dict[str, Any], image: Path, folder: Path) -> bytes:
     """A file that labelme can open in `folder`: unless it holds the image, it looks for it from there."""
-    if not content.get("imageData"):
+    stated = folder / str(content.get("imagePath")).replace("\\", "/")
+    if not content.get("imageData") and os.path.abspath(stated) != str(image):  # noqa: PTH100
         content = content | {"imagePath": image.name}
         with suppress(ValueError):  # On another drive.
             content["imagePath"] = Path(os.path.relpath(image, folder)).as_posix()

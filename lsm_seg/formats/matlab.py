@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.decoded import Decoded, Header
+from lsm_seg.data.decoded import Decoded, Edit, Header
 from lsm_seg.data.windows import Shape
 from lsm_seg.formats.npz import choose_array
 
@@ -20,6 +20,14 @@ def read(path: Path, key: str | None = None) -> Decoded:
 
     name = choose_array(_shapes(path), key)
     return Decoded.of(loadmat(path, variable_names=[name])[name])
+
+
+def rewrite(path: Path, target: Path, edit: Edit, key: str | None, header: Header) -> None:
+    from scipy.io import loadmat, savemat
+
+    name, stored = choose_array(shapes := _shapes(path), key), loadmat(path, mat_dtype=True)
+    arrays = {each: stored[each] for each in shapes} | {name: edit(stored[name])}
+    savemat(target, arrays, appendmat=False, do_compression=True)
 
 
 def _shapes(path: Path) -> dict[str, Shape]:

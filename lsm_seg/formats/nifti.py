@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from lsm_seg._base.errors import InputError, dimensions
-from lsm_seg.data.decoded import Decoded, Georeference, Header, as_array, rescaled
+from lsm_seg.data.decoded import Decoded, Edit, Georeference, Header, as_array, edit_in_place, rescaled
 from lsm_seg.data.windows import Large, Shape, Window, bands, completed
 
 SUFFIXES = (".nii", ".nii.gz")
@@ -47,6 +47,13 @@ def read_window(path: Path, window: Window) -> Decoded:
     if (stored.slope, stored.inter) != (1, 0):
         voxels = rescaled(voxels, stored.slope, stored.inter)
     return Decoded(np.ascontiguousarray(voxels, header.dtype), header)
+
+
+def rewrite(path: Path, target: Path, edit: Edit, key: str | None, header: Header) -> None:
+    stored, packed = _opened(path).dataobj, path.suffix.lower() == ".gz"
+    content = bytearray(gzip.decompress(path.read_bytes()) if packed else path.read_bytes())
+    edit_in_place(edit, np.ndarray(header.shape, stored.dtype, content, stored.offset, order="F"))
+    target.write_bytes(gzip.compress(content, 6, mtime=0) if packed else content)
 
 
 def write_scan(file: BinaryIO, values: Large, place: Georeference) -> None:

@@ -7,7 +7,7 @@ from typing import IO, Any
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.decoded import Decoded, Header
+from lsm_seg.data.decoded import Decoded, Edit, Header
 from lsm_seg.data.windows import Large, Shape, Window, bands, completed, extent
 
 SUFFIXES = (".npy",)
@@ -23,6 +23,11 @@ def look(path: Path, key: str | None = None) -> Header:
 
 def read(path: Path, key: str | None = None) -> Decoded:
     return Decoded.of(np.load(path, allow_pickle=False))
+
+
+def rewrite(path: Path, target: Path, edit: Edit, key: str | None, header: Header) -> None:
+    with target.open("wb") as file:
+        np.save(file, edit(np.load(path, allow_pickle=False)))
 
 
 def block(path: Path) -> Shape:

@@ -1,13 +1,15 @@
 """numpy's .npz archives of named arrays."""
 
+import io
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.decoded import Decoded, Header
+from lsm_seg.data.decoded import Decoded, Edit, Header
 from lsm_seg.data.windows import Shape
 from lsm_seg.formats.npy import npy_header
 
@@ -22,6 +24,25 @@ def look(path: Path, key: str | None = None) -> Header:
 def read(path: Path, key: str | None = None) -> Decoded:
     with np.load(path, allow_pickle=False) as archive:
         return Decoded.of(archive[choose_array(_shapes(path), key)])
+
+
+def rewrite(path: Path, target: Path, edit: Edit, key: str | None, header: Header) -> None:
+    name = choose_array(_shapes(path), key)
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(target, "w") as new:
+        for entry in old.infolist():
+            content = io.BytesIO(old.read(entry))
+            if entry.filename.removesuffix(".npy") == name:
+                values = np.load(content, allow_pickle=False)
+                np.save(content := io.BytesIO(), edit(values))
+            new.writestr(entry, content.getvalue())
+
+
+def write_npz(file: BinaryIO, arrays: Mapping[str, np.ndarray]) -> None:
+    """Compressed quickly, which numpy's own writer cannot."""
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name, values in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                np.save(entry, values)
 
 
 def has_nnunet_name(path: Path, key: str | None) -> bool:

@@ -9,12 +9,13 @@ import zlib
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
-from lsm_seg.data.decoded import Decoded, Header, as_array
+from lsm_seg._base.errors import InputError
+from lsm_seg.data.decoded import Decoded, Edit, Header, as_array
 from lsm_seg.data.windows import BAND_BYTES, Large, blocks
 from lsm_seg.formats.orientation import upright, upright_header
 
@@ -35,6 +36,14 @@ SUFFIXES = (
 # Pillow hands some other formats to outside programs.
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "PPM", "WEBP")
 Image.preinit()  # Asked for a format that it has not loaded, Pillow loads all forty.
+_SETTINGS = ("transparency", "dpi", "exif", "icc_profile")
+_WITHOUT_LOSS: dict[str, Any] = {
+    "lossless": True,
+    "exact": True,
+    "quality": 100,
+    "subsampling": 0,
+    "optimize": False,
+}
 _GREY, _PALETTE, _RGBA = 0, 3, 6
 
 
@@ -53,6 +62,25 @@ def read(path: Path, key: str | None = None) -> Decoded:
         alpha=None if decoded.alpha is None else upright(decoded.alpha, orientation),
         header=upright_header(decoded.header, orientation),
     )
+
+
+def rewrite(path: Path, target: Path, edit: Edit, key: str | None, header: Header) -> None:
+    with _opened(path) as picture:
+        if picture.format not in _FORMATS or _deep_colour_white(picture):
+            raise InputError("its format cannot be written")
+        orientation, stored = _orientation(picture, path), picture.tile and picture.tile[0][3]  # type: ignore[attr-defined]
+        values = edit(upright(np.array(picture), orientation))
+        values = upright(values, {6: 8, 8: 6}.get(orientation, orientation))
+        new = Image.frombytes(picture.mode, values.shape[1::-1], Image.fromarray(values).tobytes())
+        settings = {name: picture.info[name] for name in _SETTINGS if name in picture.info}
+        if picture.mode == "P":
+            new.putpalette(palette := picture.getpalette() or [])
+            if stored == "P" and len(palette) <= 3 * 16:  # Pillow would pack so few colours into fewer bits.
+                settings["bits"] = 8
+        settings["pnginfo"] = texts = PngImagePlugin.PngInfo()
+        for name, text in getattr(picture, "text", {}).items():
+            texts.add_text(name, text)
+        new.save(target, picture.format, **settings, **_WITHOUT_LOSS)
 
 
 def decode_picture(picture: Image.Image) -> Decoded:

@@ -2,15 +2,15 @@
 
 A format is a module with `SUFFIXES`, `look(path, key) -> Header` and `read(path, key) -> Decoded`. One that
 can read a part of a file also has `read_window(path, window)`, and `block(path)` for `least_block`. `key`
-chooses among the arrays of a file.
+chooses among the arrays of a file. One that can be written again as it came has `rewrite`.
 """
 
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
-from lsm_seg._base.errors import reading
-from lsm_seg.data.decoded import Decoded, Header
+from lsm_seg._base.errors import InputError, reading
+from lsm_seg.data.decoded import Decoded, Edit, Header
 from lsm_seg.data.windows import Shape, Window
 from lsm_seg.formats import geotiff, matlab, nifti, npy, npz, pictures, textonboost, tiff
 
@@ -62,6 +62,16 @@ def decode(path: Source, what: str, key: str | None = None, window: Window | Non
             alpha = None if part.alpha is None else part.alpha[window[:2]]
             part = replace(part, array=part.array[window], alpha=alpha)
         return geotiff.map_values(path, part, window or ()) if _is_map(path, part.header) else part
+
+
+def rewrite(path: Path, target: Path, edit: Edit, key: str | None = None) -> None:
+    """Write a copy of the file in which only its stored values have changed, by `edit`."""
+    with reading(path, "a file to write again"):
+        module, header = _format(path), look(path, "a mask", key)
+        if not hasattr(module, "rewrite"):
+            raise InputError("its format cannot be written")
+        is_geotiff = module is tiff and header.is_map and header.axes in ("YX", "YXS", "SYX")
+        (geotiff if is_geotiff else module).rewrite(path, target, edit, key, header)
 
 
 def _is_map(path: Path, header: Header) -> bool:

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.decoded import FRAMES_APART, Decoded, Header, as_array, rescaled
+from lsm_seg.data.decoded import FRAMES_APART, Decoded, Edit, Header, as_array, edit_in_place, rescaled
 from lsm_seg.data.windows import Shape, Window, completed
 from lsm_seg.formats.geotiff import METADATA_TAG, NO_DATA_TAG, PLACE_TAGS, sidecars
 from lsm_seg.formats.orientation import upright, upright_header
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 SUFFIXES = (".tif", ".tiff")
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG = (6, 7, 33007, 34892)  # Compressions.
+_LOSSLESS = (1, 5, 8, 32773, 32946, 50000)
+_WRITTEN_TAGS = (270, 282, 283, 296, 305, 320, 347)  # tifffile writes these from its arguments.
 _ALPHAS = (1, 2)  # Extra samples.
 _MICRONS = {"pm": 1e-6, "Å": 1e-4, "nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6}
 
@@ -40,8 +42,42 @@ def read(path: Path, key: str | None = None) -> Decoded:
     import tifffile
 
     with tifffile.TiffFile(path) as file:
-        parts = [series.asarray() for series in _parts(file)]
-        return _from_samples(np.stack(parts) if len(parts) > 1 else parts[0], file)
+        return _from_samples(_samples(file), file)
+
+
+def rewrite(path: Path, target: Path, edit: Edit, key: str | None, header: Header) -> None:
+    import tifffile
+
+    with tifffile.TiffFile(path) as file:
+        samples, page, axes = _samples(file), _series(file).keyframe, _axes(file)
+        shown = upright(samples, _orientation(file), axes)
+        edit_in_place(
+            edit, np.moveaxis(shown, axes.index("S"), -1) if header.picture and "S" in axes else shown
+        )
+        own = (*tifffile.TIFF.TAG_FILTERED, *_WRITTEN_TAGS)
+        tifffile.imwrite(
+            target,
+            samples,
+            bigtiff=file.is_bigtiff,
+            byteorder=file.byteorder,
+            photometric="rgb" if _colour_model(file) == "RGB" else page.photometric,
+            planarconfig=page.planarconfig if "S" in axes else None,
+            extrasamples=page.extrasamples or None,
+            colormap=page.colormap,
+            tile=page.tile,
+            compression=page.compression if page.compression in _LOSSLESS else "zlib",
+            description=page.description.encode() or None,
+            resolution=page.resolution,
+            resolutionunit=page.resolutionunit,
+            software=page.software or False,
+            metadata=None,
+            extratags=[tag.astuple() for tag in page.tags if tag.code not in own],
+        )
+
+
+def _samples(file: Any) -> np.ndarray:
+    parts = [series.asarray() for series in _parts(file)]
+    return np.stack(parts) if len(parts) > 1 else parts[0]
 
 
 def block(path: Path) -> Shape | None:

@@ -7,6 +7,7 @@ Oriented boxes and poses have the same form. No line says which it is, so the wh
 import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -79,6 +80,11 @@ class YoloAnnotations:
                     continue
                 lines[position] = " ".join([category, _text(points), *tail])
         return "\n".join(lines)
+
+    def reread(self, revised: str) -> "YoloAnnotations":
+        new = copy(self)
+        new._lines = revised.split("\n")
+        return new
 
     def restored(self, revised: str, indices: Collection[int]) -> str:
         return "\n".join(

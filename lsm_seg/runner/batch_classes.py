@@ -1,52 +1,88 @@
-"""One list of classes and one void for a batch of masks, so that a channel or a label means the same in each.
+"""One list of classes and one void for a set of masks, so that a channel or a label means the same in each.
 
 Each mask is still solved with its own classes, so its result does not depend on the others'.
 """
 
+import json
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.threads import map_threads
 from lsm_seg.data.classes import WHITE, Classes
 from lsm_seg.data.interpret.mask_rules import BINARY_CLASSES
-from lsm_seg.data.interpret.score_reading import ScoreReading
+from lsm_seg.data.interpret.unlabelled import border_shares, zero_is_background, zero_is_in_doubt
+from lsm_seg.data.windows import LazyArray
 from lsm_seg.engine.read.source import SampleSource
 
+Sources = Mapping[Path, SampleSource]
 _MOST_CLASSES = 256  # More are the ids of objects, which mean nothing from one file to the next.
+_MOST_SAMPLED = 9  # images, whose borders tell the background
 
 
-def agreed(batch: Mapping[Path, SampleSource], limit: float) -> dict[Path, SampleSource]:
-    """The sources of those masks that would be read or written otherwise than the batch."""
+def surveyed(batch: Sources, limit: float) -> dict[Path, SampleSource]:
+    """Each with its `survey`: the categories of annotations, or how a map of labels is read on its own."""
 
-    def reading_of(files: SampleSource) -> ScoreReading | None:
+    def survey(files: SampleSource) -> dict[str, Any]:
         with suppress(InputError, OSError):  # Its own job reports that.
-            return files.mask_reading(limit)
-        return None
+            if files.annotation_format:
+                return {"categories": sorted({title.category for title in files.annotations().titles})}
+            if files.could_be_mask:
+                with files.scores_alone(files.extent().shape, limit) as (scores, _):
+                    own = scores.reading
+                if own and own.source in ("values", "colours") and own.kind == "labels":
+                    return {"classes": own.classes.entries, "held": own.held, "void": WHITE in own.void}
+        return {}
 
-    found = map_threads(reading_of, list(batch.values())) if len(batch) > 1 else []
-    readings = {image: reading for image, reading in zip(batch, found, strict=False) if reading}
-    void = [image for image, each in readings.items() if WHITE in each.void]
-    white = [image for image, each in readings.items() if void and WHITE in each.held]
-    binary = [image for image in white if {*readings[image].held} <= {0, WHITE}]
+    found = zip(batch.items(), map_threads(survey, list(batch.values())), strict=True)
+    return {image: files.told(survey=json.dumps(own)) for (image, files), own in found}
+
+
+def surveys_of(batch: Sources) -> dict[Path, dict[str, Any]]:
+    return {image: json.loads(files.survey or "{}") for image, files in batch.items()}
+
+
+def agreed(batch: Sources) -> dict[Path, SampleSource]:
+    """The sources of those `surveyed` masks that would be read or written otherwise than the batch."""
+    masks = {image: each for image, each in surveys_of(batch).items() if "classes" in each}
+    own = {image: Classes.from_entries(each["classes"]) for image, each in masks.items()}
+    void = [image for image, each in masks.items() if each["void"]]
+    white = [image for image, each in masks.items() if void and WHITE in each["held"]]
+    binary = [image for image in white if {*masks[image]["held"]} <= {0, WHITE}]
     if white and (len(void) < len(white) or len(void) <= len(binary)):
         raise InputError(
             f"255 looks like void in the mask of {void[0].name}, but a class in that of {white[0].name}; "
             "give --unknown 255 if it is void, or list it with --classes"
         )
     named = any(files.inputs.unary.options.classes for files in batch.values())
-    classes = None if named else united([each.classes for each in readings.values()], bool(void))
-    others = (image for image, each in readings.items() if classes and each.classes.names != classes.names)
-    told = {image: replace(batch[image], classes=classes) for image in others}
+    classes = None if named else united([*own.values()], bool(void))
+    others = (image for image, each in own.items() if classes and each.names != classes.names)
+    told = {image: batch[image].told(classes=classes) for image in others}
     for image in white:
         stated = batch[image].inputs.unary.options.classes
         told[image] = told.get(image, batch[image]).with_options(
             unknown=(WHITE,), classes=stated or (classes if image in binary else None)
         )
     return told
+
+
+def keeps_zero(batch: Sources, limit: float) -> bool:
+    """Whether an unnamed class 0 is a class like the others, by the borders of a few of the images."""
+    shares, are_masks, images = [], True, sorted(batch)
+    for files in (batch[image] for image in images[:: len(images) // _MOST_SAMPLED + 1]):
+        if not files.scores or files.has_instances or files.inputs.unary.options.classes:
+            return False
+        with suppress(InputError, OSError), files.scores_alone(files.extent().shape, limit) as (scores, _):
+            if not zero_is_in_doubt(files.classes or scores.classes):
+                return False
+            labels = LazyArray(scores.shape, np.dtype(np.int32), lambda at: scores.window(at).best_labels())
+            shares.append(border_shares(labels, scores.classes))
+            are_masks = bool(scores.reading and scores.reading.from_mask)
+    return bool(shares) and not zero_is_background(shares, are_masks)
 
 
 def united(found: list[Classes], white_is_void: bool = False) -> Classes | None:

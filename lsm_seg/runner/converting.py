@@ -1,17 +1,20 @@
-"""`infer --to`: each image's objects in another format, under one numbering of the batch's categories."""
+"""`infer --to`: each image's objects in another format, under one numbering of the set's categories."""
 
 import json
 from collections.abc import Collection, Iterable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import Classes
+from lsm_seg.data.interpret.unlabelled import zero_is_in_doubt
 from lsm_seg.engine.result.encoding import (
     OBJECT,
     Category,
+    Tracing,
     categories_of,
+    class_picture,
     encode,
     numbered_categories,
     objects_of,
@@ -20,6 +23,7 @@ from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.formats.class_files import read_classes
 from lsm_seg.formats.coco import coco_entries
 from lsm_seg.formats.yolo import class_number
+from lsm_seg.runner.batch_classes import Sources, surveys_of
 from lsm_seg.runner.destination import Content, Destination
 from lsm_seg.runner.file_names import KINDS
 from lsm_seg.runner.pairing import Pairing
@@ -29,36 +33,42 @@ from lsm_seg.runner.records import Record
 @dataclass(frozen=True)
 class Conversion:
     """Attributes:
-    root: where COCO's file names start.
     categories: those of annotations, by what their files call them.
-    taken: those of the other images in the output folder.
+    keeps_zero: whether an unnamed class 0 is an object, and not the background.
+    taken: the categories of the other images in the output folder.
     """
 
     to: str
-    root: Path
     categories: Mapping[str, Category] = field(default_factory=dict)
+    keeps_zero: bool = False
     taken: Collection[Category] = ()
 
     @property
-    def summary_name(self) -> str | None:
-        """Of the file that the whole batch shares."""
-        listed = self.to == "yolo" or (self.to == "png" and self.categories)
-        return "annotations.coco.json" if self.to == "coco" else "classes.txt" if listed else None
+    def numbering(self) -> Any:
+        return self.categories, self.keeps_zero
 
     def of_image(
-        self, prediction: Prediction, image: Path, destination: Destination, simplify: float | None, rle: bool
+        self, prediction: Prediction, image: Path, destination: Destination, tracing: Tracing
     ) -> tuple[dict[str, Content], Record]:
-        """Its files, and what its record keeps for those that the batch shares."""
-        categories = categories_of(prediction, self.categories)
+        """Its files, and what its record keeps for those that cover the set."""
+        in_doubt = prediction.pieces is None and zero_is_in_doubt(prediction.classes)
+        if in_doubt:
+            known = {**prediction.known, "background": None if self.keeps_zero else 0}
+            prediction = replace(prediction, marginals=vars(prediction)["marginals"], known=known)
+        categories, ending = categories_of(prediction, self.categories), KINDS.get(self.to, [""])[0]
         told: Record = {"categories": sorted({*categories.values(), *self.categories.values()})}
         names_by_number([*self.taken, *told["categories"]])
+        if self.to == "png":
+            return {ending: class_picture(prediction, categories)}, told
+        objects, told["specks"] = objects_of(prediction, categories, tracing)
+        told |= {"keeps_zero": self.keeps_zero} if in_doubt else {}
         if self.to == "coco":  # As text, or each number would get a line of its own.
-            objects = [each for each in objects_of(prediction, categories, simplify) if each.mask.area]
-            return {}, told | {"converted": json.dumps(coco_entries(objects, prediction.sample.shape, rle))}
-        [ending] = KINDS[self.to]
-        return {
-            ending: encode(prediction, self.to, image, destination.output(ending), categories, simplify)
-        }, told
+            entries = coco_entries(
+                [each for each in objects if each.mask.area], prediction.sample.shape, tracing.rle
+            )
+            return {}, told | {"converted": json.dumps(entries)}
+        target = destination.output(ending)
+        return {ending: encode(prediction.sample, objects, self.to, image, target, categories)}, told
 
 
 def names_by_number(categories: Iterable[Category]) -> dict[int, str]:
@@ -74,12 +84,11 @@ def names_by_number(categories: Iterable[Category]) -> dict[int, str]:
     return names
 
 
-def annotation_categories(pairing: Pairing, classes: Classes | None) -> dict[str, Category]:
+def annotation_categories(pairing: Pairing, batch: Sources, classes: Classes | None) -> dict[str, Category]:
     """In the order of `classes`, or of a COCO file's ids or YOLO's numbers, or else of the alphabet."""
-    found: set[str] = set()
-    for files in pairing.files.values():
-        with suppress(InputError, OSError):  # Its own job reports that.
-            found |= {title.category for title in files.annotations().titles}
+    found = {name for each in surveys_of(batch).values() for name in each.get("categories", ())}
+    if coco := pairing.coco:
+        found = {title.category for key in coco.positions for title in coco.of_image(key).titles}
     found -= {"__ignore__", "_background_"} if pairing.annotation_format == "json" else set()
     if pairing.annotation_format == "yolo":
         source = Path(pairing.inputs.unary.name)

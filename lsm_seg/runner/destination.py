@@ -4,7 +4,7 @@ import filecmp
 import os
 import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,13 +19,13 @@ from lsm_seg._base.cache import checksum, content_key
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.windows import Large, LazyArray
 from lsm_seg.formats.npy import write_npy
-from lsm_seg.formats.writing import json_bytes
 from lsm_seg.runner.records import (
     RECORD_FORMAT,
     Record,
     is_as_recorded,
     is_damaged,
     read_record,
+    record_bytes,
 )
 
 # A function writes into the file that it is given. A Path is a finished file, which is moved into place.
@@ -34,7 +34,7 @@ Kinds = Mapping[str, tuple[str, ...]]  # For each kind of output, the endings th
 
 LOCKS = ".lsm-locks"
 # A person's work may be in these, so only a run that writes them anew replaces them.
-_LASTING = ("cutout.png", "refined.json", "refined.geojson", "labelme.json", "txt")
+_LASTING = ("cutout.png", "refined.json", "refined.geojson", "labelme.json", "txt", "classes.png")
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class Destination:
         image: the input: an image file, or the folder of the images in `covered`.
         beside: the files that were paired with the image.
         formerly: where the record says that this same input was, if it has moved.
+        is_set: whether the files make up a set, in which no earlier one may stay.
     """
 
     image: Path
@@ -56,6 +57,7 @@ class Destination:
     beside: tuple[Path, ...] = ()
     covered: tuple[Path, ...] = ()
     formerly: str | None = None
+    is_set: bool = False
 
     @property
     def name(self) -> str:
@@ -89,22 +91,26 @@ class Destination:
         return [*map(self.output, endings), self.record_path]
 
     def is_finished(self, key: str, outputs: Collection[str] = ()) -> bool:
-        """Whether the record is of this very work, and the files that it lists are still whole."""
+        """Whether the record is of this very work, and the files that are asked for are still whole."""
         record = self.earlier()
         if self.force or not record or (record.get("format"), record.get("key")) != (RECORD_FORMAT, key):
             return False
         if not set(outputs) <= set(record.get("outputs", ())) or not self._owns(record):
             return False
-        own = {*self.endings, *self._stale(record)}
-        files = {self.output(ending): size for ending, size in record["files"].items() if ending in own}
-        if not all(is_as_recorded(path, size, None) for path, size in files.items()):
-            return False
-        if record["image"] != str(self.image):  # Or the next image at its old place would pass for it.
-            with suppress(InputError), self._locked():
-                if self.earlier() == record:
+        asked = record["files"].keys() & set(self.endings)
+        return all(
+            is_as_recorded(self.output(each), record["files"][each], record["checksums"][each])
+            for each in asked
+        )
+
+    def amend(self, change: Callable[[Record], Record]) -> None:
+        """Bring a finished record up to date, as with where its inputs now lie."""
+        with suppress(InputError), self._locked():
+            if (record := read_record(self.record_path)) and self._owns(record):
+                content = record_bytes(change(record) | self._origin(), self.folder)
+                if content != self.record_path.read_bytes():
                     with atomic_write(self.record_path) as file:
-                        file.write(json_bytes(record | self._origin()))
-        return True
+                        file.write(content)
 
     def check(self, *, repeatable: bool = False) -> None:
         """Raise if writing would lose a file.
@@ -124,7 +130,8 @@ class Destination:
     def write(self, contents: Mapping[str, Content | None], record: Mapping[str, Any] | None = None) -> None:
         """Replace the files, given by ending, and the record, only once all of the new ones are on disk.
 
-        An earlier file whose content is now None is removed.
+        An earlier file whose content is now None is removed. So are an image's other files, unless the
+        record's `key` shows them to be of the same result.
         """
         assert set(contents) <= set(self.endings), "every output must be planned"
         files = {ending: content for ending, content in contents.items() if content is not None}
@@ -134,15 +141,17 @@ class Destination:
             try:
                 for (path, draft), content in zip(staged.items(), files.values(), strict=True):
                     with writing(path):
-                        path.parent.mkdir(exist_ok=True)
+                        path.parent.mkdir(parents=True, exist_ok=True)
                         _save(content, draft)
                 losses = self._losses()  # The folder may have changed since the plan.
                 _refuse({path: why for path, why in losses.items() if not _same(path, staged.get(path))})
                 earlier = self.earlier() or {}
                 dropped = contents.keys() & earlier.get("files", {})
-                stale = [ending for ending in (*self._stale(earlier), *dropped) if ending not in files]
+                same = record and record.get("key") and record["key"] == earlier.get("key")
+                outdated = () if same else self._stale(earlier)
+                stale = [ending for ending in (*outdated, *dropped) if ending not in files]
                 with atomic_write(pending) as file:
-                    file.write(json_bytes(self._record(record or {}, earlier, files, stale)))
+                    file.write(record_bytes(self._record(record or {}, earlier, files, stale), self.folder))
                 for path in [*map(self.output, stale), self.record_path]:
                     path.unlink(missing_ok=True)
                 for path, draft in staged.items():
@@ -164,9 +173,7 @@ class Destination:
         if self._owns(earlier):  # What is not stale stays, and stays ours.
             for part, new in facts.items():
                 old = earlier.get(part, {}).items()
-                facts[part] = {
-                    name: value for name, value in old if name not in stale and self.output(name).exists()
-                } | new
+                facts[part] = {name: value for name, value in old if name not in stale} | new
         return {"program": "lsm-seg", "format": RECORD_FORMAT, **told, **self._origin(), **facts}
 
     def _origin(self) -> Record:
@@ -176,9 +183,12 @@ class Destination:
         return record.get("image") in (str(self.image), self.formerly)
 
     def _stale(self, record: Record) -> list[str]:
-        """An image's earlier files, which would pass for this run's. A report's other files are not."""
-        endings = record.get("files", ()) if self.prefix else ()
-        return [ending for ending in endings if Path(ending).name == ending and ending not in _LASTING]
+        """An image's or a set's earlier files, which would pass for this run's. A report's would not."""
+        endings = record.get("files", ())
+        if self.prefix:
+            return [ending for ending in endings if Path(ending).name == ending and ending not in _LASTING]
+        own = endings if self.is_set and self._owns(record) else ()
+        return [name for name in own if self.output(name).resolve().is_relative_to(self.folder)]
 
     def _losses(self) -> dict[Path, str]:
         """The files that may not be replaced, each with the reason."""
@@ -227,17 +237,21 @@ class Destination:
                         copy.unlink()
                     folder.rmdir()
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        """Lock files must stay, so the images share a few thousand of them."""
-        path = self.folder / LOCKS / content_key(self.record_name.casefold())[:3]
-        with writing(self.record_path), FileLock(path, is_singleton=True):
-            yield
+    def _locked(self) -> AbstractContextManager[None]:
+        return locked(self.record_path)
 
     @staticmethod
     def _staged(path: Path) -> Path:
         """Short, however long the name; and the same in every run, so leftovers need no search."""
         return path.with_name(f".lsm-seg-{content_key(path.name.casefold())[:16]}{PARTIAL_SUFFIX}")
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Lock files must stay, so the files of a folder share a few thousand of them."""
+    lock = path.parent / LOCKS / content_key(path.name.casefold())[:3]
+    with writing(path), FileLock(lock, is_singleton=True):
+        yield
 
 
 def _refuse(losses: Mapping[Path, str]) -> None:

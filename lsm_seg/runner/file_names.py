@@ -18,8 +18,9 @@ from lsm_seg.formats.registry import IMAGE_SUFFIXES, stem, suffix
 # Each kind of output with every ending that its files may have. These are never taken for inputs.
 KINDS = {
     "labels": ("labels.png", "labels.npy", "labels.tif", "labels.nii.gz"),
-    "marginals": tuple(
-        f"{name}.{form}" for name in ("marginals", "nodes") for form in ("npy", "tif", "nii.gz")
+    "marginals": (
+        *(f"{name}.{form}" for name in ("marginals", "nodes") for form in ("npy", "tif", "nii.gz")),
+        "marginals.npz",
     ),
     "entropy": ("entropy.png", "entropy.npy", "entropy.tif", "entropy.nii.gz"),
     "panel": ("panel.png",),

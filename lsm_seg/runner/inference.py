@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from lsm_seg import __version__
 from lsm_seg._base.cache import RESULTS_VERSION, content_key
-from lsm_seg._base.errors import ConvergenceWarning, InputError, LossWarning, about
+from lsm_seg._base.errors import ConvergenceWarning, InputError, LossWarning, about, portable
 from lsm_seg.core.solvers.progress import Progress
 from lsm_seg.data.energies import given_probabilities
 from lsm_seg.data.interpret.image_rules import is_volume
@@ -26,24 +26,32 @@ from lsm_seg.engine.memory import checked_bytes, peak_bytes
 from lsm_seg.engine.predict import predict
 from lsm_seg.engine.read.sample import Sample, timed
 from lsm_seg.engine.read.source import SampleSource
-from lsm_seg.engine.result.encoding import instance_masks
+from lsm_seg.engine.result.encoding import Tracing, instance_masks
 from lsm_seg.engine.result.matting import Cutout
 from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.engine.split.tiling import tiling_within
-from lsm_seg.formats.annotations import left_alone
+from lsm_seg.formats.annotations import left_alone, marks_on
 from lsm_seg.formats.load import read_raster
 from lsm_seg.models import ModelConfig
 from lsm_seg.runner.converting import Conversion
+from lsm_seg.runner.data_set import exports_of, whereabouts
 from lsm_seg.runner.destination import Content, Destination
 from lsm_seg.runner.file_names import KINDS
+from lsm_seg.runner.findings import findings
 from lsm_seg.runner.outputs import annotation_file, output_files
 from lsm_seg.runner.records import Record
-from lsm_seg.runner.review import findings
 
-_MOST_USUAL_MARGINALS = 1 << 26
 _MOST_LISTED = 100  # More marked pixels than this are strokes.
 _TRACED_BYTES = 8  # For each pixel of labels whose connected parts are found.
 _LOST = "nothing of it was found, or left by its neighbours"
+
+
+class _Keys(NamedTuple):
+    """Digests of all that decides the result, its files in the set's classes, and its export."""
+
+    refinement: str | None = None
+    files: str = ""
+    export: str = ""
 
 
 class Job(NamedTuple):
@@ -58,19 +66,18 @@ class Inference:
 
     Attributes:
         model: the name that the user gave it.
-        usual_outputs: whether they are the default, which leaves out huge marginals of instances.
+        options: a digest of the command's, by which a later run knows the images that were done as its own.
     """
 
     model: str
     config: PredictConfig
     outputs: tuple[str, ...]
     memory_limit: float
-    usual_outputs: bool = False
-    rle: bool = False
+    tracing: Tracing = field(default_factory=Tracing)
+    conversion: Conversion | None = None
+    options: str = ""
     show_iterations: bool = False
     tile_scheduler: str | None = None
-    simplify: float | None = None
-    conversion: Conversion | None = None
 
     def check(self, files: SampleSource) -> float:
         """The bytes to solve an image whole, by its headers. Raises if not even tiles would do."""
@@ -88,9 +95,15 @@ class Inference:
     def _traces(self) -> bool:
         return self.conversion is not None and self.conversion.to != "png"
 
+    def numbering(self, files: SampleSource) -> str:
+        """A digest of what the image's set has agreed on."""
+        classes, options = files.classes and files.classes.entries, files.inputs.unary.options
+        return content_key(classes, options.key(), self.conversion and self.conversion.numbering)
+
     def __call__(self, job: Job) -> Record | None:
-        key, limit = self._key(job.files), self.memory_limit
-        if job.destination.is_finished(key, self.outputs):
+        keys, limit, destination = self._keys(job.files), self.memory_limit, job.destination
+        if destination.is_finished(keys.files, self.outputs) and self._is_exported(destination, keys):
+            destination.amend(lambda record: record | self._placed(job.files, record["settings"]))
             return None
         kept = {
             *self.outputs,
@@ -99,19 +112,16 @@ class Inference:
         }
         with ExitStack() as held:
             folder = cache(lambda: held.enter_context(job.destination.work_folder()))
-            workspace = Workspace(limit, folder, key, kept, self.tile_scheduler)
+            workspace = Workspace(limit, folder, keys.files, kept, self.tile_scheduler)
             sample = job.files.read(workspace if self.check(job.files) > limit else None)
-            return self.write(job, self._predict(sample, workspace), key)
+            return self.write(job, self._predict(sample, workspace), keys)
 
-    def write(self, job: Job, prediction: Prediction, key: str | None = None) -> Record:
-        """Without a `key`, the result never counts as finished."""
-        wanted, sample, (source, destination) = set(self.outputs), prediction.sample, job
-        is_large = math.prod(sample.shape) * len(prediction.classes) > _MOST_USUAL_MARGINALS
-        if self.usual_outputs and is_large and getattr(sample.target, "kind", "") in ("stack", "ids"):
-            wanted.discard("marginals")
+    def write(self, job: Job, prediction: Prediction, keys: _Keys | None = None) -> Record:
+        """Without `keys`, the result never counts as finished."""
+        sample, (source, destination), keys = prediction.sample, job, keys or _Keys()
         written = prediction.in_classes(source.classes) if source.classes else prediction
-        cutout = Cutout(prediction) if "cutout" in wanted else None
-        files, record = output_files(prediction, written, wanted, cutout), _record(prediction, written)
+        cutout = Cutout(prediction) if "cutout" in self.outputs else None
+        files, record = output_files(prediction, written, self.outputs, cutout), _record(prediction, written)
         extent = sample.extent if prediction.pieces is None else source.extent(self.config.exclusive)
         record.setdefault("estimated_bytes", round(min(peak_bytes(extent, self.config), self.memory_limit)))
         record |= {"matte": cutout.method} if cutout else {}
@@ -121,19 +131,37 @@ class Inference:
             record["review"] = findings(prediction)
         elif isinstance(prediction.labels, np.ndarray):
             record["least_sure"] = suggestion(prediction.marginals, sample.prompts)
-        if self.conversion:
-            converted, told = self.conversion.of_image(
-                written, source.image, destination, self.simplify, self.rle
-            )
-            files, record = files | converted, record | told | {"root": str(self.conversion.root)}
+        # An export stays until it is written anew, and other files as long as the result is the same.
+        earlier = destination.earlier() or {}
+        record |= {name: earlier[name] for name in ("categories", "converted") if name in earlier}
+        record["exports"] = exports_of(earlier)
+        if conversion := self.conversion:
+            converted, told = conversion.of_image(written, source.image, destination, self.tracing)
+            files |= converted
+            record |= {name: told[name] for name in ("categories", "converted") if name in told}
+            told.pop("converted", None)
+            record["exports"][conversion.to] = told | {"of": keys.refinement, "key": keys.export}
+        kept = earlier["outputs"] if keys.files and earlier.get("key") == keys.files else ()
         record |= {
-            "settings": self._settings(source, sample),
-            "key": key,
-            "outputs": self.outputs,
+            "refinement": keys.refinement,
+            "key": keys.files or None,
+            "outputs": list(dict.fromkeys([*kept, *self.outputs])),
             "given": source.given(),
         }
+        record |= self._placed(source, self._settings(source, sample))
         destination.write(files, record)
         return record
+
+    def _placed(self, files: SampleSource, settings: Record) -> Record:
+        """What a record says of where its inputs lie, and of the set that they are in."""
+        places = whereabouts(files)
+        in_set = {"options": self.options, "survey": files.survey, "numbering": self.numbering(files)}
+        return places | in_set | {"settings": settings | places["settings"]}
+
+    def _is_exported(self, destination: Destination, keys: _Keys) -> bool:
+        if not (conversion := self.conversion):
+            return True
+        return exports_of(destination.earlier() or {}).get(conversion.to, {}).get("key") == keys.export
 
     def _predict(self, sample: Sample, workspace: Workspace) -> Prediction:
         fits = peak_bytes(sample.extent, self.config) <= workspace.limit
@@ -157,20 +185,20 @@ class Inference:
 
     def _annotated(self, job: Job, prediction: Prediction, record: Record) -> Mapping[str, Content]:
         """The image's own file of annotations. What is told of them is added to `record`."""
-        annotations = job.files.annotations(
-            self.rle and not (self.conversion and self.conversion.to == "coco")
-        )
+        annotations = job.files.annotations(self._own_tracing.rle)
         target = prediction.instances
         shape = prediction.sample.shape
-        pieces = dict(zip(target.positions, instance_masks(prediction, self.simplify), strict=True))
+        pieces = dict(zip(target.positions, instance_masks(prediction, self.tracing.simplify), strict=True))
         titles = annotations.titles
         faults = {**target.faults, **{index: _LOST for index, piece in pieces.items() if not piece.area}}
         revised = annotations.revised(
             {index: piece for index, piece in pieces.items() if index not in faults}, shape
         )
+        drawn, _ = marks_on(annotations.reread(revised), shape)
+        written = [drawn.get(index) for index in pieces]
         record["review"] = [
             each | {"position": index}
-            for index, each in zip(pieces, findings(prediction), strict=True)
+            for index, each in zip(pieces, findings(prediction, written), strict=True)
             if index not in faults
         ]
         record["faults"] = [
@@ -183,16 +211,20 @@ class Inference:
         [ending] = KINDS[job.files.annotation_format or ""]
         return {ending: annotation_file(annotations, revised, job.files.image, job.destination.folder)}
 
-    def _key(self, files: SampleSource) -> str:
-        writing = (
-            self.rle,
-            self.simplify,
-            self.conversion and (self.conversion.to, self.conversion.categories),
-        )
-        return content_key(RESULTS_VERSION, files.identity(), self.config.settings(), *writing)
+    @property
+    def _own_tracing(self) -> Tracing:
+        """Of annotations in their own format."""
+        is_for_export = self.conversion is not None and self.conversion.to == "coco"
+        return Tracing(self.tracing.simplify, rle=self.tracing.rle and not is_for_export)
+
+    def _keys(self, files: SampleSource) -> _Keys:
+        own = files.annotation_format and asdict(self._own_tracing)
+        refinement = content_key(RESULTS_VERSION, files.identity(), self.config.settings(), own)
+        written = content_key(refinement, files.classes and files.classes.entries)
+        return _Keys(refinement, written, content_key(written, asdict(self.tracing), self.numbering(files)))
 
     def _settings(self, files: SampleSource, sample: Sample) -> Record:
-        inputs, settings = files.inputs, {"model": self.model, **self.config.settings()}
+        inputs, settings = files.inputs, {"model": portable(self.model), **self.config.settings()}
         if prompts := sample.prompts:
             listed = np.column_stack([prompts.places[:, ::-1], prompts.labels])
             return settings | {
@@ -205,12 +237,8 @@ class Inference:
         del options["classes"]
         if self.config.model.evidence == "given" and options["confidence"] is None:
             options["confidence"] = USUAL_CONFIDENCE
-        sources = {
-            "unary": str(files.scores or inputs.unary.name),
-            "superpixels": files.layers and str(files.layers),
-        }
-        settings |= {"to": self.conversion and self.conversion.to, "simplify": self.simplify, "rle": self.rle}
-        return settings | {"spacing": inputs.spacing, "window": inputs.window} | options | sources
+        settings |= {"to": self.conversion and self.conversion.to, **asdict(self.tracing)}
+        return settings | {"spacing": inputs.spacing, "window": inputs.window} | options
 
 
 def _record(prediction: Prediction, written: Prediction) -> Record:
@@ -234,13 +262,9 @@ def _record(prediction: Prediction, written: Prediction) -> Record:
         **prediction.details,
     }
     if prediction.pieces is None:
-        record["void"] = reading.void if (reading := sample.corner.reading) else ()
-        record["classes"] = [
-            {"name": name, "value": value, "colour": f"#{bytes(colour).hex()}", "pixels": count}
-            for name, value, colour, count in zip(
-                classes.names, classes.values, classes.colours, written.class_counts, strict=True
-            )
-        ]
+        record["void"] = prediction.void_codes
+        counts = zip(classes.entries, written.class_counts, strict=True)
+        record["classes"] = [entry | {"pixels": count} for entry, count in counts]
     return record
 
 

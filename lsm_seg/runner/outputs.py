@@ -10,7 +10,7 @@ import numpy as np
 
 from lsm_seg.data.classes import Classes
 from lsm_seg.data.interpret.label_maps import label_values, palette_of
-from lsm_seg.data.windows import Large, LazyArray, Window, mapped
+from lsm_seg.data.windows import Large, LazyArray, Window, corner_of, mapped
 from lsm_seg.engine.result.instances import lazy_stack
 from lsm_seg.engine.result.matting import Cutout
 from lsm_seg.engine.result.panel import draw_panel, entropy_levels
@@ -19,8 +19,11 @@ from lsm_seg.formats.annotations import ImageAnnotations
 from lsm_seg.formats.geotiff import MapPlace, write_tiled
 from lsm_seg.formats.labelme import LabelmeAnnotations, labelme_bytes
 from lsm_seg.formats.nifti import ScanPlace, write_scan
+from lsm_seg.formats.npz import write_npz
 from lsm_seg.formats.pictures import write_png
 from lsm_seg.runner.destination import Content
+
+WINDOWS_FORMAT = 1
 
 
 def output_files(
@@ -28,7 +31,9 @@ def output_files(
 ) -> dict[str, Content]:
     """By ending. `written` is in its batch's classes. What the model does not give is left out."""
     files = _label_files(written) if "labels" in wanted else {}
-    if "marginals" in wanted:
+    if "marginals" in wanted and prediction.pieces is not None and prediction.instances.kind != "multilabel":
+        files["marginals.npz"] = partial(write_npz, arrays=_windowed_marginals(prediction))
+    elif "marginals" in wanted:
         files |= {} if written.marginals is None else _array_files("marginals", written.marginals, prediction)
         if nodes := list(prediction.node_marginals.values()):
             shape = (*prediction.sample.shape, len(nodes))
@@ -56,6 +61,22 @@ def annotation_file(annotations: ImageAnnotations, revised: object, image: Path,
     if isinstance(annotations, LabelmeAnnotations) and isinstance(revised, dict):
         return labelme_bytes(revised, image, folder)
     return json.dumps(revised) + "\n"
+
+
+def _windowed_marginals(prediction: Prediction) -> dict[str, np.ndarray]:
+    """Each instance's under its id, and the corner of the window that they fill."""
+    ids, own = prediction.classes.values[1:], [piece.marginals for piece in prediction.pieces or ()]
+    shape = prediction.sample.shape
+    return {
+        "version": np.array(WINDOWS_FORMAT),
+        "shape": np.array(shape),
+        "ids": np.array(ids, np.int64),
+        "corners": np.array([corner_of(each.window) for each in own], np.int64).reshape(-1, len(shape)),
+        **{
+            str(number): each.values.astype(np.float32, copy=False)
+            for number, each in zip(ids, own, strict=True)
+        },
+    }
 
 
 def _label_files(prediction: Prediction) -> dict[str, Content]:

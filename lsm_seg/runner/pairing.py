@@ -31,9 +31,10 @@ from lsm_seg.runner.file_names import (
     sole_files,
     visible,
 )
-from lsm_seg.runner.records import is_record
+from lsm_seg.runner.records import is_record, read_record
 
 _SCORE_TAGS = ("", ".unary", "_mask")
+_RESULTS = ("instances.npy", "labels.nii.gz", "labels.tif", "labels.png", "labels.npy")
 _NO_ANNOTATIONS = CocoAnnotations([], [], (None, None), False, True)
 _NEVER_IMAGES = (
     *SCORE_SUFFIXES,
@@ -100,8 +101,18 @@ class Pairing:
             )
 
 
-def pair(paths: Sequence[Path], inputs: Inputs, output: Path | None = None) -> Pairing:
-    """For image files and folders of them. The `output` folder is not searched."""
+def pair(
+    paths: Sequence[Path],
+    inputs: Inputs,
+    output: Path | None = None,
+    within: Images | None = None,
+    wants_labels: bool = False,
+) -> Pairing:
+    """For image files and folders of them. The `output` folder is not searched.
+
+    `within` gives the subfolders of files that were found in a folder. If it `wants_labels`, those of an
+    output folder win over what `--to` wrote beside them.
+    """
     pairing, unary, source = Pairing(inputs), inputs.unary, Path(inputs.unary.name)
     own_format, skip = _format_of(unary), list(filter(None, [output, inputs.superpixels]))
     if own_format == "json" and is_coco(content := read_json(source)):
@@ -109,9 +120,10 @@ def pair(paths: Sequence[Path], inputs: Inputs, output: Path | None = None) -> P
             _pair_coco(pairing, CocoFile(content, source), source, paths, skip)
     else:
         images = find_images(paths, source if unary.is_folder else None, skip)
+        images = {image: (within or {}).get(image, own) for image, own in images.items()}
         pairing.seen, pairing.annotation_format = list(images), own_format
         if unary.is_folder:
-            _pair_folder(pairing, images, source, [path for path in paths if path.is_dir()])
+            _pair_folder(pairing, images, source, [path for path in paths if path.is_dir()], wants_labels)
         elif unary.is_model or not unary.name:
             pairing.add(images, dict.fromkeys(images))
         elif len(images) > 1:
@@ -211,7 +223,9 @@ def _pair_coco(
         pairing.add({image: Path()}, {image: source}, entries=coco.of_image(key))
 
 
-def _pair_folder(pairing: Pairing, images: Images, folder: Path, given_folders: Sequence[Path]) -> None:
+def _pair_folder(
+    pairing: Pairing, images: Images, folder: Path, given_folders: Sequence[Path], wants_labels: bool
+) -> None:
     """Masks win over annotations beside them, and names that the manual lists over a constant suffix."""
     masks = _mask_index(folder)
     stacks = FolderIndex(folder, lambda path: path.is_dir() and bool(mask_files(path)))
@@ -223,6 +237,12 @@ def _pair_folder(pairing: Pairing, images: Images, folder: Path, given_folders: 
     matches = _without_copies(
         masks.named(images, _SCORE_TAGS), {image for each in annotated.values() for image in each}
     )
+    if (
+        not matches
+        and (wants_labels or not any(annotated.values()))
+        and (matches := _own_results(images, folder))
+    ):
+        annotated = {}
     if not matches and not any(annotated.values()):
         own_stack = {
             image: [folder] for image in images if folder.name in image_names(image) and mask_files(folder)
@@ -260,6 +280,18 @@ def _pair_folder(pairing: Pairing, images: Images, folder: Path, given_folders: 
             [path.name for path in unused if path.name != "classes.txt"],
             f"files in {folder.name} fit no image",
         )
+
+
+def _own_results(images: Images, folder: Path) -> Matches:
+    """In an output folder, the labels that each image's record lists, unless annotations were refined."""
+    matches = {}
+    records = FolderIndex(folder, lambda path: suffix(path) == ".json" and is_record(path)).named(images)
+    for image, (path, *_) in records.items():
+        record = read_record(path) or {}
+        own = [each for each in _RESULTS if each in record.get("files", ())]
+        if own and not record.get("given", {}).get("format"):
+            matches[image] = [path.with_name(f"{path.stem}.{own[0]}")]
+    return matches
 
 
 def _are_outlines(pairing: Pairing) -> bool:

@@ -122,9 +122,13 @@ def _has_moved(destination: Destination, record: Record) -> bool:
     """Whether a record that names another place is of this image. A copy must have the same scores too."""
     with suppress(OSError, InputError, KeyError):
         then = Path(record["image"])
-        pairs = zip(record["beside"], destination.beside, strict=False)
-        same = record["digest"] == destination.digest
-        return same and (not then.exists() or all(filecmp.cmp(*pair, shallow=False) for pair in pairs))
+        pairs = list(zip(record["beside"], destination.beside, strict=False))
+        if record["digest"] != destination.digest or not then.exists():
+            return record["digest"] == destination.digest
+        # Twins within one folder of masks are two images of its set.
+        root = record.get("unary_root")
+        twins = root and any(new.is_relative_to(root) and str(new) != old for old, new in pairs)
+        return not twins and all(filecmp.cmp(*pair, shallow=False) for pair in pairs)
     return False
 
 

@@ -1,142 +1,155 @@
-"""The review page: what refining changed in each annotation, to be accepted or rejected."""
+"""The review page: what refining changed in each item, to be accepted or rejected."""
 
 import base64
 import hashlib
 import io
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import json
+import os
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 from PIL import Image
 
-from lsm_seg.data.classes import distinct_colours
-from lsm_seg.data.cropped_masks import CroppedMask
+from lsm_seg._base.atomic import atomic_write
+from lsm_seg._base.cache import content_key
+from lsm_seg._base.errors import InputError
+from lsm_seg._base.threads import map_threads
 from lsm_seg.data.raster import as_rgb
-from lsm_seg.data.windows import Window, extent, nearest_cells, whole, widened
-from lsm_seg.formats.writing import picture_base64, render_template
+from lsm_seg.formats.load import read_raster
+from lsm_seg.formats.writing import render_template
+from lsm_seg.runner.data_set import DataSet
+from lsm_seg.runner.findings import photo_of
+from lsm_seg.runner.records import Record
+from lsm_seg.runner.review import DECISIONS_FORMAT, Item, items_of
 
-DECISIONS_FORMAT = 1
-_SIDE = 800
-_TINT = 50  # of 255
-_ONE_OBJECT = (255, 0, 200)
-# Added, removed and given another class, as the page's key has them; then the rest of the object.
-_CHANGES = np.array(
-    [(0, 0, 0, 0), (0, 180, 255, 210), (255, 90, 0, 210), (255, 238, 0, 210), (255, 255, 255, _TINT)],
-    np.uint8,
-)
-
-
-@dataclass(frozen=True)
-class Row:
-    """An annotation, or the whole mask of an image. One that could not be refined has only a note."""
-
-    image: str
-    name: str = ""
-    category: str = ""
-    doubt: float | None = None
-    changed: float | None = None
-    uncertain: float | None = None
-    note: str = ""
-    sketch: dict[str, Any] | None = None
-    id: str = ""
+PICTURES = "review_files"  # A script for each image, which is all that a page may load from a disk.
+_PICTURES_FORMAT = 1
+_MOST_EMBEDDED = 16e6  # bytes of them, so that a small set's page needs no other file
+_AT_ONCE = 16  # records
+_EMBEDDED = re.compile(r'id="pictures-(\w+)">([^<]*)')
+_BEFORE, _AFTER = "addPictures(", ");\n"
 
 
-def thumbnail_of(
-    before: np.ndarray,
-    after: np.ndarray,
-    window: Window,
-    background: int | None,
-    pixels: np.ndarray | None = None,
-) -> dict[str, Any]:
-    """Small copies of the labels in a window, for a record. Of a volume, its most changed plane.
-
-    It keeps a copy of the image's `pixels` too, if they are given.
-    """
-    if before.ndim == 2:  # The page's pixels are spent on the objects.
-        marked = CroppedMask.of(((before >= 0) & (before != background)) | (after != background)).window
-        near = (
-            widened(marked, 8 + max(extent(marked)) // 8, before.shape)
-            if any(extent(marked))
-            else whole(before.shape)
-        )
-        before, after = before[near], after[near]
-        window = tuple(
-            slice(by.start + own.start, by.start + own.stop) for own, by in zip(near, window, strict=True)
-        )
-    corners = [[part.start, part.stop] for part in window]
-    if before.ndim == 3:
-        plane = int(((before != after).sum(axis=(1, 2)) + (after != background).mean(axis=(1, 2))).argmax())
-        before = before[plane]
-        after = after[plane]
-        corners[0] = [corners[0][0] + plane, corners[0][0] + plane + 1]
-    cells = nearest_cells(before.shape, _fitted(before.shape))
-    # 0 is not drawn, and the other labels take turns in a byte.
-    drawn = [
-        np.where(
-            (labels < 0) | (labels == background),
-            0,
-            1 + (labels - (background is not None and labels > background)) % 255,
-        )
-        for labels in (before[cells].astype(np.int32), after[cells].astype(np.int32))
-    ]
-    labels = picture_base64(Image.fromarray(np.hstack(drawn).astype(np.uint8)), "PNG")
-    photo = {} if pixels is None else {"photo": picture_base64(_photo(pixels, corners), "JPEG", quality=85)}
-    return {"window": corners, "labels": labels, **photo}
-
-
-def _photo(pixels: np.ndarray, corners: Sequence[Sequence[int]]) -> Image.Image:
-    photo = as_rgb(pixels[tuple(slice(*part) for part in corners)])
-    height, width = _fitted(photo.shape[-3:-1])
-    return Image.fromarray(photo.reshape(photo.shape[-3:])).resize((width, height), Image.Resampling.BILINEAR)
-
-
-def _decoded(text: str) -> np.ndarray:
-    return np.asarray(Image.open(io.BytesIO(base64.b64decode(text)), formats=["PNG", "JPEG"]))
-
-
-def draw_views(pixels: np.ndarray | None, thumbnail: dict[str, Any]) -> dict[str, str]:
-    """The image, or the thumbnail's own copy of it, and the overlays that go on it, as data addresses."""
-    photo = (
-        thumbnail["photo"]
-        if pixels is None
-        else picture_base64(_photo(pixels, thumbnail["window"]), "JPEG", quality=85)
-    )
-    before, after = np.hsplit(both := _decoded(thumbnail["labels"]), 2)
-    changes = np.select([before == after, before == 0, after == 0], [4 * (after > 0), 1, 2], 3)
-    overlays = {"changes": _CHANGES[changes]}
-    colours = np.array([(0, 0, 0), _ONE_OBJECT, *distinct_colours(int(both.max()))], np.uint8)
-    for name, labels in (("before", before), ("after", after)):
-        padded = np.pad(labels, 1, "edge")
-        beside = padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]
-        edge = np.any([labels != other for other in beside], axis=0)
-        overlays[name] = np.dstack([colours[labels], np.uint8((labels > 0) * np.where(edge, 230, _TINT))])
-    drawn = {
-        name: picture_base64(Image.fromarray(each), "PNG", compress_level=4)
-        for name, each in overlays.items()
-    }
-    return {"image": f"data:image/jpeg;base64,{photo}"} | {
-        name: f"data:image/png;base64,{text}" for name, text in drawn.items()
-    }
-
-
-def render_review(
-    shown: Sequence[tuple[Row, Mapping[str, str]]], count: int, faulty: Sequence[Row], faults: int
-) -> str:
-    """`shown` are the first of `count` rows, with their views; `faulty` are the first of `faults`."""
-
+def render_review(data: DataSet, ranked: Sequence[Item], failed: Sequence[Item]) -> str:
+    """The page. Its pictures are brought up to date on the way."""
+    changed, unchanged = ([item for item in ranked if item.differs == side] for side in (True, False))
+    pictures = _Pictures(data, dict.fromkeys(item.record for item in (*changed, *unchanged)))
     code = {kind: Path(__file__).with_suffix(f".{kind}").read_text("utf-8") for kind in ("css", "js")}
-    digests = {kind: hashlib.sha256(text.encode()).digest() for kind, text in code.items()}
-    content = {
-        "shown": shown,
-        "count": count,
-        "faulty": faulty,
-        "faults": faults,
-        "version": DECISIONS_FORMAT,
+    return render_template(
+        Path(__file__).with_suffix(".html"),
+        code=code,
+        digests={kind: hashlib.sha256(text.encode()).digest() for kind, text in code.items()},
+        run=_run_title(list(data.results.values())),
+        changed=changed,
+        unchanged=unchanged,
+        failed=failed,
+        keys=pictures.keys,
+        embedded=pictures.embedded,
+        folder=PICTURES,
+        version=DECISIONS_FORMAT,
+    )
+
+
+def _run_title(records: Sequence[Record]) -> str:
+    def listed(names: Iterator[str]) -> str:
+        found = sorted(set(names))
+        return ", ".join(found[:3]) + ", …" * (len(found) > 3)
+
+    if not records:
+        return "no images"
+    images = Path(os.path.commonpath([Path(each["image"]).parent for each in records])).name
+    inputs = listed(Path(each.get("unary_root") or each["settings"]["unary"]).name for each in records)
+    models = listed(Path(each["settings"]["model"]).name for each in records)
+    return f"{images} with {inputs}, model {models}, lsm-seg {listed(each['version'] for each in records)}"
+
+
+class _Pictures:
+    """Those of the first records go into the page, and the others into a script each.
+
+    Only new ones are drawn, and none stays of an image that has gone.
+
+    Attributes:
+        keys: of each record that has pictures.
+        embedded: JSON, by key.
+    """
+
+    def __init__(self, data: DataSet, names: Iterable[str]) -> None:
+        self._data, self._folder, page = data, data.folder / PICTURES, data.folder / "review.html"
+        self._earlier = dict(_EMBEDDED.findall(page.read_text("utf-8", "replace"))) if page.is_file() else {}
+        self.keys = {
+            name: content_key(_PICTURES_FORMAT, self._ids(name))
+            for name in names
+            if os.path.lexists(data.results[name]["image"])
+        }
+        self.embedded: dict[str, str] = {}
+        waiting, room = list(self.keys), _MOST_EMBEDDED
+        while waiting and room > 0:
+            for name, text in zip(
+                waiting[:_AT_ONCE], map_threads(self._text, waiting[:_AT_ONCE]), strict=True
+            ):
+                if (room := room - len(text)) > 0:
+                    self.embedded[self.keys[name]] = text
+            waiting = waiting[_AT_ONCE:]
+        apart = [name for name, key in self.keys.items() if key not in self.embedded]
+        map_threads(self._write, apart)
+        for path in {*self._folder.glob("*.js")} - {*map(self._script, apart)}:
+            if re.fullmatch("[0-9a-f]{32}", path.stem):
+                path.unlink(missing_ok=True)
+        with suppress(OSError):
+            self._folder.rmdir()
+
+    def _ids(self, name: str) -> list[str]:
+        return [item.id for item in items_of(name, self._data.results[name], "")]
+
+    def _script(self, name: str) -> Path:
+        return self._folder / f"{self.keys[name]}.js"
+
+    def _text(self, name: str) -> str:
+        if (text := self._earlier.get(self.keys[name], "{}")) != "{}":
+            return text
+        if (script := self._script(name)).is_file():
+            return script.read_text("utf-8").removeprefix(_BEFORE).removesuffix(_AFTER)
+        pictures = dict(zip(self._ids(name), _pictures(self._data.results[name]), strict=False))
+        return json.dumps(pictures).replace("<", "\\u003c")
+
+    def _write(self, name: str) -> None:
+        if not self._script(name).is_file() and (text := self._text(name)) != "{}":
+            with atomic_write(self._script(name)) as file:
+                file.write(f"{_BEFORE}{text}{_AFTER}".encode())
+
+
+def _pictures(record: Record) -> list[Record]:
+    """For each item its photograph, and its labels before and after. Empty if the image has changed."""
+    sketches, shape, pixels = [each.get("sketch") for each in record["review"]], tuple(record["shape"]), None
+    if not all(sketches):
+        return []
+    if not all("photo" in each for each in sketches):
+        try:
+            image = read_raster(
+                Path(record["image"]), len(shape) == 3, None, record["settings"].get("window")
+            )
+        except InputError:
+            return []
+        if image.shape != shape:
+            return []
+        pixels = as_rgb(image.pixels, image.reading)
+    return [
+        {
+            "photo": each["photo"] if pixels is None else photo_of(pixels, each["window"]),
+            "legend": each.get("legend", {}),
+            **_deflated(each["labels"]),
+        }
+        for each in sketches
+    ]
+
+
+def _deflated(png: str) -> Record:
+    """Browsers that resist fingerprinting add noise to the pixels of a picture that a page reads."""
+    labels = Image.open(io.BytesIO(base64.b64decode(png)), formats=["PNG"])
+    return {
+        "size": [labels.width // 2, labels.height],
+        "labels": base64.b64encode(zlib.compress(labels.tobytes())).decode(),
     }
-    return render_template(Path(__file__).with_suffix(".html"), code=code, digests=digests, **content)
-
-
-def _fitted(shape: Sequence[int]) -> tuple[int, ...]:
-    return tuple(max(1, round(size * min(1, _SIDE / max(shape)))) for size in shape)

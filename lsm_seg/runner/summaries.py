@@ -1,85 +1,107 @@
 """The files that cover an output folder. Each is a function of all the records in it, not of the last run."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from os.path import commonpath, relpath
 from pathlib import Path
 
 from lsm_seg._base.cache import content_key
+from lsm_seg.engine.result.encoding import Category
 from lsm_seg.formats.coco import CocoFile, coco_dataset
 from lsm_seg.runner.converting import names_by_number
-from lsm_seg.runner.destination import Content, Destination
-from lsm_seg.runner.plan import name_summary
-from lsm_seg.runner.records import Record, is_record, read_record
-from lsm_seg.runner.review import REVIEW_RECORD, review_files
-from lsm_seg.runner.review_page import Row
+from lsm_seg.runner.data_set import DataSet, relative_names
+from lsm_seg.runner.destination import Destination
+from lsm_seg.runner.plan import check_plan, name_summary
+from lsm_seg.runner.records import Record
+from lsm_seg.runner.review import failed_items, ranked_items, review_table
+from lsm_seg.runner.review_page import render_review
+from lsm_seg.runner.ultralytics import data_yaml, link_training_set
 
-Records = Mapping[str, Record]  # By their paths within the folder.
-
-
-def shared_destination(folder: Path, name: str, files: Sequence[str], force: bool) -> Destination:
-    """They are the folder's, so that batches from several places can share them."""
-    planned = name_summary(folder, name, files, folder, [], force)
-    return replace(planned, formerly=(planned.earlier() or {}).get("image"))
-
-
-def records_in(folder: Path, subfolders: Collection[Path]) -> Records:
-    """Of `folder`, these `subfolders` of it, and those that earlier runs wrote into."""
-    earlier = (read_record(folder / REVIEW_RECORD) or {}).get("records", ())
-    places = {Path(), *subfolders, *(Path(name).parent for name in earlier)}
-    inside = (folder / place for place in places if ".." not in place.parts and not place.anchor)
-    paths = sorted(path for place in inside for path in place.glob("*.json") if is_record(path))
-    records = {path.relative_to(folder).as_posix(): read_record(path) for path in paths}
-    return {name: record for name, record in records.items() if record and "review" in record}
+# By kind: the review, and the formats of `--to`.
+SET_FILES = {
+    "review": ("review.html", "review.csv"),
+    "coco": ("annotations.coco.json",),
+    "yolo": ("classes.txt",),
+    "png": ("classes.txt",),
+    "ultralytics": ("data.yaml",),
+}
 
 
-def summarise(records: Records, planned: Mapping[str, Destination], coco: CocoFile | None) -> Iterator[Path]:
-    """Write the `planned` files: the "review", the `coco` file "refined", and a format's of `--to`."""
-    strays = [Row("", *title, note=fault) for title, fault in coco.faults.items()] if coco else []
-    key = content_key({name: (each["image"], each["key"], each["seconds"]) for name, each in records.items()})
-    for kind, destination in planned.items():
-        path, files = destination.output(destination.endings[0]), dict[str, Content]()
-        if kind != "review":
-            files[path.name] = (
-                _refined(coco, records) if coco and kind == "refined" else _listing(kind, records)
-            )
-        elif destination.is_finished(key):
-            continue
-        else:
-            files |= review_files(records, strays)
-        destination.write(files, {"key": key, "records": list(records)})
-        yield path
+def set_destination(data: DataSet, kind: str, force: bool, inputs: Collection[Path]) -> Destination:
+    """Raises if a file would be lost. They are the folder's, so batches from several places share them."""
+    files = ("classes.png.txt",) if kind == "png" and exported(data, "yolo") else SET_FILES[kind]
+    planned = name_summary(data.folder, _record_name(files), files, data.folder, [], force)
+    planned = replace(planned, formerly=(planned.earlier() or {}).get("image"))
+    check_plan([planned], inputs)
+    return planned
 
 
-def _refined(coco: CocoFile, records: Records) -> bytes:
-    """With the result of each image whose annotations are still those that were refined."""
-    own = (each for each in records.values() if each.get("given", {}).get("format") == "coco")
-    found = {
-        each["given"]["image_id"]: each["revised"]
-        for each in own
-        if each["given"]["digest"] == content_key(coco.of_image(each["given"]["image_id"]).entries)
+def kinds_of(data: DataSet) -> list[str]:
+    """Those of the SET_FILES that the folder has, or should have."""
+    records = [*data.results.values(), *data.withdrawn]
+    formats = {to for each in records for to in each["exports"] if to != "png" or each["given"]["format"]}
+    has_items = len(data.names) > 1 or any("classes" not in each for each in records)
+    due = {*formats, *["review"] * has_items, *["ultralytics"] * ("yolo" in formats)}
+    had = {
+        kind
+        for kind in ("review", "coco")
+        if (data.folder / f".{_record_name(SET_FILES[kind])}.lsm").exists()
     }
-    for key, revised in found.items():
-        coco.revise(key, json.loads(revised))
-    return coco.as_bytes()
+    return [kind for kind in ("coco", "yolo", "png", "ultralytics", "review") if kind in due | had]
 
 
-def converted_to(to: str, records: Records) -> list[Record]:
-    found = (each for each in records.values() if each["settings"].get("to") == to and "categories" in each)
-    return sorted(found, key=lambda each: each["image"])
+def _record_name(files: Sequence[str]) -> str:
+    return files[0].removesuffix(".html")
 
 
-def _listing(to: str, records: Records) -> str:
-    """The COCO file of all images, or the names of the classes of their YOLO or PNG files."""
-    converted = converted_to(to, records)
-    names = names_by_number(category for each in converted for category in each["categories"])
-    if to != "coco":
-        lines = [names.get(number, str(number)) for number in range(1, max(names, default=0) + 1)]
-        return "".join(f"{line}\n" for line in ["background"] * (to == "png") + lines)
-    root = commonpath([each.get("root") or Path(each["image"]).parent for each in converted])
-    images = [
-        (Path(relpath(each["image"], root)).as_posix(), each["shape"], json.loads(each["converted"]))
-        for each in converted
-    ]
-    return json.dumps(coco_dataset(images, names)) + "\n"
+def write_set_files(data: DataSet, kind: str, destination: Destination) -> bool:
+    """Whether they were not up to date."""
+    told: Record = {}
+    if kind == "review":
+        ranked, failed = ranked_items(data), failed_items(data)
+        texts = [render_review(data, ranked, failed), review_table(ranked, failed)]
+    elif kind == "coco":
+        texts = [_coco(data)]
+    elif kind == "ultralytics":
+        earlier = (destination.earlier() or {}).get("links", ())
+        told["links"] = link_training_set(data.folder, exported(data, "yolo"), earlier)
+        texts = [data_yaml(told["links"], _listed(data, "yolo"))]
+    else:
+        texts = ["".join(f"{name}\n" for name in ["background"] * (kind == "png") + _listed(data, kind))]
+    if destination.is_finished(key := content_key(texts, told)):
+        return False
+    destination.write(dict(zip(destination.endings, texts, strict=True)), {"key": key, **told})
+    return True
+
+
+def refined_coco(data: DataSet, coco: CocoFile) -> bytes:
+    """With the result of each image whose annotations are still those that were refined."""
+    own = (each for each in data.results.values() if each.get("given", {}).get("format") == "coco")
+    return coco.as_bytes(
+        {
+            each["given"]["image_id"]: json.loads(each["revised"])
+            for each in own
+            if each["given"]["digest"] == content_key(coco.of_image(each["given"]["image_id"]).entries)
+        }
+    )
+
+
+def exported(data: DataSet, to: str) -> dict[str, Record]:
+    return {name: record for name, record in data.results.items() if to in record["exports"]}
+
+
+def categories_in(records: Collection[Record], to: str) -> set[Category]:
+    return {(number, name) for each in records for number, name in each["exports"][to]["categories"]}
+
+
+def _listed(data: DataSet, to: str) -> list[str]:
+    """A name for every number from 1, so that none moves."""
+    names = names_by_number(categories_in(exported(data, to).values(), to))
+    return [names.get(number, str(number)) for number in range(1, max(names, default=0) + 1)]
+
+
+def _coco(data: DataSet) -> str:
+    records = sorted(exported(data, "coco").values(), key=lambda each: each["image"])
+    names = relative_names((each["image"] for each in records), (each["root"] for each in records))
+    images = [(names[each["image"]], each["shape"], json.loads(each["converted"])) for each in records]
+    return json.dumps(coco_dataset(images, names_by_number(categories_in(records, "coco")))) + "\n"

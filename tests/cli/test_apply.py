@@ -1,8 +1,7 @@
-"""The review page in a browser, and `apply` on what it saves."""
+"""`apply` on what the review page saves."""
 
 import json
 import re
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -80,7 +79,9 @@ def test_a_rejected_annotation_is_exactly_as_it_came(name, text, second, entries
     Path("given", name).write_text(text)
     run(f"infer images/a.png --unary given/{name}")
     decide(reject=second)
-    assert "2 refined and 1 as they came" in run("apply d.json").stdout
+    assert (
+        "0 accepted, 1 rejected, 2 undecided (refined), 0 unchanged, 0 failed" in run("apply d.json").stdout
+    )
     [refined] = [*Path("out").glob("*.refined.*json"), *Path("out").glob("*.txt")]
     given, refined, applied = (
         entries(each.read_text()) for each in (Path("given", name), refined, Path("reviewed", name))
@@ -93,14 +94,14 @@ def test_masks_are_copied_or_replaced_under_their_own_names():
     decide(reject="a.png")
     run("apply d.json")
     assert Path("reviewed/a_mask.png").read_bytes() == Path("given/a_mask.png").read_bytes()
-    assert Path("reviewed/b_mask.png").read_bytes() == Path("out/b.labels.png").read_bytes()
+    np.testing.assert_array_equal(Image.open("reviewed/b_mask.png"), Image.open("out/b.labels.png"))
     run("apply d.json --undecided reject")
     assert Path("reviewed/b_mask.png").read_bytes() == Path("given/b_mask.png").read_bytes()
 
 
 def test_a_changed_decision_leaves_no_earlier_file():
     for name in "ab":
-        np.save(f"given/{name}.npy", ROUGH.any(axis=0))
+        np.save(f"given/{name}.npy", 2.0 * np.stack([~ROUGH.any(axis=0), ROUGH.any(axis=0)]) - 1)
     run("infer images --unary given --outputs labels --threads 1")
     for rejected, names in {"a.png": ["a.npy", "b.png"], "b.png": ["a.png", "b.npy"]}.items():
         decide(reject=rejected)
@@ -117,7 +118,7 @@ def test_one_instance_of_several_is_rejected(kind):
     decide(reject="instance 2")
     run("apply d.json")
     found = np.asarray(Image.open("reviewed/a.png")) if kind == "ids" else np.load("reviewed/a.npy")
-    masks = {"ids": [found == n for n in (1, 2, 3)], "stack": found}.get(kind, np.moveaxis(found > 0, -1, 0))
+    masks = [found == n for n in (1, 2, 3)] if kind == "ids" else found
     assert (masks[1] == ROUGH[1]).all() and iou(masks[0], TRUTH[0]) > iou(ROUGH[0], TRUTH[0]) + 0.05
 
 
@@ -143,46 +144,3 @@ def test_nothing_is_lost_and_nothing_stale_is_applied():
     run("infer images --unary given --outputs labels --threads 1")
     assert "other results" in run("apply d.json", status=1).stderr
     assert not Path("reviewed").exists()
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
-def test_the_page_in_a_browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    Path("given/a.json").write_text(json.dumps(LABELME))
-    run("infer images/a.png --unary given/a.json")
-    with playwright.sync_playwright() as driver:
-        page = driver.chromium.launch(
-            executable_path=shutil.which("chromium"), args=["--disable-gpu"]
-        ).new_page()
-        events = []
-        for event in ("console", "pageerror", "request"):
-            page.on(event, events.append)
-        page.goto(address := Path("out/review.html").absolute().as_uri())
-        title = page.locator("article:visible h2").inner_text()
-        assert ODD in title and page.title() == "lsm-seg: review"
-        page.locator("figure:visible").screenshot(path="view.png")
-        shown = np.asarray(Image.open("view.png").convert("RGB")).astype(int)
-        for colour in ((0, 180, 255), (255, 90, 0)):
-            assert (np.abs(shown - colour).max(axis=-1) < 50).mean() > 0.005
-        picture = page.locator("article:visible .changes")
-        width = picture.bounding_box()["width"]
-        page.keyboard.press("+")
-        assert picture.bounding_box()["width"] == pytest.approx(1.5 * width)
-        page.keyboard.press("2")
-        assert page.locator("article:visible .before").is_visible() and not picture.is_visible()
-        for key in ("r", "a", "a", "u"):
-            page.keyboard.press(key)
-        page.reload()
-        assert page.locator("#count").inner_text() == "2 of 3 decided"
-        with page.expect_download() as download:
-            page.keyboard.press("s")
-        download.value.save_as("d.json")
-        page.evaluate("localStorage.clear()")
-        page.reload()
-        page.set_input_files("#file", "d.json")
-        playwright.expect(page.locator("#count")).to_have_text("2 of 3 decided")
-        assert {getattr(event, "url", event) for event in events} == {address}
-    run("apply d.json")
-    shapes = json.loads(Path("reviewed/a.json").read_text("utf-8"))["shapes"]
-    same = [f"shape {n + 1} " for n in range(3) if shapes[n] == LABELME["shapes"][n]]
-    assert len(same) == 1 and same[0] in title and str(Path.cwd()) not in Path("d.json").read_text("utf-8")

@@ -8,8 +8,7 @@ from PIL import Image, ImageDraw
 from pycocotools import mask as coding
 from pycocotools.coco import COCO
 
-from lsm_seg.runner import review
-from tests.scenes import discs, iou, run
+from tests.scenes import discs, iou, marginals_in, run
 
 # pycocotools warns of its own use of numpy.
 pytestmark = pytest.mark.filterwarnings("ignore:__array__ implementation:DeprecationWarning")
@@ -88,7 +87,7 @@ def test_a_coco_set_comes_back_refined_and_otherwise_whole(coco):
     rows, page = review_rows(), Path("out/review.html").read_text(encoding="utf-8")
     assert {row["annotation"] for row in rows[:3]} == {"90", "89", "88"} and len(rows) == 5
     assert {row["category"] for row in rows} == {"'=<b>disc</b>"}
-    assert "<b>disc" not in page and page.count("<article") == 3
+    assert "<b>disc" not in page and page.count("<button data-id") == 3
 
 
 def test_a_coco_run_resumes_and_redoes_only_what_changed(coco):
@@ -209,12 +208,11 @@ def test_stacks_maps_of_ids_and_sigmoids():
     many = np.moveaxis(np.load("many/0007.labels.npy"), -1, 0) > 0
     for found in (masks, np.array([ids == number for number in (900, 5, 7)]), many):
         assert iou(found, TRUTH) > ROUGH_IOU + 0.05
-    assert np.load("stack/0007.marginals.npy").shape == (48, 144, 3)
+    assert marginals_in("stack/0007").shape == (48, 144, 3)
     assert read("stack/0007.json")["converged"] and Path("stack/0007.panel.png").exists()
 
 
-def test_the_review_of_plain_masks_ranks_is_bounded_and_spares_the_users_file(monkeypatch):
-    monkeypatch.setattr(review, "_MOST_SHOWN", 2)
+def test_the_review_of_plain_masks_ranks_and_spares_the_users_file():
     Path("masks").mkdir()
     for name, masks in {"images_0007": TRUTH, "0008": ROUGH, "day2_0007": TRUTH[:2]}.items():
         Image.fromarray(masks.any(axis=0)).save(f"masks/{name}.png")
@@ -223,7 +221,7 @@ def test_the_review_of_plain_masks_ranks_is_bounded_and_spares_the_users_file(mo
     run("infer images/day2 images/0008.png --unary masks -o out --outputs entropy")
     rows = review_rows()
     assert len(rows) == 3 and float(rows[0]["changed"]) > 0.1 > float(rows[1]["changed"])
-    assert Path("out/review.html").read_text(encoding="utf-8").count("<article") == 2
+    assert Path("out/review.html").read_text(encoding="utf-8").count("<button data-id") == 3
 
     Path("out/review.csv").write_text("my notes")
     assert "no review page" in run("infer images --unary masks -o out --model unary").stderr

@@ -1,4 +1,3 @@
-import json
 import os
 import shutil
 import signal
@@ -12,7 +11,7 @@ import psutil
 import pytest
 from PIL import Image
 
-from tests.scenes import run, save_scenes, snapshot
+from tests.scenes import image_of, run, save_scenes, snapshot
 
 INFER = "infer photos --unary scores --threads 1"
 OUT = Path("out")
@@ -61,10 +60,7 @@ def test_images_of_one_name_keep_apart_in_one_run_or_several(workspace):
     shutil.copy("scores/2.npy", "scores/x.bmp.npy")
     for images in ("a", "b", "a b c", "c/x.png"):
         run(f"infer {images} --unary scores --threads 1")
-    owners = {
-        path.stem: Path(json.loads(path.read_text())["image"]).relative_to(workspace).as_posix()
-        for path in OUT.glob("*.json")
-    }
+    owners = {path.stem: image_of(path) for path in OUT.glob("*.json")}
     assert owners == {"x": "a/x.png", "b_x": "b/x.png", "x.bmp": "c/x.bmp", "c_x.png": "c/x.png"}
 
 
@@ -84,7 +80,7 @@ def test_no_folder_is_listed_again_for_each_image(workspace, monkeypatch):
     run("infer photos/0.png photos/1.png --unary scores --model unary")
     for_two = listed.count("scores")
     run("infer photos/0.png photos/1.png photos/2.png --unary scores --model unary -o scores")
-    assert listed.count("scores") == 2 * for_two + 1  # The last is for the records.
+    assert listed.count("scores") == 2 * for_two + 2  # The records are listed before the run and after it.
 
 
 def test_a_json_file_that_does_not_parse_is_still_somebody_elses(workspace):

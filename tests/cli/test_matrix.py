@@ -13,7 +13,7 @@ from pycocotools import mask as coding
 from rasterio.features import rasterize
 from scipy.ndimage import gaussian_filter
 
-from tests.scenes import iou, run
+from tests.scenes import iou, marginals_in, run
 
 HEIGHT, WIDTH = SHAPE = 144, 192
 ROWS, COLUMNS = np.indices(SHAPE)
@@ -107,7 +107,7 @@ def test_tiles_give_what_the_whole_gives(kind):
     for each in (whole, tiled):
         assert each["converged"] and each["gap"] <= 1e-3 * each["variables"] and "network" in each["chosen"]
     assert set(whole["files"]) <= set(tiled["files"]) and not list(Path("tiled").glob(".lsm-seg*"))
-    assert np.load("tiled/p.marginals.npy").shape == np.load("whole/p.marginals.npy").shape
+    assert marginals_in("tiled/p").shape == marginals_in("whole/p").shape
 
 
 @pytest.mark.parametrize("size", ["", TILED])
@@ -118,7 +118,7 @@ def test_an_option_acts_or_is_refused_by_name(kind, option, size):
     if kind in takers:
         wanted = "--outputs labels,marginals" * option.startswith("--to ")
         run(f"{COMMANDS[kind]} {option} {size} {wanted} --threads 1")
-        assert acts(record(), np.load("out/p.marginals.npy"))
+        assert acts(record(), marginals_in("out/p"))
         return
     name = [word for word in option.split() if word.startswith("--")][-1]
     unknown_to_cut = kind == "cut" and name != "--solver"
@@ -161,7 +161,7 @@ def test_tiled_images_and_instances_are_in_the_review():
     for kind in ("labels", "instances"):
         run(f"infer images --unary masks --unary-kind {kind} {TILED} --threads 1 -o {kind}")
         assert len(Path(kind, "review.csv").read_text().splitlines()) == 3
-        assert Path(kind, "review.html").read_text(encoding="utf-8").count("data:image/jpeg") >= 2
+        assert Path(kind, "review.html").read_text(encoding="utf-8").count('"photo": ') >= 2
 
 
 @pytest.fixture

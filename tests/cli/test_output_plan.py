@@ -16,7 +16,7 @@ from PIL import Image
 from lsm_seg._base.errors import InputError
 from lsm_seg.runner.plan import name_outputs
 from tests.released.cases import FILES
-from tests.scenes import run, scene, snapshot
+from tests.scenes import image_of, run, scene, snapshot
 
 pytestmark = pytest.mark.usefixtures("workspace")
 OUT = Path("out")
@@ -33,7 +33,7 @@ def put(path, number):
 
 
 def owners():
-    return {path.stem: os.path.relpath(json.loads(path.read_text())["image"]) for path in OUT.glob("*.json")}
+    return {path.stem: image_of(path) for path in OUT.glob("*.json")}
 
 
 @pytest.mark.parametrize(
@@ -133,9 +133,7 @@ def test_a_moved_image_keeps_its_result():
     assert "Skipped 1" in infer("z")
     put("x/c.png", 2)
     infer("x")
-    assert owners() == {
-        name: str(Path(f"{at}/c.png")) for name, at in (("c", "z"), ("y_c", "y"), ("x_c", "x"))
-    }
+    assert owners() == {name: f"{at}/c.png" for name, at in (("c", "z"), ("y_c", "y"), ("x_c", "x"))}
 
 
 def test_a_copy_shares_a_result_only_if_its_scores_are_the_same():

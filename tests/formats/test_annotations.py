@@ -248,11 +248,11 @@ def test_a_yolo_box_without_a_mask_becomes_its_corners(tmp_path):
 @pytest.mark.parametrize("more", [{}, {"bbox": []}])
 def test_pycocotools_measures_a_refined_result_by_its_mask(more):
     results = CocoFile([{"image_id": 1, "category_id": 1, "segmentation": DISC_RLE, **more}], Path("r.json"))
-    results.revise("1", results.of_image("1").revised(MOVED, SHAPE))
+    written = results.as_bytes({"1": results.of_image("1").revised(MOVED, SHAPE)})
     truth = COCO()
     truth.dataset = {"info": {}, "images": [{"id": 1}], "categories": [{"id": 1}]}
     truth.createIndex()
-    assert truth.loadRes(json.loads(results.as_bytes())).anns[1]["area"] == MOVED[0].area
+    assert truth.loadRes(json.loads(written)).anns[1]["area"] == MOVED[0].area
 
 
 def test_a_brush_mask_is_no_crowd():

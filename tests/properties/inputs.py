@@ -11,7 +11,7 @@ from scipy.ndimage import find_objects, gaussian_filter, map_coordinates
 from scipy.special import softmax
 
 import lsm_seg
-from tests.scenes import run
+from tests.scenes import marginals_in, run
 
 SHAPE = 144, 192
 COLOURS = np.array([(70, 110, 80), (210, 70, 50), (230, 210, 90), (50, 70, 200)])
@@ -164,7 +164,7 @@ def written(words, folder="out", name="p"):
     labels = min(Path(folder).glob(f"{name}.labels.[np]*"))
     return (
         np.load(labels) if labels.suffix == ".npy" else np.array(Image.open(labels)),
-        np.load(f"{folder}/{name}.marginals.npy"),
+        marginals_in(f"{folder}/{name}"),
         json.loads(Path(f"{folder}/{name}.json").read_bytes()),
     )
 

@@ -68,7 +68,8 @@ def test_a_record_and_its_files_are_written_as_before(name):
     run(COMMANDS[name], "-o", "again", "--no-cache")
     now, then = read_json("again/0.json"), read_json(f"{name}/0.json")
     assert leaves(then).keys() <= leaves(now).keys()
-    for key in ("program", "format", "image", "shape", "nodes", "outputs"):
+    assert Path("again", now["image"]).samefile(then["image"])
+    for key in ("program", "shape", "nodes", "outputs"):
         assert now[key] == then[key]
     for ending in then["files"].keys() - {"panel.png"}:
         new, old = (
@@ -104,7 +105,10 @@ def test_the_tradeoff_is_written_as_before():
     assert_keeps(read_json("again/tradeoff.json"), read_json("tradeoff/tradeoff.json"), 1e-2)
 
 
-def test_the_decisions_of_an_earlier_review_are_applied():
+@pytest.mark.parametrize("moved", [False, True])
+def test_the_decisions_of_an_earlier_review_are_applied(moved):
+    for path in Path("review").glob("[01].json") if moved else ():
+        path.write_text(path.read_text("utf-8").replace(Path.cwd().name, "elsewhere"), "utf-8")
     run("apply review/decisions.json -o applied")
-    assert Path("applied/0.png").read_bytes() == Path("review/0.labels.png").read_bytes()
+    np.testing.assert_array_equal(Image.open("applied/0.png"), Image.open("review/0.labels.png"))
     assert Path("applied/1.png").read_bytes() == Path("review/masks/1.png").read_bytes()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lsm_seg._base.errors import InputError, dimensions
-from lsm_seg.data.classes import Classes, distinct_colours
+from lsm_seg.data.classes import VOID, Classes, distinct_colours
 from lsm_seg.data.cropped_masks import Box, CroppedMask
 from lsm_seg.data.decoded import Decoded, as_array
 from lsm_seg.data.interpret.label_maps import Codes, decode_labels, label_codes
@@ -38,6 +38,8 @@ class InstanceSet:
     positions, titles: of annotations, where each mask stands among them, and what it is called.
     faults: what is wrong with the bad annotations, by position.
     listed: the categories in the order that the annotations' file gives them, if it does.
+    void: the pixels of a map of ids that are neither an instance nor its background.
+    layout: that of the array that they were read from.
     """
 
     masks: Sequence[CroppedMask | Box]
@@ -49,6 +51,8 @@ class InstanceSet:
     titles: Sequence[Title] = ()
     faults: Mapping[int, str] = field(default_factory=dict)
     listed: Sequence[str] = ()
+    void: np.ndarray | None = None
+    layout: Layout | None = None
 
     @cached_property
     def filled(self) -> list[CroppedMask]:
@@ -121,6 +125,7 @@ def _from_ids(codes: Codes, shape: Shape, options: ScoreOptions) -> InstanceSet:
     ids = {index: value + codes.coloured for index, value in enumerate(found.classes.values)}
     from_zero = min(ids.values(), default=0) < 0 < np.mean(codes.pixels == 0) <= 0.5
     background = max(value for value in ids.values() if value < 0) if from_zero else 0
+    grounds = [index for index, value in ids.items() if value == background]
     ids = {index: value for index, value in ids.items() if value > background}
     nowhere = whole((0,) * len(shape))
     windows = [window or nowhere for window in find_objects(labels + 1, len(found.classes) + 1)]
@@ -132,7 +137,9 @@ def _from_ids(codes: Codes, shape: Shape, options: ScoreOptions) -> InstanceSet:
         (_BLACK, *(colours[index] for index in ids)),
         (background, *ids.values()),
     )
-    return InstanceSet(masks, classes, f"a map of {len(ids)} instances", "ids")
+    void = ~np.isin(labels, [*ids, *(grounds or [VOID])])
+    words = f"a map of {len(ids)} instances"
+    return InstanceSet(masks, classes, words, "ids", void=void if void.any() else None, layout=layout)
 
 
 def _from_planes(planes: np.ndarray, layout: Layout, shape: Shape, options: ScoreOptions) -> InstanceSet:
@@ -161,7 +168,7 @@ def _from_planes(planes: np.ndarray, layout: Layout, shape: Shape, options: Scor
 
     words = "masks" if hard else "sigmoids' logits" if logits else "sigmoids' probabilities"
     found = InstanceSet.numbered(list(map(cropped, planes)), f"{len(planes)} {words}", options.classes)
-    return replace(found, kind="multilabel") if options.kind == "multilabel" else found
+    return replace(found, kind="multilabel" if options.kind == "multilabel" else found.kind, layout=layout)
 
 
 def _is_hard(plane: np.ndarray) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from PIL import Image
@@ -27,11 +27,7 @@ class Planes:
 
     @classmethod
     def of(cls, decoded: Decoded, layout: Layout) -> "Planes":
-        def arranged(array: np.ndarray) -> np.ndarray:
-            if not decoded.header.picture:
-                return layout.arrange(array)
-            return np.atleast_3d(array.swapaxes(0, 1) if "wh" in layout.order else array)[layout.cells]
-
+        arranged = partial(layout.arrange, picture=decoded.header.picture)
         values = arranged(decoded.array)
         alpha = None if decoded.alpha is None else arranged(decoded.alpha)[..., 0]
         masked = None if decoded.masked is None else arranged(decoded.masked)

@@ -75,7 +75,7 @@ def _are_costs(sample: np.ndarray) -> bool:
         return False
     as_costs, as_logits = (np.ptp(np.logaddexp.reduce(sign * sample, axis=1)) for sign in (-1, 1))
     gaps = np.median(np.diff(np.sort(sample, axis=1), axis=1), axis=0)
-    return bool(as_costs < min(0.05, as_logits / 10) or gaps[0] > 3 * gaps[-1])
+    return bool(as_costs < min(0.05, as_logits / 10 - 1e-4) or gaps[0] > 3 * gaps[-1])
 
 
 def are_probabilities(planes: Planes) -> bool:

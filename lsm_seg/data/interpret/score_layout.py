@@ -61,8 +61,10 @@ class Layout:
     def channels(self) -> int:
         return self.shape[self.order.index("c")]
 
-    def arrange(self, values: np.ndarray) -> np.ndarray:
-        """`values` with the image's axes in order and then the classes, of which there may be one."""
+    def arrange(self, values: np.ndarray, picture: bool = False) -> np.ndarray:
+        """A view with the image's axes in order, and then the classes or a `picture`'s channels."""
+        if picture:
+            return np.atleast_3d(values.swapaxes(0, 1) if "wh" in self.order else values)[self.cells]
         axes = [self.order.index(axis) for axis in "dhwc" if axis in self.order]
         return values.reshape(self.shape).transpose(axes)[self.cells]
 

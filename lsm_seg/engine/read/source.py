@@ -1,7 +1,8 @@
 """The one reader: from an image's files or arrays to a Sample, in memory or to be read a window at a time."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,8 +18,7 @@ from lsm_seg.data.cropped_masks import USUAL_DEPTH, layer_count
 from lsm_seg.data.decoded import Header
 from lsm_seg.data.interpret.image_rules import are_slices, could_be_batch, image_extent, is_volume
 from lsm_seg.data.interpret.instances import InstanceSet, interpret_boxes, interpret_instances
-from lsm_seg.data.interpret.score_layout import MisfitError
-from lsm_seg.data.interpret.score_reading import ScoreReading
+from lsm_seg.data.interpret.score_layout import Layout, MisfitError
 from lsm_seg.data.interpret.score_rules import (
     adjusted,
     interpret_scores,
@@ -68,11 +68,13 @@ class SampleSource:
         scores: scores or annotations, or a folder of instances' masks. None for a model's.
         annotation_format: of any annotations: "coco", "yolo", "geojson", or "json" for labelme and SAM.
         entries: the image's own annotations of a COCO file, so that no worker needs the whole file.
+        root: the folder that the command was given its images in.
         subfolder: where its outputs go within the output folder.
         volume: whether the image is one, where its truth or the command says so.
         outlines: whether YOLO's lines are known to be no poses or oriented boxes.
         prompts, boxes: in place of scores, the keywords of `read_prompts`, or a detector's boxes.
         classes: those of all the masks of its batch, in which its outputs are written.
+        survey: what its batch needs to know of it to agree on those, as JSON.
     """
 
     inputs: Inputs
@@ -88,6 +90,8 @@ class SampleSource:
     prompts: Mapping[str, Any] | None = None
     boxes: Any = None
     classes: Classes | None = None
+    root: Path | None = None
+    survey: str | None = None
 
     @property
     def beside(self) -> tuple[Path, ...]:
@@ -99,22 +103,21 @@ class SampleSource:
     def has_instances(self) -> bool:
         return self.annotation_format is not None or self._options.kind in SEPARATE_KINDS
 
+    def told(self, **changes: Any) -> "SampleSource":
+        """Like `replace`, for the same files, whose headers need not be read again."""
+        new = replace(self, **changes)
+        vars(new).update({name: value for name, value in vars(self).items() if name.endswith("_header")})
+        return new
+
     def with_options(self, **changes: Any) -> "SampleSource":
-        unary = self.inputs.unary
-        return replace(
-            self, inputs=replace(self.inputs, unary=replace(unary, options=replace(unary.options, **changes)))
-        )
+        unary = replace(self.inputs.unary, options=replace(self.inputs.unary.options, **changes))
+        return self.told(inputs=replace(self.inputs, unary=unary))
 
     def identity(self) -> list[Any]:
         """All that decides the sample, for content_key."""
         inputs, unary = self.inputs, self.inputs.unary
         files: list[Any] = [self.image, *self.beside[self.entries is not None :]]
-        files += [
-            self.entries and vars(self.entries),
-            self.prompts,
-            self.outlines,
-            self.classes and self.classes.names,
-        ]
+        files += [self.entries and vars(self.entries), self.prompts, self.outlines]
         files += [each for file in (self.image, *self.beside) for each in sidecars(file)]
         model = unary.model and unary.model.fingerprint
         return [files, model, unary.backbone, unary.options.key(), unary.key, inputs.spacing, inputs.window]
@@ -126,6 +129,7 @@ class SampleSource:
             "digest": own and content_key(self.entries.entries if self.entries else own),
             "format": self.annotation_format,
             "key": self.inputs.unary.key,
+            "outlines": self.outlines,
             "image_id": next((str(each["image_id"]) for each in self.entries.entries), None)
             if self.entries
             else None,
@@ -146,27 +150,31 @@ class SampleSource:
             layers = layer_count(stored.shape[0] if stored.shape[1:] == shape else 1, stored.dtype)
         return Extent(shape, channels, count, layers, is_mask=count == 2 and not self.has_instances)
 
-    def mask_reading(self, limit: float) -> ScoreReading | None:
-        """How it is read on its own, if it is a map of labels."""
-        options, header = replace(self._options, confidence=None), self._scores_header
+    @property
+    def could_be_mask(self) -> bool:
+        """By its header, whether it is a map of labels."""
+        options, header = replace(self._options, classes=None), self._scores_header
         if not header or options.kind not in ("auto", "labels"):
-            return None
-        shape, key = self.extent().shape, self.inputs.unary.key
-        if (
-            not header.could_be_picture
-            and least_class_count(score_shape(header), shape, replace(options, classes=None)) > 2
-        ):
-            return None
-        if math.prod(header.shape) < _MOST_SURVEYED_WHOLE:
-            reading = interpret_scores(decode(self.scores, _WHAT, key), shape, options).reading
-        else:
-            with TemporaryDirectory() as folder:
-                reading = LazyScores.open(self.scores, shape, options, Path(folder, "a"), limit, key).reading
+            return False
         return (
-            reading
-            if reading and reading.source in ("values", "colours") and reading.kind == "labels"
-            else None
+            header.could_be_picture
+            or least_class_count(score_shape(header), self.extent().shape, options) <= 2
         )
+
+    @contextmanager
+    def scores_alone(
+        self, shape: Shape, limit: float = math.inf
+    ) -> Iterator[tuple[Scores | LazyScores, Layout]]:
+        """Without the image or any confidence; if they are large, a window at a time."""
+        options, key = replace(self._options, confidence=None), self.inputs.unary.key
+        assert self._scores_header
+        with about(self.scores):
+            layout = Layout.of(score_shape(self._scores_header), shape, options)
+            if math.prod(self._scores_header.shape) < _MOST_SURVEYED_WHOLE:
+                yield interpret_scores(decode(self.scores, _WHAT, key), shape, options), layout
+                return
+            with TemporaryDirectory() as folder:
+                yield LazyScores.open(self.scores, shape, options, Path(folder, "a"), limit, key), layout
 
     def annotations(self, rle: bool = False) -> ImageAnnotations:
         if self.entries:
@@ -194,7 +202,7 @@ class SampleSource:
             elif inputs.unary.model:
                 target, unknown = self._model_scores(image)
             elif self.has_instances:
-                target = self._instances(shape)
+                target = self.instances(shape)
             else:
                 target = self._scores(image, large)
                 notes += target.notes if large else notes_on(target, self._options)
@@ -306,7 +314,7 @@ class SampleSource:
             _MARKED_BYTES * bool(marked) + 8 * USUAL_DEPTH * bool(generated)
         )
 
-    def _instances(self, shape: Shape) -> InstanceSet:
+    def instances(self, shape: Shape) -> InstanceSet:
         options = self._read_options()
         if self.boxes is not None:
             found = interpret_boxes(self.boxes, shape)

@@ -19,7 +19,7 @@ from lsm_seg.refiner.outlines import connected_parts
 _SPECK, _SURE = 12, 0.85  # pixels; mean probability
 _MOST = 2 / 3  # An object that only moves or shrinks loses less.
 _SIZEABLE_PIXELS, _SIZEABLE_SHARE = 100, 1e-3
-_SAMPLE, _MOST_KEPT, _MOST_NAMED = 500, 20, 3
+_SAMPLE, _MOST_KEPT, _MOST_NAMED = 32, 20, 3
 _MANY_CLASSES, _NEAR_WINNING = 16, 5  # nats
 _GROSS_WEIGHT = 10  # A wrong part matters more than as many pixels along an outline.
 
@@ -123,9 +123,9 @@ def _objects(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _was_sure(scores: Scores, label: int, pixels: np.ndarray) -> bool:
     if scores.kind == "labels":
         return True
-    places = np.unravel_index(pixels[:: len(pixels) // _SAMPLE + 1], scores.shape)
-    axes = zip(places, scores.grid, scores.shape, strict=True)
-    rows = scores.values[tuple((2 * place + 1) * cells // (2 * size) for place, cells, size in axes)]
+    places = np.array(np.unravel_index(pixels[:: len(pixels) // _SAMPLE + 1], scores.shape)).T.tolist()
+    windows = (tuple(slice(at, at + 1) for at in place) for place in places)
+    rows = np.array([scores.window(window).values.ravel() for window in windows])
     sample = Scores(rows, scores.kind, (len(rows),), scores.classes, scores.description)
     return bool(given_probabilities(sample)[:, label].mean() > _SURE)
 

@@ -10,9 +10,15 @@ import numpy as np
 
 from lsm_seg._base.errors import ConvergenceWarning, LossWarning
 from lsm_seg.core.solvers.result import OnDemand, Result, StopReason, entropy_of, shortfall
-from lsm_seg.data.classes import VOID, Classes, unsure_marked, with_unsure
+from lsm_seg.data.classes import VOID, Classes, Code, unsure_marked, with_unsure
 from lsm_seg.data.cropped_masks import Box
 from lsm_seg.data.interpret.instances import InstanceSet
+from lsm_seg.data.interpret.unlabelled import (
+    border_shares,
+    has_lasting_void,
+    zero_is_background,
+    zero_is_in_doubt,
+)
 from lsm_seg.data.raster import Raster, as_rgb
 from lsm_seg.data.rules import Rule
 from lsm_seg.data.scores import Scores
@@ -192,6 +198,31 @@ class Prediction:
         )
 
     @cached_property
+    def accepted(self) -> Any:
+        """What goes back into a data set: the `output_labels`, but VOID where a mask's void stays."""
+        if self.pieces is not None:
+            void = self.instances.void
+            return self.labels if void is None else np.where(void, VOID, self.labels[()])
+        reading = None if self.sample.prompts else self.sample.corner.reading
+        if not (reading and reading.kind == "labels" and has_lasting_void(self.given)):
+            return self.output_labels
+        return mapped(lambda old, new: np.where(old == VOID, VOID, new), self.given, self.output_labels)
+
+    @property
+    def void_codes(self) -> Sequence[Code]:
+        """The values or colours of a mask that were taken for unlabelled."""
+        reading = None if self.pieces is not None or self.sample.prompts else self.sample.corner.reading
+        return reading.void if reading else ()
+
+    @cached_property
+    def background(self) -> int | None:
+        """That of the `classes`, unless the input shows their unnamed 0 to be a class like the others."""
+        if self.pieces is not None or self.sample.prompts or not zero_is_in_doubt(self.classes):
+            return self.classes.background
+        shares = border_shares(self.given, self.classes)
+        return 0 if zero_is_background([shares], self.sample.corner.from_mask) else None
+
+    @cached_property
     def class_counts(self) -> list[int]:
         return np.bincount(self.output_labels.ravel(), minlength=len(self.output_classes)).tolist()
 
@@ -282,16 +313,11 @@ class Prediction:
         return array[()] if self.sample.in_memory else sampled(array, index)[(0,) * (len(index) - 2)]
 
     def in_classes(self, classes: Classes) -> "Prediction":
-        """Its labels and marginals among further `classes`, which get the probability 0.
-
-        They are matched by value, or by colour where they have nothing else.
-        """
+        """Its labels and marginals among further `classes`, which get the probability 0."""
         if (classes.names, classes.values) == (self.classes.names, self.classes.values):
             return self
-        channels: list[Any]
-        column, marginals = "colours" if classes.is_coloured else "values", self.marginals
-        places = {key: at for at, key in enumerate(getattr(classes, column))}
-        channels = [places.get(key) for key in getattr(self.classes, column)]
+        channels: list[Any] = self.classes.positions_in(classes)
+        marginals = self.marginals
         if None in channels:
             if channels != [0, None] or self.class_counts[1]:
                 return self

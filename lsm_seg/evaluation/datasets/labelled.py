@@ -1,22 +1,25 @@
 """Which images are scored, and their truth: label maps in which some pixels are not to be scored."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from lsm_seg._base.errors import InputError, about, dimensions, reading
 from lsm_seg.data.classes import MSRC_CLASSES, MSRC_VOID, VOID, Classes, Code, binary_classes, void_values
-from lsm_seg.data.interpret.label_maps import decode_labels
+from lsm_seg.data.interpret.label_maps import classes_in, decode_labels
+from lsm_seg.data.interpret.mask_rules import BINARY_CLASSES
 from lsm_seg.engine.read.inputs import Inputs, UnarySource
 from lsm_seg.engine.read.source import SampleSource
 from lsm_seg.evaluation.datasets.msrc import IMAGES, SPLITS, TRUTHS, Msrc, find_msrc, split_names
 from lsm_seg.formats.annotation_files import ANNOTATION_FORMATS
 from lsm_seg.formats.load import read_codes, refuse_misplaced
 from lsm_seg.formats.registry import IMAGE_SUFFIXES, Source, look, stem, suffix
-from lsm_seg.runner.file_names import FolderIndex, images_in, sole_files
+from lsm_seg.runner.batch_classes import united
+from lsm_seg.runner.file_names import FolderIndex, Images, find_images, sole_files
 from lsm_seg.runner.pairing import is_results, pair
 
 _TRUTH_WORDS = ("gt", "hqgt", "truth", "mask", "label", "labels")
@@ -68,7 +71,8 @@ class Dataset:
         first = self.samples[0]
         if first.annotated and not inputs.coco_dataset and first.annotated.entries and is_results(inputs):
             inputs = replace(inputs, coco_dataset=first.truth)
-        pairing = pair([sample.image for sample in self.samples if sample.image.exists()], inputs)
+        within = {sample.image: Path(sample.name).parent for sample in self.samples if sample.image.exists()}
+        pairing = pair(list(within), inputs, within=within, wants_labels=not first.annotated)
 
         def files_of(sample: LabelledImage) -> SampleSource:
             sample.image.stat()
@@ -118,7 +122,8 @@ def select_images(
         images, truth = msrc.root / IMAGES, truth or ("refined" if msrc.has_truth("refined") else "standard")
     assert images and truth
     split = split or (usual_split if msrc else "all")
-    image_files = _by_name(images)
+    found = find_images([images], Path(truth) if truth not in TRUTHS and Path(truth).is_dir() else None)
+    image_files = _by_name(found)
     names, annotated = _names_in(split, image_files), dict[str, SampleSource]()
     if msrc and truth in TRUTHS:
         if not msrc.has_truth(truth):
@@ -128,12 +133,11 @@ def select_images(
         truth_files = {name: msrc.truth_path(name, truth) for name in names}
         if truth == "accurate":
             truth_files = {name: path for name, path in truth_files.items() if path.exists()}
-    elif annotations and (annotated := _annotated(Path(truth), images)):
+    elif annotations and (annotated := _annotated(Path(truth), images, image_files)):
         truth_files = {name: Path(str(files.scores)) for name, files in annotated.items()}
     elif Path(truth).is_dir():
-        truth_files = {
-            stem(image): file for image, file in label_maps(Path(truth), image_files.values()).items()
-        }
+        maps = label_maps(Path(truth), found)
+        truth_files = {name: maps[image] for name, image in image_files.items() if image in maps}
     else:
         raise InputError(f"the truth {truth} is neither a folder nor one of {', '.join(TRUTHS)}")
     if split in (*SPLITS, "all"):
@@ -155,31 +159,31 @@ def select_images(
     return Dataset(samples, split, truth, len(names), seed, msrc is not None)
 
 
-def _by_name(folder: Path) -> dict[str, Path]:
+def _by_name(images: Images) -> dict[str, Path]:
+    """By their subfolders and stems."""
     files: dict[str, Path] = {}
-    for path in images_in(folder.resolve()):
-        if files.setdefault(stem(path), path) != path:
-            raise InputError(f"{files[stem(path)]} and {path.name} have one name; keep one of them")
+    for path, within in images.items():
+        if (first := files.setdefault((within / stem(path)).as_posix(), path)) != path:
+            raise InputError(f"{first} and {path.name} have one name; keep one of them")
     return files
 
 
-def label_maps(folder: Path, images: Iterable[Path]) -> dict[Path, Path]:
+def label_maps(folder: Path, images: Images) -> dict[Path, Path]:
     """`a_GT.png` wins over `a.png`, which beside it is likely a copy of the image."""
     index = FolderIndex(folder.absolute(), lambda path: suffix(path) in IMAGE_SUFFIXES)
-    flat = dict.fromkeys(images, Path())
-    matches = index.named(flat, _TRUTH_TAGS) or index.by_constant_suffix(flat)
+    matches = index.named(images, _TRUTH_TAGS) or index.by_constant_suffix(images)
     files, failures = sole_files(matches, matches, folder)
     if failures:
         raise InputError(min(failures.values()))
     return files
 
 
-def _annotated(truth: Path, images: Path) -> dict[str, SampleSource]:
+def _annotated(truth: Path, folder: Path, images: Mapping[str, Path]) -> dict[str, SampleSource]:
     if not truth.is_dir() and suffix(truth) not in ANNOTATION_FORMATS:
         return {}
-    pairing = pair([images], Inputs(UnarySource(str(truth.absolute()))))
-    found = pairing.files.items() if pairing.annotation_format else ()
-    return {stem(image): files for image, files in found if image.parent == images.resolve()}
+    pairing = pair([folder], Inputs(UnarySource(str(truth.absolute()))))
+    found = pairing.files if pairing.annotation_format else {}
+    return {name: found[image] for name, image in images.items() if image in found}
 
 
 def _names_in(split: str, known: Collection[str]) -> list[str]:
@@ -195,7 +199,34 @@ def _names_in(split: str, known: Collection[str]) -> list[str]:
         listed = [Path(line.replace("\\", "/")) for line in lines if line and not line.startswith("#")]
         if not listed:
             raise InputError("names no image")
-    return sorted({path.name if path.name in known else stem(path) for path in listed})
+    return sorted({_known_name(path, known) for path in listed})
+
+
+def _known_name(path: Path, known: Collection[str]) -> str:
+    """The longest end of a listed path that names an image."""
+    ends = (
+        Path(*path.parts[start:-1], name).as_posix()
+        for start in range(len(path.parts))
+        for name in (path.name, stem(path))
+    )
+    return next((end for end in ends if end in known), stem(path))
+
+
+def shared_classes(found: list[Classes], truth: list[Any], ignore: tuple[Code, ...]) -> Classes:
+    """A mask without named classes has only those that it shows, and the truth may have more."""
+    first = min(found, key=lambda each: each.names == BINARY_CLASSES.names)  # An empty mask is binary too.
+    if any(each.names != tuple(map(str, each.values)) and not each.is_coloured for each in found):
+        if any(each.names != first.names for each in found):
+            raise InputError("the results have different classes")
+        return binary_classes(first, grey_maps(truth), ignore)
+    if all(each.values in ((0, 1), (0, 255)) for each in found):
+        first = binary_classes(first, grey_maps(truth), ignore)
+        found = [replace(first, names=tuple(map(str, first.values)))]
+    void = [*ignore, *void_values(first), VOID]
+    shown = [
+        classes_in(codes, void) for codes in map(read_codes, truth) if codes.coloured == first.is_coloured
+    ]
+    return united([*found, *filter(len, shown)]) or first
 
 
 def grey_maps(paths: Iterable[Source]) -> Iterator[np.ndarray]:

@@ -1,0 +1,49 @@
+"""The room that a batch's results will take, judged by its headers."""
+
+import math
+import shutil
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from lsm_seg._base.errors import InputError, byte_size
+from lsm_seg.runner.batch_classes import surveys_of
+from lsm_seg.runner.inference import Job
+
+# For each pixel, on photographs. Pictures are compressed, so these are rough; marginals are not.
+_PIXEL_BYTES = {"labels": 0.03, "entropy": 0.3, "cutout": 2}
+_PANEL_BYTES, _RECORD_BYTES = 3e5, 1e4
+_INSTANCES_BYTES = 3  # for each pixel: the windows of a crowd cover about all of it, and are compressed
+
+
+class DiskUse(NamedTuple):
+    """Bytes: of all the results, of their marginals alone, and what the disk must still have for them."""
+
+    total: float
+    marginals: float
+    needed: float
+
+
+def disk_use(jobs: Iterable[Job], outputs: Collection[str], tiled: Collection[Path]) -> DiskUse:
+    total = marginals = needed = spare = 0.0
+    for files, destination in jobs:
+        extent, [survey] = files.extent(), surveys_of({files.image: files}).values()
+        pixels, classes = (
+            math.prod(extent.shape),
+            len(files.classes or survey.get("classes", ())) or extent.classes,
+        )
+        dense = pixels * (_INSTANCES_BYTES if files.has_instances else 4 * classes) * ("marginals" in outputs)
+        own = dense + pixels * sum(_PIXEL_BYTES.get(each, 0) for each in outputs)
+        own += _RECORD_BYTES + _PANEL_BYTES * ("panel" in outputs)
+        more = max(0, own - sum((destination.earlier() or {}).get("files", {}).values()))
+        total, marginals, needed = total + own, marginals + dense, needed + more
+        spare = max(spare, more * (files.image in tiled))  # Finished tiles wait on the disk too.
+    return DiskUse(total, marginals, needed + spare)
+
+
+def refuse_too_large(use: DiskUse, folder: Path) -> None:
+    if use.needed > (free := shutil.disk_usage(folder).free):
+        advice = "give --outputs labels, or another -o" if use.marginals else "choose another -o"
+        raise InputError(
+            f"the results need {byte_size(use.needed)}, but {folder} has {byte_size(free)} free; {advice}"
+        )
