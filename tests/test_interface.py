@@ -15,8 +15,9 @@ from lsm_seg.evaluation.tradeoff import TRADEOFF_FORMAT
 from lsm_seg.models import ModelConfig
 from lsm_seg.models.label_tree import LabelTree
 from lsm_seg.refiner import network
+from lsm_seg.runner.outputs import WINDOWS_FORMAT
 from lsm_seg.runner.records import RECORD_FORMAT
-from lsm_seg.runner.review_page import DECISIONS_FORMAT
+from lsm_seg.runner.review import DECISIONS_FORMAT
 from lsm_seg.training import CHECKPOINT_VERSION
 from lsm_seg.unaries.mobilenet import TrunkNetwork
 from lsm_seg.unaries.model_file import FORMAT_VERSION
@@ -41,6 +42,7 @@ def test_the_reference_is_current():
 def test_format_versions():
     assert {name: int(version) for name, version in table("Stored formats").items()} == {
         "Record": RECORD_FORMAT,
+        "Instances' marginals": WINDOWS_FORMAT,
         "Model": ModelConfig.model_fields["version"].default,
         "Label tree": LabelTree.model_fields["version"].default,
         "Grid": _GridFile.model_fields["version"].default,
@@ -70,7 +72,6 @@ def test_the_records_keys(tmp_path, monkeypatch):
         "matte",
         "categories",
         "converted",
-        "root",
         "least_sure",
     }
     listed = set(", ".join(table("The record")).split(", "))

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 USUAL_OUTPUTS = ("labels", "marginals", "entropy", "panel")
 OUTPUTS = (*USUAL_OUTPUTS, "cutout")
 _MANY_BYTES = 1e8
+_MOST_LOSS_WARNINGS = 3  # The summary counts them all, and the review has each.
 
 
 def _outputs(_context: click.Context, _option: click.Parameter, text: str) -> tuple[str, ...]:
@@ -253,13 +254,15 @@ def _run(
     set_files.begin()
     # A large image has the machine, or the cluster, to its tiles.
     in_tiles = batch.run(replace(inference, tile_scheduler=scheduler), large, workers=1)
-    done, written, masks, reasons = 0, 0, 0, {*(pairing.coco.faults.values() if pairing.coco else ())}
+    done = written = masks = losses = 0
+    reasons = {*(pairing.coco.faults.values() if pairing.coco else ())}
     for (files, destination), fresh in chain(batch.run(inference, small, scheduler=scheduler), in_tiles):
         record = fresh or (destination.earlier() if pairing.annotation_format else {})
         done, written, masks = done + 1, written + bool(fresh), masks + len(record.get("review", ()))
         if fresh:
             say(summary(destination, fresh, alone, verbose))
-        warn_of(files.image, record)
+        losses += bool(record.get("loss_warning"))
+        warn_of(files.image, record, with_losses=losses <= _MOST_LOSS_WARNINGS)
         reasons |= {*record.get("left_alone", ()), *(fault["note"] for fault in record.get("faults", ()))}
     if done > written:
         say(f"Skipped {done - written} already finished with the same settings; --force does them again")

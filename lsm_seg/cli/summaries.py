@@ -74,8 +74,10 @@ def _of_instances(job: "Destination", record: dict[str, Any]) -> str:
     return ", ".join([*parts, _outcome(record)])
 
 
-def warn_of(image: Path, record: dict[str, Any]) -> None:
-    for warning in filter(None, map(record.get, ("warning", "scores_warning", "loss_warning"))):
+def warn_of(image: Path, record: dict[str, Any], with_losses: bool = True) -> None:
+    for warning in filter(
+        None, map(record.get, ("warning", "scores_warning", *["loss_warning"] * with_losses))
+    ):
         say(f"Warning: {shown(image)}: {with_flags(warning)}", warning=True)
     warn_of_faults(image, record.get("faults", []))
 
@@ -103,6 +105,8 @@ def tell_of_set(data: "DataSet", has_review: bool) -> None:
         lines["changed"] += (
             f", by a median of {median:.1%} of the objects' pixels; most in {most.title} ({most.changed:.1%})"
         )
+    if lost := [data.names[each["image"]] for each in data.results.values() if each.get("lost")]:
+        lines["lost"] = f"most of an object in {len(lost)}, rightly or not: {_some(lost)}"
     lines["failed"] = f"{len(failed)}: {_some(item.title for item in failed)}" if failed else "none"
     if data.withdrawn:
         gone = _some(Path(each["image"]).name for each in data.withdrawn)

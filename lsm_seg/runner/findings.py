@@ -61,7 +61,8 @@ def _of_labels(prediction: Prediction) -> Record:
         if at in shown
     }
     differs = bool(prediction.changed or (before != after).any())
-    return {"differs": differs, "sketch": sketch | {"legend": legend}}
+    note = "; ".join(map(str, prediction.losses[:3]))
+    return {"differs": differs, "note": note, "sketch": sketch | {"legend": legend}}
 
 
 def _drawn_colour(classes: Classes, position: int) -> str:

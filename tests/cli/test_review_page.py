@@ -70,7 +70,8 @@ def test_every_item_is_seen_decided_and_applied(browser, monkeypatch):
     browser.switch_to.new_window("tab")
     browser.get(address)
     assert "out: images with given, model auto" in find("h1").text and browser.title.startswith("Review")
-    assert ODD in (rejected := find("h2").text)
+    rejected = find("h2").text
+    assert ODD in rejected
 
     ActionChains(browser).double_click(find("button[data-key=r]")).perform()
     assert find("#count").text == "1 of 9 decided"
