@@ -83,7 +83,7 @@ def about(path: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if not isinstance(path, Path | str) or str(error).startswith(f"{path}:"):
+        if not isinstance(path, Path | str) or str(error).startswith((f"{path}:", f"{path},")):
             raise
         raise InputError(f"{path}: {error}") from error
 

@@ -1,5 +1,6 @@
 """One function over many items, on this machine's cores or on a dask cluster."""
 
+import logging
 import os
 import signal
 import sys
@@ -42,11 +43,13 @@ def at_most_workers(count: int) -> Iterator[None]:
         _most_workers.reset(token)
 
 
-def lift_pixel_limit() -> None:
-    """Commands guard memory themselves, in place of Pillow's limit, which no option raises."""
+def prepare_process() -> None:
+    """Commands guard memory themselves, in place of Pillow's limit, and say in one line what went wrong."""
     from PIL import Image
 
     Image.MAX_IMAGE_PIXELS = None
+    for name in ("tifffile", "distributed.client"):
+        logging.getLogger(name).disabled = True
 
 
 def run_jobs(
@@ -104,7 +107,7 @@ def _follow_parent(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    lift_pixel_limit()
+    prepare_process()
     # tqdm's own lock is a named semaphore, which a stopped worker would leave behind.
     tqdm.set_lock(threading.RLock())
     threading.Thread(target=watch, daemon=True).start()
@@ -158,7 +161,7 @@ def _attempt_on_worker(function: Callable[[Item], Any], position: int, item: Ite
 
     if version != __version__:
         return position, None, f"a worker has lsm-seg {__version__}, but this is {version}"
-    lift_pixel_limit()
+    prepare_process()
     threadpool_limits(1)  # dask gives each task one thread, but does not tell the numerical libraries.
     return _attempt(function, position, item, 1)
 
@@ -191,9 +194,9 @@ def _on_cluster(function: Callable[[Item], Any], items: Sequence[Item], address:
                     killed.append(position)
                     continue
                 except Exception as error:  # Not the item's fault, so the others would fail alike.
+                    why = "its scheduler has gone" if future.cancelled() else one_line(error)
                     raise InputError(
-                        f"the dask cluster at {address} failed; the same command goes on once it is mended "
-                        f"({one_line(error)})"
+                        f"the dask cluster at {address} failed: {why}; the same command goes on later"
                     ) from error
                 finally:
                     future.release()

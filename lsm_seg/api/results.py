@@ -1,6 +1,6 @@
 """What the functions on images return: views of a Prediction, to save, draw, outline and cut out."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from io import BytesIO
 from pathlib import Path
@@ -45,8 +45,12 @@ class _View:
         found = list(map(Class, classes.names, classes.values, classes.colours))[: len(prediction.classes)]
         if prediction.pieces is None:
             return found
-        named = categories_of(prediction)
-        return [each._replace(name=named[at][1]) for at, each in enumerate(found[1:], 1)]
+        named, titles = categories_of(prediction), prediction.instances.titles
+        keys = [title.category for title in titles] or range(1, len(found))
+        return [
+            each._replace(name=named.get(key, (0, str(key)))[1])
+            for key, each in zip(keys, found[1:], strict=True)
+        ]
 
     @property
     def changed(self) -> float | None:
@@ -68,6 +72,10 @@ class _View:
         under `min_area` pixels are left out; by default, parts of a class that are both small and doubtful.
         """
         prediction, values = self._prediction, self._prediction.output_classes.values
+        # Annotations too are known by their labels here, so they count as any instances.
+        if prediction.pieces is not None:
+            target = replace(prediction.instances, annotations=None)
+            prediction = replace(prediction, sample=replace(prediction.sample, target=target))
         categories = {at: (values[at], "") for at in categories_of(prediction)}
         objects, _ = objects_of(prediction, categories, Tracing(simplify, min_area))
         return [
@@ -79,7 +87,12 @@ class _View:
         prediction, image = self._prediction, self._prediction.sample.raster
         require_flat(image.shape, "`overlay`")
         colours, labels = drawn_colours(prediction.classes), prediction.output_labels[()]
-        weights = np.isin(labels, list(categories_of(prediction)))[..., None] * np.clip(opacity, 0, 1)
+        drawn_labels = (
+            list(categories_of(prediction))
+            if prediction.pieces is None
+            else range(1, len(prediction.classes))
+        )
+        weights = np.isin(labels, drawn_labels)[..., None] * np.clip(opacity, 0, 1)
         drawn = (1 - weights) * as_rgb(image.pixels, image.reading) + weights * colours[labels]
         return Image.fromarray(np.rint(drawn).astype(np.uint8))
 

@@ -50,7 +50,10 @@ def command(decisions: Path, results: Path | None, undecided: str, output: Path,
         planned = name_summary(
             prepare_folder(output), "apply", found.files, results, [results / REVIEW_RECORD], force
         )
-        check_plan([destination := replace(planned, is_set=True)], [*found.inputs, *named_files()])
+        # What an earlier run gave back of an input that has since gone may be all that is left of it.
+        check_plan(
+            [destination := replace(planned, is_set=not found.missing)], [*found.inputs, *named_files()]
+        )
         destination.write(found.files)
     for warning in found.warnings:
         say(f"Warning: {warning}", warning=True)

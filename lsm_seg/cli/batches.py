@@ -151,10 +151,13 @@ class Batch:
 
     def plan(self, kinds: Iterable[str], force: bool, record: str | None = None) -> None:
         """Name each image's files of these KINDS and its `record`, or stop because a file would be lost."""
+        from lsm_seg.formats.geotiff import projection_sidecar
         from lsm_seg.runner.file_names import KINDS
         from lsm_seg.runner.inference import Job
         from lsm_seg.runner.plan import check_plan, name_outputs, prepare_folder
 
+        if any(self.survey(lambda files: projection_sidecar(files.place)).values()):
+            kinds = [*kinds, "projection"]
         endings, paired = {kind: KINDS[kind] for kind in kinds}, self.pairing.files
         # An image that has failed keeps its claim to a name, so that mending it renames no other.
         folders: dict[Path, dict[Path, tuple[Path, ...]]] = {Path(): dict.fromkeys(self.pairing.failures, ())}

@@ -132,6 +132,8 @@ def command(
     batch, tracing = Batch(images, output, inputs), Tracing(simplify, min_area, rle)
     pairing, source = batch.pairing, Path(inputs.unary.name)
     own_format, converts = pairing.annotation_format, _converts(batch, to)
+    if converts:
+        batch.join({image: files.told(root=batch.root) for image, files in sorted(pairing.empty.items())})
     refuse_unusable(pairing.kind, config)
     _refuse_idle(tracing, own_format, to, converts)
     if click.get_current_context().get_parameter_source("outputs") == click.core.ParameterSource.DEFAULT:
@@ -151,14 +153,14 @@ def command(
 
 
 def _converts(batch: Batch, to: str | None) -> bool:
-    """The input's own format is written anyway."""
+    """The input's own format is written anyway, but not what Ultralytics needs beside it."""
     from lsm_seg.formats.labelme import LabelmeAnnotations
 
     if to == "labelme" and batch.pairing.annotation_format:
         return not all(
             batch.survey(lambda files: isinstance(files.annotations(), LabelmeAnnotations)).values()
         )
-    return to not in (None, batch.pairing.annotation_format)
+    return to == "yolo" or to not in (None, batch.pairing.annotation_format)
 
 
 def _refuse_idle(tracing: "Tracing", own_format: str | None, to: str | None, converts: bool) -> None:
@@ -167,7 +169,7 @@ def _refuse_idle(tracing: "Tracing", own_format: str | None, to: str | None, con
     has_none = (tracing.rle and to in (None, "coco")) or (to in (None, "png") and not own_format)
     if tracing.simplify is not None and has_none:
         raise InputError("--simplify cannot be used where no polygons are written; see --to")
-    if tracing.min_area is not None and (to == "png" or not converts):
+    if tracing.min_area is not None and (to in ("png", own_format) or not converts):
         raise InputError("--min-area is for the objects that --to writes in another format than the input's")
 
 
@@ -175,13 +177,13 @@ def _within_set(batch: Batch, data: "DataSet", inference: "Inference") -> "Infer
     """Agree on the classes with the folder's other images. Those that had others join the batch."""
     from lsm_seg._base.cache import content_key
     from lsm_seg.runner.batch_classes import agreed, keeps_zero, surveyed
-    from lsm_seg.runner.converting import annotation_categories
+    from lsm_seg.runner.converting import of_annotations
     from lsm_seg.runner.summaries import categories_in
 
     pairing, conversion, limit = batch.pairing, inference.conversion, inference.memory_limit
     inputs, own_format = pairing.inputs, pairing.annotation_format
     reading = inputs.unary.options.key(), inputs.unary.key, inputs.spacing, inputs.window
-    writing = inference.outputs, asdict(inference.tracing), conversion and conversion.to
+    writing = inference.outputs, asdict(inference.tracing), bool(conversion)
     key = content_key(
         inference.config.settings(), reading, writing, inputs.unary.is_model and inputs.unary.name
     )
@@ -198,17 +200,14 @@ def _within_set(batch: Batch, data: "DataSet", inference: "Inference") -> "Infer
     kin = data.kin(inputs, key, own_format, conversion is not None)
     everyone = {image: kin[image] for image in kin.keys() - {*batch.images}} | own
     if conversion and own_format:  # --classes then numbers the categories.
-        categories = annotation_categories(pairing, everyone, inputs.unary.options.classes)
-        conversion = replace(conversion, categories=categories)
+        conversion = of_annotations(conversion.to, pairing, everyone, inputs.unary.options.classes)
         everyone = {image: files.with_options(classes=None) for image, files in everyone.items()}
     everyone |= agreed(everyone)
     if conversion and conversion.to != "png":
         conversion = replace(conversion, keeps_zero=keeps_zero(everyone, limit))
     inference = replace(inference, conversion=conversion, options=key)
     again = [image for image in sorted(everyone) if image not in own]
-    if again := [
-        image for image in again if inference.numbering(everyone[image]) != records[image][1]["numbering"]
-    ]:
+    if again := [image for image in again if inference.is_outdated(everyone[image], records[image][1])]:
         say(f"The set's classes have changed: {len(again)} earlier images are redone. --classes avoids that")
     if void := [
         image for image in own if everyone[image].inputs.unary.options.unknown != inputs.unary.options.unknown
@@ -254,6 +253,7 @@ def _run(
     set_files.begin()
     # A large image has the machine, or the cluster, to its tiles.
     in_tiles = batch.run(replace(inference, tile_scheduler=scheduler), large, workers=1)
+    conversion = inference.conversion
     done = written = masks = losses = 0
     reasons = {*(pairing.coco.faults.values() if pairing.coco else ())}
     for (files, destination), fresh in chain(batch.run(inference, small, scheduler=scheduler), in_tiles):
@@ -263,12 +263,15 @@ def _run(
             say(summary(destination, fresh, alone, verbose))
         losses += bool(record.get("loss_warning"))
         warn_of(files.image, record, with_losses=losses <= _MOST_LOSS_WARNINGS)
-        reasons |= {*record.get("left_alone", ()), *(fault["note"] for fault in record.get("faults", ()))}
+        if conversion:
+            reasons |= {*record.get("exports", {}).get(conversion.to, {}).get("left_out", ())}
+        else:
+            reasons |= {*record.get("left_alone", ()), *(fault["note"] for fault in record.get("faults", ()))}
     if done > written:
         say(f"Skipped {done - written} already finished with the same settings; --force does them again")
-    if (conversion := inference.conversion) and reasons:
+    if conversion and reasons:
         say(
-            f"Warning: --to {conversion.to} leaves out what was not read: {'; '.join(sorted(reasons)[:5])}",
+            f"Warning: --to {conversion.to} leaves out: {'; '.join(sorted(reasons)[:5])}",
             warning=True,
         )
     if written and (not pairing.coco or conversion):
@@ -279,7 +282,7 @@ def _run(
         )
     set_files.end(done)
     batch.finish()
-    if pairing.annotation_format and not masks:
+    if pairing.annotation_format and not masks and (reasons or not conversion):
         raise InputError(
             f"nothing was refined: {'; '.join(sorted(reasons)[:3]) or 'there are no annotations'}"
         )

@@ -43,9 +43,9 @@ def _prepared(callback: Callable[..., Any]) -> Callable[..., Any]:
         from tqdm import tqdm
 
         from lsm_seg._base.compiled import announce_compilation
-        from lsm_seg._base.jobs import lift_pixel_limit
+        from lsm_seg._base.jobs import prepare_process
 
-        lift_pixel_limit()
+        prepare_process()
         notice = "Compiling the kernels that this run needs; later runs reuse them."
         with announce_compilation(functools.cache(lambda: tqdm.write(notice, file=sys.stderr))):
             return callback(**options)

@@ -47,11 +47,11 @@ class SetFiles:
         batch, coco = self._batch, self._batch.pairing.coco
         if not (done or len(batch.images) > 1 or any(map(self._lacks, batch.images))):
             return
-        with locked(
-            batch.folder / "summaries"
-        ):  # Or the last run to write might not be the last that looked.
+        # Or the last run to write might not be the last that looked.
+        with locked(batch.folder / "summaries"):
             note_inputs(batch.folder, batch.sources(), batch.failed)
-            data = DataSet(batch.folder, {self._source: coco} if coco else {})
+            data = DataSet(batch.folder, cocos := {self._source: coco} if coco else {})
+            data = DataSet(batch.folder, cocos) if data.follow(self._before) else data
             if not (data.results or data.withdrawn or self._before.results):
                 return
             if coco:
@@ -67,7 +67,7 @@ class SetFiles:
         pairing, before = self._batch.pairing, self._before
         own = (each for each in before.results.values() if each["image"] == str(image))
         in_set = pairing.inputs.unary.is_folder or pairing.coco
-        return bool(in_set and image.exists() and not any(map(before.is_current, own)))
+        return bool(in_set and before.results and image.exists() and not any(map(before.is_current, own)))
 
     def _write(self, data: "DataSet", kind: str) -> bool:
         from lsm_seg.runner.summaries import SET_FILES, set_destination, write_set_files

@@ -114,7 +114,7 @@ class Classes:
     @property
     def is_coloured(self) -> bool:
         """Whether they are known only by the colours of a mask."""
-        return self.names[0].startswith("#")
+        return all(map(is_colour_name, self.names[:2]))
 
     def positions_in(self, other: "Classes") -> list[int | None]:
         """Matched by value, or by colour where they have nothing else."""
@@ -129,7 +129,20 @@ class Classes:
 
     @property
     def _plain(self) -> list[str]:
-        return [name.strip("_").lower() for name in self.names]
+        return list(map(_plain, self.names))
+
+
+def reserved_label(category: str) -> int | None:
+    """0 if annotations of this category mark the background, and VOID if they are to be ignored."""
+    return {"background": 0, "bg": 0, "ignore": VOID}.get(_plain(category))
+
+
+def _plain(name: str) -> str:
+    return name.strip("_*").lower()
+
+
+def is_colour_name(name: str) -> bool:
+    return bool(re.fullmatch("#[0-9a-f]{6}", name))
 
 
 def checked_classes(classes: Classes | None, count: int) -> Classes:

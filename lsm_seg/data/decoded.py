@@ -1,20 +1,18 @@
 """An array as its source holds it, and what the source declares, before anything is guessed about it."""
 
-import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from lsm_seg._base.errors import InputError, dimensions
+from lsm_seg._base.errors import InputError
 from lsm_seg.data.windows import Shape
 
 # Takes a file's stored values, with the axes of its Decoded. It changes them in place, or returns others.
 Edit = Callable[[np.ndarray], np.ndarray]
 FRAMES_APART = 1e5  # The step along a time axis, in pixels: nothing is smoothed from one frame to the next.
 _FILL = 1e30  # Programs fill a float image's gaps with numbers beyond this, often without declaring them.
-_TOLERANCE = 0.05  # Pixels. Headers round their numbers, and rotations are stored in two ways.
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +24,8 @@ class Georeference:
         reference: what the format needs to put another file in the same place.
         system: the name of the coordinate system, if it has one.
         unit: the millimetres in a unit of a scan's coordinates.
+        other_affine: a scan's second one, which registration leaves as it was.
+        notes: what else a scan's file says of its labels: NIfTI's extensions in a list, or NRRD's fields.
     """
 
     shape: Shape
@@ -33,6 +33,8 @@ class Georeference:
     reference: Any = None
     system: str = ""
     unit: float = 1
+    other_affine: np.ndarray | None = None
+    notes: Any = None
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Header:
     axes: str = ""  # As tifffile has them: Y, X, Z, T for time, C or S for channels, I or Q if not said.
     picture: bool = False  # Made to be looked at: grey, RGB or a palette's indices, upright.
     lossy: bool = False
-    turned: bool = False  # An orientation tag makes the array differ from the stored one.
+    turned: int = 0  # Any orientation tag that makes the array differ from the stored one.
     spacing: tuple[float, ...] | None = None
     place: Georeference | None = None
     dtype: np.dtype | None = None
@@ -132,31 +134,3 @@ def rescaled(stored: np.ndarray, scale: Any, offset: Any) -> np.ndarray:
         whole = np.rint(values)
         np.copyto(values, whole, where=np.abs(values - whole) < 0.501 * np.abs(scale) * (np.abs(scale) < 1))
     return values.astype(np.float32)
-
-
-def refuse_other_grid(own: Georeference | None, image: Georeference | None, is_mask: bool = True) -> None:
-    """Scores may be coarser than their image over the same ground, and so may a map's mask."""
-    if own is None or image is None or len(own.shape) != len(image.shape):
-        return
-    if own.system and image.system and own.system != image.system:
-        fault = f"it is in {own.system}, and the image in {image.system}"
-    elif is_mask and len(own.shape) == 3 and own.shape != image.shape:
-        fault = f"it is {dimensions(own.shape)}, and the image {dimensions(image.shape)}"
-    elif (off := min(_distance(own, image, scale) for scale in (1, own.unit / image.unit))) > _TOLERANCE:
-        fault = f"by their affine transforms, its corners are up to {off:.3g} pixels from the image's"
-    else:
-        return
-    raise InputError(f"is on another grid than its image: {fault}; resample it onto the image's grid")
-
-
-def _distance(own: Georeference, image: Georeference, scale: float) -> float:
-    """Tools that copy a transform often drop its unit, so it is tried as it stands and converted."""
-    if own.affine is None or image.affine is None or own.affine.shape != image.affine.shape:
-        return 0
-    step = np.linalg.norm(image.affine[:, :-1], axis=0).min()
-    apart = scale * _corners(own.affine, own.shape) - _corners(image.affine, image.shape)
-    return float(np.linalg.norm(apart, axis=0).max() / (step or 1))
-
-
-def _corners(affine: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return affine @ np.array(list(itertools.product(*((-0.5, size - 0.5) for size in shape), [1]))).T

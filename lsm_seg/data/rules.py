@@ -16,6 +16,8 @@ class Rule(Enum):
     STRAYS = auto()
     EQUAL_CHANNELS = auto()
     ONE_HOT = auto()
+    DIVIDED = auto()
+    ONE_PIXEL_OFF = auto()
 
     # Scores
     PROBABILITIES = auto()

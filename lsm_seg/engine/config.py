@@ -69,6 +69,12 @@ class PredictConfig:
         return config
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it leaves the labels as they are given, as the model `unary` does."""
+        changes = self.exclusive or self.terms
+        return not changes and self.model == ModelConfig(epsilon=self.model.epsilon)
+
+    @property
     def solving(self) -> dict[str, Any]:
         return {"solver": self.solver, "tol": self.tol, "max_iter": self.max_iter}
 

@@ -1,6 +1,7 @@
 """The thesis's protocol: grid files, and a search that scores each fold with what the others chose."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +23,7 @@ from lsm_seg.models.loading import load_model
 
 Choice = dict[str, float]
 THESIS_GRID = Path(__file__).with_name("thesis_grid.yaml")
+_MOST_SETTINGS = 10_000
 _Axes = RootModel[dict[str, Annotated[list[float], Field(min_length=1)]]]
 
 
@@ -85,7 +87,16 @@ def _search(model: str, entry: dict[str, Any], folder: Path, earlier: Mapping[st
     for key, value in entry.items():
         if isinstance(value, str) and "," in value:
             raise InputError(f"{key}: write several values in brackets, like [0.5, 1], not {value}")
-    axes = {key: list(dict.fromkeys(values)) for key, values in validated(_Axes, listed).root.items()}
+    axes = validated(_Axes, listed).root
+    if repeating := [key for key, values in axes.items() if len({*values}) < len(values)]:
+        raise InputError(
+            f"{repeating[0]}: the list repeats a value; a decimal needs a point, like [0.5, 1.5]"
+        )
+    count = sum(
+        math.prod(map(len, each.values())) for each in (axes, *(other.axes for other in earlier.values()))
+    )
+    if count > _MOST_SETTINGS:
+        raise InputError(f"the grid comes to {count:,} settings, and may have {_MOST_SETTINGS:,} at most")
     search = Search(name, base, axes, inherited)
     for choice in search.choices:
         check_baseline(base.override(choice))

@@ -35,7 +35,7 @@ from lsm_seg.evaluation.instances import INSTANCE_CLASSES, InstanceAccumulator
 from lsm_seg.evaluation.kept import KeptSamples, LoadedImage
 from lsm_seg.models import ModelConfig
 from lsm_seg.models.baselines.settings import check_baseline
-from lsm_seg.runner.batch_classes import surveyed, surveys_of
+from lsm_seg.runner.batch_classes import surveyed
 
 INPUT_MODEL = ModelConfig()  # The scores alone, with which a report compares every model.
 _USUAL_OPTIONS = PredictConfig(INPUT_MODEL)
@@ -204,7 +204,10 @@ class Evaluator:
         """Unnamed masks show only their own classes, so several are those of all of them and of the truth."""
         if first.kind != "labels" or self.unary.options.classes or self.dataset.is_msrc:
             return None
-        surveys = surveys_of(surveyed({files.image: files for files in self.files}, math.inf)).values()
+        surveys = [
+            each.surveyed
+            for each in surveyed({files.image: files for files in self.files}, math.inf).values()
+        ]
         found = [Classes.from_entries(each["classes"]) for each in surveys if "classes" in each]
         truth = [item.labelled.truth for item in self.items.values()]
         with suppress(InputError):  # Bad truth is named when its image is scored.

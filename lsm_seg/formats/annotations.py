@@ -1,11 +1,14 @@
 """What the annotation formats share: one image's annotations, as masks and back."""
 
 import json
+import math
 from collections.abc import Collection, Container, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from lsm_seg._base.errors import InputError, dimensions, reading
+from lsm_seg.data.classes import reserved_label
 from lsm_seg.data.cropped_masks import Box, CroppedMask
 from lsm_seg.data.interpret.instances import Title
 from lsm_seg.data.windows import Shape
@@ -19,17 +22,34 @@ class Labelled(NamedTuple):
     mask: CroppedMask
 
 
+class Layer(NamedTuple):
+    """What the format's own tools draw of the annotation at `position`. A greater `depth` lies on top."""
+
+    depth: float
+    position: int
+    category: str
+    mask: CroppedMask
+    is_object: bool = True
+
+
 class ImageAnnotations(Protocol):
     """One image's annotations, each known by its position in `titles`."""
 
     @property
     def titles(self) -> list[Title]: ...
 
+    @property
+    def listed(self) -> Sequence[str]:
+        """The categories in the order of their numbers, if the file gives one."""
+
     def check_size(self, shape: Shape) -> None:
         """Raise if they were drawn on an image of another size."""
 
     def rough(self, index: int, shape: Shape) -> CroppedMask | Box | str:
         """For one that is to be left alone, what it is, such as "crowds". Raises InputError for a bad one."""
+
+    def layers(self, index: int, mask: CroppedMask | None, shape: Shape) -> list[Layer]:
+        """With `mask` in place of its own, or else as it came, even if it is not refined."""
 
     def revised(self, masks: Mapping[int, CroppedMask], shape: Shape) -> Any:
         """The annotations as their format holds them, with these masks in place of the rough ones."""
@@ -65,24 +85,35 @@ def check_stated_size(height: Any, width: Any, shape: Shape) -> None:
 
 def marks_on(
     annotations: ImageAnnotations, shape: Shape
-) -> tuple[dict[int, CroppedMask | Box], dict[int, str]]:
-    """The annotations that can be refined, and the faults of the bad ones, by position."""
+) -> tuple[dict[int, CroppedMask | Box], dict[int, str], dict[int, str]]:
+    """By position: those that can be refined, the faults of the bad ones, and what the others are."""
     annotations.check_size(shape)
     marks: dict[int, CroppedMask | Box] = {}
-    faults = {}
+    faults, others = {}, {}
     for index in range(len(annotations.titles)):
         try:
-            rough = annotations.rough(index, shape)
-            if isinstance(rough, CroppedMask) and not rough.area:
+            if isinstance(rough := annotations.rough(index, shape), str):
+                others[index] = rough
+            elif isinstance(rough, CroppedMask) and not rough.area:
                 raise InputError("it covers no pixel of the image")
+            else:
+                marks[index] = rough
         except InputError as error:
             faults[index] = str(error)
-        else:
-            marks |= {} if isinstance(rough, str) else {index: rough}
-    return marks, faults
+    return marks, faults, others
 
 
-def left_alone(annotations: ImageAnnotations, shape: Shape, dealt_with: Container[int]) -> list[str]:
-    """What the annotations are that `marks_on` gave neither as a mark nor as a fault."""
-    others = (index for index in range(len(annotations.titles)) if index not in dealt_with)
-    return sorted({str(annotations.rough(index, shape)) for index in others})
+def layers_of(annotations: ImageAnnotations, masks: Mapping[int, CroppedMask], shape: Shape) -> list[Layer]:
+    """From the bottom up, less the bad annotations."""
+    found = []
+    for index in range(len(annotations.titles)):
+        with suppress(InputError):
+            found += [each for each in annotations.layers(index, masks.get(index), shape) if each.mask.area]
+    return sorted(found, key=lambda each: each.depth)
+
+
+def unordered(index: int, category: str, mask: CroppedMask | Box, is_object: bool = True) -> list[Layer]:
+    """In a format that gives no order, the smaller lie on top, and what is no object below them all."""
+    mask = mask.filled if isinstance(mask, Box) else mask
+    depth = -mask.area if is_object and reserved_label(category) is None else -math.inf
+    return [Layer(depth, index, category, mask, is_object)]

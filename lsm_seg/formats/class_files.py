@@ -1,42 +1,56 @@
-"""Class files: a name a line, a table of names, colours and values, or CVAT's label map."""
+"""Class files, as people and tools write them. Each is read into one table of value, name and colour."""
 
 import csv
 import math
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from lsm_seg._base.errors import InputError, reading
 from lsm_seg.data.classes import KNOWN_CLASSES, Classes, Colour, distinct_colours, parse_colour, parse_whole
 
+Rows = dict[int, dict[str, str]]  # Each class's cells by their roles, keyed by line number.
+# Headings without their spaces and underscores. A column of the role "either" is told by what it holds.
 _HEADINGS = {
-    **dict.fromkeys(("name", "class", "class name"), "name"),
-    **dict.fromkeys(("colour", "color", "rgb"), "colour"),
-    **dict.fromkeys(("value", "id", "index"), "value"),
-    **{heading: channel for channel in ("red", "green", "blue") for heading in (channel, channel[0])},
+    "name": r"(class|label|category|structure|object)?names?",
+    "either": r"class(es)?|labels?|category",
+    "colour": r"colou?r|rgb|hex",
+    "value": r"(class|label|category|pixel|gr[ae]y)?(value|id|index|idx)",
+    **{channel: f"(colou?r)?({channel}|{channel[0]})" for channel in ("red", "green", "blue")},
+    "count": r".*(count|pixels|area|total|images|instances|objects|frequency|weight)s?|train|val|test",
+    "alpha": r"(colou?r)?a(lpha)?",
 }
-_LABEL_MAP = re.compile(
-    r"(?P<name>[^:]+?)\s*:\s*(?P<colour>(?:\d+\s*,\s*\d+\s*,\s*\d+)?)\s*(?::[^:]*:[^:]*)?"
+_COLOUR = r"(?P<colour>\d+\s+\d+\s+\d+)"
+# Tables without a heading: CVAT's, ITK-SNAP's, Slicer's and FreeSurfer's, and lists with their numbers.
+_LINES = (
+    r"(?P<name>[^:]+?)\s*:\s*(?:(?P<colour>\d+\s*,\s*\d+\s*,\s*\d+)\s*(?::[^:]*:[^:]*)?|::)",
+    rf'(?P<value>\d+)\s+{_COLOUR}\s+[\d.]+\s+[01]\s+[01]\s+"(?P<name>.*)"',
+    rf"(?P<value>\d+)\s+(?P<name>.+?)\s+{_COLOUR}(?:\s+\d+)?",
+    r'(?P<value>\d+)\s*[\t;,:=]\s*"?(?P<name>[^\t;,"]*[^\W\d][^\t;,"]*)"?',
+    r'"?(?P<name>[^\t;,"]*[^\W\d][^\t;,"]*?)"?\s*[\t;,:=]\s*(?P<value>\d+)',
 )
+_SPACED = (r"(?P<value>\d+)[.)]?\s+(?P<name>\D.*)", r"(?P<name>.*\D)\s+(?P<value>\d+)")  # Or these are names.
+_COMMENT = re.compile(r"#(?!\d|[0-9a-fA-F]{6}$)")
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
 def read_classes(path: Path | str) -> Classes:
-    """A name a line, or a table with the heading `name` and optionally `colour` and `value`."""
     with reading(path, "a class file"):
-        lines = Path(path).read_text(encoding="utf-8-sig").splitlines(keepends=True)
-        lines = ["" if line.startswith("```") else line for line in lines]
+        if Path(path).suffix.lower() in (".yaml", ".yml", ".json"):
+            rows = _of_settings(Path(path))
+        else:
+            lines = Path(path).read_text(encoding="utf-8-sig").splitlines(keepends=True)
+            lines = ["" if line.startswith("```") else line for line in lines]
+            rows = _with_heading(lines) or _without_heading(lines)
         # labelme's first line stands for the value -1, so it takes no class's place.
-        rows = {
-            line: row
-            for line, row in (_label_map(lines) or _rows(lines)).items()
-            if row.get("name") != "__ignore__"
-        }
-        if len(rows) < 2:
-            raise InputError("a class file needs at least two classes, one a line")
+        rows = {line: row for line, row in rows.items() if row.get("name") != "__ignore__"}
+        if not rows:
+            raise InputError("it names no class; write one a line")
         entries = [_entry(line, row, index) for index, (line, row) in enumerate(rows.items())]
         names, colours, values = zip(*entries, strict=True)
         colours = tuple(own or spare for own, spare in zip(colours, distinct_colours(len(rows)), strict=True))
@@ -44,51 +58,137 @@ def read_classes(path: Path | str) -> Classes:
             repeated, count = Counter(column).most_common(1)[0]
             if count > 1:
                 raise InputError(f"the {what} {repeated} appears {count} times")
-        return Classes(names, colours, values)
+        # ITK-SNAP's name for the background
+        return Classes(
+            names, colours, values, *[names.index("Clear Label")] if "Clear Label" in names else ()
+        )
 
 
-def _label_map(lines: Sequence[str]) -> dict[int, dict[str, str]]:
-    """CVAT's labelmap.txt, whose lines are name:r,g,b:parts:actions; empty for any other file."""
-    texts = {line: text.strip().strip('"') for line, text in enumerate(lines, 1)}
-    found = {line: _LABEL_MAP.fullmatch(text) for line, text in texts.items() if text and text[0] != "#"}
-    rows = {line: match.groupdict() for line, match in found.items() if match}
-    if not any(row["colour"] or texts[line].endswith(":::") for line, row in rows.items()):
-        return {}
-    if odd := [line for line in found if line not in rows]:
-        raise InputError(f"line {odd[0]} is not like the others, which are CVAT's name:r,g,b::")
-    return rows
+def _of_settings(path: Path) -> Rows:
+    """Ultralytics' and Roboflow's `names`, nnU-Net's `labels` or transformers' `id2label`."""
+    from lsm_seg.formats.annotations import read_json
+    from lsm_seg.formats.settings_files import read_yaml
+
+    content = read_json(path) if path.suffix.lower() == ".json" else read_yaml(path)
+    keys = [key for key in ("names", "labels", "id2label") if isinstance(content, dict) and key in content]
+    listed: Any = content[keys[0]] if keys else content
+    pairs = list(
+        listed.items() if isinstance(listed, dict) else enumerate(listed if isinstance(listed, list) else ())
+    )
+    if not all(str(value).isdecimal() for value, _ in pairs):
+        pairs = [(value, name) for name, value in pairs]
+    if not pairs or not all(str(value).isdecimal() and isinstance(name, str | int) for value, name in pairs):
+        raise InputError("it needs `names`: a list of them, or each with its number")
+    pairs.sort(key=lambda pair: int(pair[0]))
+    return {
+        at: {"value": str(value), "name": " ".join(str(name).split())}
+        for at, (value, name) in enumerate(pairs, 1)
+    }
 
 
-def _rows(lines: Sequence[str]) -> dict[int, dict[str, str]]:
-    """Each class's cells by heading, keyed by line number."""
+def _without_heading(lines: Sequence[str]) -> Rows:
+    texts = {line: text.strip().strip(" \t;,") for line, text in enumerate(lines, 1)}
+    texts = {line: text[1:-1] if re.fullmatch(r'"[^"]*"', text) else text for line, text in texts.items()}
+    comments = {line: text for line, text in texts.items() if _COMMENT.match(text)}
+    texts = {line: text for line, text in texts.items() if text and line not in comments}
+    for pattern in (*_LINES, *_SPACED):
+        found = {
+            line: match.groupdict("")
+            for line, text in texts.items()
+            if (match := re.fullmatch(pattern, text))
+        }
+        odd = texts.keys() - found.keys()
+        if found and odd and pattern in _LINES[:3]:
+            raise InputError(f"line {min(odd)} is not like the others, such as line {min(found)}")
+        if odd or not found:
+            continue
+        if pattern not in _SPACED:
+            return found
+        values = sorted(int(row["value"]) for row in found.values())
+        if len({row["name"] for row in found.values()}) == len({*values}) == len(found) > 1:
+            if values[0] == 0 or values == list(range(1, len(values) + 1)):
+                return found
+            raise InputError(
+                "its numbers could be values or parts of names; add the heading value,name or name"
+            )
+    for line, text in (comments | texts).items():
+        if line in texts and re.search(r"[\t;,]|\s\d+\s+\d+\s+\d+|\s#\w{6}", text):
+            raise InputError(
+                f"line {line} has several columns; start the file with a heading like name,colour,value"
+            )
+        if line in comments and text[1:2].isalpha():
+            raise InputError(
+                f"line {line} could be a class or a comment; put a space after its #, or add the heading name"
+            )
+    return {line: {"name": text} for line, text in texts.items()}
+
+
+def _with_heading(lines: Sequence[str]) -> Rows:
+    """Empty if no line is a heading."""
     for delimiter in "\t;,":
         table = [
             [" ".join(cell.split()) for cell in row]
             for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         ]
         for start, cells in enumerate(table, 1):
-            headings = [_HEADINGS.get(cell.lower().replace("_", " "), "") for cell in cells]
-            if "name" in headings and _is_heading(headings, table[: start - 1]):
-                repeated = cells if sum(map(bool, cells)) > 1 else None  # As at the top of each page.
-                body = {
-                    line: row
-                    for line, row in enumerate(table[start:], start + 1)
-                    if any(row) and row != repeated
-                }
-                for line, row in body.items():
-                    if any(row[len(cells) :]):
-                        raise InputError(
-                            f"line {line} has more cells than the heading; quote cells with a {delimiter!r}"
-                        )
-                body = _without_total(body, headings)
-                return {line: dict(zip_longest(headings, row, fillvalue="")) for line, row in body.items()}
-    names = {line: text.strip().strip(' \t;,"') for line, text in enumerate(lines, 1)}
-    for line, name in names.items():
-        if re.search(r"[\t;,]|\s\d+\s+\d+\s+\d+|\s#\w{6}", name):
-            raise InputError(
-                f"line {line} has several columns; start the file with a heading like name,colour,value"
-            )
-    return {line: {"name": name} for line, name in names.items() if name and not name.startswith("#")}
+            roles = [_role(cell) for cell in cells]
+            if not {"name", "either"} & {*roles} or not _is_heading(roles, table[: start - 1]):
+                continue
+            if len(cells) == 1 and roles == ["either"] and cells[0].lower() != "class":
+                continue
+            repeated = cells if sum(map(bool, cells)) > 1 else None  # As at the top of each page.
+            body = {
+                line: row for line, row in enumerate(table[start:], start + 1) if any(row) and row != repeated
+            }
+            for line, row in body.items():
+                if any(row[len(cells) :]):
+                    raise InputError(
+                        f"line {line} has more cells than the heading; quote cells with a {delimiter!r}"
+                    )
+            body = _without_total(body, roles)
+            roles = _settled(cells, roles, list(zip_longest(*body.values(), fillvalue="")))
+            return {line: dict(zip_longest(roles, row, fillvalue="")) for line, row in body.items()}
+    return {}
+
+
+def _role(heading: str) -> str:
+    plain = re.sub(r"[\s_-]", "", heading.lower())
+    return next((role for role, pattern in _HEADINGS.items() if re.fullmatch(pattern, plain)), "")
+
+
+def _settled(headings: list[str], roles: list[str], columns: Sequence[Sequence[str]]) -> list[str]:
+    """With one column of names, and one of values if any could be."""
+    numbers: dict[int, tuple[int, ...]] = {}
+    for place, cells in enumerate(columns[: len(roles)]):
+        whole = tuple(parse_whole(cell) for cell in cells if _is_whole(cell))
+        # A bad cell among them is named when its line is read.
+        numbers |= {place: whole} if 2 * len(whole) > len(cells) else {}
+    named = [at for at, role in enumerate(roles) if role in ("name", "either")]
+    name = min(named, key=lambda at: (at in numbers, roles[at] != "name"))
+    distinct = [
+        at for at, own in numbers.items() if len({*own}) == len(own) and max(own) < 1 << 16 and at != name
+    ]
+    ranks = (
+        [at for at, role in enumerate(roles) if role == "value" and "value" in headings[at].lower()],
+        [at for at, role in enumerate(roles) if role == "value" or (role == "either" and at in distinct)],
+        [at for at in distinct if not roles[at] and headings[at]],
+        [at for at in distinct if not roles[at]],
+    )
+    values = next(filter(None, ranks), [])
+    if len({numbers.get(at) for at in values}) > 1:
+        raise InputError(
+            f"both {headings[values[0]]!r} and {headings[values[1]]!r} could be the values; call one value"
+        )
+    settled = ["" if role in ("name", "either", "value") else role for role in roles]
+    return [
+        "name" if at == name else "value" if at in values[:1] else role for at, role in enumerate(settled)
+    ]
+
+
+def _is_whole(cell: str) -> bool:
+    with suppress(InputError):
+        return parse_whole(cell) >= 0
+    return False
 
 
 def _is_heading(headings: list[str], above: list[list[str]]) -> bool:

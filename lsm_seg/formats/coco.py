@@ -7,14 +7,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 
 from lsm_seg._base.errors import InputError, dimensions
 from lsm_seg.data.cropped_masks import Box, CroppedMask
 from lsm_seg.data.interpret.instances import Title
 from lsm_seg.data.windows import Shape, extent, whole
-from lsm_seg.formats.annotations import Labelled, check_stated_size, put_back
+from lsm_seg.formats.annotations import Labelled, Layer, check_stated_size, put_back, unordered
 from lsm_seg.formats.polygons import checked_points, decoded_rle, fill_centres, joined, outlines
+
+_TURNED = "rotated boxes"
 
 
 def is_sam(content: Any) -> bool:
@@ -67,6 +70,7 @@ class CocoFile:
         self._categories = {
             str(each.get("id")): each.get("name") for each in self._listed("categories", path)
         }
+        self._parents = {str(each.get("supercategory")) for each in self._listed("categories", path)}
         if len(self._images) < len(self._listed("images", path)):
             raise InputError(f"{path}: two images have one id, so their annotations cannot be told apart")
         self.file_names = {key: _file_name(image, key) for key, image in self._images.items()}
@@ -82,11 +86,18 @@ class CocoFile:
 
     @cached_property
     def category_names(self) -> list[str]:
-        """In the order of their ids."""
-        return [
-            str(self._categories[key] or key)
-            for key in sorted(self._categories, key=lambda key: key.zfill(20))
-        ]
+        """In the order of their ids, less the category that Roboflow puts above all the others."""
+        keys = sorted(self._categories, key=lambda key: key.zfill(20))
+        used = {str(entry.get("category_id")) for entry in self._annotations if isinstance(entry, dict)}
+        is_root = (
+            len(keys) > 1
+            and keys[0] not in used
+            and self._parents == {"none", str(self._categories[keys[0]])}
+        )
+        return [str(self._categories[key] or key) for key in keys[is_root:]]
+
+    def knows(self, key: str) -> bool:
+        return key in self.positions or key in self.file_names
 
     def of_image(self, key: str, rle: bool = False) -> "CocoAnnotations":
         positions, image = self.positions.get(key, []), self._images.get(key, {})
@@ -97,6 +108,7 @@ class CocoFile:
             rle,
             self._are_results,
             self.category_names,
+            key,
         )
 
     def as_bytes(self, revised: Mapping[str, Sequence[dict[str, Any]]]) -> bytes:
@@ -125,22 +137,33 @@ class CocoAnnotations:
     stated_size: tuple[Any, Any]
     rle: bool
     are_results: bool  # They get no key that they lack: pycocotools takes a result's area from any bbox.
-    listed: Sequence[str] = ()  # The file's categories.
+    listed: Sequence[str] = ()
+    image_id: str | None = None
 
     def check_size(self, shape: Shape) -> None:
         check_stated_size(*self.stated_size, shape)
 
     def rough(self, index: int, shape: Shape) -> CroppedMask | Box | str:
         entry = self.entries[index]
-        segmentation, attributes = entry.get("segmentation"), entry.get("attributes")
-        is_rle = isinstance(segmentation, dict) and bool(segmentation)
         # CVAT calls each RLE a crowd, and gives each annotation the attribute `occluded`.
-        brushed = is_rle and isinstance(attributes, dict) and "occluded" in attributes
-        if entry.get("iscrowd") not in (None, 0, "0") and not brushed:
+        brushed = isinstance(entry.get("segmentation"), dict) and "occluded" in _attributes(entry)
+        if _is_set(entry.get("iscrowd")) and not brushed:
             return "crowds (iscrowd)"
-        if entry.get("ignore") not in (None, 0, "0"):
+        if _is_set(entry.get("ignore")):
             return "regions to ignore"
-        if isinstance(segmentation, dict) and is_rle:
+        return _TURNED if _rotation(entry) else self._drawn(entry, shape)
+
+    def layers(self, index: int, mask: CroppedMask | None, shape: Shape) -> list[Layer]:
+        entry, rough = self.entries[index], mask or self.rough(index, shape)
+        category = "__ignore__" if _is_set(entry.get("ignore")) else self.titles[index].category
+        if isinstance(rough, str):
+            return unordered(index, category, self._drawn(entry, shape), is_object=rough == _TURNED)
+        return unordered(index, category, rough)
+
+    @staticmethod
+    def _drawn(entry: dict[str, Any], shape: Shape) -> CroppedMask | Box:
+        segmentation = entry.get("segmentation")
+        if isinstance(segmentation, dict) and segmentation:
             return _read_rle(segmentation, shape)
         if _is_bitmap(segmentation, shape):
             return CroppedMask.of(np.array(segmentation, bool))
@@ -150,6 +173,8 @@ class CocoAnnotations:
         if not isinstance(box, list) or len(box) != 4:
             raise InputError("it has neither a segmentation nor a bbox of four numbers")
         corner, size = checked_points(box, shape, least=2)
+        if angle := _rotation(entry):
+            return fill_centres([cv2.boxPoints(((corner + size / 2).tolist(), size.tolist(), angle))], shape)
         return Box.around(np.array([corner, corner + np.maximum(size, 0)]), shape)
 
     def revised(self, masks: Mapping[int, CroppedMask], shape: Shape) -> list[dict[str, Any]]:
@@ -199,7 +224,8 @@ class SamAnnotations:
         self._own = CocoAnnotations(
             entries, self.titles, (image.get("height"), image.get("width")), rle, True
         )
-        self.check_size, self.rough = self._own.check_size, self._own.rough
+        self.check_size, self.rough, self.layers = self._own.check_size, self._own.rough, self._own.layers
+        self.listed: Sequence[str] = ()
 
     def revised(self, masks: Mapping[int, CroppedMask], shape: Shape) -> Any:
         entries, changes = list(_annotations(self._content)), self._own.revised(masks, shape)
@@ -215,6 +241,20 @@ class SamAnnotations:
     def restored(self, revised: Any, indices: Collection[int]) -> Any:
         entries = put_back(_annotations(self._content), _annotations(revised), indices)
         return self._outer | {"annotations": entries} if self._outer else entries
+
+
+def _is_set(flag: Any) -> bool:
+    return flag not in (None, 0, "0")
+
+
+def _attributes(entry: dict[str, Any]) -> dict[str, Any]:
+    return entry["attributes"] if isinstance(entry.get("attributes"), dict) else {}
+
+
+def _rotation(entry: dict[str, Any]) -> float:
+    """The degrees by which CVAT turns a box about its centre."""
+    angle, is_box = _attributes(entry).get("rotation"), entry.get("segmentation") in (None, [], [[]])
+    return angle % 180 if is_box and isinstance(angle, int | float) and abs(angle) < 1e6 else 0
 
 
 def _annotations(content: Any) -> Any:

@@ -1,6 +1,7 @@
 """GeoJSON: features on a map, or in pixels on any other picture, as QuPath has them."""
 
-from collections.abc import Collection, Mapping, Sequence
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -11,19 +12,23 @@ from lsm_seg._base.errors import InputError
 from lsm_seg.data.cropped_masks import CroppedMask
 from lsm_seg.data.decoded import Georeference
 from lsm_seg.data.interpret.instances import Title
-from lsm_seg.data.windows import Shape
-from lsm_seg.formats.annotations import Labelled, put_back
+from lsm_seg.data.windows import Shape, extent
+from lsm_seg.formats.annotations import Labelled, Layer, put_back, unordered
 from lsm_seg.formats.geotiff import MapPlace
-from lsm_seg.formats.polygons import Polygon, fill_centres, joined, outlines
+from lsm_seg.formats.polygons import OutlinedMask, Polygon, joined, outlines, window_of
 
 _CATEGORY_KEYS = ("class", "category", "label", "classification", "class_name")
+_GROUPS, _AREAS = (
+    {"FeatureCollection": "features", "GeometryCollection": "geometries"},
+    ("Polygon", "MultiPolygon"),
+)
 _OVERHANG = 2  # pixels
 
 
 def is_geojson(content: Any) -> bool:
     entries = content if isinstance(content, list) else [content]
     return any(
-        isinstance(each, dict) and each.get("type") in ("Feature", "FeatureCollection")
+        isinstance(each, dict) and str(each.get("type")) in (*_GROUPS, *_AREAS, "Feature")
         for each in entries[:1]
     )
 
@@ -56,7 +61,7 @@ class _Frame:
             )
             return [exact.get(tuple(at), point) for at, point in zip(ring, points.round(9), strict=True)]
 
-        parts = [list(map(placed, rings)) for rings in outlines(mask, shape)]
+        parts = [list(map(placed, rings)) for rings in outlines(mask, shape, _fill)]
         found = shapely.MultiPolygon([(rings[0], rings[1:]) for rings in parts])
         found = shapely.make_valid(found, method="structure", keep_collapsed=False)
         found = found.geoms[0] if len(getattr(found, "geoms", ())) == 1 else found
@@ -69,6 +74,17 @@ class _Frame:
         from rasterio.warp import transform
 
         return np.transpose(transform(source, target, *points.T))
+
+
+def _fill(polygons: Sequence[Polygon], shape: Shape) -> CroppedMask:
+    """The pixels whose centres lie in them, as GDAL finds them."""
+    from rasterio import Affine
+    from rasterio.features import rasterize
+
+    window, corner = window_of(polygons, shape)
+    shapes = [{"type": "Polygon", "coordinates": [[*each.tolist(), each[0].tolist()]]} for each in polygons]
+    values = rasterize(shapes, extent(window), transform=Affine.translation(*corner), dtype="uint8")
+    return OutlinedMask.drawn(CroppedMask(window, values.view(bool)), polygons)
 
 
 def feature_collection(
@@ -94,10 +110,12 @@ class GeoJsonAnnotations:
     """Without a `crs`, coordinates that could be longitudes and latitudes are, and others are the map's."""
 
     def __init__(self, content: Any, place: Georeference | None) -> None:
-        self._content, self._features = content, _features(content)
-        if not isinstance(self._features, list) or not all(isinstance(each, dict) for each in self._features):
-            raise InputError("GeoJSON's `features` must be a list of objects")
-        self.titles = [Title(f"feature {at + 1}", _category(each)) for at, each in enumerate(self._features)]
+        found = list(_leaves(content, {}))
+        self._content, self._features = content, [leaf for leaf, _ in found]
+        self.titles = [Title(f"feature {at}", _category(told)) for at, (_, told) in enumerate(found, 1)]
+        self.listed: Sequence[str] = ()
+        # GDAL draws each feature over those before it. QuPath's are nested instead.
+        self._in_order = not any({"objectType", "classification"} & told.keys() for _, told in found)
         self._place = place
         self._stated = content.get("crs") if isinstance(content, dict) else None
 
@@ -125,47 +143,53 @@ class GeoJsonAnnotations:
         assert self._frame
 
     def rough(self, index: int, shape: Shape) -> CroppedMask | str:
-        if not (given := self._parts(index)):
+        if not (polygons := self._polygons(index)):
             return "features that are no polygons"
-        try:
-            parts = [list(map(self._frame.to_pixels, rings)) for rings in given]
-        except Exception:  # GDAL's own errors have no public type.
-            raise InputError("its coordinates do not fit the coordinate system") from None
-        points = np.concatenate([ring for rings in parts for ring in rings])
+        points = np.concatenate(polygons)
         if not ((points > -_OVERHANG) & (points < np.add(shape[::-1], _OVERHANG))).all():
             return "features that reach beyond the image"  # Refining would cut them off.
-        return fill_centres(list(map(joined, parts)), shape)
+        return _fill(polygons, shape)
+
+    def layers(self, index: int, mask: CroppedMask | None, shape: Shape) -> list[Layer]:
+        if not (mask := mask or ((polygons := self._polygons(index)) and _fill(polygons, shape)) or None):
+            return []
+        category = self.titles[index].category
+        return [Layer(index, index, category, mask)] if self._in_order else unordered(index, category, mask)
 
     def revised(self, masks: Mapping[int, CroppedMask], shape: Shape) -> Any:
         features = list(self._features)
         for index, mask in masks.items():
             if isinstance(rough := self.rough(index, shape), CroppedMask) and rough.iou(mask) < 1:
-                geometry = self._frame.geometry(
-                    mask, shape, [ring for rings in self._parts(index) for ring in rings]
-                )
-                features[index] = {key: value for key, value in features[index].items() if key != "bbox"}
-                features[index]["geometry"] = geometry
-        return self._with(features)
+                given = [ring for rings in self._parts(index) for ring in rings]
+                features[index] = _reshaped(features[index], self._frame.geometry(mask, shape, given))
+        return _with_leaves(self._content, iter(features))
 
     def reread(self, revised: Any) -> "GeoJsonAnnotations":
         return GeoJsonAnnotations(revised, self._place)
 
     def restored(self, revised: Any, indices: Collection[int]) -> Any:
-        return self._with(put_back(self._features, _features(revised), indices))
+        features = put_back(self._features, [leaf for leaf, _ in _leaves(revised, {})], indices)
+        return _with_leaves(self._content, iter(features))
 
-    def _with(self, features: list[Any]) -> Any:
-        if isinstance(self._content, list):
-            return features
-        return features[0] if self._content["type"] == "Feature" else self._content | {"features": features}
+    def _polygons(self, index: int) -> list[Polygon]:
+        """In pixels."""
+        given = self._parts(index)
+        try:
+            return [joined(list(map(self._frame.to_pixels, rings))) for rings in given]
+        except Exception:  # GDAL's own errors have no public type.
+            raise InputError("its coordinates do not fit the coordinate system") from None
 
     def _parts(self, index: int) -> list[list[Polygon]]:
         """Each part's rings, without their heights or their closing points."""
-        geometry = self._features[index].get("geometry")
-        if not isinstance(geometry, dict) or geometry.get("type") not in ("Polygon", "MultiPolygon"):
+        geometry = self._features[index].get("geometry", self._features[index])
+        if not isinstance(geometry, dict) or geometry.get("type") not in _AREAS:
             return []
         with suppress(KeyError, IndexError, TypeError, ValueError, OverflowError):
-            stored = [geometry["coordinates"]] if geometry["type"] == "Polygon" else geometry["coordinates"]
-            parts = [[np.array(ring, np.float64)[:, [0, 1]] for ring in rings] for rings in stored if rings]
+            parts = [
+                [np.array(ring, np.float64)[:, [0, 1]] for ring in rings]
+                for rings in _rings(geometry)
+                if rings
+            ]
             if all(
                 ring.ndim == 2 and len(ring) > 2 and np.isfinite(ring).all()
                 for rings in parts
@@ -177,13 +201,68 @@ class GeoJsonAnnotations:
         raise InputError("its coordinates are not rings of points")
 
 
-def _features(content: Any) -> Any:
-    if isinstance(content, list):
-        return content
-    return [content] if content.get("type") == "Feature" else content.get("features")
+def _inner(node: dict[str, Any]) -> str | None:
+    """The key under which it holds several others."""
+    geometry = node.get("geometry")
+    holds_group = isinstance(geometry, dict) and geometry.get("type") == "GeometryCollection"
+    return "geometry" if holds_group else _GROUPS.get(str(node.get("type")))
 
 
-def _category(feature: dict[str, Any]) -> str:
-    properties = feature["properties"] if isinstance(feature.get("properties"), dict) else {}
-    found = next((properties[key] for key in _CATEGORY_KEYS if properties.get(key) is not None), "")
-    return str(found.get("name", "") if isinstance(found, dict) else found)
+def _leaves(node: Any, told: dict[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """Each feature or bare geometry that is no collection, with the properties that hold for it."""
+    if isinstance(node, list):
+        yield from (leaf for each in node for leaf in _leaves(each, told))
+        return
+    if not isinstance(node, dict):
+        raise InputError("GeoJSON's `features` must be a list of objects")
+    told = node["properties"] if isinstance(node.get("properties"), dict) else told
+    yield from _leaves(node.get(key), told) if (key := _inner(node)) else [(node, told)]
+
+
+def _with_leaves(node: Any, leaves: Iterator[Any]) -> Any:
+    if isinstance(node, list):
+        return [_with_leaves(each, leaves) for each in node]
+    return (
+        _boxed(node | {key: _with_leaves(node[key], leaves)}, node) if (key := _inner(node)) else next(leaves)
+    )
+
+
+def _reshaped(leaf: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+    """With all its other members. A new vertex has the height of the nearest given one."""
+    if "geometry" in leaf:
+        return _boxed(leaf | {"geometry": _reshaped(leaf["geometry"], new)}, leaf)
+    given = [point for rings in _rings(leaf) for ring in rings for point in ring]
+    places = np.array([point[:2] for point in given], float)
+
+    def raised(point: Sequence[float]) -> list[float]:
+        return [*point, *given[np.square(places - point).sum(axis=1).argmin()][2:]]
+
+    has_heights = max(map(len, given)) > 2
+    parts = [[list(map(raised if has_heights else list, ring)) for ring in rings] for rings in _rings(new)]
+    single = len(parts) == 1 and leaf["type"] == "Polygon"
+    return _boxed(leaf | {"type": _AREAS[not single], "coordinates": parts[0] if single else parts}, leaf)
+
+
+def _boxed(node: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """With any `bbox` up to date."""
+    if not isinstance(box := node.get("bbox"), list) or len(box) not in (4, 6) or node == given:
+        return node
+    import shapely
+
+    with suppress(shapely.errors.ShapelyError):
+        left, bottom, right, top = shapely.from_geojson(json.dumps(node)).bounds
+        return node | {"bbox": [left, bottom, *box[2:-3], right, top, *box[5:]]}
+    return {key: value for key, value in node.items() if key != "bbox"}
+
+
+def _rings(geometry: dict[str, Any]) -> Any:
+    return [geometry["coordinates"]] if geometry["type"] == "Polygon" else geometry["coordinates"]
+
+
+def _category(properties: dict[str, Any]) -> str:
+    """QuPath's class is an object, with `names` if it is derived from another."""
+    told = {key.lower(): value for key, value in properties.items() if value is not None}
+    found = next((told[key] for key in _CATEGORY_KEYS if key in told), "")
+    if isinstance(found, dict):
+        found = found.get("name") or found.get("names", "")
+    return ": ".join(map(str, found)) if isinstance(found, list) else str(found)

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from html import escape
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -71,12 +72,20 @@ def map_values(path: Path, decoded: Decoded, window: Window = ()) -> Decoded:
     return replace(decoded, array=values, header=header, masked=masked)
 
 
-def rewrite(path: Path, target: Path, edit: Edit, key: str | None, header: Header) -> None:
+def read_bands(path: Path, rows: slice, columns: slice) -> np.ndarray:
+    """GDAL knows every codec that it writes, and what a tile holds that was left out."""
+    with _opened(path, driver="GTiff") as dataset:
+        try:
+            return dataset.read(window=((rows.start, rows.stop), (columns.start, columns.stop)))
+        except OSError as error:
+            raise InputError(f"is damaged ({error.__cause__ or error})") from error
+
+
+def rewrite(path: Path, target: Path, edit: Edit, planar: bool) -> None:
     """GDAL changes a copy, in which all else stays."""
     shutil.copyfile(path, target)
     with _opened(target, "r+", driver="GTiff", IGNORE_COG_LAYOUT_BREAK="YES") as dataset:
         bands = dataset.read()
-        planar = header.axes == "SYX"
         edit_in_place(edit, bands if planar else bands[0] if len(bands) == 1 else np.moveaxis(bands, 0, -1))
         dataset.write(bands)
         if factors := dataset.overviews(1):
@@ -155,12 +164,25 @@ def _declared(dataset: Any, header: Header) -> Header:
     return replace(header, dtype=np.dtype(np.float32), no_data=None if dataset.nodata is None else np.nan)
 
 
-def _place_tags(place: MapPlace) -> list[tuple]:
-    """As GDAL writes them in a file of one pixel."""
-    import tifffile
+def projection_sidecar(place: Georeference | None) -> str | None:
+    """GDAL's .aux.xml, if a TIFF's own keys cannot hold the map's coordinate system."""
+    if not isinstance(place, MapPlace) or place.system or not (system := place.reference["crs"]):
+        return None
+    with _opened(_sample_file(place)) as dataset:
+        if (dataset.crs or dataset.gcps[1]) == system:
+            return None
+    return f"<PAMDataset><SRS>{escape(system.to_wkt(version='WKT2_2019'))}</SRS></PAMDataset>\n"
 
+
+def _sample_file(place: MapPlace) -> io.BytesIO:
+    """A file of one pixel, as GDAL writes it."""
     with _opened(stored := io.BytesIO(), "w", "GTiff", 1, 1, 1, dtype="uint8", **place.reference):
         pass
-    stored.seek(0)
-    with tifffile.TiffFile(stored) as file:
+    return io.BytesIO(stored.getvalue())
+
+
+def _place_tags(place: MapPlace) -> list[tuple]:
+    import tifffile
+
+    with tifffile.TiffFile(_sample_file(place)) as file:
         return [tag.astuple() for tag in file.pages.first.tags if tag.code in PLACE_TAGS]

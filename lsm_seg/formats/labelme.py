@@ -17,7 +17,7 @@ from lsm_seg._base.errors import InputError
 from lsm_seg.data.cropped_masks import Box, CroppedMask
 from lsm_seg.data.interpret.instances import Title
 from lsm_seg.data.windows import Shape, around, extent, whole
-from lsm_seg.formats.annotations import Labelled, check_stated_size, put_back
+from lsm_seg.formats.annotations import Labelled, Layer, check_stated_size, put_back
 from lsm_seg.formats.polygons import (
     OutlinedMask,
     Polygon,
@@ -32,6 +32,8 @@ from lsm_seg.formats.writing import picture_base64
 _AREAS = ("polygon", "circle", "mask")
 _INSET = 0.4  # labelme draws a polygon with its outline, which adds about this much all round.
 _NO_OBJECTS = ("__ignore__", "_background_")  # labelme's own labels for regions that mask out other shapes.
+_TURNED = ("oriented_rectangle", "rotation")  # The second is X-AnyLabeling's.
+_LINE_WIDTH, _POINT_RADIUS = 10, 5
 
 
 def is_labelme(content: Any) -> bool:
@@ -39,6 +41,8 @@ def is_labelme(content: Any) -> bool:
 
 
 class LabelmeAnnotations:
+    listed: Sequence[str] = ()
+
     def __init__(self, content: dict[str, Any]) -> None:
         self._content = content
         self._shapes = [shape if isinstance(shape, dict) else {} for shape in content["shapes"]]
@@ -74,12 +78,15 @@ class LabelmeAnnotations:
             return f"shapes of the type {_type(members[0])}"
         if _type(members[0]) == "rectangle":
             return Box.around(checked_points(members[0].get("points"), shape, least=2), shape)
-        parts = [_drawn(member, shape) for member in members]
-        window = around(*(part.window for part in parts))
-        vertices = [point for part in parts for point in getattr(part, "vertices", ())]
-        return OutlinedMask(
-            window, np.any([part.within(window) for part in parts], axis=0), np.array(vertices)
-        )
+        return OutlinedMask.union([_drawn(member, shape) for member in members])
+
+    def layers(self, index: int, mask: CroppedMask | None, shape: Shape) -> list[Layer]:
+        """labelme draws each shape over those before it."""
+        members, first = self._objects[index], self._shapes[self._objects[index][0]]
+        parts = [_drawn(self._shapes[position], shape) for position in members]
+        label, is_object = str(first.get("label", "")), _type(first) in (*_AREAS, "rectangle", *_TURNED)
+        parts = _split(mask, parts) if mask else parts
+        return [Layer(at, index, label, part, is_object) for at, part in zip(members, parts, strict=True)]
 
     def revised(self, masks: Mapping[int, CroppedMask], shape: Shape) -> dict[str, Any]:
         shapes = list(self._content["shapes"])
@@ -156,15 +163,19 @@ def _fill(polygons: Sequence[Polygon], shape: Shape) -> CroppedMask:
 
 
 def _drawn(entry: dict[str, Any], shape: Shape) -> CroppedMask:
-    points = checked_points(entry.get("points"), shape, least=3 if _type(entry) == "polygon" else 2)
-    if _type(entry) == "polygon":
+    kind = _type(entry)
+    points = checked_points(
+        entry.get("points"), shape, least=1 if kind == "point" else 3 if kind == "polygon" else 2
+    )
+    if kind in ("polygon", *_TURNED):
         return _fill([points], shape)
-    if _type(entry) == "circle":
-        square = points[0] + np.linalg.norm(points[1] - points[0]) * np.array([[-1], [1]])
-        window, corner = window_of([square], shape)
-        canvas = Image.new("L", list(extent(window)[::-1]))
-        ImageDraw.Draw(canvas).ellipse((square - corner).ravel().tolist(), outline=1, fill=1)
-        return CroppedMask(window, np.asarray(canvas) > 0).trimmed()
+    if kind in ("circle", "point"):
+        radius = _POINT_RADIUS if kind == "point" else np.linalg.norm(points[1] - points[0])
+        return _stroked("ellipse", points[0] + radius * np.array([[-1], [1]]), shape, outline=1)
+    if kind == "rectangle":
+        return _stroked("rectangle", np.array([points.min(axis=0), points.max(axis=0)]), shape, outline=1)
+    if kind in ("line", "linestrip"):
+        return _stroked("line", points, shape, width=_LINE_WIDTH)
     try:
         values = np.asarray(
             Image.open(io.BytesIO(base64.b64decode(entry["mask"])), formats=["PNG"]).convert("L")
@@ -174,6 +185,13 @@ def _drawn(entry: dict[str, Any], shape: Shape) -> CroppedMask:
     left, top = points.min(axis=0).astype(int).tolist()
     placed = CroppedMask((slice(top, top + len(values)), slice(left, left + values.shape[1])), values > 0)
     return CroppedMask.of(placed.within(whole(shape)))
+
+
+def _stroked(figure: str, points: Polygon, shape: Shape, **style: int) -> CroppedMask:
+    window, corner = window_of([points - _LINE_WIDTH, points + _LINE_WIDTH], shape)
+    canvas = Image.new("L", list(extent(window)[::-1]))
+    getattr(ImageDraw.Draw(canvas), figure)((points - corner).ravel().tolist(), fill=1, **style)
+    return CroppedMask(window, np.asarray(canvas) > 0).trimmed()
 
 
 def _redrawn(entry: dict[str, Any], mask: CroppedMask, shape: Shape) -> dict[str, Any]:

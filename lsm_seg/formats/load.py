@@ -15,11 +15,13 @@ from PIL import Image
 from lsm_seg._base.errors import InputError, about
 from lsm_seg.data.classes import Classes, Code
 from lsm_seg.data.cropped_masks import CroppedMask, OverlappingMasks
-from lsm_seg.data.decoded import Decoded, Header, refuse_other_grid
+from lsm_seg.data.decoded import Decoded, Header
+from lsm_seg.data.grids import Regridding, regridding
 from lsm_seg.data.interpret.image_rules import interpret_image
+from lsm_seg.data.interpret.instances import InstanceSet
 from lsm_seg.data.interpret.label_maps import Codes, LabelMap, decode_labels, label_codes
 from lsm_seg.data.interpret.layers import clean_layers
-from lsm_seg.data.interpret.score_rules import interpret_earlier_cut, interpret_scores, score_shape
+from lsm_seg.data.interpret.score_rules import interpret_earlier_cut, interpret_scores
 from lsm_seg.data.interpret.scribbles import interpret_scribbles
 from lsm_seg.data.prompts import Prompts, checked_box, checked_points
 from lsm_seg.data.raster import Raster, as_rgb, require_flat
@@ -29,7 +31,16 @@ from lsm_seg.formats import npy, npz
 from lsm_seg.formats.annotations import read_json
 from lsm_seg.formats.coco import SamAnnotations
 from lsm_seg.formats.pictures import decode_picture
-from lsm_seg.formats.registry import ARRAY_SUFFIXES, IMAGE_SUFFIXES, Source, decode, suffix
+from lsm_seg.formats.registry import (
+    ARRAY_SUFFIXES,
+    IMAGE_SUFFIXES,
+    SCAN_SUFFIXES,
+    Source,
+    decode,
+    look,
+    stem,
+    suffix,
+)
 
 
 def as_source(given: Any, what: str) -> Source:
@@ -56,11 +67,33 @@ def read_image(path: Path | str, volume: bool | None = None) -> np.ndarray:
     return read_raster(Path(path), volume).pixels
 
 
-def refuse_misplaced(source: Source, header: Header, image: Header) -> None:
-    """Raise if scores or labels say that they lie elsewhere than the image does."""
-    if header.place:
-        with about(source):
-            refuse_other_grid(header.place, image.place, is_mask=header.shape == header.place.shape)
+def regridding_of(source: Source, header: Header, image: Header) -> Regridding | None:
+    """Raises if scores or labels say that they lie elsewhere than the image does."""
+    with about(source):
+        return regridding(
+            header.place, image.place, bool(header.place and header.shape == header.place.shape)
+        )
+
+
+def look_on(
+    source: Source, what: str, image: Header, key: str | None = None
+) -> tuple[Header, Regridding | None]:
+    """The header of scores or labels as it is on their image's grid, and what takes them there."""
+    header = look(source, what, key)
+    if not (moved := regridding_of(source, header, image)):
+        return header, None
+    return replace(header, shape=(*moved.shape, *header.shape[3:]), spacing=image.spacing), moved
+
+
+def decode_on(source: Source, what: str, image: Header, key: str | None = None) -> Decoded:
+    """Beyond a cropped mask is the background, and beyond cropped scores there are none."""
+    decoded = decode(source, what, key)
+    if not (moved := regridding_of(source, decoded.header, image)):
+        return decoded
+    array = moved.apply(
+        decoded.array, np.nan if decoded.array.ndim > 3 and decoded.array.dtype.kind == "f" else 0
+    )
+    return Decoded(np.ascontiguousarray(array), replace(decoded.header, shape=array.shape))
 
 
 def scan_layout(path: Path, key: str | None, shape: Shape, scan: Shape) -> str | None:
@@ -133,17 +166,23 @@ def mask_files(folder: Path) -> list[Path]:
     return sorted(files, key=lambda path: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), path.name))
 
 
-def read_mask_folder(folder: Path) -> Decoded:
-    """One instance a file, as a stack. Each is read as a single mask would be."""
-    masks: list[np.ndarray] = []
-    for path in mask_files(folder):
+def read_mask_folder(folder: Path, image: Header, shape: Shape, options: ScoreOptions) -> InstanceSet:
+    """One instance a file, each read as a single mask would be. A scan's are its organs, by their names."""
+    paths, masks = mask_files(folder), list[Any]()
+    for path in paths:
         with about(path):
-            decoded = decode(path, "a mask")
-            scores = interpret_scores(decoded, score_shape(decoded.header), ScoreOptions())
-            if len(scores.classes) > 2 or (masks and scores.shape != masks[0].shape):
-                raise InputError("the files in an image's folder of masks must be binary, and of one size")
-            masks.append(scores.best_labels() > 0)
-    return Decoded.of(np.stack(masks))
+            scores = interpret_scores(decode_on(path, "a mask", image), shape, ScoreOptions(fit=options.fit))
+            if len(scores.classes) > 2:
+                raise InputError("the files in an image's folder of masks must be binary")
+            masks.append(CroppedMask.of(scores.best_labels() > 0))
+    are_organs = bool(paths) and suffix(paths[0]) in SCAN_SUFFIXES and options.kind == "instances"
+    names = options.classes or (Classes.named(map(stem, paths)) if are_organs else None)
+    with about(folder):
+        found = InstanceSet.numbered(masks, f"{len(masks)} masks", names)
+    # A stack of a scan's hundred organs would take gigabytes.
+    return replace(
+        found, kind="ids" if are_organs else "multilabel" if options.kind == "multilabel" else "stack"
+    )
 
 
 def read_prompts(

@@ -1,6 +1,7 @@
 """NIfTI scans, through nibabel and in its order of axes."""
 
 import gzip
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,7 +20,7 @@ _GEOMETRY = (
 
 
 class ScanPlace(Georeference):
-    """Its `reference` is the file's header."""
+    """Its `reference` is a NIfTI header."""
 
 
 def look(path: Path, key: str | None = None) -> Header:
@@ -56,9 +57,10 @@ def rewrite(path: Path, target: Path, edit: Edit, key: str | None, header: Heade
     target.write_bytes(gzip.compress(content, 6, mtime=0) if packed else content)
 
 
-def write_scan(file: BinaryIO, values: Large, place: Georeference) -> None:
+def write_scan(file: BinaryIO, values: Large, place: Georeference, extensions: Sequence[Any] = ()) -> None:
     """A compressed NIfTI file of `values`, with both of the transforms of the scan at `place`."""
     header = type(place.reference)()
+    header.extensions.extend(extensions)
     rank = len(place.shape)  # Channels follow the third axis, even of a flat scan.
     header.set_data_shape(
         values.shape[:rank] + (1,) * (3 - rank) * (values.ndim > rank) + values.shape[rank:]
@@ -95,13 +97,17 @@ def _header(scan: Any) -> Header:
     if len(channels) > 1:
         raise InputError(f"is {dimensions(scan.shape)}, but a scan has one axis at most beyond its three")
     placed = scan.header["sform_code"] or scan.header["qform_code"]
-    affine = scan.affine[:3, [*range(len(shape)), 3]] if placed else None
+    columns = [*range(len(shape)), 3]
+    affine = scan.affine[:3, columns] if placed else None
+    qform = scan.get_qform()[:3, columns] if scan.header["sform_code"] and scan.header["qform_code"] else None
     unit = _MILLIMETRES.get(int(scan.header["xyzt_units"]) % 8, 1)
     steps = tuple(float(f"{step * unit:.7g}") for step in scan.header.get_zooms()[: len(shape)])
     return Header(
         (*shape, *channels),
         axes + "C" * len(channels),
         spacing=steps if all(0 < step < np.inf for step in steps) else None,
-        place=ScanPlace(shape, affine, scan.header, unit=unit),
+        place=ScanPlace(
+            shape, affine, scan.header, unit=unit, other_affine=qform, notes=list(scan.header.extensions)
+        ),
         dtype=_number_type(scan.dataobj),
     )

@@ -15,9 +15,9 @@ import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.decoded import Decoded, Edit, Header, as_array
+from lsm_seg.data.decoded import Decoded, Edit, Header, as_array, edit_in_place
+from lsm_seg.data.interpret.orientation import upright, upright_header
 from lsm_seg.data.windows import BAND_BYTES, Large, blocks
-from lsm_seg.formats.orientation import upright, upright_header
 
 JPEG_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".mpo")
 SUFFIXES = (
@@ -66,8 +66,14 @@ def read(path: Path, key: str | None = None) -> Decoded:
 
 def rewrite(path: Path, target: Path, edit: Edit, key: str | None, header: Header) -> None:
     with _opened(path) as picture:
-        if picture.format not in _FORMATS or _deep_colour_white(picture):
+        if picture.format not in _FORMATS:
             raise InputError("its format cannot be written")
+        if _deep_colour_white(picture):
+            import cv2
+
+            deep: Any = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+            edit_in_place(edit, upright(deep, _orientation(picture, path)))
+            return cv2.imencode(path.suffix, deep)[1].tofile(target)
         orientation, stored = _orientation(picture, path), picture.tile and picture.tile[0][3]  # type: ignore[attr-defined]
         values = edit(upright(np.array(picture), orientation))
         values = upright(values, {6: 8, 8: 6}.get(orientation, orientation))
@@ -104,8 +110,10 @@ def _opened(path: Path) -> Image.Image:
             return Image.open(path, formats=_FORMATS)
     with suppress(UnidentifiedImageError):
         return Image.open(path, formats=("AVIF",))
-    from pi_heif import HeifImageFile  # Registering it would change what the caller's Pillow opens.
-
+    try:
+        from pi_heif import HeifImageFile  # Registering it would change what the caller's Pillow opens.
+    except ImportError:
+        raise InputError("HEIC needs pi-heif, which this Python lacks; save the picture as JPEG") from None
     return HeifImageFile(path)
 
 

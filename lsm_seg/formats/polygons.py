@@ -32,16 +32,24 @@ class OutlinedMask(CroppedMask):
     Attributes:
         vertices: the user's own, which stay where the outline has not moved.
         simplify: a tolerance in pixels, which overrules the vertices and the marginals.
+        exact: whether its polygons must give every pixel back.
     """
 
     vertices: Polygon | tuple = ()
     marginals: CroppedMask | None = None
     simplify: float | None = None
+    exact: bool = False
 
     @classmethod
     def drawn(cls, mask: CroppedMask, polygons: Sequence[Polygon]) -> "OutlinedMask":
         mask = mask.trimmed()
         return cls(mask.window, mask.values, np.concatenate(polygons))
+
+    @classmethod
+    def union(cls, parts: Sequence[CroppedMask]) -> "OutlinedMask":
+        window = around(*(part.window for part in parts))
+        vertices = np.concatenate([np.reshape(getattr(part, "vertices", ()), (-1, 2)) for part in parts])
+        return cls(window, np.any([part.within(window) for part in parts], axis=0), vertices)
 
 
 def checked_points(values: object, shape: Shape, least: int = 3) -> Polygon:
@@ -91,10 +99,14 @@ def outlines(
     """
     refined = mask if isinstance(mask, OutlinedMask) else OutlinedMask(mask.window, mask.values)
     parts, marginals = _traced(mask), refined.marginals or mask
-    if refined.simplify is not None or not parts:
+
+    def traced() -> list[list[Polygon]]:
         return [
             [ring[douglas_peucker(ring, refined.simplify or 0)].round(2) for ring in rings] for rings in parts
         ]
+
+    if refined.simplify is not None or not parts or (refined.exact and not len(refined.vertices)):
+        return traced()
     near = widened(mask.window, 3, shape)
     unsure = cv2.blur(0.5 - np.abs(marginals.within(near).astype(np.float32) - 0.5), (7, 7))
 
@@ -123,11 +135,11 @@ def outlines(
         filled = fill(list(map(joined, found)), shape)
         window = around(mask.window, filled.window)
         wrong = marginals.within(window)[filled.within(window) != mask.within(window)]
-        if np.abs(2 * wrong.astype(np.float32) - 1).sum() <= _MOST_LOSS * mask.area:
+        if np.abs(2 * wrong.astype(np.float32) - 1).sum() <= _MOST_LOSS * mask.area * (not refined.exact):
             best, low = found, price
         else:
             high = price
-    return best or at_price(low)
+    return best or (traced() if refined.exact else at_price(low))
 
 
 def one_outline(mask: CroppedMask, shape: Shape, **drawing: Any) -> Polygon:

@@ -12,17 +12,18 @@ from types import ModuleType
 from lsm_seg._base.errors import InputError, reading
 from lsm_seg.data.decoded import Decoded, Edit, Header
 from lsm_seg.data.windows import Shape, Window
-from lsm_seg.formats import geotiff, matlab, nifti, npy, npz, pictures, textonboost, tiff
+from lsm_seg.formats import geotiff, matlab, nifti, npy, npz, nrrd, pictures, textonboost, tiff
 
 _FORMATS = {
     suffix: module
-    for module in (npy, npz, matlab, tiff, nifti, textonboost, pictures)
+    for module in (npy, npz, matlab, tiff, nifti, nrrd, textonboost, pictures)
     for suffix in module.SUFFIXES
 }
 Source = Path | Decoded  # An array is a source like any file.
 SCORE_SUFFIXES = tuple(_FORMATS)
-ARRAY_SUFFIXES = (*npy.SUFFIXES, *npz.SUFFIXES, *matlab.SUFFIXES, *tiff.SUFFIXES, *nifti.SUFFIXES)
-IMAGE_SUFFIXES = (*pictures.SUFFIXES, *tiff.SUFFIXES, *npy.SUFFIXES, *nifti.SUFFIXES)
+SCAN_SUFFIXES = (*nifti.SUFFIXES, *nrrd.SUFFIXES)
+ARRAY_SUFFIXES = (*npy.SUFFIXES, *npz.SUFFIXES, *matlab.SUFFIXES, *tiff.SUFFIXES, *SCAN_SUFFIXES)
+IMAGE_SUFFIXES = (*pictures.SUFFIXES, *tiff.SUFFIXES, *npy.SUFFIXES, *SCAN_SUFFIXES)
 
 
 def suffix(path: Source) -> str:
@@ -31,7 +32,7 @@ def suffix(path: Source) -> str:
 
 
 def stem(path: Path) -> str:
-    return Path(path.stem).stem if path.name.lower().endswith(".nii.gz") else path.stem
+    return Path(path.stem).stem if path.name.lower().endswith((".nii.gz", ".seg.nrrd")) else path.stem
 
 
 def look(path: Source, what: str, key: str | None = None) -> Header:
@@ -67,11 +68,9 @@ def decode(path: Source, what: str, key: str | None = None, window: Window | Non
 def rewrite(path: Path, target: Path, edit: Edit, key: str | None = None) -> None:
     """Write a copy of the file in which only its stored values have changed, by `edit`."""
     with reading(path, "a file to write again"):
-        module, header = _format(path), look(path, "a mask", key)
-        if not hasattr(module, "rewrite"):
+        if not hasattr(module := _format(path), "rewrite"):
             raise InputError("its format cannot be written")
-        is_geotiff = module is tiff and header.is_map and header.axes in ("YX", "YXS", "SYX")
-        (geotiff if is_geotiff else module).rewrite(path, target, edit, key, header)
+        module.rewrite(path, target, edit, key, look(path, "a mask", key))
 
 
 def _is_map(path: Path, header: Header) -> bool:

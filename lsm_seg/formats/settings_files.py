@@ -1,8 +1,10 @@
 """YAML files that users edit, read into validated settings with messages that name the key."""
 
-from collections.abc import Hashable
+import math
+import re
+from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, NoReturn, TypeVar
 
 import yaml
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
@@ -28,6 +30,9 @@ Version1 = Annotated[int, AfterValidator(_known_version)]
 AnySettings = TypeVar("AnySettings", bound=BaseModel)
 
 
+_MOST_BYTES, _MOST_DEPTH, _MOST_VALUES = 200_000, 50, 100_000
+
+
 class _TextLoader(yaml.SafeLoader):
     """Leaves scalars as text for the schema: YAML would read a class `no` as false, and 010 as 8."""
 
@@ -36,18 +41,65 @@ class _TextLoader(yaml.SafeLoader):
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+    _depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Each node learns its size and depth, with its aliases written out."""
+        start, self._depth = self.peek_event().start_mark, self._depth + 1
+        if self._depth > _MOST_DEPTH:
+            _refuse(f"it nests more than {_MOST_DEPTH} deep", start)
+        is_alias = self.check_event(yaml.AliasEvent)
+        node: Any = super().compose_node(parent, index)
+        self._depth -= 1
+        if not is_alias:
+            parts = _checked_parts(node)
+            node.size = 1 + sum(each.size for each in parts)
+            node.depth = 1 + max((each.depth for each in parts), default=0)
+        if getattr(node, "size", math.inf) > _MOST_VALUES or node.depth > _MOST_DEPTH:
+            _refuse(
+                f"with its aliases it has over {_MOST_VALUES:,} values or {_MOST_DEPTH} levels",
+                start,
+            )
+        return node
+
+
+def _checked_parts(node: Any) -> list[Any]:
+    if isinstance(node, yaml.MappingNode):
         seen = set()
         for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value!r} is repeated", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
+            if not isinstance(key, yaml.ScalarNode) or key.value in seen:
+                problem = (
+                    f"{key.value!r} is repeated"
+                    if isinstance(key, yaml.ScalarNode)
+                    else "a key must be a word"
+                )
+                _refuse(problem, key.start_mark)
+            seen.add(key.value)
+        return [each for pair in node.value for each in pair]
+    items = node.value if isinstance(node, yaml.SequenceNode) else []
+    texts = [each.value if isinstance(each, yaml.ScalarNode) else "" for each in items]
+    if texts and all(re.fullmatch(r"-?\d+(e-?\d+)?", text) for text in texts):
+        tight = [
+            after for before, after in pairwise(items) if after.start_mark.index == before.end_mark.index + 1
+        ]
+        padded = any(re.match(r"0\d", each.value) for each in tight)
+        if tight and (len(tight) < len(items) - 1 or padded or (len(items) == 2 and items[0].value == "0")):
+            _refuse(
+                "its commas could be decimal ones; write points, and a space after a comma, like [0.5, 1]",
+                node.start_mark,
+            )
+    return items
+
+
+def _refuse(problem: str, mark: Any) -> NoReturn:
+    raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """The mapping in a YAML file, its scalars still text."""
     try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise InputError(f"{path}: a file of settings may have {_MOST_BYTES // 1000} kB at most")
         content = yaml.load(text := path.read_bytes(), _TextLoader)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error

@@ -14,9 +14,10 @@ from PIL import Image
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.decoded import FRAMES_APART, Decoded, Edit, Header, as_array, edit_in_place, rescaled
+from lsm_seg.data.interpret.orientation import upright, upright_header
 from lsm_seg.data.windows import Shape, Window, completed
+from lsm_seg.formats import geotiff
 from lsm_seg.formats.geotiff import METADATA_TAG, NO_DATA_TAG, PLACE_TAGS, sidecars
-from lsm_seg.formats.orientation import upright, upright_header
 from lsm_seg.formats.tiff_windows import series_window, stored_block
 
 if TYPE_CHECKING:
@@ -25,7 +26,8 @@ if TYPE_CHECKING:
 SUFFIXES = (".tif", ".tiff")
 SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _JPEG = (6, 7, 33007, 34892)  # Compressions.
-_LOSSLESS = (1, 5, 8, 32773, 32946, 50000)
+_DEFLATE = (8, 32946)
+_LOSSLESS = (1, 5, *_DEFLATE, 32773, 50000)
 _WRITTEN_TAGS = (270, 282, 283, 296, 305, 320, 347)  # tifffile writes these from its arguments.
 _ALPHAS = (1, 2)  # Extra samples.
 _MICRONS = {"pm": 1e-6, "Å": 1e-4, "nm": 1e-3, "mm": 1e3, "cm": 1e4, "m": 1e6}
@@ -35,6 +37,10 @@ def look(path: Path, key: str | None = None) -> Header:
     import tifffile
 
     with tifffile.TiffFile(path) as file:
+        page = _series(file).keyframe
+        ends = list(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False)))
+        if len(ends) < math.prod(page.chunked) or (len(ends) > 1 and max(ends) > file.filehandle.size):
+            raise InputError("is damaged or cut short: some of its tiles or strips are missing")
         return _header(file)
 
 
@@ -42,13 +48,15 @@ def read(path: Path, key: str | None = None) -> Decoded:
     import tifffile
 
     with tifffile.TiffFile(path) as file:
-        return _from_samples(_samples(file), file)
+        return _from_samples(_map_samples(file, ()) if _needs_gdal(file) else _samples(file), file)
 
 
 def rewrite(path: Path, target: Path, edit: Edit, key: str | None, header: Header) -> None:
     import tifffile
 
     with tifffile.TiffFile(path) as file:
+        if _is_flat_map(file):
+            return geotiff.rewrite(path, target, edit, planar=header.axes == "SYX")
         samples, page, axes = _samples(file), _series(file).keyframe, _axes(file)
         shown = upright(samples, _orientation(file), axes)
         edit_in_place(
@@ -97,7 +105,31 @@ def read_window(path: Path, window: Window) -> Decoded:
             window = tuple(
                 dict(zip("YX", window, strict=False)).get(axis, slice(None)) for axis in series.axes
             )
+        if _needs_gdal(file):
+            return _from_samples(_map_samples(file, window), file)
         return _from_samples(series_window(file, series, completed(window, series.shape)), file)
+
+
+def _is_flat_map(file: Any) -> bool:
+    return _axes(file) in ("YX", "YXS", "SYX") and _is_map(file)
+
+
+def _needs_gdal(file: Any) -> bool:
+    """All maps do but the plainly deflated, whose damage GDAL would pass over."""
+    page = _series(file).keyframe
+    is_plain = (
+        page.compression in _DEFLATE
+        and page.bitspersample == 8 * page.dtype.itemsize
+        and all(page.databytecounts)
+    )
+    return _is_flat_map(file) and not is_plain
+
+
+def _map_samples(file: Any, window: Window) -> np.ndarray:
+    series = _series(file)
+    parts = dict(zip(series.axes, completed(window, series.shape), strict=True))
+    bands = geotiff.read_bands(Path(file.filehandle.path), parts["Y"], parts["X"])[parts.get("S", 0)]
+    return np.ascontiguousarray(np.moveaxis(bands, 0, -1) if series.axes == "YXS" else bands, series.dtype)
 
 
 def _from_samples(samples: np.ndarray, file: Any) -> Decoded:

@@ -10,14 +10,15 @@ from contextlib import suppress
 from copy import copy
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from lsm_seg._base.errors import InputError, reading
 from lsm_seg.data.cropped_masks import Box, CroppedMask
 from lsm_seg.data.interpret.instances import Title
-from lsm_seg.data.windows import Shape
-from lsm_seg.formats.annotations import Labelled, put_back
-from lsm_seg.formats.polygons import Polygon, fill_centres, one_outline
+from lsm_seg.data.windows import Shape, extent
+from lsm_seg.formats.annotations import Labelled, Layer, put_back, unordered
+from lsm_seg.formats.polygons import OutlinedMask, Polygon, one_outline, window_of
 
 NO_OUTLINES = 'the lines are {}, not outlines; if they are outlines, give `kind="instances"`'
 _OVERSHOOT = 0.5  # An object may reach out of the image; coordinates in pixels go much further.
@@ -31,9 +32,9 @@ def class_number(text: str) -> int | None:
 class YoloAnnotations:
     """`other_task` is "poses" or "oriented boxes" if the lines look so, unless they `are_outlines`."""
 
-    def __init__(self, path: Path, are_outlines: bool = False) -> None:
-        with reading(path, "YOLO labels"):
-            self._lines = path.read_text(encoding="utf-8-sig").split("\n")
+    def __init__(self, path: Path | None, are_outlines: bool = False) -> None:
+        with reading(path or "", "YOLO labels"):
+            self._lines = path.read_text(encoding="utf-8-sig").split("\n") if path else []
         self._positions = [at for at, line in enumerate(self._lines) if line.strip()[:1] not in ("", "#")]
         rows = []
         for position in self._positions:
@@ -63,7 +64,12 @@ class YoloAnnotations:
         _, points, _ = self._fields(index)
         if len(points) == 2:
             return Box.around(_corners(points) * shape[::-1], shape)
-        return fill_centres([points * shape[::-1]], shape)
+        return _fill([_in_pixels(points, shape)], shape)
+
+    def layers(self, index: int, mask: CroppedMask | None, shape: Shape) -> list[Layer]:
+        rough = mask or self.rough(index, shape)
+        category = self._lines[self._positions[index]].split()[0][:40]
+        return [] if isinstance(rough, str) else unordered(index, category, rough)
 
     def revised(self, masks: Mapping[int, CroppedMask], shape: Shape) -> str:
         """Ultralytics rejects boxes among polygons, so a box without a mask becomes its four corners."""
@@ -72,8 +78,8 @@ class YoloAnnotations:
             with suppress(InputError):
                 category, points, tail = self._fields(index)
                 mask, is_box = masks.get(index), len(points) == 2
-                if mask and (is_box or fill_centres([points * shape[::-1]], shape).iou(mask) < 1):
-                    points = one_outline(mask, shape) / shape[::-1]
+                if mask and (is_box or _fill([_in_pixels(points, shape)], shape).iou(mask) < 1):
+                    points = _outline(mask, shape)
                 elif is_box:
                     points = _corners(points).clip(0, 1)
                 else:
@@ -103,9 +109,25 @@ class YoloAnnotations:
 
 def yolo_lines(objects: Sequence[Labelled], shape: Shape) -> str:
     """Its classes count from 0."""
-    return "".join(
-        f"{each.number - 1} {_text(one_outline(each.mask, shape) / shape[::-1])}\n" for each in objects
-    )
+    return "".join(f"{each.number - 1} {_text(_outline(each.mask, shape))}\n" for each in objects)
+
+
+def _in_pixels(points: Polygon, shape: Shape) -> Polygon:
+    """In single precision, as Ultralytics has them."""
+    return (points.astype(np.float32) * np.array(shape[::-1], np.float32)).astype(float)
+
+
+def _fill(polygons: Sequence[Polygon], shape: Shape) -> CroppedMask:
+    """As Ultralytics fills them: it truncates the vertices, and OpenCV draws the outline too."""
+    window, corner = window_of(polygons, shape)
+    canvas = np.zeros(extent(window), np.uint8)
+    for points in polygons:
+        cv2.fillPoly(canvas, [points.astype(np.int32) - corner.astype(np.int32)], (1,))
+    return OutlinedMask.drawn(CroppedMask(window, canvas.view(bool)), polygons)
+
+
+def _outline(mask: CroppedMask, shape: Shape) -> Polygon:
+    return one_outline(mask, shape, fill=_fill, inset=0.5) / shape[::-1]
 
 
 def _text(points: Polygon) -> str:

@@ -42,13 +42,9 @@ def surveyed(batch: Sources, limit: float) -> dict[Path, SampleSource]:
     return {image: files.told(survey=json.dumps(own)) for (image, files), own in found}
 
 
-def surveys_of(batch: Sources) -> dict[Path, dict[str, Any]]:
-    return {image: json.loads(files.survey or "{}") for image, files in batch.items()}
-
-
 def agreed(batch: Sources) -> dict[Path, SampleSource]:
     """The sources of those `surveyed` masks that would be read or written otherwise than the batch."""
-    masks = {image: each for image, each in surveys_of(batch).items() if "classes" in each}
+    masks = {image: each for image, files in batch.items() if "classes" in (each := files.surveyed)}
     own = {image: Classes.from_entries(each["classes"]) for image, each in masks.items()}
     void = [image for image, each in masks.items() if each["void"]]
     white = [image for image, each in masks.items() if void and WHITE in each["held"]]
@@ -59,7 +55,7 @@ def agreed(batch: Sources) -> dict[Path, SampleSource]:
             "give --unknown 255 if it is void, or list it with --classes"
         )
     named = any(files.inputs.unary.options.classes for files in batch.values())
-    classes = None if named else united([*own.values()], bool(void))
+    classes = max(own.values(), key=len, default=None) if named else united([*own.values()], bool(void))
     others = (image for image, each in own.items() if classes and each.names != classes.names)
     told = {image: batch[image].told(classes=classes) for image in others}
     for image in white:

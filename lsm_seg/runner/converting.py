@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from lsm_seg._base.errors import InputError
-from lsm_seg.data.classes import Classes
+from lsm_seg._base.errors import InputError, reading
+from lsm_seg.data.classes import Classes, Colour, distinct_colours, reserved_label
 from lsm_seg.data.interpret.unlabelled import zero_is_in_doubt
 from lsm_seg.engine.result.encoding import (
     OBJECT,
@@ -15,15 +15,15 @@ from lsm_seg.engine.result.encoding import (
     Tracing,
     categories_of,
     class_picture,
+    drawing_of,
     encode,
     numbered_categories,
     objects_of,
 )
 from lsm_seg.engine.result.prediction import Prediction
-from lsm_seg.formats.class_files import read_classes
 from lsm_seg.formats.coco import coco_entries
 from lsm_seg.formats.yolo import class_number
-from lsm_seg.runner.batch_classes import Sources, surveys_of
+from lsm_seg.runner.batch_classes import Sources
 from lsm_seg.runner.destination import Content, Destination
 from lsm_seg.runner.file_names import KINDS
 from lsm_seg.runner.pairing import Pairing
@@ -34,18 +34,20 @@ from lsm_seg.runner.records import Record
 class Conversion:
     """Attributes:
     categories: those of annotations, by what their files call them.
+    colours: those that a class file gives their numbers.
     keeps_zero: whether an unnamed class 0 is an object, and not the background.
     taken: the categories of the other images in the output folder.
     """
 
     to: str
     categories: Mapping[str, Category] = field(default_factory=dict)
+    colours: Mapping[int, Colour] = field(default_factory=dict)
     keeps_zero: bool = False
     taken: Collection[Category] = ()
 
     @property
     def numbering(self) -> Any:
-        return self.categories, self.keeps_zero
+        return self.categories, self.colours, self.keeps_zero
 
     def of_image(
         self, prediction: Prediction, image: Path, destination: Destination, tracing: Tracing
@@ -56,10 +58,16 @@ class Conversion:
             known = {**prediction.known, "background": None if self.keeps_zero else 0}
             prediction = replace(prediction, marginals=vars(prediction)["marginals"], known=known)
         categories, ending = categories_of(prediction, self.categories), KINDS.get(self.to, [""])[0]
-        told: Record = {"categories": sorted({*categories.values(), *self.categories.values()})}
+        told: Record = {"categories": sorted({*categories.values()})}
         names_by_number([*self.taken, *told["categories"]])
+        if (layers := drawing_of(prediction)) is not None:
+            given = prediction.instances
+            drawn = {each.position for each in layers if each.is_object or self.to == "png"}
+            told["left_out"] = sorted(
+                {why for at, why in {**given.left_alone, **given.faults}.items() if at not in drawn}
+            )
         if self.to == "png":
-            return {ending: class_picture(prediction, categories)}, told
+            return {ending: class_picture(prediction, categories, self.colours)}, told
         objects, told["specks"] = objects_of(prediction, categories, tracing)
         told |= {"keeps_zero": self.keeps_zero} if in_doubt else {}
         if self.to == "coco":  # As text, or each number would get a line of its own.
@@ -84,28 +92,38 @@ def names_by_number(categories: Iterable[Category]) -> dict[int, str]:
     return names
 
 
-def annotation_categories(pairing: Pairing, batch: Sources, classes: Classes | None) -> dict[str, Category]:
-    """In the order of `classes`, or of a COCO file's ids or YOLO's numbers, or else of the alphabet."""
-    found = {name for each in surveys_of(batch).values() for name in each.get("categories", ())}
+def of_annotations(to: str, pairing: Pairing, batch: Sources, classes: Classes | None) -> Conversion:
+    """Categories follow `classes`, or a COCO file's ids or YOLO's numbers, or else the alphabet."""
+    found = {name for files in batch.values() for name in files.surveyed.get("categories", ())}
     if coco := pairing.coco:
         found = {title.category for key in coco.positions for title in coco.of_image(key).titles}
-    found -= {"__ignore__", "_background_"} if pairing.annotation_format == "json" else set()
     if pairing.annotation_format == "yolo":
-        source = Path(pairing.inputs.unary.name)
-        if (
-            not classes
-            and (listed := (source if source.is_dir() else source.parent) / "classes.txt").is_file()
-        ):
-            classes = read_classes(listed)
-        if odd := [each for each in found if class_number(each) is None]:
-            raise InputError(f"--to needs YOLO's classes to be numbers from 0 to 9999, not {min(odd)!r}")
-        known = dict(enumerate(classes.names if classes else ()))
-        numbers = {str(each): each for each in known} | {each: int(float(each)) for each in found}
-        return {each: (number + 1, known.get(number, str(number))) for each, number in numbers.items()}
-    names = list(pairing.coco.category_names if pairing.coco else ())
-    if classes:
-        objects = set(classes.objects)
-        names = [name for at, name in enumerate(classes.names) if at in objects or name in found]
-        if odd := sorted(found - {*names}):
-            raise InputError(f"--classes does not list the category {odd[0]!r}")
-    return numbered_categories(found, names)
+        return Conversion(to, _yolo_categories(found, Path(pairing.inputs.unary.name), classes))
+    if not classes:
+        return Conversion(to, numbered_categories(found, coco.category_names if coco else ()))
+    listed = {classes.names[at]: at for at in classes.objects}
+    known = numbered_categories((), list(listed))
+    if odd := sorted(
+        name for name in found if " ".join(name.split()) not in listed and reserved_label(name) is None
+    ):
+        raise InputError(f"--classes does not list the category {odd[0]!r}")
+    # A picture has the table's own values, unless that takes 0 from the background.
+    if to == "png" and all(classes.values[at] > 0 for at in listed.values()):
+        known = {name: (classes.values[at], name) for name, at in listed.items()}
+    colours = {known[name][0]: classes.colours[at] for name, at in listed.items()}
+    spelt = {name: known[plain] for name in found if (plain := " ".join(name.split())) in known}
+    return Conversion(to, known | spelt, colours if classes.colours != distinct_colours(len(classes)) else {})
+
+
+def _yolo_categories(found: Collection[str], source: Path, classes: Classes | None) -> dict[str, Category]:
+    known = dict(zip(classes.values, classes.names, strict=True)) if classes else {}
+    if not classes and (listed := (source if source.is_dir() else source.parent) / "classes.txt").is_file():
+        with reading(listed, "YOLO's names"):  # Line n is class n, whatever it holds.
+            lines = listed.read_text("utf-8-sig").strip().splitlines()
+        known = {number: name.strip() for number, name in enumerate(lines) if name.strip()}
+    if odd := [each for each in found if class_number(each) is None]:
+        raise InputError(f"--to needs YOLO's classes to be numbers from 0 to 9999, not {min(odd)!r}")
+    numbers = {str(each): each for each in known} | {each: int(float(each)) for each in found}
+    if known and 0 not in known and 0 in numbers.values():
+        raise InputError("the labels count their classes from 0, but the class file has no value 0")
+    return {each: (number + 1, known.get(number, str(number))) for each, number in numbers.items()}

@@ -1,6 +1,7 @@
 """An output folder as a data set: the result of each of its images, or the reason why it has none."""
 
 import os
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -18,7 +19,7 @@ from lsm_seg.engine.read.source import SampleSource
 from lsm_seg.formats.annotations import read_json
 from lsm_seg.formats.coco import CocoFile
 from lsm_seg.runner.destination import locked
-from lsm_seg.runner.records import RECORD_FORMAT, Record, is_record, read_record, record_bytes
+from lsm_seg.runner.records import RECORD_FORMAT, Record, is_record, moved, read_record, record_bytes
 
 REVIEW_RECORD = ".review.lsm"
 _INDEX = ".index.lsm"  # The subfolders that hold results, and the inputs that have none.
@@ -30,6 +31,7 @@ class DataSet:
     results: each image's record, by its path within the folder.
     failures: for each other image that a run was given, its `whereabouts` and `why` it has no result.
     withdrawn: the records of images that have since been taken out of their folder or annotations.
+    renamed: the records that images had before they came into the set again, under another path.
     """
 
     def __init__(self, folder: Path, cocos: Mapping[Path, CocoFile] | None = None) -> None:
@@ -43,9 +45,12 @@ class DataSet:
         self._roots = {
             Path(each["root"]) for each in (*index["inputs"], *(each for _, each in found.values()))
         }
-        self.withdrawn = [record for _, record in found.values() if self._is_withdrawn(record)]
-        for record in self.withdrawn:
-            del found[record["image"]]
+        gone = [
+            found.pop(image)[1] for image, (_, record) in list(found.items()) if self._is_withdrawn(record)
+        ]
+        contents = {record["refinement"] for _, record in found.values()}
+        self.withdrawn = [record for record in gone if record["refinement"] not in contents]
+        self.renamed = [record for record in gone if record["refinement"] in contents]
         # A run that fails by a wrong option must not cost an earlier result.
         self.failures = [
             each
@@ -61,6 +66,29 @@ class DataSet:
         """Each image's path from the folder that all of them share."""
         images = [each["image"] for each in (*self.results.values(), *self.failures)]
         return relative_names(images, (Path(image).parent for image in images))
+
+    @cached_property
+    def tags(self) -> dict[str, str]:
+        """What tells each record's items from those of an equal image, wherever in the set it lies."""
+        seen, tags = Counter[tuple[str, str]](), {}
+        for name, record in self.results.items():
+            seen[own := (Path(record["image"]).name, record["refinement"])] += 1
+            tags[name] = name if record["format"] == 1 else f"{own[0]} {seen[own]}"
+        return tags
+
+    def follow(self, before: "DataSet") -> bool:
+        """Where a run has found an image's inputs in another folder, the others' have gone there too."""
+        pairs = ((before.results.get(name, {}), record) for name, record in self.results.items())
+        roots = {(old.get(key), new.get(key)) for old, new in pairs for key in ("root", "unary_root")}
+        moves = {
+            (Path(old), Path(new))
+            for old, new in roots
+            if old and new and old != new and not Path(old).exists()
+        }
+        for name, record in self.results.items() if moves else ():
+            with locked(path := self.folder / name), atomic_write(path) as file:
+                file.write(record_bytes(moved(read_record(path) or record, sorted(moves)), path.parent))
+        return bool(moves)
 
     def source(self, record: Record, inputs: Inputs | None = None) -> SampleSource:
         """The inputs of a record: to be read as they were, or with the options of `inputs`."""
@@ -116,10 +144,10 @@ class DataSet:
             return False
         source = Path(record["settings"]["unary"])
         if given["format"] != "coco":
-            return source.parent.is_dir() and not source.exists()
+            return Path(record.get("unary_root") or source.parent).is_dir() and not source.exists()
         with suppress(InputError):
             coco = self.coco(source)
-            return given["image_id"] not in coco.positions
+            return bool(record["review"] or coco.file_names) and not coco.knows(given["image_id"])
         return False
 
     def is_current(self, record: Record) -> bool:

@@ -27,7 +27,7 @@ from lsm_seg.runner.destination import Content
 from lsm_seg.runner.file_names import is_output, visible
 from lsm_seg.runner.outputs import annotation_file
 from lsm_seg.runner.records import Record, is_as_recorded, is_record
-from lsm_seg.runner.repainting import instances_edit, mask_edit
+from lsm_seg.runner.repainting import instances_edit, mask_edit, on_its_grid
 from lsm_seg.runner.review import DECISIONS_FORMAT, Item, failed_items, items_of
 
 
@@ -82,7 +82,7 @@ class ReviewedSet:
         data = self.data
         if not data.results:
             raise InputError(f"{data.folder} has no results; name the folder of review.html with --results")
-        items = {name: list(items_of(name, record, "")) for name, record in data.results.items()}
+        items = {name: list(items_of(data, name)) for name in data.results}
         self._check(decisions, [item for own in items.values() for item in own])
         self._names = _own_names(data)
         for name, record in data.results.items():
@@ -90,10 +90,9 @@ class ReviewedSet:
                 raise InputError(
                     f"{data.folder / name} is of an earlier release; run infer on its image again"
                 )
-            if record["given"]["digest"] and not Path(source := record["settings"]["unary"]).exists():
-                self.missing.append(
-                    f"{source} is gone; if it has moved, run infer with --unary at its new place"
-                )
+            needed = record["image"], *[record["settings"]["unary"]] * bool(record["given"]["digest"])
+            if gone := [path for path in needed if not Path(path).exists()]:
+                self.missing.append(f"{gone[0]} is gone; if it has moved, run infer on its new place")
                 self.counts["failed"] += len(items[name])
                 continue
             words = [decisions.get(item.id) for item in items[name]]
@@ -108,13 +107,13 @@ class ReviewedSet:
     def _check(self, decisions: Mapping[str, Decision], items: Collection[Item]) -> None:
         """Those about an image that has left the set do no harm."""
         others = [decisions[key] for key in decisions.keys() - {item.id for item in items}]
-        images = {Path(record["image"]).name for record in self.data.results.values()}
-        gone = {Path(record["image"]).name for record in self.data.withdrawn}
+        known = {Path(each["image"]).name for each in (*self.data.results.values(), *self.data.renamed)} | {
+            ""
+        }
+        gone = {Path(each["image"]).name for each in self.data.withdrawn}
         names = [Path(each.title.partition(" · ")[0]).name for each in others]
         stale = [
-            name
-            for name in names
-            if name not in gone and (not name or name in images or len(others) == len(decisions))
+            name for name in names if name not in gone and (name in known or len(others) == len(decisions))
         ]
         if stale:
             raise InputError(
@@ -128,14 +127,16 @@ class ReviewedSet:
 
     def _add(self, name: str, record: Record, taken: list[bool], differs: list[bool]) -> None:
         files, result = self.data.source(record), _Result(self.data.folder / name, record)
-        if files.given()["digest"] != record["given"]["digest"]:
+        if not self.data.is_current(record):
             raise InputError(
-                f"{files.scores} has changed since it was refined; run infer and review it again"
+                f"{files.image} or its input has changed since it was refined; run infer and review it again"
             )
         if to := record["settings"].get("to"):
             self._warn(f"the set is in its own format; infer converts it with --model unary --to {to}")
         self.inputs += [result.path, files.image, *files.beside, *map(result.file, record["files"])]
         changed = {index for index, own in enumerate(taken) if own and differs[index]}
+        if files.annotation_format and not files.scores:
+            return
         if files.annotation_format:
             self._add_annotations(files, result, changed)
         elif "classes" in record and taken[0]:
@@ -172,6 +173,8 @@ class ReviewedSet:
 
     def _add_labels(self, files: SampleSource, result: "_Result", changed: bool) -> None:
         """A mask keeps its kind of file. Scores give way to the labels."""
+        if not changed and "classes" in files.surveyed:
+            return self._keep(files.scores)
         labels, source = result.checked("labels.png", "labels.npy", "labels.nii.gz"), files.scores
         if edit := source and mask_edit(
             files, decode(labels, "a result").array, recorded_classes(result.record)
@@ -180,7 +183,7 @@ class ReviewedSet:
                 return self._keep(source)
             if self._rewritten(files, edit):
                 return None
-        own = [f"labels{suffix(source).replace('tiff', 'tif')}"] if source else []
+        own = [f"labels{suffix(source).replace('tiff', 'tif').removeprefix('.seg')}"] if source else []
         labels = result.checked(*own, "labels.png", "labels.npy", "labels.nii.gz")
         name = Path(self._names[str(source or files.image)])
         ending = labels.name[labels.name.rindex("labels.") + len("labels") :]
@@ -195,7 +198,13 @@ class ReviewedSet:
             self._keep(source)
             for index, path in enumerate(mask_files(source)):
                 single = replace(files, scores=path, inputs=replace(files.inputs, unary=UnarySource()))
-                if index in changed and (edit := mask_edit(single, refined[index], Classes.numbered(2))):
+                if index in changed and (
+                    edit := mask_edit(
+                        single,
+                        refined[index] if refined.ndim > len(shape) else refined == index + 1,
+                        Classes.numbered(2),
+                    )
+                ):
                     self._rewritten(single, edit, required=True)
             return
         given = files.instances(shape)
@@ -211,14 +220,19 @@ class ReviewedSet:
     def _rewritten(self, files: SampleSource, edit: Edit, required: bool = False) -> bool:
         target = self.work / f"{len(self.inputs)}-{files.scores.name}"
         try:
-            rewrite(files.scores, target, edit, files.inputs.unary.key)
+            rewrite(files.scores, target, on_its_grid(edit, files.regridding), files.inputs.unary.key)
         except InputError as error:
             if required or is_disk_full(error):
                 raise
             self._warn(f"{one_line(error)}, so it comes back as another kind of file")
             return False
+        name = self._names[str(files.scores)]
+        if isinstance(self.files.get(name), Path):
+            raise InputError(
+                f"{files.scores} is the mask of several images; give each a copy, and refine them again"
+            )
         self._keep(files.scores)
-        self.files[self._names[str(files.scores)]] = target
+        self.files[name] = target
         return True
 
     def _add_failures(self) -> None:
@@ -293,7 +307,7 @@ def _outcome(item: Item, decision: Decision | None) -> str:
 
 
 def _own_names(data: DataSet) -> dict[str, str]:
-    """Each input's path within its --unary folder; or if two would be alike, within the folder of all."""
+    """Each input's path within its --unary folder; of several, or if two would be alike, within theirs."""
     roots: dict[str, Any] = {}
     for name, record in (*data.results.items(), *(("", each) for each in data.failures)):
         source, root = record["settings"]["unary"], record.get("unary_root")
@@ -305,11 +319,9 @@ def _own_names(data: DataSet) -> dict[str, str]:
         is_inside = has_file and root and source != root
         roots[source] = root if is_inside else Path(source).parents[name.count("/")]
     names = {source: Path(source).relative_to(root).as_posix() for source, root in roots.items()}
-    return (
-        names
-        if len({name.casefold() for name in names.values()}) == len(names)
-        else relative_names(roots, roots.values())
-    )
+    folders = {each.get("unary_root") for each in data.results.values()} - {None}
+    is_one = len(folders) < 2 and len({name.casefold() for name in names.values()}) == len(names)
+    return names if is_one else relative_names(roots, roots.values())
 
 
 def _copy(source: Path, file: BinaryIO) -> None:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lsm_seg._base.errors import InputError, byte_size
-from lsm_seg.runner.batch_classes import surveys_of
 from lsm_seg.runner.inference import Job
 
 # For each pixel, on photographs. Pictures are compressed, so these are rough; marginals are not.
@@ -27,10 +26,10 @@ class DiskUse(NamedTuple):
 def disk_use(jobs: Iterable[Job], outputs: Collection[str], tiled: Collection[Path]) -> DiskUse:
     total = marginals = needed = spare = 0.0
     for files, destination in jobs:
-        extent, [survey] = files.extent(), surveys_of({files.image: files}).values()
+        extent = files.extent()
         pixels, classes = (
             math.prod(extent.shape),
-            len(files.classes or survey.get("classes", ())) or extent.classes,
+            len(files.classes or files.surveyed.get("classes", ())) or extent.classes,
         )
         dense = pixels * (_INSTANCES_BYTES if files.has_instances else 4 * classes) * ("marginals" in outputs)
         own = dense + pixels * sum(_PIXEL_BYTES.get(each, 0) for each in outputs)

@@ -6,6 +6,7 @@ Only what is certain is paired, and only within the folders that were given.
 import ntpath
 import os
 import re
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
@@ -17,7 +18,7 @@ from lsm_seg.formats.registry import IMAGE_SUFFIXES, stem, suffix
 
 # Each kind of output with every ending that its files may have. These are never taken for inputs.
 KINDS = {
-    "labels": ("labels.png", "labels.npy", "labels.tif", "labels.nii.gz"),
+    "labels": ("labels.png", "labels.npy", "labels.tif", "labels.nii.gz", "labels.nrrd"),
     "marginals": (
         *(f"{name}.{form}" for name in ("marginals", "nodes") for form in ("npy", "tif", "nii.gz")),
         "marginals.npz",
@@ -34,9 +35,14 @@ KINDS = {
     "unary": ("unary.npy",),
     "superpixels": ("superpixels.npy",),
 }
+# Only for a map that needs them, since viewers write files of these names too.
+KINDS["projection"] = tuple(
+    f"{each}.aux.xml" for own in KINDS.values() for each in own if each.endswith(".tif")
+)
 _OUR_ENDINGS = tuple(f".{ending}" for endings in KINDS.values() for ending in endings if "." in ending)
 # A suffix that begins with a number tells frames apart, but for nnU-Net's first channel.
 _SUFFIX_START = re.compile(r"[_.-](?=[^\W\d_]|0000$)")
+SCORE_TAGS = ("", ".unary", "_mask")
 _MASK_WORDS = ("mask", "labelids", "label")
 Images = Mapping[Path, Path]  # Each image, with its folder within the one that was given.
 Matches = dict[Path, list[Path]]
@@ -146,7 +152,7 @@ class FolderIndex:
                             options[own, ending][image] = files
 
         def rank(endings: tuple[str, str]) -> tuple[int, list[bool]]:
-            return len(options[endings]), [word in endings[1].lower() for word in _MASK_WORDS]
+            return len(options[endings]), _words(endings[1])
 
         # Two suffixes are constant only if they recur.
         ranked = sorted(
@@ -159,6 +165,32 @@ class FolderIndex:
             first, second = (next(iter(options[each].values()))[0].name for each in (ranked[0], rivals[0]))
             raise InputError(f"{self._folder} has files like both {first} and {second}; keep one kind there")
         return options[ranked[0]] if ranked else {}
+
+    def with_further_masks(self, matches: Matches) -> Matches:
+        """And the files that look like an image's other masks, and are named like no other image."""
+        used = {file for found in matches.values() for file in found}
+        stems = cache(lambda place: {*map(stem, images_in(place))})
+        names = cache(lambda place: sorted(self._by_stem(place)))
+        completed = dict(matches)
+        for image, (own, *_) in matches.items():
+            base, listed = stem(image), names(own.parent)
+            for name in listed[bisect_left(listed, base) : bisect_left(listed, base + "\U0010ffff")]:
+                owners = {
+                    name[: at.start()] for at in re.finditer(r"[ _.-]|$", name) if at.start() > len(base)
+                }
+                files = [
+                    each
+                    for each in self._by_stem(own.parent)[name]
+                    if each not in used and suffix(each) == suffix(own)
+                ]
+                is_further = (
+                    files
+                    and stem(own).startswith(base)
+                    and _is_further(name[len(base) :], stem(own)[len(base) :])
+                )
+                if is_further and not is_output(files[0]) and owners.isdisjoint(stems(image.parent)):
+                    completed[image] = completed[image] + files
+        return completed
 
     def _folders(self, image: Path, within: Path) -> list[Path]:
         return list(
@@ -182,7 +214,10 @@ def sole_files(
         if not (found := matches.get(image)):
             failures[image] = f"{folder} has no file for {image.name}, such as {stem(image)}.npy"
         elif len(found) > 1:
-            failures[image] = f"{folder} has both {found[0].name} and {found[1].name}; keep one"
+            failures[image] = (
+                f"{folder} has both {found[0].name} and {found[1].name}; keep one, "
+                f"or if each is an object, put them into a folder {stem(image)}"
+            )
         elif users[found[0]] > 1:
             failures[image] = (
                 f"{found[0]} fits {users[found[0]]} images by its name; "
@@ -191,6 +226,17 @@ def sole_files(
         else:
             files[image] = found[0]
     return files, failures
+
+
+def _is_further(ending: str, first: str) -> bool:
+    """The `first` mask's ending with a number added; or, if that is no usual one, any that says as much."""
+    if ending.startswith(first) and re.fullmatch(r"[ _.-]\(?\d+\)?", ending[len(first) :]):
+        return True
+    return first not in SCORE_TAGS and ending[:1] in (*" _.-",) and _words(ending) >= _words(first)
+
+
+def _words(ending: str) -> list[bool]:
+    return [word in ending.lower() for word in _MASK_WORDS]
 
 
 def _others(files: list[Path], image: Path) -> list[Path]:

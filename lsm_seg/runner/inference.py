@@ -30,7 +30,7 @@ from lsm_seg.engine.result.encoding import Tracing, instance_masks
 from lsm_seg.engine.result.matting import Cutout
 from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.engine.split.tiling import tiling_within
-from lsm_seg.formats.annotations import left_alone, marks_on
+from lsm_seg.formats.annotations import marks_on
 from lsm_seg.formats.load import read_raster
 from lsm_seg.models import ModelConfig
 from lsm_seg.runner.converting import Conversion
@@ -95,10 +95,12 @@ class Inference:
     def _traces(self) -> bool:
         return self.conversion is not None and self.conversion.to != "png"
 
-    def numbering(self, files: SampleSource) -> str:
-        """A digest of what the image's set has agreed on."""
-        classes, options = files.classes and files.classes.entries, files.inputs.unary.options
-        return content_key(classes, options.key(), self.conversion and self.conversion.numbering)
+    def is_outdated(self, files: SampleSource, record: Record) -> bool:
+        """Whether it was written or exported under other numbers than its set has now agreed on."""
+        export = record["exports"].get(self.conversion.to) if self.conversion else None
+        return record["numbering"] != _numbering(files) or bool(
+            export and export.get("numbering") != _numbering(files, self.conversion)
+        )
 
     def __call__(self, job: Job) -> Record | None:
         keys, limit, destination = self._keys(job.files), self.memory_limit, job.destination
@@ -137,10 +139,14 @@ class Inference:
         record["exports"] = exports_of(earlier)
         if conversion := self.conversion:
             converted, told = conversion.of_image(written, source.image, destination, self.tracing)
-            files |= converted
+            files = converted | files  # YOLO's own file has kept more.
             record |= {name: told[name] for name in ("categories", "converted") if name in told}
             told.pop("converted", None)
-            record["exports"][conversion.to] = told | {"of": keys.refinement, "key": keys.export}
+            record["exports"][conversion.to] = told | {
+                "of": keys.refinement,
+                "key": keys.export,
+                "numbering": _numbering(source, conversion),
+            }
         kept = earlier["outputs"] if keys.files and earlier.get("key") == keys.files else ()
         record |= {
             "refinement": keys.refinement,
@@ -155,7 +161,7 @@ class Inference:
     def _placed(self, files: SampleSource, settings: Record) -> Record:
         """What a record says of where its inputs lie, and of the set that they are in."""
         places = whereabouts(files)
-        in_set = {"options": self.options, "survey": files.survey, "numbering": self.numbering(files)}
+        in_set = {"options": self.options, "survey": files.survey, "numbering": _numbering(files)}
         return places | in_set | {"settings": settings | places["settings"]}
 
     def _is_exported(self, destination: Destination, keys: _Keys) -> bool:
@@ -194,7 +200,7 @@ class Inference:
         revised = annotations.revised(
             {index: piece for index, piece in pieces.items() if index not in faults}, shape
         )
-        drawn, _ = marks_on(annotations.reread(revised), shape)
+        drawn, *_ = marks_on(annotations.reread(revised), shape)
         written = [drawn.get(index) for index in pieces]
         record["review"] = [
             each | {"position": index}
@@ -204,7 +210,7 @@ class Inference:
         record["faults"] = [
             titles[index]._asdict() | {"note": note} for index, note in sorted(faults.items())
         ]
-        record["left_alone"] = left_alone(annotations, shape, {*pieces, *faults})
+        record["left_alone"] = sorted({*target.left_alone.values()})
         if job.files.entries:
             record["revised"] = json.dumps(revised)  # As text, or each number would get a line of its own.
             return {}
@@ -221,7 +227,11 @@ class Inference:
         own = files.annotation_format and asdict(self._own_tracing)
         refinement = content_key(RESULTS_VERSION, files.identity(), self.config.settings(), own)
         written = content_key(refinement, files.classes and files.classes.entries)
-        return _Keys(refinement, written, content_key(written, asdict(self.tracing), self.numbering(files)))
+        return _Keys(
+            refinement,
+            written,
+            content_key(written, asdict(self.tracing), _numbering(files, self.conversion)),
+        )
 
     def _settings(self, files: SampleSource, sample: Sample) -> Record:
         inputs, settings = files.inputs, {"model": portable(self.model), **self.config.settings()}
@@ -239,6 +249,11 @@ class Inference:
             options["confidence"] = USUAL_CONFIDENCE
         settings |= {"to": self.conversion and self.conversion.to, **asdict(self.tracing)}
         return settings | {"spacing": inputs.spacing, "window": inputs.window} | options
+
+
+def _numbering(files: SampleSource, conversion: Conversion | None = None) -> str:
+    classes, options = files.classes and files.classes.entries, files.inputs.unary.options
+    return content_key(classes, options.key(), conversion and conversion.numbering)
 
 
 def _record(prediction: Prediction, written: Prediction) -> Record:

@@ -15,8 +15,9 @@ from lsm_seg.engine.result.instances import lazy_stack
 from lsm_seg.engine.result.matting import Cutout
 from lsm_seg.engine.result.panel import draw_panel, entropy_levels
 from lsm_seg.engine.result.prediction import Prediction
+from lsm_seg.formats import nrrd
 from lsm_seg.formats.annotations import ImageAnnotations
-from lsm_seg.formats.geotiff import MapPlace, write_tiled
+from lsm_seg.formats.geotiff import MapPlace, projection_sidecar, write_tiled
 from lsm_seg.formats.labelme import LabelmeAnnotations, labelme_bytes
 from lsm_seg.formats.nifti import ScanPlace, write_scan
 from lsm_seg.formats.npz import write_npz
@@ -51,6 +52,8 @@ def output_files(
         files["cutout.png"] = partial(write_png, values=(rgba := cutout.pixels), profile=cutout.profile)
         if isinstance(place := prediction.sample.georeference, MapPlace):
             files["cutout.tif"] = partial(write_tiled, values=rgba, place=place, rgba=True)
+    if sidecar := projection_sidecar(prediction.sample.georeference):
+        files |= {f"{ending}.aux.xml": sidecar for ending in files if ending.endswith(".tif")}
     return files
 
 
@@ -93,7 +96,12 @@ def _label_files(prediction: Prediction) -> dict[str, Content]:
     classes, place = prediction.output_classes, prediction.sample.georeference
     values = mapped(partial(label_values, classes=classes), prediction.output_labels)
     if isinstance(place, ScanPlace):
-        return files | {"labels.nii.gz": partial(write_scan, values=values, place=place)}
+        extensions = place.notes if isinstance(place.notes, list) else ()
+        files["labels.nii.gz"] = partial(write_scan, values=values, place=place, extensions=extensions)
+        is_nrrd = isinstance(place.notes, dict)
+        return files | (
+            {"labels.nrrd": partial(nrrd.write_labels, values=values, place=place)} if is_nrrd else {}
+        )
     few = len(classes) <= 256 or prediction.pieces is not None  # Hundreds of ids are usual.
     if values.ndim == 2 and few and values.dtype in (np.uint8, np.uint16):
         files["labels.png"] = partial(write_png, values=values, palette=palette_of(classes, values.dtype))

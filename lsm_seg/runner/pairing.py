@@ -16,10 +16,19 @@ from lsm_seg.formats.annotations import read_json
 from lsm_seg.formats.coco import CocoAnnotations, CocoFile, is_coco
 from lsm_seg.formats.load import mask_files, read_image
 from lsm_seg.formats.pictures import JPEG_SUFFIXES
-from lsm_seg.formats.registry import IMAGE_SUFFIXES, SCORE_SUFFIXES, Source, decode, stem, suffix
+from lsm_seg.formats.registry import (
+    IMAGE_SUFFIXES,
+    SCAN_SUFFIXES,
+    SCORE_SUFFIXES,
+    Source,
+    decode,
+    stem,
+    suffix,
+)
 from lsm_seg.formats.yolo import NO_OUTLINES, YoloAnnotations
 from lsm_seg.runner.file_names import (
     NAME_THE_DATASET,
+    SCORE_TAGS,
     FolderIndex,
     Images,
     Matches,
@@ -27,13 +36,13 @@ from lsm_seg.runner.file_names import (
     by_image_id,
     find_images,
     image_names,
+    images_in,
     is_output,
     sole_files,
     visible,
 )
 from lsm_seg.runner.records import is_record, read_record
 
-_SCORE_TAGS = ("", ".unary", "_mask")
 _RESULTS = ("instances.npy", "labels.nii.gz", "labels.tif", "labels.png", "labels.npy")
 _NO_ANNOTATIONS = CocoAnnotations([], [], (None, None), False, True)
 _NEVER_IMAGES = (
@@ -56,7 +65,7 @@ class Pairing:
     notes: what was passed over.
     seen: every file that was taken for an image, masks among them included.
     annotation_format: as in SampleSource.
-    ids: each image's id in the `coco` file.
+    empty: the images that the annotations say have no objects.
     """
 
     inputs: Inputs
@@ -66,7 +75,7 @@ class Pairing:
     seen: list[Path] = field(default_factory=list)
     annotation_format: str | None = None
     coco: CocoFile | None = None
-    ids: dict[Path, str] = field(default_factory=dict)
+    empty: dict[Path, SampleSource] = field(default_factory=dict)
 
     @property
     def kind(self) -> str:
@@ -75,11 +84,11 @@ class Pairing:
             return "annotations"
         if (kind := self.inputs.unary.options.kind) == "multilabel":
             return kind
-        return (
-            "stack"
-            if kind == "instances" or any(each.has_instances for each in self.files.values())
-            else "scores"
-        )
+        for files in self.files.values():
+            with suppress(InputError):  # Its own job reports that.
+                if files.has_instances:
+                    return "stack"
+        return "stack" if kind == "instances" else "scores"
 
     def of(self, image: Path) -> SampleSource:
         """An image that the annotations leave out has no objects, as YOLO has it."""
@@ -215,12 +224,11 @@ def _pair_coco(
     if missing and not found:
         advice = "give the folder that its file names start from" if names else NAME_THE_DATASET
         raise InputError(f"none of its images, such as {missing[0]}, is among those given; {advice}")
-    found = {key: image for key, image in found.items() if key in coco.positions}
     pairing.note(missing, f"images of {source.name} are not among those given, and keep their annotations")
     pairing.coco, pairing.annotation_format, pairing.seen = coco, "coco", list(found.values())
     for key, image in found.items():
-        pairing.ids[image] = key
-        pairing.add({image: Path()}, {image: source}, entries=coco.of_image(key))
+        files = SampleSource(pairing.inputs, image, source, "coco", coco.of_image(key))
+        (pairing.files if key in coco.positions else pairing.empty)[image] = files
 
 
 def _pair_folder(
@@ -228,14 +236,14 @@ def _pair_folder(
 ) -> None:
     """Masks win over annotations beside them, and names that the manual lists over a constant suffix."""
     masks = _mask_index(folder)
-    stacks = FolderIndex(folder, lambda path: path.is_dir() and bool(mask_files(path)))
+    stacks = FolderIndex(folder, lambda path: path.is_dir() and (bool(mask_files(path)) or not visible(path)))
     annotations = {name: _annotation_index(folder, ending) for ending, name in ANNOTATION_FORMATS.items()}
     # A refined file stands in only where the original is gone, so that it never hides an edit.
     annotated = {
         name: index.named(images, ("", ".refined", ".labelme")) for name, index in annotations.items()
     }
     matches = _without_copies(
-        masks.named(images, _SCORE_TAGS), {image for each in annotated.values() for image in each}
+        masks.named(images, SCORE_TAGS), {image for each in annotated.values() for image in each}
     )
     if (
         not matches
@@ -244,9 +252,7 @@ def _pair_folder(
     ):
         annotated = {}
     if not matches and not any(annotated.values()):
-        own_stack = {
-            image: [folder] for image in images if folder.name in image_names(image) and mask_files(folder)
-        }
+        own_stack = {image: [folder] for image in images if _is_own_folder(folder, image, len(images) == 1)}
         matches = stacks.named(images) or own_stack or _without_copies(masks.by_constant_suffix(images), ())
         annotated = (
             {} if matches else {name: each.by_constant_suffix(images) for name, each in annotations.items()}
@@ -257,8 +263,12 @@ def _pair_folder(
             [image.name for image in images if image not in matches],
             f"images have no annotations in {folder.name}",
         )
+        for image in images.keys() - matches.keys() if own == "yolo" else ():
+            pairing.empty[image] = SampleSource(pairing.inputs, image, None, own, subfolder=images[image])
         # Tools find annotations by their folder and name, so the outputs keep both.
         images = {image: files[0].parent.relative_to(folder) for image, files in matches.items()}
+    if not pairing.annotation_format:
+        matches = masks.with_further_masks(matches)
     files, pairing.failures = sole_files(_without_masks(images, matches), matches, folder)
     pairing.add(images, files)
     if given_folders and files:
@@ -280,6 +290,15 @@ def _pair_folder(
             [path.name for path in unused if path.name != "classes.txt"],
             f"files in {folder.name} fit no image",
         )
+
+
+def _is_own_folder(folder: Path, image: Path, alone: bool) -> bool:
+    """Whether its files are all this image's: by its name, or as the organs of a lone scan."""
+    names = {stem(path) for path in mask_files(folder) if suffix(path) in SCAN_SUFFIXES}
+    if alone and len(names) > 1 and suffix(image) in SCAN_SUFFIXES and folder.resolve() != image.parent:
+        others = [stem(path).removesuffix("_0000") for path in images_in(image.parent)]
+        return not any(name.startswith(other) for name in names for other in others)
+    return folder.name in image_names(image) and bool(mask_files(folder))
 
 
 def _own_results(images: Images, folder: Path) -> Matches:
@@ -365,7 +384,7 @@ def _name_other_files(pairing: Pairing, folders: Sequence[Path], source: Path | 
     index = source and FolderIndex(
         source, lambda path: suffix(path) in (*SCORE_SUFFIXES, *ANNOTATION_FORMATS)
     )
-    masked = index.named(others, _SCORE_TAGS) if index else {}
+    masked = index.named(others, SCORE_TAGS) if index else {}
     for path, files in masked.items():
         pairing.failures[path] = (
             f"{path}: has the mask {files[0].name}, but is no kind of image that can be read"

@@ -5,7 +5,7 @@ In memory its paths are absolute. On disk they start from its own folder, so tha
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -89,13 +89,20 @@ def _followed(record: Record, stored: str, folder: Path) -> Record:
                 image = base.joinpath(*parts[start:])
                 if image.is_file() and content_key(image) == record.get("digest"):
                     then = Path(record["image"]).parents[len(parts) - start - 1]
-                    return _with_paths(record, partial(_moved, then, base))
+                    return moved(record, [(then, base)])
     return record
 
 
-def _moved(then: Path, now: Path, text: str) -> str:
-    path = Path(text)
-    return str(now / path.relative_to(then)) if path.is_relative_to(then) else text
+def moved(record: Record, moves: Sequence[tuple[Path, Path]]) -> Record:
+    """With each path that lay in the first folder of a pair now in the second."""
+
+    def followed(text: str) -> str:
+        path = Path(text)
+        return next(
+            (str(now / path.relative_to(then)) for then, now in moves if path.is_relative_to(then)), text
+        )
+
+    return _with_paths(record, followed)
 
 
 def is_as_recorded(path: Path, size: int, recorded_checksum: str | None) -> bool:

@@ -12,7 +12,8 @@ import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import VOID, WHITE, Classes
-from lsm_seg.data.decoded import Edit
+from lsm_seg.data.decoded import Edit, edit_in_place
+from lsm_seg.data.grids import Regridding
 from lsm_seg.data.interpret.instances import InstanceSet
 from lsm_seg.data.interpret.label_maps import present_values
 from lsm_seg.data.interpret.score_layout import Layout
@@ -56,6 +57,8 @@ def mask_edit(files: SampleSource, labels: np.ndarray, classes: Classes) -> Edit
         values = {label: pixels[at].copy() for label, at in examples.items()}
         if VOID in values or (can_be_white and pixels.dtype.kind != "b"):
             values[unsure] = values.get(VOID, np.array(WHITE).astype(pixels.dtype))
+        else:  # The mask has no value for unsure pixels, so they stay.
+            np.copyto(after, before, where=after == unsure)
         _paint(pixels, after, (after != VOID) & (resized | (before != after)), values)
         if (
             reading.source == "alpha"
@@ -76,7 +79,7 @@ def instances_edit(given: InstanceSet, refined: np.ndarray, accepted: Collection
         before, ids = painted(given.filled, whole(shape)), np.array(given.classes.values)
         found = np.searchsorted(ids, refined).clip(max=len(ids) - 1)
         is_accepted = np.isin(range(len(ids)), [0, *(index + 1 for index in accepted)])
-        after = np.where(is_accepted[before], found * is_accepted[found], before)
+        after = np.where(is_accepted[before] & is_accepted[found], found, before)  # Both sides must agree.
         if given.void is not None:
             before[given.void] = after[given.void] = VOID
         labels, first = np.unique(before, return_index=True)
@@ -91,6 +94,19 @@ def instances_edit(given: InstanceSet, refined: np.ndarray, accepted: Collection
             plane[changed] = np.where(new[changed], plane.max(), ground)
 
     return _edit(given.layout, shape, None, paint_ids if given.kind == "ids" else paint_planes)
+
+
+def on_its_grid(edit: Edit, moved: Regridding | None) -> Edit:
+    """For a scan whose voxels are stored in another order than its image's."""
+
+    def regridded(stored: np.ndarray) -> np.ndarray:
+        assert moved
+        if not moved.covers:
+            raise InputError("it is cropped, and the result may reach beyond it")
+        edit_in_place(edit, moved.apply(stored))
+        return stored
+
+    return regridded if moved else edit
 
 
 def _paint(pixels: np.ndarray, labels: np.ndarray, changed: np.ndarray, values: Mapping[int, Any]) -> None:

@@ -7,7 +7,6 @@ from lsm_seg._base.cache import content_key
 from lsm_seg.data.interpret.instances import Title
 from lsm_seg.formats.writing import csv_text
 from lsm_seg.runner.data_set import DataSet
-from lsm_seg.runner.records import Record
 
 DECISIONS_FORMAT = 1
 _COLUMNS = ("rank", "image", "annotation", "category", "doubt", "changed", "uncertain", "note", "id")
@@ -38,23 +37,26 @@ class Item:
         return " · ".join(filter(None, [self.image, self.name, self.category]))
 
 
-def items_of(name: str, record: Record, image: str) -> Iterator[Item]:
+def items_of(data: DataSet, name: str) -> Iterator[Item]:
     """An id changes with the inputs, the settings and the result, so no decision outlives what was seen."""
+    record = data.results[name]
     for index, found in enumerate(record["review"]):
-        key = content_key(name, record["refinement"], index, found.get("sketch", {}).get("labels"))[:16]
+        key = content_key(
+            data.tags[name], record["refinement"], index, found.get("sketch", {}).get("labels")
+        )[:16]
         told = {
             each: found[each]
             for each in ("name", "category", "note", "doubt", "changed", "uncertain")
             if each in found
         }
         differs = found.get("differs", bool(found["changed"] or found.get("box")))
-        yield Item(image, **told, id=key, record=name, differs=differs)
+        yield Item(data.names[record["image"]], **told, id=key, record=name, differs=differs)
 
 
 def ranked_items(data: DataSet) -> list[Item]:
     """The most doubtful first."""
-    found = (items_of(name, record, data.names[record["image"]]) for name, record in data.results.items())
-    return sorted((item for items in found for item in items), key=lambda item: -(item.doubt or 0))
+    found = (item for name in data.results for item in items_of(data, name))
+    return sorted(found, key=lambda item: -(item.doubt or 0))
 
 
 def failed_items(data: DataSet) -> list[Item]:

@@ -102,7 +102,7 @@ class _Pictures:
             self._folder.rmdir()
 
     def _ids(self, name: str) -> list[str]:
-        return [item.id for item in items_of(name, self._data.results[name], "")]
+        return [item.id for item in items_of(self._data, name)]
 
     def _script(self, name: str) -> Path:
         return self._folder / f"{self.keys[name]}.js"

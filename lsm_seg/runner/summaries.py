@@ -38,7 +38,7 @@ def set_destination(data: DataSet, kind: str, force: bool, inputs: Collection[Pa
 
 def kinds_of(data: DataSet) -> list[str]:
     """Those of the SET_FILES that the folder has, or should have."""
-    records = [*data.results.values(), *data.withdrawn]
+    records = [*data.results.values(), *data.withdrawn, *data.renamed]
     formats = {to for each in records for to in each["exports"] if to != "png" or each["given"]["format"]}
     has_items = len(data.names) > 1 or any("classes" not in each for each in records)
     due = {*formats, *["review"] * has_items, *["ultralytics"] * ("yolo" in formats)}
@@ -63,7 +63,7 @@ def write_set_files(data: DataSet, kind: str, destination: Destination) -> bool:
     elif kind == "coco":
         texts = [_coco(data)]
     elif kind == "ultralytics":
-        earlier = (destination.earlier() or {}).get("links", ())
+        earlier = (destination.earlier() or {}).get("links", {})
         told["links"] = link_training_set(data.folder, exported(data, "yolo"), earlier)
         texts = [data_yaml(told["links"], _listed(data, "yolo"))]
     else:
@@ -97,7 +97,9 @@ def categories_in(records: Collection[Record], to: str) -> set[Category]:
 def _listed(data: DataSet, to: str) -> list[str]:
     """A name for every number from 1, so that none moves."""
     names = names_by_number(categories_in(exported(data, to).values(), to))
-    return [names.get(number, str(number)) for number in range(1, max(names, default=0) + 1)]
+    return [
+        " ".join(names.get(number, str(number)).split()) for number in range(1, max(names, default=0) + 1)
+    ]
 
 
 def _coco(data: DataSet) -> str:

@@ -4,73 +4,78 @@ import os
 import re
 import shutil
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 import yaml
 
 from lsm_seg._base.atomic import writing
+from lsm_seg._base.cache import checksum
 from lsm_seg.runner.data_set import relative_names
 from lsm_seg.runner.records import Record
 
-_IMAGES = PurePosixPath("yolo/images")
 _PARTS = {"train": r"train(ing)?\d*", "val": r"val(id(ation)?)?\d*", "test": r"test\d*"}
+Links = Mapping[str, str | None]  # By name. One that had to be a copy has its checksum.
 
 
-def link_training_set(folder: Path, records: Mapping[str, Record], earlier: Collection[str]) -> list[str]:
-    """Link each image and its labels under one name, in place of the `earlier` links. Returns their names."""
+def link_training_set(folder: Path, records: Mapping[str, Record], earlier: Links) -> Links:
+    """Link each image and its labels under one name, in place of the `earlier` links. Other files stay."""
     images, targets = [each["image"] for each in records.values()], dict[str, Path]()
-    names = relative_names(images, (Path(image).parent for image in images))
-    stems = Counter(os.path.splitext(name)[0] for name in names.values())  # noqa: PTH122
+    names = _in_parts(relative_names(images, (Path(image).parent for image in images)))
+    stems = Counter(name.with_suffix("") for name in names.values())
     for name, image in zip(records, images, strict=True):
-        own, ending = os.path.splitext(names[image])  # noqa: PTH122
-        link = f"{_IMAGES}/{own if stems[own] == 1 else names[image]}"
-        targets[link + ending] = Path(image)
+        own = names[image].with_suffix("")
+        link = f"yolo/images/{own if stems[own] == 1 else names[image]}"
+        targets[link + names[image].suffix] = Path(image)
         # Ultralytics finds the labels by replacing the last folder that is called images.
         targets["/labels/".join(f"{link}.txt".rsplit("/images/", 1))] = (folder / name).with_suffix(".txt")
-    for name in {*earlier} | {name for name in targets if (folder / name).is_symlink()}:
-        if name.startswith("yolo/") and ".." not in name.split("/"):
-            (folder / name).unlink(missing_ok=True)
-    for name, target in targets.items():
-        with writing(link_path := folder / name):
-            _link(link_path, target)
-    for name in {*earlier} - {*targets}:
+    for name in (
+        name for name in {*earlier, *targets} if name.startswith("yolo/") and ".." not in name.split("/")
+    ):
         with suppress(OSError):
-            os.removedirs((folder / name).parent)
-    return sorted(targets)
+            if (path := folder / name).is_symlink() or earlier.get(name) == checksum(path):
+                path.unlink()
+                if name not in targets:
+                    os.removedirs(path.parent)
+    return {name: _link(folder / name, target) for name, target in sorted(targets.items())}
 
 
-def _link(path: Path, target: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        path.symlink_to(os.path.relpath(target, path.parent))
-    except FileExistsError:
-        raise
-    except (OSError, ValueError):  # Windows allows few of its users to make links.
-        shutil.copyfile(target, path)
-
-
-def data_yaml(links: Collection[str], names: Sequence[str]) -> str:
-    """Subfolders called train, val or test are the parts. Without a `path`, they start from the file."""
-    images = [PurePosixPath(name) for name in links if not name.endswith(".txt")]
-    parts = {
-        part: sorted(
-            {
-                str(each)
-                for image in images
-                for each in image.parents
-                if re.fullmatch(words, each.name.lower())
-            }
+def _in_parts(names: Mapping[str, str]) -> dict[str, PurePosixPath]:
+    """Each under the part that one of its folders is called like. The others are for training."""
+    found = {}
+    for image, path in ((image, PurePosixPath(name)) for image, name in names.items()):
+        own = (
+            part
+            for each in path.parent.parts
+            for part, words in _PARTS.items()
+            if re.fullmatch(words, each.lower())
         )
-        for part, words in _PARTS.items()
+        part = next(own, None)
+        found[image] = path if path.parts[0] == part else (part or "train/rest") / path
+    return found
+
+
+def _link(path: Path, target: Path) -> str | None:
+    with writing(path), suppress(FileExistsError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            path.symlink_to(os.path.relpath(target, path.parent))
+        except (OSError, ValueError):  # Windows allows few of its users to make links.
+            with target.open("rb") as source, path.open("xb") as copy:
+                shutil.copyfileobj(source, copy)
+            return checksum(path)
+    return None
+
+
+def data_yaml(links: Links, names: Sequence[str]) -> str:
+    """Without a `path`, its folders start from the file."""
+    parts = {
+        part: f"yolo/images/{part}"
+        for part in _PARTS
+        if any(each.startswith(f"yolo/images/{part}/") for each in links)
     }
-    split = parts["train"] and parts["val"]
-    content = (
-        {part: own for part, own in parts.items() if own}
-        if split
-        else dict.fromkeys(("train", "val"), str(_IMAGES))
-    )
-    caution = "# No images are held out. For honest figures, put some in subfolders called train and val.\n"
-    text = yaml.safe_dump(content | {"names": dict(enumerate(names))}, sort_keys=False, allow_unicode=True)
-    return caution * (not split) + text
+    train = next(iter(parts.values()), "yolo/images/train")
+    content = {"train": train, "val": parts.get("test", train)} | parts | {"names": dict(enumerate(names))}
+    caution = "# No images are held out. For honest figures, put some in a subfolder called val.\n"
+    return caution * (content["val"] == train) + yaml.safe_dump(content, sort_keys=False, allow_unicode=True)

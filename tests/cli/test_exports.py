@@ -107,13 +107,15 @@ def test_the_yolo_set_is_laid_out_as_ultralytics_reads_it(images):
         images != "images"
     )
     for part in ("train", "val"):
-        [image] = Path("out", np.ravel(content[part])[0]).glob("*.png")
+        [image] = Path("out", content[part]).rglob("*.png")
         labels = Path("/labels/".join(image.as_posix().rsplit("/images/", 1))).with_suffix(".txt")
         assert image.read_bytes() == Path("p.png").read_bytes()
         assert [line[0] for line in labels.read_text().splitlines()] == ["0", "1"]
-    Path("out/data.yaml").write_text("mine")
+    labels.unlink()  # As an editor replaces a link.
+    for path in (labels, Path("out/data.yaml")):
+        path.write_text("mine")
     run(f"infer {images} --unary masks --to yolo")
-    assert Path("out/data.yaml").read_text() == "mine"
+    assert Path("out/data.yaml").read_text() == labels.read_text() == "mine"
 
 
 @pytest.mark.parametrize("seed", range(5))

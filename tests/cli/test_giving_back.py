@@ -1,5 +1,6 @@
 """`apply` gives a mask back in its own kind of file, as the format's own library reads it."""
 
+import csv
 import json
 import shutil
 from pathlib import Path
@@ -86,6 +87,10 @@ KINDS = {
     "deep.png": (picture_of(np.uint16(LABELS) * 700), read_picture),
     "colours.png": (picture_of(COLOURS[LABELS]), read_picture),
     "overlay.png": (picture_of(np.dstack([COLOURS[LABELS], np.uint8(140 * ONE)])), read_picture),
+    "deep-colours.png": (
+        lambda path: cv2.imwrite(path, np.uint16(257) * COLOURS[LABELS]),
+        lambda path: (cv2.imread(path, cv2.IMREAD_UNCHANGED), None),
+    ),
     "soft.png": (picture_of(cv2.GaussianBlur(np.uint8(255 * ONE), (0, 0), 1.5)), read_picture),
     "palette.png": (palette, read_picture),
     "packed.png": (lambda path: palette(path, transparency=0), read_picture),
@@ -259,3 +264,71 @@ def test_a_record_names_no_home_folder(clips, tmp_path_factory, monkeypatch):
     assert not any(Path.cwd().name.encode() in path.read_bytes() for path in out.rglob("*") if path.is_file())
     run(f"apply d.json --results {out}")
     assert listed() == ["x/0.png", "y/0.png"]
+
+
+def reject_all():
+    with Path("out/review.csv").open(encoding="utf-8") as sheet:
+        decisions = [
+            {"id": row["id"], "name": row["image"], "decision": "reject"} for row in csv.DictReader(sheet)
+        ]
+    Path("d.json").write_text(json.dumps({"version": 1, "decisions": decisions}))
+    return decisions
+
+
+def test_decisions_follow_a_moved_image_and_are_never_dropped_for_a_renamed_one(clips):
+    run("infer images --unary masks --outputs labels --threads 1")
+    reject_all()
+    for folder in ("images", "masks"):
+        Path(folder, "y").rename(f"{folder}/z")
+    run("infer images --unary masks --outputs labels --threads 1")
+    assert "2 rejected, 0 undecided" in run("apply d.json").stdout
+    for folder in ("images", "masks"):
+        Path(folder, "z/0.png").rename(f"{folder}/z/1.png")
+    run("infer images --unary masks --outputs labels --threads 1")
+    assert "other results" in run("apply d.json", status=1).stderr
+
+
+def test_a_set_is_not_emptied_when_its_masks_have_gone(clips):
+    run("infer images --unary masks --outputs labels --threads 1")
+    run("apply d.json")
+    shutil.rmtree("masks")
+    run("apply d.json", status=1)
+    assert listed() == ["x/0.png", "y/0.png"]
+
+
+def test_the_rest_of_a_set_follows_the_image_that_was_found_again(clips):
+    run("infer images --unary masks --to coco --threads 1")
+    Path("images").rename("photos")
+    Path("masks").rename("rough")
+    Path("photos/y/0.png").unlink()
+    run("infer photos --unary rough --to coco --threads 1")
+    assert len(json.loads(Path("out/annotations.coco.json").read_bytes())["images"]) == 1
+    assert "0 failed" in run("apply d.json").stdout
+
+
+def test_parts_with_their_own_folders_of_masks_stay_apart(clips):
+    for folder in ("images", "masks"):
+        Path(folder, "y/0.png").rename(f"{folder}/y/1.png")
+    for part in "xy":
+        run(f"infer images/{part} --unary masks/{part} --outputs labels")
+    run("apply d.json")
+    assert listed() == ["x/0.png", "y/1.png"]
+
+
+def test_a_mask_of_background_and_void_stops_nothing(clips):
+    Image.fromarray(VOIDED).save("masks/x/0.png")
+    Image.fromarray(np.uint8(255 * (VOIDED == 255))).save("masks/y/0.png")
+    run("infer images --unary masks --unknown 255 --outputs labels --threads 1")
+    run("apply d.json")
+    assert Path("reviewed/y/0.png").read_bytes() == Path("masks/y/0.png").read_bytes()
+
+
+def test_a_pixel_changes_hands_only_if_both_instances_are_accepted():
+    Image.fromarray(np.uint8(np.arange(96) >= 48)[None].repeat(48, 0) * np.uint8(200)).save("p.png")
+    Image.fromarray(np.uint8(1 + (np.arange(96) >= 51))[None].repeat(48, 0)).save("m.png")
+    run("infer p.png --unary m.png --unary-kind instances --exclusive")
+    assert (np.array(Image.open("out/p.labels.png")) != np.array(Image.open("m.png"))).any()
+    for decision in reject_all():
+        Path("d.json").write_text(json.dumps({"version": 1, "decisions": [decision]}))
+        run("apply d.json")
+        np.testing.assert_array_equal(Image.open("reviewed/m.png"), Image.open("m.png"))

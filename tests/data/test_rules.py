@@ -74,7 +74,7 @@ def test_a_soft_mask_is_white_at_its_plateau_if_that_is_faint(saved, peak, blur)
 
 def test_a_faint_mask_that_may_be_meant_so_is_refused(saved):
     bump = np.rint(100 * np.exp(-((RADIUS / 12) ** 2))).astype(np.uint8)
-    for read, values in ((saved, bump), (scores_of, bump), (scores_of, DISC / 255), (scores_of, THREE / 255)):
+    for read, values in ((saved, bump), (scores_of, bump), (scores_of, DISC / 100), (scores_of, THREE / 100)):
         with refused("would mark nothing.*kind=.probability"):
             read(values)
     assert scores_of(DISC / 255, kind="probability").values[..., 1].max() == pytest.approx(1 / 255)

@@ -14,7 +14,7 @@ from scipy.ndimage import center_of_mass, gaussian_filter
 from lsm_seg import InputError
 from lsm_seg.data.cropped_masks import Box, CroppedMask
 from lsm_seg.data.windows import whole
-from lsm_seg.formats.annotations import left_alone, marks_on
+from lsm_seg.formats.annotations import marks_on
 from lsm_seg.formats.coco import CocoFile, SamAnnotations, is_coco, is_sam
 from lsm_seg.formats.labelme import LabelmeAnnotations
 from lsm_seg.formats.polygons import OutlinedMask
@@ -221,8 +221,8 @@ def test_yolo_outlines_are_not_taken_for_poses_or_tracks(tmp_path):
 def test_yolo_oriented_boxes_are_left_alone(tmp_path, tail):
     corners = cv2.boxPoints(((40, 20), (30, 12), 25)) / SHAPE[::-1]
     labels = yolo(tmp_path, [*corners.ravel(), *tail])
-    assert marks_on(labels, SHAPE) == ({}, {})
-    assert "oriented boxes" in left_alone(labels, SHAPE, ())[0]
+    marks, faults, left_alone = marks_on(labels, SHAPE)
+    assert (marks, faults) == ({}, {}) and "oriented boxes" in left_alone[0]
     assert labels.revised({}, SHAPE) == (tmp_path / "a.txt").read_text()
 
 
@@ -258,7 +258,7 @@ def test_pycocotools_measures_a_refined_result_by_its_mask(more):
 def test_a_brush_mask_is_no_crowd():
     brushed = coco_sheet(segmentation=DISC_RLE, iscrowd=1, attributes={"occluded": False})
     assert np.array_equal(dense(brushed.rough(0, SHAPE)), DISC)
-    assert left_alone(coco_sheet(segmentation=DISC_RLE, iscrowd=1), SHAPE, ()) == ["crowds (iscrowd)"]
+    assert marks_on(coco_sheet(segmentation=DISC_RLE, iscrowd=1), SHAPE)[2] == {0: "crowds (iscrowd)"}
 
 
 @pytest.mark.parametrize("segmentation", [DISC_RLE, DISC.tolist()])
@@ -282,4 +282,4 @@ def test_labelme_regions_that_are_no_objects_are_left_alone():
         {"shapes": [{"label": name, "points": points} for name in ("__ignore__", "a")]}
     )
     assert list(marks_on(drawn, SHAPE)[0]) == [1]
-    assert left_alone(drawn, SHAPE, [1]) == ["__ignore__ regions"]
+    assert marks_on(drawn, SHAPE)[2] == {0: "__ignore__ regions"}

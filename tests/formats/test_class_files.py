@@ -54,8 +54,12 @@ def test_classes_are_told_from_headings_and_sums(tmp_path, text, names):
     ("content", "message"),
     [
         ("name,value\nsky,1\ngrass,2\nTotal,3", "line 4 could be a class or a sum"),
+        ("name,a1,a2\nsky,1,2\ngrass,2,1", "both 'a1' and 'a2'"),
+        ("Nr,name\n1,sky\nn/a,grass\n5,box", "line 3: the value"),
+        ("Boeing 737\nAirbus 320", "values or parts of names"),
+        ("sky\n#fragile\ngrass", "line 2 could be a class or a comment"),
         ("sky\nsky", "sky appears 2 times"),
-        ("sky", "at least two"),
+        ("# nothing", "names no class"),
         ("sky,#0000ff\ngrass,#00ff00", "line 1 .* heading"),
         ("name,colour\nsky,0,0,255\ngrass,green", "line 2 has more cells"),
         ("name,colour\nsky,blue\ngrass,grean", "line 3: 'grean' is not a colour"),
@@ -83,3 +87,43 @@ def test_labelme_and_cvat(tmp_path):
     assert read(tmp_path, "car:red\ncar:blue").names == ("car:red", "car:blue")
     with refused("line 2 is not like the others"):
         read(tmp_path, "sky:0,0,255::\nroad:1,2::")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("data.yaml", "path: ../set\nnc: 2\nnames:\n  5: lemon  # sour\n  2: apple\n"),
+        ("dataset.json", '{"name": "fruit", "labels": {"apple": 2, "lemon": 5}}'),
+        ("config.json", '{"id2label": {"2": "apple", "5": "lemon"}}'),
+        ("_classes.csv", "Pixel Value, Class\n2, apple\n5, lemon"),
+        ("ade.txt", "Idx\tRatio\tTrain\tVal\tName\n2\t0.15\t116\t11\tapple\n5\t0.1\t60\t6\tlemon"),
+        ("snap.txt", '####\n# IDX -R- -G-\n  2 255 0 0  1 1 1  "apple"\n  5 250 240 10  0.5 1 0  "lemon"\n'),
+        ("slicer.ctbl", "# Color table\n#No. Label\n2 apple 128 174 128 255\n5 lemon 241 214 145 255\n"),
+        (
+            "slicer.csv",
+            '"LabelValue","Name","Color_R","Color_G","Color_B","Color_A"\n2,apple,1,2,3,25\n5,lemon,4,5,6,99',
+        ),
+        ("a.csv", "name,label\napple,2\nlemon,5"),
+        ("a.csv", "label,name\n2,apple\n5,lemon"),
+        ("a.csv", "label;id\napple;2\nlemon;5"),
+        ("a.csv", ",name,Nr,count\n0,apple,2,70\n1,lemon,5,9"),
+        ("a.csv", "index,name,value\n0,apple,2\n1,lemon,5"),
+        ("a.csv", "2,apple\n5,lemon"),
+        ("a.txt", "2: apple\n5: lemon"),
+        ("a.txt", "apple\t2\nlemon\t5"),
+    ],
+)
+def test_a_name_stays_with_its_value_in_any_tools_table(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    found = read_classes(tmp_path / name)
+    assert dict(zip(found.values, found.names, strict=True)) == {2: "apple", 5: "lemon"}
+
+
+@pytest.mark.parametrize(
+    "names",
+    [["#1 grade", "#2 grade"], ["grade 1", "grade 2"], ["1 euro", "2 euro"], ["label", "bottle"], ["apple"]],
+)
+def test_names_that_look_like_something_else(tmp_path, names):
+    assert read(tmp_path, "\n".join(names)) == Classes.named(names)
+    (tmp_path / "data.yaml").write_text(f"train: ../train/images\nnames: {names}\nroboflow:\n  version: 1\n")
+    assert read_classes(tmp_path / "data.yaml") == Classes.named(names)

@@ -15,7 +15,7 @@ from lsm_seg.data.interpret.score_rules import interpret_scores
 from lsm_seg.data.raster import as_rgb
 from lsm_seg.data.scores import ScoreOptions
 from lsm_seg.formats.geotiff import write_tiled
-from lsm_seg.formats.load import read_raster, refuse_misplaced
+from lsm_seg.formats.load import read_raster, regridding_of
 from lsm_seg.formats.registry import decode, look
 from tests.scenes import refused, scene
 
@@ -157,7 +157,7 @@ def test_a_world_file_puts_a_mask_elsewhere():
     Image.fromarray(TRUTH).save("mask.tif")
     Path("mask.tfw").write_text("10\n0\n0\n-10\n500035\n3999995\n")
     with refused("up to 3 pixels"):
-        refuse_misplaced(Path("mask.tif"), look(Path("mask.tif"), ""), look(save_map(BANDS), ""))
+        regridding_of(Path("mask.tif"), look(Path("mask.tif"), ""), look(save_map(BANDS), ""))
 
 
 @pytest.mark.parametrize(
@@ -213,9 +213,9 @@ def test_nifti_units():
         scan.to_filename(f"{name}.nii")
     assert read_raster(Path("image.nii")).spacing == (0.5,) * 3
     for path in (Path("mm.nii"), Path("bare.nii")):
-        refuse_misplaced(path, look(path, ""), look(Path("image.nii"), ""))
+        regridding_of(path, look(path, ""), look(Path("image.nii"), ""))
     with refused("another grid"):
-        refuse_misplaced(Path("off.nii"), look(Path("off.nii"), ""), look(Path("image.nii"), ""))
+        regridding_of(Path("off.nii"), look(Path("off.nii"), ""), look(Path("image.nii"), ""))
 
 
 def test_avif_and_heic_are_upright():

@@ -157,7 +157,7 @@ def test_every_orientation_is_turned_as_pillow_turns_it(tmp_path, orientation):
         np.testing.assert_array_equal(
             found.pixels, expected[..., [0] * 3] if "grey" in path.name else expected
         )
-        assert header.shape[:2] == found.shape and header.turned == found.turned == (orientation > 1)
+        assert header.shape[:2] == found.shape and bool(header.turned) == found.turned == (orientation > 1)
 
 
 def test_sixteen_bits_keep_their_low_byte(tmp_path):

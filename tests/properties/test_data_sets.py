@@ -54,8 +54,7 @@ def write_set(kind):
 
 def infer(kind, images):
     broken = [each for each in images if not Path(each).stat().st_size]
-    empty = kind in ("labelme", "coco") and all(Path(each).stem == "d" or each in broken for each in images)
-    run(f"infer {' '.join(images)} {SETS[kind]} --model pair --threads 1", status=int(bool(broken or empty)))
+    run(f"infer {' '.join(images)} {SETS[kind]} --model pair --threads 1", status=int(bool(broken)))
 
 
 def files_in(folder, gone):

@@ -39,7 +39,8 @@ def paired(names, given, unary, **more):
         return path.relative_to(Path.cwd()).as_posix()
 
     found = {
-        short(image): pairing.ids.get(image) or short(files.scores) for image, files in pairing.files.items()
+        short(image): (files.entries and files.entries.image_id) or short(files.scores)
+        for image, files in pairing.files.items()
     }
     return found, pairing
 

@@ -43,7 +43,7 @@ def interpret_image(
         reading.pixels(samples, missing),
         _stated_spacing(header, samples.ndim - 1) if spacing is None else tuple(spacing),
         valid=None if missing is None else ~missing,
-        turned=header.turned,
+        turned=bool(header.turned),
         windowed=reading.windowed,
         rules=(*reading.rules, *[Rule.NO_DATA] * (missing is not None)),
         reading=reading,

@@ -14,6 +14,7 @@ from lsm_seg.data.decoded import Decoded, as_array
 from lsm_seg.data.interpret.label_maps import Codes, decode_labels, label_codes
 from lsm_seg.data.interpret.score_kinds import OVERSHOOT, full_scale
 from lsm_seg.data.interpret.score_layout import Layout, refuse_boxes
+from lsm_seg.data.interpret.soft_masks import is_divided, undivided
 from lsm_seg.data.prompts import checked_box
 from lsm_seg.data.raster import require_flat
 from lsm_seg.data.scores import ScoreOptions
@@ -37,7 +38,8 @@ class InstanceSet:
     confidence: the probability that the masks are right, as the user stated it.
     positions, titles: of annotations, where each mask stands among them, and what it is called.
     faults: what is wrong with the bad annotations, by position.
-    listed: the categories in the order that the annotations' file gives them, if it does.
+    annotations: the ImageAnnotations that they were read from.
+    left_alone: what each annotation is that is not refined, by position.
     void: the pixels of a map of ids that are neither an instance nor its background.
     layout: that of the array that they were read from.
     """
@@ -50,7 +52,8 @@ class InstanceSet:
     positions: Sequence[int] = ()
     titles: Sequence[Title] = ()
     faults: Mapping[int, str] = field(default_factory=dict)
-    listed: Sequence[str] = ()
+    annotations: Any = None
+    left_alone: Mapping[int, str] = field(default_factory=dict)
     void: np.ndarray | None = None
     layout: Layout | None = None
 
@@ -85,6 +88,7 @@ def interpret_boxes(boxes: Any, shape: Shape) -> InstanceSet:
 
 def interpret_instances(decoded: Decoded, shape: Shape, options: ScoreOptions) -> InstanceSet:
     """The masks in `decoded`, for an image of `shape`. The options' kind is instances or multilabel."""
+    decoded = undivided(decoded) if is_divided(decoded.array, shape, options.kind) else decoded
     values, multilabel = decoded.array, options.kind == "multilabel"
     refuse_boxes(values, shape)
     if not multilabel and (decoded.header.picture or decoded.header.could_be_picture):

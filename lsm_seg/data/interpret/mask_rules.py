@@ -16,7 +16,7 @@ from lsm_seg.data.classes import (
     distinct_colours,
     void_values,
 )
-from lsm_seg.data.interpret.label_maps import Codes, classes_in, present_values
+from lsm_seg.data.interpret.label_maps import Codes, classes_in, decode_labels, present_values
 from lsm_seg.data.interpret.planes import Planes
 from lsm_seg.data.interpret.score_reading import ScoreReading
 from lsm_seg.data.interpret.soft_masks import (
@@ -30,6 +30,7 @@ from lsm_seg.data.rules import Rule
 from lsm_seg.data.scores import ScoreOptions
 
 BINARY_CLASSES = Classes(("0", "255"), ((0, 0, 0), (255, 255, 255)), (0, WHITE))
+_MOST_VOID = 0.4  # Beyond this, it would be filled in like the gaps between scribbles.
 
 
 def one_hot_reading(planes: Planes, options: ScoreOptions) -> ScoreReading:
@@ -128,6 +129,17 @@ def label_reading(planes: Planes, coloured: bool, options: ScoreOptions) -> Scor
         transparent=np.logical_or.reduce(silent) if silent else None,
     )
     classes, void = mask_classes(codes, options.classes, options.unknown)
+    if (
+        WHITE in void
+        and codes.area(WHITE) > _MOST_VOID * codes.size
+        and not are_strokes(codes.pixels != WHITE)
+    ):
+        if options.kind != "labels" or options.classes:
+            raise InputError(
+                "255 covers much of the mask, around solid objects; give `unknown=255` if it is unlabelled. "
+                'If it is the background, give `kind="labels"`, or with `classes` list it there'
+            )
+        classes, void = classes_in(codes), []
     seen = {
         Rule.COLOURS if coloured else Rule.LABELS: True,
         Rule.VOID if {*void} <= {VOID, WHITE} else Rule.STRAYS: bool(void),
@@ -174,7 +186,10 @@ def mask_classes(
     if len(found) > 1:
         return found, void
     unmarked = len(codes.present) > len(found) + len(void) or codes.transparent is not None
-    if unmarked or not found:
+    is_mostly_marked = (
+        found and unmarked and np.mean(decode_labels(codes, None, [*unknown, *void]).labels != VOID) > 0.5
+    )
+    if not found or (unmarked and not is_mostly_marked):
         raise InputError("the mask marks fewer than two classes; mark the background too")
     # An empty or a full binary mask, as any batch has some.
     value, colour = found.values[0], found.colours[0]
@@ -186,6 +201,8 @@ def mask_classes(
 def _given_classes(codes: Codes, classes: Classes, unknown: Collection[Code]) -> tuple[Classes, list[int]]:
     strays = [value for value in _strays(codes) if value not in unknown and WHITE not in unknown]
     marked = [value for value in codes.present.tolist() if value not in (*strays, *unknown)]
+    if 0 in marked and 0 not in classes.values and classes.background is None:
+        classes = classes.after_background()  # Tools' tables often list only the objects.
     if classes.values == (0, 1):
         classes = binary_classes(classes, [np.array(marked)], unknown)
     if codes.palette is not None and classes.colours == distinct_colours(len(classes)):

@@ -40,6 +40,9 @@ class Layout:
     def of(cls, stored: Shape, image: Shape, options: ScoreOptions) -> "Layout":
         shape, order, rules = _resolve(stored, image, options)
         grid = tuple(shape[order.index(axis)] for axis in _spatial(image))
+        if not options.fit and _is_one_off(grid, image) and shape[order.index("c")] == 1:
+            box = tuple((0, cells) for cells in grid)  # Labels then take the nearest, and are not blended.
+            return cls(shape, order, (slice(None),) * len(image), box, (*rules, Rule.ONE_PIXEL_OFF))
         if options.fit in (None, "stretch"):
             coarse = math.prod(grid) < math.prod(image)
             return cls(shape, order, (slice(None),) * len(image), None, (*rules, *[Rule.COARSE] * coarse))
@@ -48,14 +51,14 @@ class Layout:
         scale = min(cells / size for cells, size in zip(grid, image, strict=True))
         if options.fit == "pad" and scale > 1 and _is_rounded_up(grid, image):
             scale, rules = 1, (*rules, Rule.PADDED_ONLY)
-        under, box = [], []
+        under, places = [], []
         for cells, size in zip(grid, image, strict=True):
             length = round(size * scale, 6)
             start = 0 if options.fit == "pad" else (cells - size) // 2 if scale == 1 else (cells - length) / 2
             under.append(slice(int(start), min(cells, math.ceil(start + length))))
-            box.append((start % 1, length))
-        exact = not any(start or length % 1 for start, length in box)
-        return cls(shape, order, tuple(under), None if exact else tuple(box), rules)
+            places.append((start % 1, length))
+        exact = not any(start or length % 1 for start, length in places)
+        return cls(shape, order, tuple(under), None if exact else tuple(places), rules)
 
     @property
     def channels(self) -> int:
@@ -108,6 +111,11 @@ def _guess(shape: Shape, image: Shape, options: ScoreOptions, given: str) -> tup
 
     grids = {order: sizes[1:] if order[0] == "c" else sizes[:-1] for order, sizes in readings.items()}
     exact = [order for order, grid in grids.items() if grid == image]
+    exact = exact or [
+        order
+        for order, grid in grids.items()
+        if _is_one_off(grid, image) and math.prod(grid) == math.prod(shape)
+    ]
     square = [order for order, grid in grids.items() if grid[-1] == grid[-2]]
     if options.fit:
         named = [order for order in grids if readings[order][order.index("c")] == options.class_count]
@@ -161,6 +169,16 @@ def _is_strided(grid: Shape, image: Shape) -> bool:
     most = min(size / (cells - 1) if cells > 1 else size for cells, size in zip(grid, image, strict=True))
     return max(least, _LEAST_STRIDE) < most and all(
         cells < size for cells, size in zip(grid, image, strict=True)
+    )
+
+
+def _is_one_off(grid: Shape, image: Shape) -> bool:
+    """As rounding leaves a flat mask that was resized by itself. One that may be transposed is not."""
+    return (
+        len(image) == 2
+        and min(image) > 16
+        and np.abs(np.subtract(grid, image)).max() == 1
+        and grid[::-1] != image
     )
 
 

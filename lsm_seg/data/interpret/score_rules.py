@@ -1,5 +1,6 @@
 """What an array or picture of scores holds: a mask, a soft mask or numbers."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -25,9 +26,11 @@ from lsm_seg.data.interpret.score_reading import ScoreReading, Source
 from lsm_seg.data.interpret.scribbles import scribbles_hint
 from lsm_seg.data.interpret.soft_masks import (
     has_plateau,
+    is_divided,
     is_photograph,
     is_soft,
     refuse_blends,
+    undivided,
 )
 from lsm_seg.data.rules import Rule
 from lsm_seg.data.scores import SEPARATE_KINDS, ScoreOptions, Scores
@@ -42,11 +45,17 @@ def interpret_scores(
     """The scores in `decoded`, for an image of `shape`. With `like`, nothing is guessed anew."""
     if options.kind in SEPARATE_KINDS:
         raise InputError(f'`kind="{options.kind}"` gives no one class to each pixel, which is needed here')
+    if options.classes and len(options.classes) == 1:  # It names the object.
+        options = replace(options, classes=options.classes.after_background())
+    divided = Rule.DIVIDED in like.rules if like else is_divided(decoded.array, shape, options.kind)
+    decoded = undivided(decoded) if divided else decoded
     header = replace(decoded.header, shape=decoded.array.shape)
     refuse_boxes(decoded.array, shape, ordered=True)
     layout = Layout.of(score_shape(header), shape, replace(options, layout=like.order) if like else options)
     planes = Planes.of(decoded, layout)
-    reading = like or replace(_decide(planes, header, options), order=layout.order)
+    reading = like or _decide(planes, header, options)
+    if not like:
+        reading = replace(reading, order=layout.order, rules=(*reading.rules, *[Rule.DIVIDED] * divided))
     scores = reading.apply(planes, shape)
     if options.classes is None and scores.kind != "labels":
         scores = replace(scores, classes=in_known_colours(scores.classes))
@@ -66,7 +75,11 @@ def interpret_earlier_cut(decoded: Decoded, shape: Shape) -> np.ndarray:
     numbers = array.dtype.kind == "f" and array.size == np.prod(array.shape[-2:]) and (array % 1).any()
     # Segment Anything hands back logits.
     kind = "auto" if not numbers else "probability" if array.min() >= 0 and array.max() <= 1 else "logit"
-    scores = interpret_scores(decoded, shape, ScoreOptions(kind))
+    try:
+        scores = interpret_scores(decoded, shape, ScoreOptions(kind))
+    except InputError as error:  # A cut has none of the options that would settle it.
+        cause = re.split(r"; (?:give|if)|\. Give", str(error))[0]
+        raise InputError(f"{cause}; give a plain mask of the picture's own size") from error
     if scores.kind == "labels" and np.mean(scores.values == VOID) > 0.5:
         raise InputError("the mask leaves most pixels unmarked; give it as scribbles")
     values = np.array(scores.classes.values)
@@ -114,7 +127,7 @@ def score_shape(header: Header) -> Shape:
 def least_class_count(stored: Shape, shape: Shape, options: ScoreOptions) -> int:
     """The number of classes in scores of the shape `stored`. A mask may have more."""
     channels = Layout.of(stored, shape, options).channels
-    return options.class_count or max(channels, 2)
+    return max(options.class_count or channels, 2)
 
 
 def _decide(planes: Planes, header: Header, options: ScoreOptions) -> ScoreReading:

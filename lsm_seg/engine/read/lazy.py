@@ -72,7 +72,7 @@ class LazyRaster:
 
     @property
     def turned(self) -> bool:
-        return self.file.header.turned
+        return bool(self.file.header.turned)
 
     @property
     def windowed(self) -> bool:

@@ -1,5 +1,6 @@
 """The one reader: from an image's files or arrays to a Sample, in memory or to be read a window at a time."""
 
+import json
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,9 +16,11 @@ from lsm_seg._base.cache import content_key
 from lsm_seg._base.errors import InputError, about, dimensions
 from lsm_seg.data.classes import WHITE, Classes, checked_classes, known_classes
 from lsm_seg.data.cropped_masks import USUAL_DEPTH, layer_count
-from lsm_seg.data.decoded import Header
+from lsm_seg.data.decoded import Decoded, Georeference, Header
+from lsm_seg.data.grids import Regridding
 from lsm_seg.data.interpret.image_rules import are_slices, could_be_batch, image_extent, is_volume
 from lsm_seg.data.interpret.instances import InstanceSet, interpret_boxes, interpret_instances
+from lsm_seg.data.interpret.orientation import refuse_unturned
 from lsm_seg.data.interpret.score_layout import Layout, MisfitError
 from lsm_seg.data.interpret.score_rules import (
     adjusted,
@@ -36,21 +39,23 @@ from lsm_seg.engine.memory import Extent, checked_bytes
 from lsm_seg.engine.read.inputs import Inputs
 from lsm_seg.engine.read.lazy import LazyLayers, LazyRaster, LazyScores, downscaled
 from lsm_seg.engine.read.sample import Sample, timed
-from lsm_seg.formats import matlab, nifti, npz, textonboost
+from lsm_seg.formats import matlab, npz, textonboost
 from lsm_seg.formats.annotation_files import read_annotations
 from lsm_seg.formats.annotations import ImageAnnotations, marks_on
 from lsm_seg.formats.coco import CocoAnnotations
 from lsm_seg.formats.geotiff import sidecars
 from lsm_seg.formats.load import (
+    decode_on,
+    look_on,
     mask_files,
     read_layers,
     read_mask_folder,
     read_prompts,
     read_raster,
-    refuse_misplaced,
     scan_layout,
 )
-from lsm_seg.formats.registry import SCORE_SUFFIXES, decode, look, suffix
+from lsm_seg.formats.registry import SCAN_SUFFIXES, SCORE_SUFFIXES, decode, look, suffix
+from lsm_seg.formats.yolo import YoloAnnotations
 
 _WHAT = "scores or a mask"
 _FOR_BATCHES = "use `segment_batch`; for a volume, give `spacing`"
@@ -100,6 +105,10 @@ class SampleSource:
         return tuple(filter(None, [*scores, self.layers, self.confidence]))
 
     @property
+    def surveyed(self) -> dict[str, Any]:
+        return json.loads(self.survey or "{}")
+
+    @property
     def has_instances(self) -> bool:
         return self.annotation_format is not None or self._options.kind in SEPARATE_KINDS
 
@@ -130,9 +139,7 @@ class SampleSource:
             "format": self.annotation_format,
             "key": self.inputs.unary.key,
             "outlines": self.outlines,
-            "image_id": next((str(each["image_id"]) for each in self.entries.entries), None)
-            if self.entries
-            else None,
+            "image_id": self.entries and self.entries.image_id,
         }
 
     def extent(self, exclusive: bool = False) -> Extent:
@@ -170,8 +177,8 @@ class SampleSource:
         assert self._scores_header
         with about(self.scores):
             layout = Layout.of(score_shape(self._scores_header), shape, options)
-            if math.prod(self._scores_header.shape) < _MOST_SURVEYED_WHOLE:
-                yield interpret_scores(decode(self.scores, _WHAT, key), shape, options), layout
+            if math.prod(self._scores_header.shape) < _MOST_SURVEYED_WHOLE or self.regridding:
+                yield interpret_scores(self._decoded(), shape, options), layout
                 return
             with TemporaryDirectory() as folder:
                 yield LazyScores.open(self.scores, shape, options, Path(folder, "a"), limit, key), layout
@@ -179,6 +186,8 @@ class SampleSource:
     def annotations(self, rle: bool = False) -> ImageAnnotations:
         if self.entries:
             return replace(self.entries, rle=rle)
+        if not self.scores:  # To YOLO, an image without a file has no objects.
+            return YoloAnnotations(None)
         return read_annotations(self.scores, rle, self.outlines, self._image_header.place)
 
     def raster(self) -> Raster:
@@ -205,21 +214,19 @@ class SampleSource:
                 target = self.instances(shape)
             else:
                 target = self._scores(image, large)
-                notes += target.notes if large else notes_on(target, self._options)
+                notes += target.notes if isinstance(target, LazyScores) else notes_on(target, self._options)
         if large and self.layers and suffix(self.layers) != ".json":
             layers: Any = LazyLayers.open(self.layers, shape, *large.copy("layers"))
         else:
             layers = None if self.layers is None else read_layers(self.layers, shape)
-        # An image that says nothing of where it lies takes the georeference of a mask of its size.
         own, theirs = self._image_header, self._scores_header or Header(())
-        fits = theirs.place and theirs.place.shape == own.shape[: len(theirs.place.shape)]
         no_data = tuple(each.no_data for each in (own, theirs) if each.no_data is not None)
         sample = Sample(
             image,
             target,
             layers,
             inputs.cache,
-            own.place or (theirs.place if fits else None),
+            self.place,
             no_data,
             seconds,
             notes,
@@ -232,7 +239,23 @@ class SampleSource:
             and not valid.any()
         ):
             raise InputError("every pixel of the image or of its scores is NaN or marked as no data")
+        stated = self._options.kind != "auto" if self.annotation_format else self._options.layout
+        if own.turned and self.scores is not None and not (theirs.turned or stated):
+            with about(self.scores):
+                refuse_unturned(image.pixels, target, own.turned)
         return sample
+
+    @property
+    def place(self) -> Georeference | None:
+        """The image's, or else that of a mask of its size. What it notes of the labels is the mask's."""
+        own, theirs = self._image_header, self._scores_header and self._scores_header.place
+        place = own.place or (theirs if theirs and theirs.shape == own.shape[: len(theirs.shape)] else None)
+        notes = [
+            each.notes
+            for each in (theirs, own.place)
+            if each and (each is theirs or isinstance(each.notes, dict))
+        ]
+        return place and replace(place, notes=notes[0] if notes else None)
 
     @property
     def _is_folder(self) -> bool:
@@ -241,13 +264,16 @@ class SampleSource:
     @cached_property
     def _options(self) -> ScoreOptions:
         options, key = self.inputs.unary.options, self.inputs.unary.key
-        if options.kind == "auto" and self._is_folder:
+        is_slicers = self.scores and suffix(self.scores) == ".seg.nrrd"  # Its layers may overlap.
+        if options.kind == "auto" and (
+            self._is_folder or (is_slicers and "C" in look(self.scores, _WHAT).axes)
+        ):
             return replace(options, kind="instances")
         if options.classes is None and self.scores and suffix(self.scores) in textonboost.SUFFIXES:
             # That format is known from published scores alone, so there the count does tell the classes.
             return replace(options, classes=known_classes((self._scores_header or Header((0,))).shape[-1]))
         if (
-            suffix(self.image) in nifti.SUFFIXES
+            suffix(self.image) in SCAN_SUFFIXES
             and not (options.layout or options.fit)
             and self._scores_header
         ):
@@ -269,20 +295,29 @@ class SampleSource:
     def _image_header(self) -> Header:
         return look(self.image, "an image")
 
-    @cached_property
+    @property
     def _scores_header(self) -> Header | None:
+        return self._placed_header[0]
+
+    @property
+    def regridding(self) -> Regridding | None:
+        return self._placed_header[1]
+
+    def _decoded(self) -> Decoded:
+        return decode_on(self.scores, _WHAT, self._image_header, self.inputs.unary.key)
+
+    @cached_property
+    def _placed_header(self) -> tuple[Header | None, Regridding | None]:
         source, key = self.scores, self.inputs.unary.key
         if source is None:
-            return None
+            return None, None
         if key and suffix(source) not in (*npz.SUFFIXES, *matlab.SUFFIXES):
             raise InputError(f"--unary-key cannot be used with {source.name}: it is for .npz and .mat files")
         if self.annotation_format or self._is_folder:
-            return None
+            return None, None
         if isinstance(source, Path) and suffix(source) not in SCORE_SUFFIXES:
             raise InputError(f"{source}: scores and masks must be saved as one of {' '.join(SCORE_SUFFIXES)}")
-        header = look(source, _WHAT, key)
-        refuse_misplaced(source, header, self._image_header)
-        return header
+        return look_on(source, _WHAT, self._image_header, key)
 
     @property
     def _is_volume(self) -> bool | None:
@@ -322,7 +357,7 @@ class SampleSource:
             require_flat(shape, "an annotation")
             if options.kind not in ("auto", "instances"):
                 raise InputError(f'`kind="{options.kind}"` cannot be used with annotations')
-            marks, faults = marks_on(annotations := self.annotations(), shape)
+            marks, faults, left_alone = marks_on(annotations := self.annotations(), shape)
             titles = annotations.titles
             found = InstanceSet.numbered(list(marks.values()), f"{len(marks)} of {len(titles)} annotations")
             found = replace(
@@ -331,17 +366,17 @@ class SampleSource:
                 positions=tuple(marks),
                 titles=[titles[at] for at in marks],
                 faults=faults,
-                listed=getattr(annotations, "listed", ()),
+                annotations=annotations,
+                left_alone=left_alone,
             )
+        elif self._is_folder:
+            found = read_mask_folder(self.scores, self._image_header, shape, options)
+        elif self._scores_header and 0 in self._scores_header.shape:  # A detector found nothing.
+            found = InstanceSet.numbered([], "no masks")
         else:
-            decoded = (
-                read_mask_folder(self.scores)
-                if self._is_folder
-                else decode(self.scores, _WHAT, self.inputs.unary.key)
-            )
             with about(self.scores):
-                found = interpret_instances(decoded, shape, options)
-        refuse_unusable(found.kind, options)
+                found = interpret_instances(self._decoded(), shape, options)
+        refuse_unusable("stack" if self._is_folder and found.kind == "ids" else found.kind, options)
         assert not isinstance(options.confidence, Path)
         return replace(found, confidence=options.confidence)
 
@@ -349,7 +384,7 @@ class SampleSource:
         options, shape, key = self._options, image.shape, self.inputs.unary.key
         scores: Scores | LazyScores
         with about(self.scores):
-            if large:
+            if large and not self.regridding:
                 stated = replace(options, confidence=None) if self.confidence else options
                 scores = LazyScores.open(self.scores, shape, stated, *large.copy("scores"), key)
                 if self.confidence:
@@ -361,8 +396,8 @@ class SampleSource:
                         ),
                     )
             else:
-                decoded = decode(self.scores, _WHAT, key)
-                if self.inputs.unary.is_folder and is_copy(decoded.array, image.pixels[()]):
+                decoded = self._decoded()
+                if self.inputs.unary.is_folder and not large and is_copy(decoded.array, image.pixels[()]):
                     raise InputError("is a copy of the image, not a mask of it")
                 try:
                     scores = interpret_scores(decoded, shape, self._read_options())

@@ -1,6 +1,7 @@
 """The one encoder: any prediction as a list of objects, or as a file in another format."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,25 +12,33 @@ from typing import Any
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg.data.classes import VOID, Classes, distinct_colours, with_void
+from lsm_seg.data.classes import (
+    VOID,
+    Classes,
+    Colour,
+    distinct_colours,
+    is_colour_name,
+    reserved_label,
+    with_void,
+)
 from lsm_seg.data.cropped_masks import CroppedMask
 from lsm_seg.data.interpret.label_maps import label_values, palette_of
 from lsm_seg.data.raster import as_rgb, require_flat
-from lsm_seg.data.windows import bands, mapped, widened
+from lsm_seg.data.windows import LazyArray, bands, mapped, widened
 from lsm_seg.engine.read.sample import Sample
+from lsm_seg.engine.result.instances import painted
 from lsm_seg.engine.result.prediction import Prediction
-from lsm_seg.formats.annotations import Labelled
+from lsm_seg.formats.annotations import ImageAnnotations, Labelled, Layer, layers_of
 from lsm_seg.formats.coco import coco_dataset, coco_entries
 from lsm_seg.formats.geojson import feature_collection
 from lsm_seg.formats.labelme import labelme_bytes, labelme_content
 from lsm_seg.formats.pictures import write_png
 from lsm_seg.formats.polygons import OutlinedMask
 from lsm_seg.formats.yolo import yolo_lines
-from lsm_seg.models import ModelConfig
 
 FORMATS = ("png", "coco", "yolo", "labelme", "geojson")
 Category = tuple[int, str]  # Its number, from 1, and its name.
-Categories = Mapping[int, Category]  # By the position of a class.
+Categories = Mapping[Any, Category]
 OBJECT = (1, "object")
 _LEAST_EVIDENCE = 50  # A part's pixels times its odds. Under it, nearly none is an object of the truth.
 
@@ -49,34 +58,50 @@ class Tracing:
 
 
 def categories_of(prediction: Prediction, known: Mapping[str, Category] | None = None) -> Categories:
-    """Of the classes that are objects. Those of annotations may be `known` by their files' names for them.
+    """Of the classes that are objects, by position; of annotations, by what their files call them.
 
-    Classes without names keep their values as their numbers, or one more if 0 is among them. Instances
-    without names are all alike.
+    Those of annotations may be `known` already. Classes without names keep their values as their numbers, or
+    one more if 0 is among them. Instances without names are all alike.
     """
     classes = replace(prediction.output_classes, background=prediction.background)
     names = {at: classes.names[at] for at in classes.objects}
+    if annotations := _annotations_of(prediction):
+        return known or numbered_categories(
+            (each.category for each in annotations.titles), annotations.listed
+        )
     if prediction.pieces is not None:
-        given = prediction.instances
-        names = dict(enumerate([title.category for title in given.titles] or classes.names[1:], 1))
-        if given.titles:
-            known = known or numbered_categories(names.values(), given.listed)
-        elif given.kind != "multilabel" and all(name.isdigit() or name[:1] == "#" for name in names.values()):
+        names = dict(enumerate(classes.names[1:], 1))
+        if prediction.instances.kind != "multilabel" and all(
+            name.isdigit() or is_colour_name(name) for name in names.values()
+        ):
             return dict.fromkeys(names, OBJECT)
     elif all(name == str(classes.values[at]) for at, name in names.items()):
         if classes.background is not None and [*names.values()] in (["1"], ["255"]):
             return dict.fromkeys(names, OBJECT)
         return {at: (int(name) + ("0" in names.values()), name) for at, name in names.items()}
-    known = known or {name: (number, name) for number, name in enumerate(dict.fromkeys(names.values()), 1)}
-    return {at: known[name] for at, name in names.items()}
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(names.values()), 1)}
+    return {at: (numbers[name], name) for at, name in names.items()}
 
 
 def numbered_categories(found: Iterable[str], first: Sequence[str] = ()) -> dict[str, Category]:
     """Of annotations: those that are listed `first`, and then the others in the order of the alphabet."""
     rest = sorted({*found} - {*first}, key=lambda name: name.zfill(20) if name.isdigit() else name)
-    return {
-        name: (number, name or OBJECT[1]) for number, name in enumerate(dict.fromkeys([*first, *rest]), 1)
-    }
+    names = (name for name in dict.fromkeys([*first, *rest]) if reserved_label(name) is None)
+    return {name: (number, " ".join(name.split()) or OBJECT[1]) for number, name in enumerate(names, 1)}
+
+
+def drawing_of(prediction: Prediction) -> list[Layer] | None:
+    """All of an image's annotations as their own tool would draw them, the refined ones as they now are."""
+    if not (annotations := _annotations_of(prediction)):
+        return None
+    refined = zip(prediction.instances.positions, instance_masks(prediction, None), strict=True)
+    # No annotation is lost: one of which nothing is left stays as it was.
+    masks = {} if prediction.config.is_plain else {at: mask for at, mask in refined if mask.area}
+    return layers_of(annotations, masks, prediction.sample.shape)
+
+
+def _annotations_of(prediction: Prediction) -> ImageAnnotations | None:
+    return None if prediction.pieces is None else prediction.instances.annotations
 
 
 def instance_masks(prediction: Prediction, simplify: float | None) -> list[OutlinedMask]:
@@ -101,26 +126,41 @@ def objects_of(
     Without a `min_area`, a speck is a part that is small and doubtful once a model has refined it.
     """
     require_flat(prediction.sample.shape, "a polygon")
-    has_parts = prediction.pieces is None
-    found = list((_parts if has_parts else _instances)(prediction, categories, tracing.simplify))
+    is_plain, simplify = prediction.config.is_plain, tracing.simplify
+    if (layers := drawing_of(prediction)) is not None:
+        masks = _annotated(layers, categories)
+    elif prediction.pieces is not None:
+        masks = ((categories[at], mask) for at, mask in enumerate(instance_masks(prediction, None), 1))
+    else:
+        masks = _parts(prediction, categories)
+    found = [
+        Labelled(*category, replace(mask, simplify=simplify, exact=is_plain)) for category, mask in masks
+    ]
     if tracing.min_area is not None:
         objects = [each for each in found if each.mask.area >= tracing.min_area]
-    elif has_parts and prediction.config.model != ModelConfig():
-        objects = [each for each in found if not _is_speck(each.mask)]
     else:
-        objects = found
+        objects = [
+            each for each in found if is_plain or prediction.pieces is not None or not _is_speck(each.mask)
+        ]
     return objects, len(found) - len(objects)
 
 
-def _instances(prediction: Prediction, categories: Categories, simplify: float | None) -> Iterator[Labelled]:
-    for position, mask in enumerate(instance_masks(prediction, simplify), 1):
-        if not mask.area and prediction.instances.titles:  # No annotation is lost: it stays as it was.
-            rough = prediction.instances.filled[position - 1]
-            mask = replace(mask, window=rough.window, values=rough.values, marginals=None)
-        yield Labelled(*categories[position], mask)
+def _annotated(layers: Sequence[Layer], categories: Categories) -> Iterator[tuple[Category, OutlinedMask]]:
+    """In their file's order. Background, or a region to ignore, cuts a hole in what lies below it."""
+    holes, parts = [each for each in layers if reserved_label(each.category) is not None], defaultdict(list)
+    for layer in (each for each in layers if each.is_object and reserved_label(each.category) is None):
+        values = layer.mask.values
+        for hole in (each.mask for each in holes if each.depth > layer.depth):
+            values = values & ~hole.within(layer.mask.window)
+        parts[layer.position, layer.category].append(replace(layer.mask, values=values))
+    for (_, category), own in sorted(parts.items()):
+        yield (
+            categories[category],
+            replace(OutlinedMask.union(own), marginals=getattr(own[0], "marginals", None)),
+        )
 
 
-def _parts(prediction: Prediction, categories: Categories, simplify: float | None) -> Iterator[Labelled]:
+def _parts(prediction: Prediction, categories: Categories) -> Iterator[tuple[Category, OutlinedMask]]:
     """Corners connect."""
     from scipy.ndimage import find_objects, label
 
@@ -133,7 +173,7 @@ def _parts(prediction: Prediction, categories: Categories, simplify: float | Non
             near, own = widened(window, 4, labels.shape), None
             if marginals is not None:
                 own = CroppedMask(near, marginals[(*near, slice(position, position + 1))][..., 0].copy())
-            yield Labelled(*category, OutlinedMask(window, parts[window] == number, (), own, simplify))
+            yield category, OutlinedMask(window, parts[window] == number, (), own)
 
 
 def _is_speck(mask: Any) -> bool:
@@ -141,14 +181,21 @@ def _is_speck(mask: Any) -> bool:
     return bool(mask.area * sure < _LEAST_EVIDENCE * (1 - sure))
 
 
-def class_picture(prediction: Prediction, categories: Categories) -> bytes:
-    """A PNG of the labels, or of annotations' categories."""
+def class_picture(
+    prediction: Prediction, categories: Categories, colours: Mapping[int, Colour] | None = None
+) -> bytes:
+    """A PNG of the labels, or of annotations' categories, some of whose numbers may have `colours`."""
     require_flat(prediction.sample.shape, "PNG")
     classes, labels = prediction.output_classes, prediction.accepted
-    if prediction.pieces is not None and prediction.instances.titles:
-        values = (0, *(number for number, _ in categories.values()))
-        colours = ((0, 0, 0), *distinct_colours(max(values)))
-        classes = Classes(classes.names, tuple(colours[value] for value in values), values)
+    if (layers := drawing_of(prediction)) is not None:
+        values = tuple(range(max((number for number, _ in categories.values()), default=0) + 1))
+        usual = ((0, 0, 0), *distinct_colours(len(values) - 1))
+        classes = Classes(tuple(map(str, values)), tuple(map((colours or {}).get, values, usual)), values)
+        table = np.array(
+            [0, *(categories.get(each.category, [reserved_label(each.category)])[0] for each in layers)]
+        )
+        paint = partial(painted, [each.mask for each in layers], in_order=True)
+        labels = LazyArray(labels.shape, table.dtype, lambda window: table[paint(window)])
     least, most = min(classes.values), max(classes.values)
     if least < 0 or most >= 1 << 16:
         raise InputError(f"a PNG holds values from 0 to 65535, and these are from {least} to {most}")

@@ -88,10 +88,10 @@ def stacked(patches: Sequence[CroppedMask], window: Window, dtype: type) -> np.n
     return stack
 
 
-def painted(patches: Sequence[CroppedMask], window: Window) -> np.ndarray:
-    """Each pixel's instance, counted from 1, or 0. The smaller lie on top."""
+def painted(patches: Sequence[CroppedMask], window: Window, in_order: bool = False) -> np.ndarray:
+    """Each pixel's instance, counted from 1, or 0. The smaller lie on top, or `in_order` the later."""
     numbers = np.zeros(extent(window), np.int32)
-    for index in sorted(range(len(patches)), key=lambda index: -patches[index].area):
+    for index in sorted(range(len(patches)), key=lambda index: index if in_order else -patches[index].area):
         if all(extent(part := common(patches[index].window, window))):
             numbers[within(part, window)][patches[index].within(part) > 0.5] = index + 1
     return numbers

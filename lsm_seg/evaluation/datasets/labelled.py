@@ -16,7 +16,7 @@ from lsm_seg.engine.read.inputs import Inputs, UnarySource
 from lsm_seg.engine.read.source import SampleSource
 from lsm_seg.evaluation.datasets.msrc import IMAGES, SPLITS, TRUTHS, Msrc, find_msrc, split_names
 from lsm_seg.formats.annotation_files import ANNOTATION_FORMATS
-from lsm_seg.formats.load import read_codes, refuse_misplaced
+from lsm_seg.formats.load import decode_on, read_codes
 from lsm_seg.formats.registry import IMAGE_SUFFIXES, Source, look, stem, suffix
 from lsm_seg.runner.batch_classes import united
 from lsm_seg.runner.file_names import FolderIndex, Images, find_images, sole_files
@@ -51,8 +51,10 @@ class LabelledImage:
 
     def read_truth(self, classes: Classes) -> np.ndarray:
         if self.msrc_truth is None:
-            refuse_misplaced(self.truth, look(self.truth, "a label map"), look(self.image, "an image"))
-            return read_truth(self.truth, classes, self.ignore)
+            with about(self.truth):
+                return read_truth(
+                    decode_on(self.truth, "a label map", look(self.image, "an image")), classes, self.ignore
+                )
         data, kind = self.msrc_truth
         return data.truth(self.name, kind)
 

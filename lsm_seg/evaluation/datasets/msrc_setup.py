@@ -22,10 +22,10 @@ from lsm_seg.evaluation.datasets.msrc import TRUTHS, Msrc, split_names
 from lsm_seg.formats.load import read_image
 
 MICROSOFT_ADDRESS = (
-    "http://download.microsoft.com/download/3/3/9/339D8A24-47D7-412F-A1E8-1A415BC48A15/"
+    "https://download.microsoft.com/download/3/3/9/339D8A24-47D7-412F-A1E8-1A415BC48A15/"
     "msrc_objcategimagedatabase_v2.zip"
 )
-REFINED_PAGE = "http://www.cs.cmu.edu/~tmalisie/projects/bmvc07/"
+REFINED_PAGE = "https://www.cs.cmu.edu/~tmalisie/projects/bmvc07/"
 _LICENCE = "MSR Cambridge EULA for Digital Images_download.rtf"
 _ATTEMPTS = 3
 
