@@ -8,7 +8,7 @@ import click
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.cli import options
-from lsm_seg.cli.batches import force_option, named_files, say, shown
+from lsm_seg.cli.batches import force_option, named_files, say, shown, warn
 
 
 @click.command()
@@ -38,8 +38,9 @@ def command(decisions: Path, results: Path | None, undecided: str, output: Path,
       lsm-seg apply decisions.json --results out --undecided reject -o reviewed
     """
     from lsm_seg.runner.data_set import REVIEW_RECORD, DataSet
-    from lsm_seg.runner.decisions import ReviewedSet, read_decisions
+    from lsm_seg.runner.decisions import read_decisions
     from lsm_seg.runner.plan import check_plan, name_summary, prepare_folder
+    from lsm_seg.runner.reviewed_set import ReviewedSet
 
     results = results or (decisions.parent if (decisions.parent / REVIEW_RECORD).exists() else Path("out"))
     if results.resolve() == output.resolve():
@@ -56,7 +57,7 @@ def command(decisions: Path, results: Path | None, undecided: str, output: Path,
         )
         destination.write(found.files)
     for warning in found.warnings:
-        say(f"Warning: {warning}", warning=True)
+        warn(warning)
     if withdrawn := found.data.withdrawn:
         say(f"Left out {len(withdrawn)} withdrawn from the set, such as {Path(withdrawn[0]['image']).name}")
     counts, fate = found.counts, "refined" if undecided == "accept" else "as they came"

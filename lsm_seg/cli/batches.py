@@ -62,6 +62,10 @@ def say(text: str, *, warning: bool = False) -> None:
         click.echo(text, err=warning)
 
 
+def warn(text: str) -> None:
+    say(f"Warning: {text}", warning=True)
+
+
 def shown(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
@@ -117,7 +121,7 @@ class Batch:
         self.failed: dict[Path, str] = {}
         self.jobs: dict[Path, Job] = {}
         for note in self.pairing.notes:
-            say(f"Warning: {note}", warning=True)
+            warn(note)
         for image, error in self.pairing.failures.items():
             self._fail(image, error if image.exists() else f"{image}: No such file or directory")
         self.survey(lambda files: files.image.stat())

@@ -10,7 +10,7 @@ import click
 
 from lsm_seg._base.errors import InputError, dimensions, one_line
 from lsm_seg.cli import options
-from lsm_seg.cli.batches import Batch, force_option, memory_option, say, shown
+from lsm_seg.cli.batches import Batch, force_option, memory_option, say, shown, warn
 from lsm_seg.cli.summaries import warn_of
 
 if TYPE_CHECKING:
@@ -165,7 +165,7 @@ def _edit(figure: Any, inference: "Inference", job: "Job") -> None:
         except (InputError, OSError) as error:
             # The output folder has changed under the window, so the work goes into a new one.
             spare = replace(destination, folder=Path(tempfile.mkdtemp(prefix="lsm-seg-cut-")))
-            say(f"Warning: {one_line(error)}", warning=True)
+            warn(f"{one_line(error)}")
             _tell(elsewhere := job._replace(destination=spare), inference.write(elsewhere, cutter.prediction))
             return f"Could not save into {shown(destination.folder)}; saved into {spare.folder} instead"
         return f"Saved {shown(destination.output('cutout.png'))}"

@@ -1,7 +1,7 @@
 """`lsm-seg infer`."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,7 @@ import click
 
 from lsm_seg._base.errors import InputError, byte_size
 from lsm_seg.cli import options
-from lsm_seg.cli.batches import Batch, images_argument, memory_option, say, share_memory, shown
+from lsm_seg.cli.batches import Batch, images_argument, memory_option, say, share_memory, shown, warn
 from lsm_seg.cli.set_files import SetFiles
 from lsm_seg.cli.summaries import summary, warn_of
 
@@ -174,57 +174,18 @@ def _refuse_idle(tracing: "Tracing", own_format: str | None, to: str | None, con
 
 
 def _within_set(batch: Batch, data: "DataSet", inference: "Inference") -> "Inference":
-    """Agree on the classes with the folder's other images. Those that had others join the batch."""
-    from lsm_seg._base.cache import content_key
-    from lsm_seg.runner.batch_classes import agreed, keeps_zero, surveyed
-    from lsm_seg.runner.converting import of_annotations
-    from lsm_seg.runner.summaries import categories_in
+    from lsm_seg.runner.agreement import within_set
 
-    pairing, conversion, limit = batch.pairing, inference.conversion, inference.memory_limit
-    inputs, own_format = pairing.inputs, pairing.annotation_format
-    reading = inputs.unary.options.key(), inputs.unary.key, inputs.spacing, inputs.window
-    writing = inference.outputs, asdict(inference.tracing), bool(conversion)
-    key = content_key(
-        inference.config.settings(), reading, writing, inputs.unary.is_model and inputs.unary.name
-    )
-    records = {Path(record["image"]): (name, record) for name, record in data.results.items()}
-    # An image that is named by itself stays in its subfolder.
-    own = {
-        image: files.told(subfolder=Path(records[image][0]).parent)
-        if image in records and not files.subfolder.name
-        else files
-        for image, files in batch.pending.items()
-    }
-    if conversion or (not own_format and (len(own) > 1 or inputs.unary.is_folder)):
-        own = surveyed(own, limit)
-    kin = data.kin(inputs, key, own_format, conversion is not None)
-    everyone = {image: kin[image] for image in kin.keys() - {*batch.images}} | own
-    if conversion and own_format:  # --classes then numbers the categories.
-        conversion = of_annotations(conversion.to, pairing, everyone, inputs.unary.options.classes)
-        everyone = {image: files.with_options(classes=None) for image, files in everyone.items()}
-    everyone |= agreed(everyone)
-    if conversion and conversion.to != "png":
-        conversion = replace(conversion, keeps_zero=keeps_zero(everyone, limit))
-    inference = replace(inference, conversion=conversion, options=key)
-    again = [image for image in sorted(everyone) if image not in own]
-    if again := [image for image in again if inference.is_outdated(everyone[image], records[image][1])]:
-        say(f"The set's classes have changed: {len(again)} earlier images are redone. --classes avoids that")
+    inference, sources = within_set(batch.pairing, batch.pending, data, inference)
+    if again := len(sources) - len(batch.pending):
+        say(f"The set's classes have changed: {again} earlier images are redone. --classes avoids that")
+    stated = batch.pairing.inputs.unary.options.unknown
     if void := [
-        image for image in own if everyone[image].inputs.unary.options.unknown != inputs.unary.options.unknown
+        image.name for image in batch.pending if sources[image].inputs.unary.options.unknown != stated
     ]:
-        say(
-            f"Warning: 255 is void in {len(void)} masks, such as {void[0].name}'s, since it is in most",
-            warning=True,
-        )
-    batch.join({image: everyone[image] for image in (*own, *again)})
-    if not conversion:
-        return inference
-    others = [
-        each
-        for image, (_, each) in records.items()
-        if image not in batch.pending and conversion.to in each["exports"]
-    ]
-    return replace(inference, conversion=replace(conversion, taken=categories_in(others, conversion.to)))
+        warn(f"255 is void in {len(void)} masks, such as {void[0]}'s, since it is in most")
+    batch.join(sources)
+    return inference
 
 
 def _check_disk(batch: Batch, inference: "Inference", large: Sequence[Path]) -> None:
@@ -270,10 +231,7 @@ def _run(
     if done > written:
         say(f"Skipped {done - written} already finished with the same settings; --force does them again")
     if conversion and reasons:
-        say(
-            f"Warning: --to {conversion.to} leaves out: {'; '.join(sorted(reasons)[:5])}",
-            warning=True,
-        )
+        warn(f"--to {conversion.to} leaves out: {'; '.join(sorted(reasons)[:5])}")
     if written and (not pairing.coco or conversion):
         say(
             f"Wrote {shown(destination.output('*'))}"

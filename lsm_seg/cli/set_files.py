@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lsm_seg._base.errors import InputError, is_disk_full, one_line
-from lsm_seg.cli.batches import Batch, named_files, plan_summary, say, shown
+from lsm_seg.cli.batches import Batch, named_files, plan_summary, say, shown, warn
 from lsm_seg.cli.summaries import tell_of_exports, tell_of_set, warn_of_faults
 
 if TYPE_CHECKING:
@@ -82,6 +82,6 @@ class SetFiles:
             if kind == self._to or is_disk_full(error):
                 raise
             what = "no review page is written" if kind == "review" else f"{SET_FILES[kind][0]} is not written"
-            say(f"Warning: {what}: {one_line(error)}", warning=True)
+            warn(f"{what}: {one_line(error)}")
             return False
         return True

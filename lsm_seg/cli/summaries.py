@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lsm_seg._base.errors import dimensions, with_flags
-from lsm_seg.cli.batches import say, shown
+from lsm_seg.cli.batches import say, shown, warn
 
 if TYPE_CHECKING:
     from lsm_seg.runner.data_set import DataSet
@@ -78,15 +78,15 @@ def warn_of(image: Path, record: dict[str, Any], with_losses: bool = True) -> No
     for warning in filter(
         None, map(record.get, ("warning", "scores_warning", *["loss_warning"] * with_losses))
     ):
-        say(f"Warning: {shown(image)}: {with_flags(warning)}", warning=True)
+        warn(f"{shown(image)}: {with_flags(warning)}")
     warn_of_faults(image, record.get("faults", []))
 
 
 def warn_of_faults(place: Path, faults: Sequence[dict[str, Any]]) -> None:
     for fault in faults[:_MOST_WARNINGS]:
-        say(f"Warning: {shown(place)}: {fault['name']} is kept as it was: {fault['note']}", warning=True)
+        warn(f"{shown(place)}: {fault['name']} is kept as it was: {fault['note']}")
     if (more := len(faults) - _MOST_WARNINGS) > 0:
-        say(f"Warning: {shown(place)}: and {more} more, which review.csv lists", warning=True)
+        warn(f"{shown(place)}: and {more} more, which review.csv lists")
 
 
 def tell_of_set(data: "DataSet", has_review: bool) -> None:
@@ -138,10 +138,9 @@ def tell_of_exports(data: "DataSet", to: str | None) -> None:
             each for each in records if each["exports"].get(name, {}).get("of") != each["refinement"]
         ]:
             images = _some(data.names[each["image"]] for each in behind)
-            say(
-                f"Warning: the {name} files lack the latest results of {len(behind)} images; "
-                f"give --to {name} for {images}",
-                warning=True,
+            warn(
+                f"the {name} files lack the latest results of {len(behind)} images; "
+                f"give --to {name} for {images}"
             )
 
 

@@ -1,39 +1,18 @@
-"""A review's decisions, and the set of files that they make of the given and the refined."""
+"""The decisions that a review page saves, and whether they are about a folder's present results."""
 
-import json
-import shutil
-from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-
-from lsm_seg._base.errors import InputError, is_disk_full, one_line
-from lsm_seg.data.classes import Classes
-from lsm_seg.data.decoded import Edit
-from lsm_seg.engine.read.inputs import UnarySource
-from lsm_seg.engine.read.source import SampleSource
+from lsm_seg._base.errors import InputError
 from lsm_seg.formats.annotations import read_json
-from lsm_seg.formats.geotiff import sidecars
-from lsm_seg.formats.labelme import LabelmeAnnotations
-from lsm_seg.formats.load import mask_files
-from lsm_seg.formats.registry import decode, rewrite, stem, suffix
-from lsm_seg.formats.yolo import YoloAnnotations
-from lsm_seg.runner.data_set import DataSet, recorded_classes, relative_names
-from lsm_seg.runner.destination import Content
-from lsm_seg.runner.file_names import is_output, visible
-from lsm_seg.runner.outputs import annotation_file
-from lsm_seg.runner.records import Record, is_as_recorded, is_record
-from lsm_seg.runner.repainting import instances_edit, mask_edit, on_its_grid
-from lsm_seg.runner.review import DECISIONS_FORMAT, Item, failed_items, items_of
+from lsm_seg.runner.data_set import DataSet
+from lsm_seg.runner.review import DECISIONS_FORMAT
 
 
 class Decision(NamedTuple):
     accepted: bool
-    title: str
+    image: str  # Its file's name.
 
 
 def read_decisions(path: Path) -> dict[str, Decision]:
@@ -50,280 +29,22 @@ def read_decisions(path: Path) -> dict[str, Decision]:
             raise InputError(
                 f'{path}: entry {number} needs an `id`, and "accept" or "reject" as its `decision`'
             )
-        own = Decision(word == "accept", str(entry.get("name", "")))
+        own = Decision(word == "accept", Path(str(entry.get("name", "")).partition(" · ")[0]).name)
         if decisions.setdefault(entry["id"], own).accepted != own.accepted:
             raise InputError(f"{path}: entry {number} contradicts an earlier one")
     return decisions
 
 
-@dataclass
-class ReviewedSet:
-    """The files of a data set as they are to lie in `output`, under their inputs' names.
-
-    Attributes:
-        work: an empty folder, in which changed files wait.
-        counts: the items that were accepted, rejected, undecided, unchanged and failed.
-        missing: why each input that cannot be given back is not.
-    """
-
-    data: DataSet
-    output: Path
-    work: Path
-    files: dict[str, Content] = field(default_factory=dict)
-    inputs: list[Path] = field(default_factory=list)
-    warnings: dict[str, None] = field(default_factory=dict)
-    counts: Counter[str] = field(default_factory=Counter)
-    missing: list[str] = field(default_factory=list)
-    _names: dict[str, str] = field(default_factory=dict)
-    _revised: dict[Path, dict[str, Any]] = field(default_factory=dict)  # By COCO file and image.
-
-    def apply(self, decisions: Mapping[str, Decision], undecided: bool) -> None:
-        """Raises InputError if a result or an input is no longer what was reviewed."""
-        data = self.data
-        if not data.results:
-            raise InputError(f"{data.folder} has no results; name the folder of review.html with --results")
-        items = {name: list(items_of(data, name)) for name in data.results}
-        self._check(decisions, [item for own in items.values() for item in own])
-        self._names = _own_names(data)
-        for name, record in data.results.items():
-            if "given" not in record:
-                raise InputError(
-                    f"{data.folder / name} is of an earlier release; run infer on its image again"
-                )
-            needed = record["image"], *[record["settings"]["unary"]] * bool(record["given"]["digest"])
-            if gone := [path for path in needed if not Path(path).exists()]:
-                self.missing.append(f"{gone[0]} is gone; if it has moved, run infer on its new place")
-                self.counts["failed"] += len(items[name])
-                continue
-            words = [decisions.get(item.id) for item in items[name]]
-            self.counts.update(map(_outcome, items[name], words))
-            taken = [undecided if word is None else word.accepted for word in words]
-            self._add(name, record, taken, [item.differs for item in items[name]])
-        self._add_failures()
-        for path, revised in self._revised.items():
-            self._put(self._names[str(path)], data.coco(path).as_bytes(revised))
-        self._note_the_rest()
-
-    def _check(self, decisions: Mapping[str, Decision], items: Collection[Item]) -> None:
-        """Those about an image that has left the set do no harm."""
-        others = [decisions[key] for key in decisions.keys() - {item.id for item in items}]
-        known = {Path(each["image"]).name for each in (*self.data.results.values(), *self.data.renamed)} | {
-            ""
-        }
-        gone = {Path(each["image"]).name for each in self.data.withdrawn}
-        names = [Path(each.title.partition(" · ")[0]).name for each in others]
-        stale = [
-            name for name in names if name not in gone and (name in known or len(others) == len(decisions))
-        ]
-        if stale:
-            raise InputError(
-                f"{len(stale)} of the {len(decisions)} decisions are about other results than those now in "
-                f"{self.data.folder}; save them again from its review.html, or name another with --results"
-            )
-        if others:
-            self._warn(
-                f"{len(others)} decisions are about images that are no longer in the set, such as {names[0]}"
-            )
-
-    def _add(self, name: str, record: Record, taken: list[bool], differs: list[bool]) -> None:
-        files, result = self.data.source(record), _Result(self.data.folder / name, record)
-        if not self.data.is_current(record):
-            raise InputError(
-                f"{files.image} or its input has changed since it was refined; run infer and review it again"
-            )
-        if to := record["settings"].get("to"):
-            self._warn(f"the set is in its own format; infer converts it with --model unary --to {to}")
-        self.inputs += [result.path, files.image, *files.beside, *map(result.file, record["files"])]
-        changed = {index for index, own in enumerate(taken) if own and differs[index]}
-        if files.annotation_format and not files.scores:
-            return
-        if files.annotation_format:
-            self._add_annotations(files, result, changed)
-        elif "classes" in record and taken[0]:
-            self._add_labels(files, result, bool(changed))
-        elif changed:
-            self._add_instances(files, result, changed)
-        elif files.scores:
-            self._keep(files.scores)
-        else:
-            self._warn("a rejected result of a unary model has no input to keep, and is left out")
-
-    def _add_annotations(self, files: SampleSource, result: "_Result", changed: Collection[int]) -> None:
-        record, annotations, source = result.record, files.annotations(), files.scores
-        left = [each for index, each in enumerate(record["review"]) if index not in changed]
-        positions, name = {each["position"] for each in left}, self._names[str(source)]
-        if files.entries:
-            changes = annotations.restored(json.loads(record["revised"]), positions)
-            self._revised.setdefault(source, {})[record["given"]["image_id"]] = changes
-            return
-        refined = result.checked("refined.geojson", "refined.json", "txt")
-        if is_yolo := isinstance(annotations, YoloAnnotations):
-            if any(each["box"] for each in left):
-                self._warn("rejected boxes stay boxes, and Ultralytics trains no segmenter on a mixture")
-            for above, within in zip(source.parents, Path(name).parents, strict=False):
-                if (listing := above / "classes.txt").is_file():
-                    self._names[str(listing)] = (within / listing.name).as_posix()
-                    self._keep(listing)
-        if not changed and not isinstance(annotations, LabelmeAnnotations):
-            return self._keep(source)
-        content = annotations.restored(
-            refined.read_text("utf-8") if is_yolo else read_json(refined), positions
+def images_that_left(decisions: Mapping[str, Decision], data: DataSet, ids: Collection[str]) -> list[str]:
+    """Of the decisions about none of these items. Raises if one's image is still in the set."""
+    others = [decisions[key].image for key in decisions.keys() - ids]
+    present = {Path(each["image"]).name for each in (*data.results.values(), *data.renamed)}
+    gone, all_foreign = {Path(each["image"]).name for each in data.withdrawn}, len(others) == len(decisions)
+    if stale := [
+        name for name in others if name not in gone and (name in present or not name or all_foreign)
+    ]:
+        raise InputError(
+            f"{len(stale)} of the {len(decisions)} decisions are about other results than those now in "
+            f"{data.folder}; save them again from its review.html, or name another with --results"
         )
-        self._put(name, annotation_file(annotations, content, files.image, (self.output / name).parent))
-
-    def _add_labels(self, files: SampleSource, result: "_Result", changed: bool) -> None:
-        """A mask keeps its kind of file. Scores give way to the labels."""
-        if not changed and "classes" in files.surveyed:
-            return self._keep(files.scores)
-        labels, source = result.checked("labels.png", "labels.npy", "labels.nii.gz"), files.scores
-        if edit := source and mask_edit(
-            files, decode(labels, "a result").array, recorded_classes(result.record)
-        ):
-            if not changed:
-                return self._keep(source)
-            if self._rewritten(files, edit):
-                return None
-        own = [f"labels{suffix(source).replace('tiff', 'tif').removeprefix('.seg')}"] if source else []
-        labels = result.checked(*own, "labels.png", "labels.npy", "labels.nii.gz")
-        name = Path(self._names[str(source or files.image)])
-        ending = labels.name[labels.name.rindex("labels.") + len("labels") :]
-        return self._put(name.with_name(stem(name) + ending).as_posix(), partial(_copy, labels))
-
-    def _add_instances(self, files: SampleSource, result: "_Result", changed: Collection[int]) -> None:
-        shape, source = tuple(result.record["shape"]), files.scores
-        refined = decode(
-            result.checked("instances.npy", "labels.png", "labels.npy", "labels.nii.gz"), "a result"
-        ).array
-        if source.is_dir():
-            self._keep(source)
-            for index, path in enumerate(mask_files(source)):
-                single = replace(files, scores=path, inputs=replace(files.inputs, unary=UnarySource()))
-                if index in changed and (
-                    edit := mask_edit(
-                        single,
-                        refined[index] if refined.ndim > len(shape) else refined == index + 1,
-                        Classes.numbered(2),
-                    )
-                ):
-                    self._rewritten(single, edit, required=True)
-            return
-        given = files.instances(shape)
-        refined = np.moveaxis(refined, -1, 0) if given.kind == "multilabel" else refined
-        edit = instances_edit(given, refined, changed, shape)
-        if not self._rewritten(files, edit):
-            name, key = Path(self._names[str(source)]), files.inputs.unary.key
-            self._put(
-                name.with_name(f"{stem(name)}.npy").as_posix(),
-                edit(decode(source, "masks", key).array.copy()),
-            )
-
-    def _rewritten(self, files: SampleSource, edit: Edit, required: bool = False) -> bool:
-        target = self.work / f"{len(self.inputs)}-{files.scores.name}"
-        try:
-            rewrite(files.scores, target, on_its_grid(edit, files.regridding), files.inputs.unary.key)
-        except InputError as error:
-            if required or is_disk_full(error):
-                raise
-            self._warn(f"{one_line(error)}, so it comes back as another kind of file")
-            return False
-        name = self._names[str(files.scores)]
-        if isinstance(self.files.get(name), Path):
-            raise InputError(
-                f"{files.scores} is the mask of several images; give each a copy, and refine them again"
-            )
-        self._keep(files.scores)
-        self.files[name] = target
-        return True
-
-    def _add_failures(self) -> None:
-        self.counts["failed"] += len(failed_items(self.data))
-        for each in self.data.failures:
-            source = Path(each["settings"]["unary"])
-            has_own = str(source) != each["unary_root"] and str(source) in self._names and source.exists()
-            if has_own and each["format"] == "coco":
-                self._revised.setdefault(source, {})
-            elif has_own:
-                self._keep(source)
-            what = "comes back as it came" if has_own else "has nothing to give back"
-            self._warn(f"{self.data.names[each['image']]} was not refined, and {what}: {each['why']}")
-
-    def _note_the_rest(self) -> None:
-        """The files beside the inputs that the set lacks."""
-        sources = {
-            Path(each["settings"]["unary"]) for each in self.data.results.values() if each.get("unary_root")
-        }
-        used = {*self.inputs, *sources, *map(Path, self.data.names)}
-        endings, places = set(map(suffix, sources)), {each.parent for each in sources if each.exists()}
-        rest = [path for place in sorted(places) for path in visible(place) if suffix(path) in endings]
-        if rest := [
-            path for path in rest if path not in used and not is_output(path) and not is_record(path)
-        ]:
-            self._warn(
-                f"{len(rest)} files beside the inputs have no result and are left out, like {rest[0].name}"
-            )
-
-    def _keep(self, source: Path) -> None:
-        """As it came, with what lies in it or belongs to it."""
-        name = Path(self._names[str(source)])
-        own = {path: name / path.name for path in visible(source)} if source.is_dir() else {source: name}
-        own |= {path: name.with_name(path.name) for path in sidecars(source)}
-        for path, place in own.items():
-            if path.is_file():
-                self.inputs.append(path)
-                self._names[str(path)] = place.as_posix()
-                self.files.setdefault(place.as_posix(), partial(_copy, path))
-
-    def _put(self, name: str, content: Content) -> None:
-        if self.files.setdefault(name, content) is not content:
-            raise InputError(f"two inputs are both called {name}; refine them into separate folders")
-
-    def _warn(self, text: str) -> None:
-        self.warnings[text] = None
-
-
-class _Result(NamedTuple):
-    path: Path
-    record: Record
-
-    def file(self, ending: str) -> Path:
-        return self.path.with_name(f"{self.path.name.removesuffix('.json').removesuffix('.lsm')}.{ending}")
-
-    def checked(self, *endings: str) -> Path:
-        """The first of these files that it has."""
-        sizes, checksums = self.record["files"], self.record["checksums"]
-        if not (ending := next((each for each in endings if each in sizes), "")):
-            raise InputError(
-                f"{self.path}: no labels were written; run infer with labels among its --outputs"
-            )
-        if not is_as_recorded(self.file(ending), sizes[ending], checksums.get(ending)):
-            raise InputError(f"{self.file(ending)} is gone, or was changed after lsm-seg wrote it")
-        return self.file(ending)
-
-
-def _outcome(item: Item, decision: Decision | None) -> str:
-    if not item.differs:
-        return "unchanged"
-    return "undecided" if decision is None else "accepted" if decision.accepted else "rejected"
-
-
-def _own_names(data: DataSet) -> dict[str, str]:
-    """Each input's path within its --unary folder; of several, or if two would be alike, within theirs."""
-    roots: dict[str, Any] = {}
-    for name, record in (*data.results.items(), *(("", each) for each in data.failures)):
-        source, root = record["settings"]["unary"], record.get("unary_root")
-        has_file = (
-            record["given"]["digest"] if "given" in record else Path(source).is_absolute() and source != root
-        )
-        source = source if has_file else record["image"]
-        # Without a folder around it, it is nested as its result is.
-        is_inside = has_file and root and source != root
-        roots[source] = root if is_inside else Path(source).parents[name.count("/")]
-    names = {source: Path(source).relative_to(root).as_posix() for source, root in roots.items()}
-    folders = {each.get("unary_root") for each in data.results.values()} - {None}
-    is_one = len(folders) < 2 and len({name.casefold() for name in names.values()}) == len(names)
-    return names if is_one else relative_names(roots, roots.values())
-
-
-def _copy(source: Path, file: BinaryIO) -> None:
-    with source.open("rb") as own:
-        shutil.copyfileobj(own, file)
+    return sorted(others)

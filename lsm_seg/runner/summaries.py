@@ -91,12 +91,16 @@ def exported(data: DataSet, to: str) -> dict[str, Record]:
 
 
 def categories_in(records: Collection[Record], to: str) -> set[Category]:
-    return {(number, name) for each in records for number, name in each["exports"][to]["categories"]}
+    return {
+        (number, name)
+        for each in records
+        for number, name in each["exports"].get(to, {}).get("categories", ())
+    }
 
 
 def _listed(data: DataSet, to: str) -> list[str]:
     """A name for every number from 1, so that none moves."""
-    names = names_by_number(categories_in(exported(data, to).values(), to))
+    names = names_by_number(categories_in(data.results.values(), to))
     return [
         " ".join(names.get(number, str(number)).split()) for number in range(1, max(names, default=0) + 1)
     ]

@@ -52,7 +52,7 @@ def refuse_unturned(pixels: Large, target: Any, orientation: int) -> None:
         labels, least = sampled(scores, index), _CLEARLY
     photo = cv2.GaussianBlur(as_rgb(sampled(pixels, index)).astype(np.float32), (0, 0), 1.5)
     own, turned = _outline(labels), _outline(upright(labels, orientation))
-    near = cv2.dilate(turned.any(axis=0).view(np.uint8), np.ones((5, 5), np.uint8)) > 0
+    near = cv2.dilate((turned[0] | turned[1]).view(np.uint8), np.ones((5, 5), np.uint8)) > 0
     contrast = np.linalg.norm([_steps(photo, axis) for axis in (0, 1)], axis=-1)
     if (own & ~near).sum() > own.sum() / 5 and contrast[own].sum() < least * contrast[turned].sum():
         settled = (

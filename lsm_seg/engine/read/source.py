@@ -178,7 +178,7 @@ class SampleSource:
         with about(self.scores):
             layout = Layout.of(score_shape(self._scores_header), shape, options)
             if math.prod(self._scores_header.shape) < _MOST_SURVEYED_WHOLE or self.regridding:
-                yield interpret_scores(self._decoded(), shape, options), layout
+                yield interpret_scores(self.decoded(), shape, options), layout
                 return
             with TemporaryDirectory() as folder:
                 yield LazyScores.open(self.scores, shape, options, Path(folder, "a"), limit, key), layout
@@ -303,7 +303,7 @@ class SampleSource:
     def regridding(self) -> Regridding | None:
         return self._placed_header[1]
 
-    def _decoded(self) -> Decoded:
+    def decoded(self) -> Decoded:
         return decode_on(self.scores, _WHAT, self._image_header, self.inputs.unary.key)
 
     @cached_property
@@ -375,7 +375,7 @@ class SampleSource:
             found = InstanceSet.numbered([], "no masks")
         else:
             with about(self.scores):
-                found = interpret_instances(self._decoded(), shape, options)
+                found = interpret_instances(self.decoded(), shape, options)
         refuse_unusable("stack" if self._is_folder and found.kind == "ids" else found.kind, options)
         assert not isinstance(options.confidence, Path)
         return replace(found, confidence=options.confidence)
@@ -396,7 +396,7 @@ class SampleSource:
                         ),
                     )
             else:
-                decoded = self._decoded()
+                decoded = self.decoded()
                 if self.inputs.unary.is_folder and not large and is_copy(decoded.array, image.pixels[()]):
                     raise InputError("is a copy of the image, not a mask of it")
                 try:
