@@ -99,5 +99,8 @@ def reading(path: Path | str, what: str) -> Iterator[None]:
         except UnicodeDecodeError as error:
             raise InputError(f"is not UTF-8 text; save it as UTF-8 to use it as {what}") from error
         except Exception as error:  # Decoders raise a dozen unrelated types on damaged files.
-            reason = getattr(error, "strerror", None) or f"cannot be read as {what} ({error})"
+            reason = (
+                getattr(error, "strerror", None)
+                or f"cannot be read as {what} ({str(error) or 'it ends early'})"
+            )
             raise InputError(reason) from error

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lsm_seg._base.errors import InputError, byte_size
+from lsm_seg._base.errors import InputError, byte_size, with_flags
 from lsm_seg.cli import options
 from lsm_seg.cli.batches import Batch, images_argument, memory_option, say, share_memory, shown, warn
 from lsm_seg.cli.set_files import SetFiles
@@ -129,6 +129,7 @@ def command(
     config = PredictConfig.of(
         model, overrides, inputs.superpixels is not None, **solving, exclusive=exclusive
     )
+    inputs = replace(inputs, converted=to not in (None, "yolo"))
     batch, tracing = Batch(images, output, inputs), Tracing(simplify, min_area, rle)
     pairing, source = batch.pairing, Path(inputs.unary.name)
     own_format, converts = pairing.annotation_format, _converts(batch, to)
@@ -231,7 +232,7 @@ def _run(
     if done > written:
         say(f"Skipped {done - written} already finished with the same settings; --force does them again")
     if conversion and reasons:
-        warn(f"--to {conversion.to} leaves out: {'; '.join(sorted(reasons)[:5])}")
+        warn(f"--to {conversion.to} leaves out: {with_flags('; '.join(sorted(reasons)[:5]))}")
     if written and (not pairing.coco or conversion):
         say(
             f"Wrote {shown(destination.output('*'))}"

@@ -15,11 +15,12 @@ from lsm_seg.data.windows import Shape
 
 
 class Labelled(NamedTuple):
-    """An object that is to be written, with its category's number, from 1, and name."""
+    """An object to be written, with its category's number, from 1, and name. `depth` is a Layer's."""
 
     number: int
     name: str
     mask: CroppedMask
+    depth: float = 0
 
 
 class Layer(NamedTuple):

@@ -12,7 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from lsm_seg._base.errors import InputError, reading
-from lsm_seg.data.classes import KNOWN_CLASSES, Classes, Colour, distinct_colours, parse_colour, parse_whole
+from lsm_seg.data.classes import (
+    KNOWN_CLASSES,
+    WHITE,
+    Classes,
+    Colour,
+    distinct_colours,
+    parse_colour,
+    parse_whole,
+    reserved_label,
+)
 
 Rows = dict[int, dict[str, str]]  # Each class's cells by their roles, keyed by line number.
 # Headings without their spaces and underscores. A column of the role "either" is told by what it holds.
@@ -20,9 +29,10 @@ _HEADINGS = {
     "name": r"(class|label|category|structure|object)?names?",
     "either": r"class(es)?|labels?|category",
     "colour": r"colou?r|rgb|hex",
-    "value": r"(class|label|category|pixel|gr[ae]y)?(value|id|index|idx)",
+    "value": r".*value|(class|label|category|pixel|gr[ae]y)?(id|index|idx)",
     **{channel: f"(colou?r)?({channel}|{channel[0]})" for channel in ("red", "green", "blue")},
-    "count": r".*(count|pixels|area|total|images|instances|objects|frequency|weight)s?|train|val|test",
+    "count": r".*(count|pixels|area|total|images|instances|objects|frequency|weight|support|samples|size)s?",
+    "part": r"train|val|test",
     "alpha": r"(colou?r)?a(lpha)?",
 }
 _COLOUR = r"(?P<colour>\d+\s+\d+\s+\d+)"
@@ -31,10 +41,11 @@ _LINES = (
     r"(?P<name>[^:]+?)\s*:\s*(?:(?P<colour>\d+\s*,\s*\d+\s*,\s*\d+)\s*(?::[^:]*:[^:]*)?|::)",
     rf'(?P<value>\d+)\s+{_COLOUR}\s+[\d.]+\s+[01]\s+[01]\s+"(?P<name>.*)"',
     rf"(?P<value>\d+)\s+(?P<name>.+?)\s+{_COLOUR}(?:\s+\d+)?",
-    r'(?P<value>\d+)\s*[\t;,:=]\s*"?(?P<name>[^\t;,"]*[^\W\d][^\t;,"]*)"?',
+    r'(?P<value>\d+)\s*[\t;,:=]\s*"?(?P<name>(?!\d+\s)[^\t;,"]*[^\W\d][^\t;,"]*)"?',
     r'"?(?P<name>[^\t;,"]*[^\W\d][^\t;,"]*?)"?\s*[\t;,:=]\s*(?P<value>\d+)',
 )
 _SPACED = (r"(?P<value>\d+)[.)]?\s+(?P<name>\D.*)", r"(?P<name>.*\D)\s+(?P<value>\d+)")  # Or these are names.
+_UNUSED = ("__ignore__", "(none)")
 _COMMENT = re.compile(r"#(?!\d|[0-9a-fA-F]{6}$)")
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
@@ -47,8 +58,12 @@ def read_classes(path: Path | str) -> Classes:
             lines = Path(path).read_text(encoding="utf-8-sig").splitlines(keepends=True)
             lines = ["" if line.startswith("```") else line for line in lines]
             rows = _with_heading(lines) or _without_heading(lines)
-        # labelme's first line stands for the value -1, so it takes no class's place.
-        rows = {line: row for line, row in rows.items() if row.get("name") != "__ignore__"}
+        # labelme's first line stands for the value -1, and Slicer fills its tables up with (none).
+        rows = {
+            line: row
+            for line, row in rows.items()
+            if row.get("name") not in _UNUSED and row.get("value") != "-1"
+        }
         if not rows:
             raise InputError("it names no class; write one a line")
         entries = [_entry(line, row, index) for index, (line, row) in enumerate(rows.items())]
@@ -69,7 +84,7 @@ def _of_settings(path: Path) -> Rows:
     from lsm_seg.formats.annotations import read_json
     from lsm_seg.formats.settings_files import read_yaml
 
-    content = read_json(path) if path.suffix.lower() == ".json" else read_yaml(path)
+    content = read_json(path) if path.suffix.lower() == ".json" else read_yaml(path, decimals=False)
     keys = [key for key in ("names", "labels", "id2label") if isinstance(content, dict) and key in content]
     listed: Any = content[keys[0]] if keys else content
     pairs = list(
@@ -91,13 +106,20 @@ def _without_heading(lines: Sequence[str]) -> Rows:
     texts = {line: text[1:-1] if re.fullmatch(r'"[^"]*"', text) else text for line, text in texts.items()}
     comments = {line: text for line, text in texts.items() if _COMMENT.match(text)}
     texts = {line: text for line, text in texts.items() if text and line not in comments}
+    roles = {*map(_role, next(iter(texts.values()), "").split())}
+    if "value" in roles and roles & {"name", "either"} and "" not in roles:  # A heading with spaces
+        del texts[min(texts)]
     for pattern in (*_LINES, *_SPACED):
         found = {
             line: match.groupdict("")
             for line, text in texts.items()
             if (match := re.fullmatch(pattern, text))
         }
-        odd = texts.keys() - found.keys()
+        odd = [
+            line
+            for line, text in texts.items()
+            if line not in found and (text[0] != "#" or pattern in _SPACED)
+        ]
         if found and odd and pattern in _LINES[:3]:
             raise InputError(f"line {min(odd)} is not like the others, such as line {min(found)}")
         if odd or not found:
@@ -106,7 +128,8 @@ def _without_heading(lines: Sequence[str]) -> Rows:
             return found
         values = sorted(int(row["value"]) for row in found.values())
         if len({row["name"] for row in found.values()}) == len({*values}) == len(found) > 1:
-            if values[0] == 0 or values == list(range(1, len(values) + 1)):
+            has_ground = any(reserved_label(row["name"]) == 0 for row in found.values())
+            if has_ground or "value" in roles or (values[0] <= 1 and values[-1] - values[0] < len(values)):
                 return found
             raise InputError(
                 "its numbers could be values or parts of names; add the heading value,name or name"
@@ -116,6 +139,8 @@ def _without_heading(lines: Sequence[str]) -> Rows:
             raise InputError(
                 f"line {line} has several columns; start the file with a heading like name,colour,value"
             )
+        if line in texts and text.endswith((":", "{")):
+            raise InputError(f"line {line} is no name; only a file called .yaml or .json may nest them")
         if line in comments and text[1:2].isalpha():
             raise InputError(
                 f"line {line} could be a class or a comment; put a space after its #, or add the heading name"
@@ -125,7 +150,7 @@ def _without_heading(lines: Sequence[str]) -> Rows:
 
 def _with_heading(lines: Sequence[str]) -> Rows:
     """Empty if no line is a heading."""
-    for delimiter in "\t;,":
+    for delimiter in "\t;,|":
         table = [
             [" ".join(cell.split()) for cell in row]
             for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
@@ -137,9 +162,8 @@ def _with_heading(lines: Sequence[str]) -> Rows:
             if len(cells) == 1 and roles == ["either"] and cells[0].lower() != "class":
                 continue
             repeated = cells if sum(map(bool, cells)) > 1 else None  # As at the top of each page.
-            body = {
-                line: row for line, row in enumerate(table[start:], start + 1) if any(row) and row != repeated
-            }
+            filled = ((line, row) for line, row in enumerate(table[start:], start + 1) if row != repeated)
+            body = {line: row for line, row in filled if "".join(row).strip("-:")}  # Markdown rules a line.
             for line, row in body.items():
                 if any(row[len(cells) :]):
                     raise InputError(
@@ -165,16 +189,24 @@ def _settled(headings: list[str], roles: list[str], columns: Sequence[Sequence[s
         numbers |= {place: whole} if 2 * len(whole) > len(cells) else {}
     named = [at for at, role in enumerate(roles) if role in ("name", "either")]
     name = min(named, key=lambda at: (at in numbers, roles[at] != "name"))
-    distinct = [
-        at for at, own in numbers.items() if len({*own}) == len(own) and max(own) < 1 << 16 and at != name
+    roles = ["" if role == "part" and roles.count("part") == 1 else role for role in roles]
+    classes = {at: [each for each in own if each != WHITE] for at, own in numbers.items() if at != name}
+    others = [
+        at for at, own in classes.items() if len({*own}) == len(own) > 0 and roles[at] in ("", "either")
     ]
-    ranks = (
-        [at for at, role in enumerate(roles) if role == "value" and "value" in headings[at].lower()],
-        [at for at, role in enumerate(roles) if role == "value" or (role == "either" and at in distinct)],
-        [at for at in distinct if not roles[at] and headings[at]],
-        [at for at in distinct if not roles[at]],
+    stated = [at for at, role in enumerate(roles) if role == "value"]
+    # An id that only counts the rows proves nothing.
+    counting = all(
+        numbers.get(at, ()) in (tuple(range(n, len(columns[at]) + n)) for n in (0, 1))
+        for at in stated
+        if columns
     )
-    values = next(filter(None, ranks), [])
+    headed = [at for at in others if headings[at]]
+    values = [at for at in stated if "value" in headings[at].lower()] or stated + headed * counting or others
+    if not stated and values and max(numbers[values[0]]) > WHITE:
+        raise InputError(
+            f"the column {headings[values[0]]!r} could hold the values; call it value, or else count"
+        )
     if len({numbers.get(at) for at in values}) > 1:
         raise InputError(
             f"both {headings[values[0]]!r} and {headings[values[1]]!r} could be the values; call one value"

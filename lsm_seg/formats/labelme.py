@@ -116,7 +116,7 @@ def labelme_content(
 ) -> dict[str, Any]:
     """A new file, which holds the `picture` if there is one. The parts of an object share a group id."""
     shapes = []
-    for group, (_, name, mask) in enumerate(objects, 1):
+    for group, (_, name, mask, _) in enumerate(objects, 1):
         parts = outlines(mask, shape, _fill, _INSET)
         entry: dict[str, Any] = {
             "label": name,

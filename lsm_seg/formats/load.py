@@ -168,21 +168,24 @@ def mask_files(folder: Path) -> list[Path]:
 
 def read_mask_folder(folder: Path, image: Header, shape: Shape, options: ScoreOptions) -> InstanceSet:
     """One instance a file, each read as a single mask would be. A scan's are its organs, by their names."""
-    paths, masks = mask_files(folder), list[Any]()
+    paths, masks, table = mask_files(folder), list[Any](), options.classes
     for path in paths:
         with about(path):
             scores = interpret_scores(decode_on(path, "a mask", image), shape, ScoreOptions(fit=options.fit))
             if len(scores.classes) > 2:
                 raise InputError("the files in an image's folder of masks must be binary")
             masks.append(CroppedMask.of(scores.best_labels() > 0))
-    are_organs = bool(paths) and suffix(paths[0]) in SCAN_SUFFIXES and options.kind == "instances"
-    names = options.classes or (Classes.named(map(stem, paths)) if are_organs else None)
-    with about(folder):
-        found = InstanceSet.numbered(masks, f"{len(masks)} masks", names)
+    names, are_organs = list(map(stem, paths)), any(suffix(path) in SCAN_SUFFIXES for path in paths)
     # A stack of a scan's hundred organs would take gigabytes.
-    return replace(
-        found, kind="ids" if are_organs else "multilabel" if options.kind == "multilabel" else "stack"
-    )
+    kind = "multilabel" if options.kind == "multilabel" else "ids" if are_organs else "stack"
+    if table and names and {*names} <= {*table.names}:  # Their order then says nothing.
+        classes = Classes.from_entries([table.entries[table.names.index(name)] for name in names])
+        return InstanceSet(masks, classes.after_background(), f"{len(masks)} masks", kind)
+    with about(folder):
+        found = InstanceSet.numbered(
+            masks, f"{len(masks)} masks", table or (Classes.named(names) if are_organs else None)
+        )
+    return replace(found, kind=kind)
 
 
 def read_prompts(

@@ -1,13 +1,17 @@
 """NRRD scans and 3D Slicer's segmentations, through pynrrd and in the order of axes that NIfTI has."""
 
+import io
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from lsm_seg._base.errors import InputError
+from lsm_seg.data.classes import Classes
 from lsm_seg.data.decoded import Decoded, Edit, Georeference, Header, as_array, edit_in_place
+from lsm_seg.data.scores import ScoreOptions
 from lsm_seg.data.windows import Large
 from lsm_seg.formats.nifti import ScanPlace
 
@@ -59,6 +63,23 @@ def read(path: Path, key: str | None = None) -> Decoded:
     return Decoded(np.ascontiguousarray(as_array(values, "its content")), header)
 
 
+def options_for(header: Header, options: ScoreOptions, on_picture: bool) -> ScoreOptions:
+    """What a mask's file says of how to read it. Slicer has a picture's or a stack's columns first."""
+    assert header.place
+    fields, layered = header.place.notes, "C" in header.axes
+    if on_picture and not options.layout:
+        options = replace(options, layout="whdc" if header.place.shape[2:] > (1,) else "whc")
+    if not (segments := _segments(fields)) or options.kind != "auto":
+        return options
+    if layered:  # They may overlap.
+        return replace(options, kind="instances")
+    named = sorted(
+        (value, fields.get(f"Segment{n}_Name") or str(value)) for n, (_, value) in enumerate(segments)
+    )
+    values, names = zip((0, "background"), *named, strict=True)
+    return replace(options, classes=options.classes or replace(Classes.named(names), values=values))
+
+
 def rewrite(path: Path, target: Path, edit: Edit, key: str | None, header: Header) -> None:
     fields, values = _fields(path), read(path).array.copy()
     edit_in_place(edit, values)
@@ -91,13 +112,19 @@ def _write(file: BinaryIO, values: np.ndarray, fields: dict[str, Any]) -> None:
 
     everywhere = " ".join(f"0 {size - 1}" for size in values.shape)  # A segment may have grown.
     extents = {name: everywhere for name in fields if re.fullmatch(r"Segment\d+_Extent", name)}
-    nrrd.write(file, values, fields | extents, compression_level=3)
+    # pynrrd writes only ASCII, and Slicer's names are UTF-8.
+    foreign = {name: text for name, text in fields.items() if isinstance(text, str) and not text.isascii()}
+    plain = {name: value for name, value in (fields | extents).items() if name not in foreign}
+    nrrd.write(content := io.BytesIO(), values, plain, compression_level=3)
+    lines = "".join(f"\n{name}:={text}" for name, text in foreign.items())
+    file.write(content.getvalue().replace(b"\n\n", f"{lines}\n\n".encode(), 1))
 
 
 def _fields(path: Path) -> dict[str, Any]:
     import nrrd
 
-    fields = nrrd.read_header(str(path))
+    with path.open("rb") as file:
+        fields = nrrd.read_header(line.decode(errors="replace") for line in file)
     if {"data file", "datafile"} & fields.keys():
         raise InputError("its voxels lie in another file; save it as one .nrrd")
     return fields

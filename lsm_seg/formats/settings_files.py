@@ -41,7 +41,14 @@ class _TextLoader(yaml.SafeLoader):
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
-    _depth = 0
+    _depth, decimals = 0, True
+
+    yaml_constructors: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        tag: constructor
+        if str(tag).endswith((":null", ":seq", ":map", "None"))
+        else yaml.SafeLoader.construct_yaml_str
+        for tag, constructor in yaml.SafeLoader.yaml_constructors.items()
+    }
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         """Each node learns its size and depth, with its aliases written out."""
@@ -53,6 +60,8 @@ class _TextLoader(yaml.SafeLoader):
         self._depth -= 1
         if not is_alias:
             parts = _checked_parts(node)
+            if self.decimals and isinstance(node, yaml.SequenceNode) and _has_decimal_commas(parts):
+                _refuse("its commas could be decimal ones; write them like [0.5, 1], with spaces", start)
             node.size = 1 + sum(each.size for each in parts)
             node.depth = 1 + max((each.depth for each in parts), default=0)
         if getattr(node, "size", math.inf) > _MOST_VALUES or node.depth > _MOST_DEPTH:
@@ -63,44 +72,42 @@ class _TextLoader(yaml.SafeLoader):
         return node
 
 
+class _PlainLoader(_TextLoader):
+    decimals = False
+
+
 def _checked_parts(node: Any) -> list[Any]:
-    if isinstance(node, yaml.MappingNode):
-        seen = set()
-        for key, _ in node.value:
-            if not isinstance(key, yaml.ScalarNode) or key.value in seen:
-                problem = (
-                    f"{key.value!r} is repeated"
-                    if isinstance(key, yaml.ScalarNode)
-                    else "a key must be a word"
-                )
-                _refuse(problem, key.start_mark)
-            seen.add(key.value)
-        return [each for pair in node.value for each in pair]
-    items = node.value if isinstance(node, yaml.SequenceNode) else []
+    if not isinstance(node, yaml.MappingNode):
+        return node.value if isinstance(node, yaml.SequenceNode) else []
+    seen = set()
+    for key, _ in node.value:
+        if not isinstance(key, yaml.ScalarNode):
+            _refuse("a key must be a word", key.start_mark)
+        if key.value in seen:
+            _refuse(f"{key.value!r} is repeated", key.start_mark)
+        seen.add(key.value)
+    return [each for pair in node.value for each in pair]
+
+
+def _has_decimal_commas(items: list[Any]) -> bool:
+    """Whether a comma stands right between two whole numbers, unless all of the list's commas are so."""
     texts = [each.value if isinstance(each, yaml.ScalarNode) else "" for each in items]
-    if texts and all(re.fullmatch(r"-?\d+(e-?\d+)?", text) for text in texts):
-        tight = [
-            after for before, after in pairwise(items) if after.start_mark.index == before.end_mark.index + 1
-        ]
-        padded = any(re.match(r"0\d", each.value) for each in tight)
-        if tight and (len(tight) < len(items) - 1 or padded or (len(items) == 2 and items[0].value == "0")):
-            _refuse(
-                "its commas could be decimal ones; write points, and a space after a comma, like [0.5, 1]",
-                node.start_mark,
-            )
-    return items
+    tight = [after.start_mark.index == before.end_mark.index + 1 for before, after in pairwise(items)]
+    pairs = [",".join(pair) for pair, close in zip(pairwise(texts), tight, strict=True) if close]
+    whole = [each for each in pairs if re.fullmatch(r"-?\d+,\d+(e-?\d+)?", each)]
+    return any(not all(tight) or re.search(r",0\d", each) or texts[:-1] == ["0"] for each in whole)
 
 
 def _refuse(problem: str, mark: Any) -> NoReturn:
     raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    """The mapping in a YAML file, its scalars still text."""
+def read_yaml(path: Path, decimals: bool = True) -> dict[str, Any]:
+    """The mapping in a YAML file, its scalars still text. `decimals` is whether its lists may hold any."""
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise InputError(f"{path}: a file of settings may have {_MOST_BYTES // 1000} kB at most")
-        content = yaml.load(text := path.read_bytes(), _TextLoader)
+        content = yaml.load(text := path.read_bytes(), _TextLoader if decimals else _PlainLoader)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except yaml.MarkedYAMLError as error:

@@ -68,6 +68,8 @@ class YoloAnnotations:
 
     def layers(self, index: int, mask: CroppedMask | None, shape: Shape) -> list[Layer]:
         rough = mask or self.rough(index, shape)
+        if self.other_task == "oriented boxes":
+            rough = _fill([_in_pixels(self._fields(index)[1], shape)], shape)
         category = self._lines[self._positions[index]].split()[0][:40]
         return [] if isinstance(rough, str) else unordered(index, category, rough)
 

@@ -1,6 +1,7 @@
 """The one pairing of images with their scores, masks, annotations, layers and confidence."""
 
 import filecmp
+import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -295,9 +296,19 @@ def _pair_folder(
 def _is_own_folder(folder: Path, image: Path, alone: bool) -> bool:
     """Whether its files are all this image's: by its name, or as the organs of a lone scan."""
     names = {stem(path) for path in mask_files(folder) if suffix(path) in SCAN_SUFFIXES}
-    if alone and len(names) > 1 and suffix(image) in SCAN_SUFFIXES and folder.resolve() != image.parent:
-        others = [stem(path).removesuffix("_0000") for path in images_in(image.parent)]
-        return not any(name.startswith(other) for name in names for other in others)
+    if (
+        alone
+        and names
+        and suffix(image) in SCAN_SUFFIXES
+        and folder.resolve() != image.parent
+        and folder.name not in image_names(image)
+    ):
+        cases = {stem(path).removesuffix("_0000") for path in images_in(image.parent)}
+        words = {re.sub(r"\d+", "", name) for name in names}
+        are_numbered = len(words) == 1 and words != names
+        return not are_numbered and cases.isdisjoint(
+            part for name in names for part in (name, name.rpartition("_")[0])
+        )
     return folder.name in image_names(image) and bool(mask_files(folder))
 
 
@@ -323,8 +334,9 @@ def _are_outlines(pairing: Pairing) -> bool:
             if isinstance(labels := files.annotations(), YoloAnnotations) and labels.titles:
                 tasks.append(labels.other_task)
     others = [task for task in tasks if task]
-    if 2 * len(others) > len(tasks):
-        raise InputError(f"nothing was refined: {NO_OUTLINES.format(max(others, key=others.count))}")
+    task = max(others, key=others.count, default="")
+    if 2 * len(others) > len(tasks) and (task == "poses" or not pairing.inputs.converted):
+        raise InputError(f"nothing was refined: {NO_OUTLINES.format(task)}")
     return 10 * len(others) < len(tasks)
 
 
@@ -359,7 +371,9 @@ def _without_masks(images: Images, matches: Matches) -> list[Path]:
     masks = {
         mask
         for image, mask in pairs
-        if (mask, image) not in pairs or (suffix(image) in JPEG_SUFFIXES and suffix(mask) == ".png")
+        if (mask, image) not in pairs
+        or (suffix(image) in JPEG_SUFFIXES and suffix(mask) == ".png")
+        or suffix(mask) == ".seg.nrrd"
     }
     return [image for image in images if image.resolve() not in masks]
 

@@ -155,7 +155,8 @@ class ReviewedSet:
         for index, path in enumerate(mask_files(source)):
             if index in changed:
                 single = replace(files, scores=path, inputs=plain)
-                mask = refined[index] if refined.ndim > len(shape) else refined == index + 1
+                number = int(result.record["review"][index]["name"].split()[-1])
+                mask = refined[index] if refined.ndim > len(shape) else refined == number
                 if not (
                     (own := mask_edit(single, mask, Classes.numbered(2))) and self._rewritten(single, own)
                 ):

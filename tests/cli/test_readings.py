@@ -134,6 +134,8 @@ def test_a_folder_of_yolo_files_serves_one_task():
         Path(f"masks/{number}.txt").write_text(square if number else free)
     said = run("infer images --unary masks --model pair", status=1).output
     assert "oriented boxes" in said and "--unary-kind instances" in said and not Path("out/0.txt").exists()
+    run("infer images --unary masks --model unary --to coco -o boxes")
+    assert len(json.loads(Path("boxes/annotations.coco.json").read_bytes())["annotations"]) == 3
     run("infer images --unary masks --unary-kind instances")
     assert len(Path("out/1.txt").read_text().split()) > 9
 

@@ -60,7 +60,7 @@ def test_scans_are_evaluated_by_their_names(tmp_path):
 @pytest.mark.parametrize(
     ("folder", "change", "fault"),
     [
-        ("masks", lambda scan: scan.slicer[::-1], "up to 20 pixels"),
+        ("masks", lambda scan: nibabel.Nifti1Image(scan.dataobj, scan.slicer[3:].affine), "up to 3 pixels"),
         ("masks", lambda scan: scan.slicer[::2, ::2], "it is 10×12×10, and the image 20×24×10"),
         ("truth", lambda scan: nibabel.Nifti1Image(scan.dataobj, np.eye(4)), "affine"),
     ],

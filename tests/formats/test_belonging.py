@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -143,6 +144,15 @@ def test_a_folder_of_organs_but_not_of_other_cases():
     ]
     run("apply d.json")
     np.testing.assert_array_equal(nibabel.load("reviewed/organs/liver.nii.gz").dataobj, labels == 2)
+    Path("t.txt").write_text("4: spleen\n9: liver\n5: brain\n6: lung")
+    run("infer ct.nii --unary organs --classes t.txt -o named")
+    np.testing.assert_array_equal(
+        nibabel.load("named/ct.labels.nii.gz").dataobj, np.array([0, 5, 9, 4])[labels]
+    )
+    Path("cases").mkdir()
+    for number in (1, 2):
+        shutil.copy("organs/liver.nii.gz", f"cases/segmentation-{number}.nii.gz")
+    assert "no file for ct.nii" in run("infer ct.nii --unary cases", status=1).stderr
     Path("liver.nii").touch()
     assert "no file for ct.nii" in run("infer ct.nii --unary organs", status=1).stderr
 
@@ -163,9 +173,9 @@ def test_a_mask_that_ignores_the_exif_tag_is_refused(orientation):
     exif = Image.Exif()
     exif[0x0112] = orientation
     Image.fromarray(stored).save("t.png", exif=exif)
-    with refused('EXIF.*layout="hw"'):
+    with refused('EXIF.*layout="hwc"'):
         lsm_seg.segment("t.png", mask, model="unary")
-    lsm_seg.segment("t.png", mask, model="unary", layout="hw")
+    lsm_seg.segment("t.png", mask, model="unary", layout="hwc")
     np.testing.assert_array_equal(
         lsm_seg.segment("t.png", own := upright(mask, orientation), model="unary").labels, own
     )
@@ -175,6 +185,7 @@ def test_a_mask_that_ignores_the_exif_tag_is_refused(orientation):
 def test_labels_that_were_divided_by_255(dtype):
     divided = (LABELS[None] / 255).astype(dtype)
     np.testing.assert_array_equal(lsm_seg.segment(IMAGE, divided, model="unary").labels, LABELS)
+    np.testing.assert_array_equal(lsm_seg.segment(IMAGE, divided.repeat(3, 0), model="unary").labels, LABELS)
     assert lsm_seg.segment_instances(IMAGE, divided, model="unary").ids == (7, 15)
     soft = cv2.GaussianBlur(np.uint8(255 * ROUGH[0]), (0, 0), 1) / 255
     assert len(lsm_seg.segment(IMAGE, soft.astype(dtype), model="unary").classes) == 2
@@ -255,3 +266,30 @@ def test_a_tiled_tiff_that_is_cut_short_gives_one_line(length):
     )
     [line] = done.stderr.splitlines()
     assert done.returncode == 1 and "cut short" in line
+
+
+def test_slicers_segments_on_a_picture_keep_their_names_and_values():
+    Image.fromarray(IMAGE[:, :48]).save("p.png")
+    fields = {
+        "Segment0_ID": "a",
+        "Segment0_Name": "NAME",
+        "Segment0_LabelValue": "255",
+        "Segment0_Layer": "0",
+    }
+    nrrd.write("m.seg.nrrd", np.uint8(255 * ROUGH[0, :, :48]).T[..., None], fields)
+    Path("m.seg.nrrd").write_bytes(Path("m.seg.nrrd").read_bytes().replace(b"NAME", "Läsion".encode()))
+    assert "Läsion" in run("infer p.png --unary m.seg.nrrd").stdout
+    run("apply d.json")
+    assert "Name:=Läsion".encode() in Path("reviewed/m.seg.nrrd").read_bytes()
+    np.testing.assert_array_equal(
+        nrrd.read("reviewed/m.seg.nrrd")[0][..., 0].T, Image.open("out/p.labels.png")
+    )
+    assert iou(np.array(Image.open("out/p.labels.png")) == 255, TRUTH[0, :, :48]) > 0.9
+
+
+def test_fractions_that_ignore_a_quarter_turn_are_refused():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(IMAGE).save("t.png", exif=exif)
+    lsm_seg.segment(IMAGE, ROUGH[0]).save("t.txt")
+    assert "EXIF" in run("infer t.png --unary t.txt", status=1).stderr

@@ -56,6 +56,11 @@ def test_classes_are_told_from_headings_and_sums(tmp_path, text, names):
         ("name,value\nsky,1\ngrass,2\nTotal,3", "line 4 could be a class or a sum"),
         ("name,a1,a2\nsky,1,2\ngrass,2,1", "both 'a1' and 'a2'"),
         ("Nr,name\n1,sky\nn/a,grass\n5,box", "line 3: the value"),
+        ("index,name,code\n0,sky,2\n1,grass,1", "both 'index' and 'code'"),
+        ("name,code\nsky,2\nvoid,255\nunlabelled,255", "255 appears 2 times"),
+        ("name,n\nsky,2000\ngrass,30", "the column 'n'"),
+        ("0 days\n3 weeks\n6 months", "values or parts of names"),
+        ("names:\n  0: sky", "line 1 is no name"),
         ("Boeing 737\nAirbus 320", "values or parts of names"),
         ("sky\n#fragile\ngrass", "line 2 could be a class or a comment"),
         ("sky\nsky", "sky appears 2 times"),
@@ -108,6 +113,15 @@ def test_labelme_and_cvat(tmp_path):
         ("a.csv", "label;id\napple;2\nlemon;5"),
         ("a.csv", ",name,Nr,count\n0,apple,2,70\n1,lemon,5,9"),
         ("a.csv", "index,name,value\n0,apple,2\n1,lemon,5"),
+        ("a.csv", "name,val\napple,2\nlemon,5\nignore,-1"),
+        ("a.csv", "id,name,mask_value,support\n0,apple,2,7\n1,lemon,5,3"),
+        ("a.md", "| id | name |\n|--:|---|\n| 2 | apple |\n| 5 | lemon |"),
+        ("a.txt", "id name\n2 apple\n5 lemon"),
+        (
+            "a.ctbl",
+            "2 apple 1 2 3 255\n#3 plum 1 2 3 255\n5 lemon 1 2 3 255\n6 (none) 0 0 0 0\n7 (none) 0 0 0 0",
+        ),
+        ("data.yaml", "flip_idx: [0,2,1, 4,3]\nnames: {2: apple, 5: lemon}"),
         ("a.csv", "2,apple\n5,lemon"),
         ("a.txt", "2: apple\n5: lemon"),
         ("a.txt", "apple\t2\nlemon\t5"),
@@ -121,7 +135,14 @@ def test_a_name_stays_with_its_value_in_any_tools_table(tmp_path, name, text):
 
 @pytest.mark.parametrize(
     "names",
-    [["#1 grade", "#2 grade"], ["grade 1", "grade 2"], ["1 euro", "2 euro"], ["label", "bottle"], ["apple"]],
+    [
+        ["#1 grade", "#2 grade"],
+        ["grade 1", "grade 2"],
+        ["1 euro", "2 euro"],
+        ["label", "bottle"],
+        ["apple"],
+        ["16:9 screen", "4:3 screen"],
+    ],
 )
 def test_names_that_look_like_something_else(tmp_path, names):
     assert read(tmp_path, "\n".join(names)) == Classes.named(names)

@@ -209,3 +209,19 @@ def test_a_geometry_keeps_its_other_members_and_heights(form):
         new["bbox"] == [*points.min(axis=0), *points.max(axis=0)]
         and iou(rasterize([new], SHAPE) > 0, TRUTH[0]) > 0.9
     )
+
+
+@pytest.mark.parametrize("to", FILES)
+def test_a_nested_object_and_the_values_survive_any_format(to):
+    cup, table = 0.3 * (RING - (24, 24)) + 24, RING
+    entries = [
+        {"image_id": 1, "category_id": n, "segmentation": [ring.ravel().tolist()]}
+        for n, ring in ((5, cup), (2, table))
+    ]
+    save("set.json", {"images": [{"id": 1, "file_name": "p.png"}], "annotations": entries})
+    expected = picture_of("set.json")
+    run("infer p.png --unary back/p.classes.png --model unary --to coco -o first")
+    source = "first/annotations.coco.json" if to == "coco" else f"out/{FILES[to]}"
+    run(f"infer p.png --unary set.json --model unary --to {to}")
+    np.testing.assert_array_equal(picture_of(source), expected)
+    assert np.unique(expected).tolist() == [0, 2, 5]

@@ -19,7 +19,10 @@ def test_any_editors_file_reads_alike(tmp_path, encoding):
         (TEXT.replace("  ", "\t"), "line 3: .* tabs"),
         (TEXT.replace(": ", ":\xa0"), "no-break spaces"),
         (TEXT + "beta: 1", "line 5: 'beta' is repeated"),
-        *((f"gamma: {each}", "decimal ones") for each in ("[0,5, 1,5]", "[0,05,1]", "[0,5]", "[1, 2,5]")),
+        *(
+            (f"gamma: {each}", "decimal ones")
+            for each in ("[0,5, 1,5]", "[0,05,1]", "[0,5]", "[1, 2,5]", "[0,5, 1.5]")
+        ),
         ("a: " + "[" * 5000, "50 deep"),
         ("a: &a [*a]", "with its aliases"),
         ("a: &a [1]\n? *a\n: 1", "a key must be a word"),
@@ -48,3 +51,8 @@ def test_a_grid_is_refused_before_it_is_written_out(tmp_path, values, message):
     )
     with refused(message):
         read_grids([tmp_path / "grid.yaml"])
+
+
+def test_tags_and_tight_lists_leave_the_text_to_the_schema(tmp_path):
+    (tmp_path / "a.yaml").write_text("a: !!int x\nb: [0.5,1, 2.5]\nc: [1,5,10]")
+    assert read_yaml(tmp_path / "a.yaml") == {"a": "x", "b": ["0.5", "1", "2.5"], "c": ["1", "5", "10"]}

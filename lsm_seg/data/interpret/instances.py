@@ -13,7 +13,7 @@ from lsm_seg.data.cropped_masks import Box, CroppedMask
 from lsm_seg.data.decoded import Decoded, as_array
 from lsm_seg.data.interpret.label_maps import Codes, decode_labels, label_codes
 from lsm_seg.data.interpret.score_kinds import OVERSHOOT, full_scale
-from lsm_seg.data.interpret.score_layout import Layout, refuse_boxes
+from lsm_seg.data.interpret.score_layout import Layout, is_one_off, refuse_boxes
 from lsm_seg.data.interpret.soft_masks import is_divided, undivided
 from lsm_seg.data.prompts import checked_box
 from lsm_seg.data.raster import require_flat
@@ -88,7 +88,7 @@ def interpret_boxes(boxes: Any, shape: Shape) -> InstanceSet:
 
 def interpret_instances(decoded: Decoded, shape: Shape, options: ScoreOptions) -> InstanceSet:
     """The masks in `decoded`, for an image of `shape`. The options' kind is instances or multilabel."""
-    decoded = undivided(decoded) if is_divided(decoded.array, shape, options.kind) else decoded
+    decoded = undivided(decoded) if is_divided(decoded.array, options.kind) else decoded
     values, multilabel = decoded.array, options.kind == "multilabel"
     refuse_boxes(values, shape)
     if not multilabel and (decoded.header.picture or decoded.header.could_be_picture):
@@ -109,7 +109,11 @@ def _layout(stored: Shape, shape: Shape, options: ScoreOptions) -> Layout:
     order = options.layout and options.layout.lower()
     if order and "c" not in order and len(stored) > len(shape):
         order = order.replace("n", "c")
-    if not order and options.kind == "instances" and stored[1:] == shape:
+    if (
+        not order
+        and options.kind == "instances"
+        and (stored[1:] == shape or (len(stored) == 3 and is_one_off(stored[1:], shape)))
+    ):
         order = "c" + "dhw"[-len(shape) :]
     return Layout.of(stored, shape, replace(options, layout=order))
 

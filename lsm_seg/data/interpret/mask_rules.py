@@ -129,15 +129,11 @@ def label_reading(planes: Planes, coloured: bool, options: ScoreOptions) -> Scor
         transparent=np.logical_or.reduce(silent) if silent else None,
     )
     classes, void = mask_classes(codes, options.classes, options.unknown)
-    if (
-        WHITE in void
-        and codes.area(WHITE) > _MOST_VOID * codes.size
-        and not are_strokes(codes.pixels != WHITE)
-    ):
+    if not options.unknown and _may_be_ground(codes, WHITE in void, options):
         if options.kind != "labels" or options.classes:
             raise InputError(
-                "255 covers much of the mask, around solid objects; give `unknown=255` if it is unlabelled. "
-                'If it is the background, give `kind="labels"`, or with `classes` list it there'
+                "255 covers much of the mask, around solid objects; give `unknown=255` if it is unlabelled, "
+                '`kind="labels"` if it is a class, or list it as the background in `classes`'
             )
         classes, void = classes_in(codes), []
     seen = {
@@ -159,6 +155,18 @@ def label_reading(planes: Planes, coloured: bool, options: ScoreOptions) -> Scor
         on_background=on_clear,
         no_data=not on_missing and (missing is not None or planes.no_data != 0),
     )
+
+
+def _may_be_ground(codes: Codes, is_void: bool, options: ScoreOptions) -> bool:
+    """Whether 255 lies around numbered objects, as mmsegmentation's void and some backgrounds do."""
+    if codes.coloured or codes.area(WHITE) <= _MOST_VOID * codes.size:
+        return False
+    marked = codes.pixels != WHITE
+    edges = np.concatenate([marked.take((0, -1), axis).ravel() for axis in (-2, -1)])
+    numbered = (
+        not options.classes and len(codes.present) > 2 and codes.present[-2] < 64 and not _strays(codes)
+    )
+    return (is_void or (numbered and edges.mean() < 0.5)) and not are_strokes(marked)
 
 
 def _is_background(

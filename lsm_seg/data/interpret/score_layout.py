@@ -40,7 +40,7 @@ class Layout:
     def of(cls, stored: Shape, image: Shape, options: ScoreOptions) -> "Layout":
         shape, order, rules = _resolve(stored, image, options)
         grid = tuple(shape[order.index(axis)] for axis in _spatial(image))
-        if not options.fit and _is_one_off(grid, image) and shape[order.index("c")] == 1:
+        if not options.fit and is_one_off(grid, image) and shape[order.index("c")] == 1:
             box = tuple((0, cells) for cells in grid)  # Labels then take the nearest, and are not blended.
             return cls(shape, order, (slice(None),) * len(image), box, (*rules, Rule.ONE_PIXEL_OFF))
         if options.fit in (None, "stretch"):
@@ -114,7 +114,7 @@ def _guess(shape: Shape, image: Shape, options: ScoreOptions, given: str) -> tup
     exact = exact or [
         order
         for order, grid in grids.items()
-        if _is_one_off(grid, image) and math.prod(grid) == math.prod(shape)
+        if is_one_off(grid, image) and math.prod(grid) == math.prod(shape)
     ]
     square = [order for order, grid in grids.items() if grid[-1] == grid[-2]]
     if options.fit:
@@ -172,7 +172,7 @@ def _is_strided(grid: Shape, image: Shape) -> bool:
     )
 
 
-def _is_one_off(grid: Shape, image: Shape) -> bool:
+def is_one_off(grid: Shape, image: Shape) -> bool:
     """As rounding leaves a flat mask that was resized by itself. One that may be transposed is not."""
     return (
         len(image) == 2

@@ -47,7 +47,7 @@ def interpret_scores(
         raise InputError(f'`kind="{options.kind}"` gives no one class to each pixel, which is needed here')
     if options.classes and len(options.classes) == 1:  # It names the object.
         options = replace(options, classes=options.classes.after_background())
-    divided = Rule.DIVIDED in like.rules if like else is_divided(decoded.array, shape, options.kind)
+    divided = Rule.DIVIDED in like.rules if like else is_divided(decoded.array, options.kind)
     decoded = undivided(decoded) if divided else decoded
     header = replace(decoded.header, shape=decoded.array.shape)
     refuse_boxes(decoded.array, shape, ordered=True)

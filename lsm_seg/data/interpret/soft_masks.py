@@ -8,7 +8,6 @@ import numpy as np
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.decoded import Decoded
 from lsm_seg.data.interpret.label_maps import Codes, present_values
-from lsm_seg.data.windows import Shape
 
 _LINES = 512  # Along each axis, ramps are counted on this many lines at most.
 _MOST_MASK_LEVELS = 32
@@ -40,27 +39,17 @@ def is_soft(pixels: np.ndarray) -> bool:
     return False
 
 
-def is_divided(values: np.ndarray, image: Shape, kind: str) -> bool:
-    """Whether a plane of floats is a map of labels over 255, as torchvision's ToTensor leaves it."""
-    if (
-        values.dtype.kind != "f"
-        or kind not in ("auto", "labels", "instances")
-        or np.squeeze(values).ndim > len(image)
-    ):
+def is_divided(values: np.ndarray, kind: str) -> bool:
+    """Whether floats are a map of labels over 255, as torchvision's ToTensor leaves it."""
+    if values.dtype.kind != "f" or kind not in ("auto", "labels", "instances"):
         return False
-    for part in (values.ravel()[:: values.size // 999 + 1], values):  # Scores fail on the first few.
-        if len(levels := present_values(part).astype(float) * 255) > 2 * _MOST_MASK_LEVELS:
+    slack = max(np.finfo(values.dtype).eps, 1e-6)
+    for part in (values.flat[:: values.size // 999 + 1], values):  # Scores fail on the first few.
+        whole = np.rint(levels := present_values(part).astype(float) * 255)
+        if len(levels) > 2 * _MOST_MASK_LEVELS or not np.allclose(levels, whole.clip(0, 255), slack, 0):
             return False
-    whole = np.rint(levels)
-    exact = (
-        np.allclose(levels, whole, max(np.finfo(values.dtype).eps, 1e-6), 0)
-        and whole[0] >= 0
-        and whole[-1] <= 255
-    )
     # Tenths, such as 0.2 and 0.8, are probabilities.
-    return bool(
-        exact and (whole % 51).any() and not is_soft(np.rint(np.squeeze(values) * 255).astype(np.uint8))
-    )
+    return bool((whole % 51).any()) and not is_soft(np.rint(np.squeeze(values) * 255).astype(np.uint8))
 
 
 def undivided(decoded: Decoded) -> Decoded:

@@ -84,6 +84,7 @@ class Inputs:
         superpixels: a file, or a folder of files named like the images.
         window: the images' values for black and white.
         coco_dataset: the COCO file whose `images` give the file names of a list of results.
+        converted: whether they go into another format, for which oriented boxes will do too.
     """
 
     unary: UnarySource = field(default_factory=UnarySource)
@@ -92,3 +93,4 @@ class Inputs:
     spacing: tuple[float, ...] | None = None
     window: tuple[float, float] | None = None
     coco_dataset: Path | None = None
+    converted: bool = False

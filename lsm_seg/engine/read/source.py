@@ -39,7 +39,7 @@ from lsm_seg.engine.memory import Extent, checked_bytes
 from lsm_seg.engine.read.inputs import Inputs
 from lsm_seg.engine.read.lazy import LazyLayers, LazyRaster, LazyScores, downscaled
 from lsm_seg.engine.read.sample import Sample, timed
-from lsm_seg.formats import matlab, npz, textonboost
+from lsm_seg.formats import matlab, npz, nrrd, textonboost
 from lsm_seg.formats.annotation_files import read_annotations
 from lsm_seg.formats.annotations import ImageAnnotations, marks_on
 from lsm_seg.formats.coco import CocoAnnotations
@@ -242,20 +242,22 @@ class SampleSource:
         stated = self._options.kind != "auto" if self.annotation_format else self._options.layout
         if own.turned and self.scores is not None and not (theirs.turned or stated):
             with about(self.scores):
-                refuse_unturned(image.pixels, target, own.turned)
+                stretched = bool(self._options.fit) or self.annotation_format == "yolo"
+                refuse_unturned(image.pixels, target, own.turned, stretched)
         return sample
 
     @property
     def place(self) -> Georeference | None:
         """The image's, or else that of a mask of its size. What it notes of the labels is the mask's."""
-        own, theirs = self._image_header, self._scores_header and self._scores_header.place
-        place = own.place or (theirs if theirs and theirs.shape == own.shape[: len(theirs.shape)] else None)
-        notes = [
-            each.notes
-            for each in (theirs, own.place)
-            if each and (each is theirs or isinstance(each.notes, dict))
-        ]
-        return place and replace(place, notes=notes[0] if notes else None)
+        own, theirs = self._image_header, (self._scores_header or Header(())).place
+        fits = (
+            theirs
+            and theirs.shape == own.shape[: len(theirs.shape)]
+            and "wh" not in (self._options.layout or "")
+        )
+        place = own.place or (theirs if fits else None)
+        fields = own.place and isinstance(own.place.notes, dict) and own.place.notes
+        return place and replace(place, notes=(theirs and theirs.notes) or fields or None)
 
     @property
     def _is_folder(self) -> bool:
@@ -264,11 +266,11 @@ class SampleSource:
     @cached_property
     def _options(self) -> ScoreOptions:
         options, key = self.inputs.unary.options, self.inputs.unary.key
-        is_slicers = self.scores and suffix(self.scores) == ".seg.nrrd"  # Its layers may overlap.
-        if options.kind == "auto" and (
-            self._is_folder or (is_slicers and "C" in look(self.scores, _WHAT).axes)
-        ):
+        if options.kind == "auto" and self._is_folder:
             return replace(options, kind="instances")
+        if self.scores and suffix(self.scores) in nrrd.SUFFIXES:
+            is_picture = bool(self._image_header.axes) and suffix(self.image) not in SCAN_SUFFIXES
+            return nrrd.options_for(look(self.scores, _WHAT), options, is_picture)
         if options.classes is None and self.scores and suffix(self.scores) in textonboost.SUFFIXES:
             # That format is known from published scores alone, so there the count does tell the classes.
             return replace(options, classes=known_classes((self._scores_header or Header((0,))).shape[-1]))

@@ -1,6 +1,7 @@
 """The one encoder: any prediction as a list of objects, or as a file in another format."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -86,7 +87,9 @@ def categories_of(prediction: Prediction, known: Mapping[str, Category] | None =
 def numbered_categories(found: Iterable[str], first: Sequence[str] = ()) -> dict[str, Category]:
     """Of annotations: those that are listed `first`, and then the others in the order of the alphabet."""
     rest = sorted({*found} - {*first}, key=lambda name: name.zfill(20) if name.isdigit() else name)
-    names = (name for name in dict.fromkeys([*first, *rest]) if reserved_label(name) is None)
+    names = [name for name in dict.fromkeys([*first, *rest]) if reserved_label(name) is None]
+    if all(re.fullmatch(r"0|[1-9]\d{0,2}", name) for name in names):  # As for a mask's values.
+        return {name: (int(name) + ("0" in names), name) for name in names}
     return {name: (number, " ".join(name.split()) or OBJECT[1]) for number, name in enumerate(names, 1)}
 
 
@@ -126,41 +129,39 @@ def objects_of(
     Without a `min_area`, a speck is a part that is small and doubtful once a model has refined it.
     """
     require_flat(prediction.sample.shape, "a polygon")
-    is_plain, simplify = prediction.config.is_plain, tracing.simplify
+    is_plain, least = prediction.config.is_plain, tracing.min_area
     if (layers := drawing_of(prediction)) is not None:
-        masks = _annotated(layers, categories)
+        found = list(_annotated(layers, categories))
     elif prediction.pieces is not None:
-        masks = ((categories[at], mask) for at, mask in enumerate(instance_masks(prediction, None), 1))
+        masks = enumerate(instance_masks(prediction, None), 1)
+        found = [Labelled(*categories[at], mask, -mask.area) for at, mask in masks]
     else:
-        masks = _parts(prediction, categories)
-    found = [
-        Labelled(*category, replace(mask, simplify=simplify, exact=is_plain)) for category, mask in masks
-    ]
-    if tracing.min_area is not None:
-        objects = [each for each in found if each.mask.area >= tracing.min_area]
-    else:
-        objects = [
-            each for each in found if is_plain or prediction.pieces is not None or not _is_speck(each.mask)
-        ]
+        found = list(_parts(prediction, categories))
+    has_specks = least is None and not is_plain and prediction.pieces is None
+    kept = (
+        each for each in found if each.mask.area >= (least or 0) and not (has_specks and _is_speck(each.mask))
+    )
+    style: dict[str, Any] = {"simplify": tracing.simplify, "exact": is_plain}
+    objects = [each._replace(mask=replace(each.mask, **style)) for each in kept]
     return objects, len(found) - len(objects)
 
 
-def _annotated(layers: Sequence[Layer], categories: Categories) -> Iterator[tuple[Category, OutlinedMask]]:
+def _annotated(layers: Sequence[Layer], categories: Categories) -> Iterator[Labelled]:
     """In their file's order. Background, or a region to ignore, cuts a hole in what lies below it."""
     holes, parts = [each for each in layers if reserved_label(each.category) is not None], defaultdict(list)
     for layer in (each for each in layers if each.is_object and reserved_label(each.category) is None):
         values = layer.mask.values
         for hole in (each.mask for each in holes if each.depth > layer.depth):
             values = values & ~hole.within(layer.mask.window)
-        parts[layer.position, layer.category].append(replace(layer.mask, values=values))
+        parts[layer.position, layer.category].append(layer._replace(mask=replace(layer.mask, values=values)))
     for (_, category), own in sorted(parts.items()):
-        yield (
-            categories[category],
-            replace(OutlinedMask.union(own), marginals=getattr(own[0], "marginals", None)),
+        mask = replace(
+            OutlinedMask.union([each.mask for each in own]), marginals=getattr(own[0].mask, "marginals", None)
         )
+        yield Labelled(*categories[category], mask, own[-1].depth)
 
 
-def _parts(prediction: Prediction, categories: Categories) -> Iterator[tuple[Category, OutlinedMask]]:
+def _parts(prediction: Prediction, categories: Categories) -> Iterator[Labelled]:
     """Corners connect."""
     from scipy.ndimage import find_objects, label
 
@@ -173,7 +174,7 @@ def _parts(prediction: Prediction, categories: Categories) -> Iterator[tuple[Cat
             near, own = widened(window, 4, labels.shape), None
             if marginals is not None:
                 own = CroppedMask(near, marginals[(*near, slice(position, position + 1))][..., 0].copy())
-            yield category, OutlinedMask(window, parts[window] == number, (), own)
+            yield Labelled(*category, OutlinedMask(window, parts[window] == number, (), own))
 
 
 def _is_speck(mask: Any) -> bool:
@@ -218,6 +219,8 @@ def encode(
     objects, named = [each for each in objects if each.mask.area], image or target.with_suffix(".png")
     if to == "yolo":
         return yolo_lines(objects, sample.shape).encode()
+    if to != "coco":  # The others draw each over those before it.
+        objects.sort(key=lambda each: each.depth)
     if to == "labelme":  # labelme cannot open a file whose image it does not find.
         picture = None if image else as_rgb(sample.image.pixels[()], sample.image.reading)
         return labelme_bytes(labelme_content(objects, sample.shape, picture), named, target.parent)
