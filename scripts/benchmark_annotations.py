@@ -183,6 +183,25 @@ def review(data, part, work, draws=3):
     return Table("A tenth of the masks spoiled, three times:", ["Masks", "Ranked in the top fifth"], rows)
 
 
+def specks(data, part, work):
+    rows = []
+    for name, kind in (("camvid", "dinov2"), ("clothes", "dinov2"), ("ecssd", "dinov2"), ("nuclei", "warp")):
+        folder, counts = data / name / part, np.zeros((2, 3), int)
+        for image in sorted((folder / "images").iterdir()):
+            truth = read(folder / "truth" / f"{image.stem}.png")
+            result = lsm_seg.segment(image, next((folder / "rough" / kind).glob(f"{image.stem}.*")))
+            for own, least in zip(counts, (0, None), strict=True):
+                for label, polygons in result.polygons(0, least):
+                    mask = np.zeros(truth.shape, np.uint8)
+                    mask = cv2.fillPoly(mask, [each.astype(np.int32) for each in polygons], 1) > 0
+                    parts = ndimage.label(truth == label, np.ones((3, 3)))[0]
+                    areas = np.bincount(parts.ravel())
+                    shared = np.bincount(parts[mask], minlength=len(areas))
+                    own += 1, mask.sum() < 10, (4 * shared > areas + mask.sum() - shared)[1:].any()
+        rows.append([f"`{name}/{kind}`", *(f"{before} → {after}" for before, after in counts.T)])
+    return Table("Without specks:", ["Case", "Objects", "Under 10 pixels", "True"], rows)
+
+
 def fifty(data, part, work):
     image = np.array(Image.open(min((data / "davis" / part / "images").iterdir())))
     random, ids = np.random.default_rng(0), np.zeros(image.shape[:2], np.uint8)
@@ -252,7 +271,14 @@ def scans(data, part, work):
     return Table("Dice on `hippocampus`:", ["Damage", "As given", "Refined"], rows)
 
 
-TABLES = {"round-trip": round_trip, "review": review, "mattes": mattes, "fifty": fifty, "scans": scans}
+TABLES = {
+    "round-trip": round_trip,
+    "review": review,
+    "specks": specks,
+    "mattes": mattes,
+    "fifty": fifty,
+    "scans": scans,
+}
 
 
 @click.command(help=__doc__)

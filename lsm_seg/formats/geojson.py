@@ -15,7 +15,7 @@ from lsm_seg.data.interpret.instances import Title
 from lsm_seg.data.windows import Shape, extent
 from lsm_seg.formats.annotations import Labelled, Layer, put_back, unordered
 from lsm_seg.formats.geotiff import MapPlace
-from lsm_seg.formats.polygons import OutlinedMask, Polygon, joined, outlines, window_of
+from lsm_seg.formats.polygons import OutlinedMask, Polygon, outlines, window_of
 
 _CATEGORY_KEYS = ("class", "category", "label", "classification", "class_name")
 _GROUPS, _AREAS = (
@@ -61,7 +61,7 @@ class _Frame:
             )
             return [exact.get(tuple(at), point) for at, point in zip(ring, points.round(9), strict=True)]
 
-        parts = [list(map(placed, rings)) for rings in outlines(mask, shape, _fill)]
+        parts = [list(map(placed, rings)) for rings in outlines(mask, shape, _fill_joined, has_holes=True)]
         found = shapely.MultiPolygon([(rings[0], rings[1:]) for rings in parts])
         found = shapely.make_valid(found, method="structure", keep_collapsed=False)
         found = found.geoms[0] if len(getattr(found, "geoms", ())) == 1 else found
@@ -76,15 +76,20 @@ class _Frame:
         return np.transpose(transform(source, target, *points.T))
 
 
-def _fill(polygons: Sequence[Polygon], shape: Shape) -> CroppedMask:
-    """The pixels whose centres lie in them, as GDAL finds them."""
+def _fill(parts: Sequence[Sequence[Polygon]], shape: Shape) -> CroppedMask:
+    """The pixels whose centres lie in the parts, each an outline and its holes, as GDAL finds them."""
     from rasterio import Affine
     from rasterio.features import rasterize
 
-    window, corner = window_of(polygons, shape)
-    shapes = [{"type": "Polygon", "coordinates": [[*each.tolist(), each[0].tolist()]]} for each in polygons]
+    window, corner = window_of(rings := [ring for part in parts for ring in part], shape)
+    closed = ([[*ring.tolist(), ring[0].tolist()] for ring in part] for part in parts)
+    shapes = [{"type": "Polygon", "coordinates": each} for each in closed]
     values = rasterize(shapes, extent(window), transform=Affine.translation(*corner), dtype="uint8")
-    return OutlinedMask.drawn(CroppedMask(window, values.view(bool)), polygons)
+    return OutlinedMask.drawn(CroppedMask(window, values.view(bool)), rings)
+
+
+def _fill_joined(polygons: Sequence[Polygon], shape: Shape) -> CroppedMask:
+    return _fill([[each] for each in polygons], shape)
 
 
 def feature_collection(
@@ -145,7 +150,7 @@ class GeoJsonAnnotations:
     def rough(self, index: int, shape: Shape) -> CroppedMask | str:
         if not (polygons := self._polygons(index)):
             return "features that are no polygons"
-        points = np.concatenate(polygons)
+        points = np.concatenate([ring for rings in polygons for ring in rings])
         if not ((points > -_OVERHANG) & (points < np.add(shape[::-1], _OVERHANG))).all():
             return "features that reach beyond the image"  # Refining would cut them off.
         return _fill(polygons, shape)
@@ -171,11 +176,11 @@ class GeoJsonAnnotations:
         features = put_back(self._features, [leaf for leaf, _ in _leaves(revised, {})], indices)
         return _with_leaves(self._content, iter(features))
 
-    def _polygons(self, index: int) -> list[Polygon]:
+    def _polygons(self, index: int) -> list[list[Polygon]]:
         """In pixels."""
         given = self._parts(index)
         try:
-            return [joined(list(map(self._frame.to_pixels, rings))) for rings in given]
+            return [list(map(self._frame.to_pixels, rings)) for rings in given]
         except Exception:  # GDAL's own errors have no public type.
             raise InputError("its coordinates do not fit the coordinate system") from None
 

@@ -14,6 +14,7 @@ from lsm_seg.data.windows import Shape, Window, around, extent, widened
 
 Polygon = np.ndarray  # (points, 2)
 Fill = Callable[[Sequence[Polygon], Shape], CroppedMask]
+Ways = Callable[[Polygon], tuple[np.ndarray, np.ndarray]]  # Between which of the points a cut may run.
 
 # Some tools fill the pixels whose centres are inside, and others every pixel that holds a vertex. A vertex
 # just inside its pixel's edge means the same to both.
@@ -89,18 +90,21 @@ def decoded_rle(rle: dict) -> np.ndarray:
 
 
 def outlines(
-    mask: CroppedMask, shape: Shape, fill: Fill = fill_centres, inset: float = 0
+    mask: CroppedMask, shape: Shape, fill: Fill = fill_centres, inset: float = 0, has_holes: bool = False
 ) -> list[list[Polygon]]:
     """For each part of the mask, the largest first, its outline and then its holes, in few points.
 
     Args:
         fill: how the format's tools draw polygons.
         inset: how many pixels beyond a polygon's edges they draw.
+        has_holes: whether the format has. If not, an exact outline comes with its holes joined to it.
     """
     refined = mask if isinstance(mask, OutlinedMask) else OutlinedMask(mask.window, mask.values)
     parts, marginals = _traced(mask), refined.marginals or mask
 
     def traced() -> list[list[Polygon]]:
+        if refined.simplify is None and not has_holes:  # Tools round a slanting cut into the wrong pixels.
+            return [[_corners(joined([ring.round(2) for ring in rings], _in_columns))] for rings in parts]
         return [
             [ring[douglas_peucker(ring, refined.simplify or 0)].round(2) for ring in rings] for rings in parts
         ]
@@ -147,14 +151,36 @@ def one_outline(mask: CroppedMask, shape: Shape, **drawing: Any) -> Polygon:
     return joined(list(map(joined, outlines(mask, shape, **drawing))))
 
 
-def joined(rings: Sequence[Polygon]) -> Polygon:
+def _corners(polygon: Polygon) -> Polygon:
+    """Less the points on the straight way between their neighbours."""
+    steps = np.sign((np.roll(polygon, -1, axis=0) - polygon).round(2))
+    is_straight = (steps == np.roll(steps, 1, axis=0)).all(axis=1) & ~steps.all(axis=1)
+    return polygon[~is_straight]
+
+
+def _in_columns(points: Polygon) -> tuple[np.ndarray, np.ndarray]:
+    """Of `_traced` rings, the pairs of points between which a column of pixels runs through the object."""
+    order = np.lexsort(points.T[::-1])
+    tops, bottoms = order[points[order, 0] % 1 == 0.5].reshape(-1, 2).T
+    return np.r_[tops, bottoms], np.r_[bottoms, tops]
+
+
+def _neighbours(points: Polygon) -> tuple[np.ndarray, np.ndarray]:
+    """In the Delaunay triangulation, which is joggled since vertices lie on lines and may coincide."""
+    from scipy.spatial import Delaunay
+
+    bounds, ends = Delaunay(points - points[0], qhull_options="QJ Qbb").vertex_neighbor_vertices
+    return np.repeat(range(len(points)), np.diff(bounds)), ends
+
+
+def joined(rings: Sequence[Polygon], ways: Ways = _neighbours) -> Polygon:
     """One polygon, which goes out to each further ring and comes back the same way.
 
     So a hole hangs on a cut of no width.
     """
     if len(rings) == 1:
         return rings[0]
-    cuts, parts = _cuts(rings), []
+    cuts, parts = _cuts(rings, ways), []
     # Each entry is what remains to be walked of a ring: its number, the next vertex and the last.
     walks = [(0, 0, len(rings[0]) - 1)]
     while walks:
@@ -168,20 +194,17 @@ def joined(rings: Sequence[Polygon]) -> Polygon:
     return np.concatenate(parts)
 
 
-def _cuts(rings: Sequence[Polygon]) -> list[list[tuple[int, int, int]]]:
-    """A minimum spanning tree of the rings, by Prim's algorithm on the vertices' Delaunay triangulation.
+def _cuts(rings: Sequence[Polygon], ways: Ways) -> list[list[tuple[int, int, int]]]:
+    """A minimum spanning tree of the rings, by Prim's algorithm.
 
     For each ring, the last first: the vertex that a cut leaves from, counted on from where the ring is
     entered, and the ring and the vertex that it leads to.
     """
-    from scipy.spatial import Delaunay
-
     points, sizes = np.concatenate(rings), list(map(len, rings))
     owner, starts = np.repeat(range(len(rings)), sizes), np.cumsum([0, *sizes]).tolist()
-    # Joggled, since vertices lie on lines and circles, and may coincide.
-    bounds, ends = Delaunay(points - points[0], qhull_options="QJ Qbb").vertex_neighbor_vertices
-    origins = np.repeat(range(len(points)), np.diff(bounds))
-    origins, ends = (each[owner[origins] != owner[ends]] for each in (origins, ends))
+    origins, ends = ways(points)
+    across = np.flatnonzero(owner[origins] != owner[ends])
+    origins, ends = (each[across[origins[across].argsort(kind="stable")]] for each in (origins, ends))
     lengths = np.hypot(*(points[origins] - points[ends]).T)
     edges = list(zip(lengths.tolist(), origins.tolist(), ends.tolist(), strict=True))
     leaving = np.searchsorted(origins, starts)

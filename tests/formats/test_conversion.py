@@ -80,11 +80,11 @@ def as_its_tool_draws(to, path):
     )
 
 
-@pytest.mark.parametrize("blur", [0.5, 1, 2, 4])
+@pytest.mark.parametrize("blur", [0.1, 0.5, 1, 2, 4])
 @pytest.mark.parametrize("to", FILES)
 def test_converting_there_and_back_returns_the_mask(to, blur):
     noise = gaussian_filter(np.random.default_rng(int(10 * blur)).normal(size=(2, *SHAPE)), (0, blur, blur))
-    mask = np.uint8((noise[0] > 0) * (1 + (noise[1] > noise[1].std())))
+    mask = np.uint8((noise[0] > -noise[0].std()) * (1 + (noise[1] > noise[1].std())))
     Image.fromarray(mask).save("m.png")
     Path("names.txt").write_text("background\n1\n2\n")
     run(f"infer p.png --unary m.png --classes names.txt --model unary --to {to}")
