@@ -59,7 +59,8 @@ def command(decisions: Path, results: Path | None, undecided: str, output: Path,
     for warning in found.warnings:
         warn(warning)
     if withdrawn := found.data.withdrawn:
-        say(f"Left out {len(withdrawn)} withdrawn from the set, such as {Path(withdrawn[0]['image']).name}")
+        first = Path(withdrawn[0]["image"]).name
+        say(f"Images that are no longer in the set are left out: {len(withdrawn)}, such as {first}")
     counts, fate = found.counts, "refined" if undecided == "accept" else "as they came"
     say(
         f"Wrote {len(found.files)} files into {shown(found.output)}: {counts['accepted']} accepted, "

@@ -110,7 +110,9 @@ def tell_of_set(data: "DataSet", has_review: bool) -> None:
     lines["failed"] = f"{len(failed)}: {_some(item.title for item in failed)}" if failed else "none"
     if data.withdrawn:
         gone = _some(Path(each["image"]).name for each in data.withdrawn)
-        lines["left out"] = f"{len(data.withdrawn)} withdrawn, whose own files are still there: {gone}"
+        lines["left out"] = (
+            f"{len(data.withdrawn)} no longer in the set, whose results you may delete: {gone}"
+        )
     if changed and has_review:
         first = _some(item.title for item in changed)
         lines["look at"] = (

@@ -20,7 +20,7 @@ RECORD_FORMAT = 2
 Record = dict[str, Any]
 _RECORD_START = b'{\n  "program": "lsm-seg"'
 _PATHS = ("image", "beside", "root", "unary", "unary_root", "superpixels", "network", "backbone")
-_PARTS = ("settings", "sam2", "inputs")  # These hold paths too.
+_PARTS = ("settings", "layers", "inputs")  # These hold paths too.
 
 
 def is_record(path: Path) -> bool:

@@ -14,6 +14,8 @@ import scipy.io
 import tifffile
 from PIL import Image, PngImagePlugin
 
+from lsm_seg.models.loading import load_model
+from lsm_seg.runner.records import read_record, record_bytes
 from tests.scenes import discs, iou, run
 
 IMAGE, TRUTH, ROUGH = discs(2)
@@ -264,6 +266,14 @@ def test_a_record_names_no_home_folder(clips, tmp_path_factory, monkeypatch):
     assert not any(Path.cwd().name.encode() in path.read_bytes() for path in out.rglob("*") if path.is_file())
     run(f"apply d.json --results {out}")
     assert listed() == ["x/0.png", "y/0.png"]
+
+
+def test_a_record_names_the_weights_by_a_relative_path(tmp_path):
+    settings = load_model("sam2").override({"backbone": tmp_path / "weights"}).settings()
+    record = {"program": "lsm-seg", "settings": settings}
+    (tmp_path / "a.json").write_bytes(stored := record_bytes(record, tmp_path))
+    assert tmp_path.name.encode() not in stored
+    assert read_record(tmp_path / "a.json") == record
 
 
 def reject_all():
