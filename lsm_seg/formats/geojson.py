@@ -17,7 +17,7 @@ from lsm_seg.formats.annotations import Labelled, Layer, put_back, unordered
 from lsm_seg.formats.geotiff import MapPlace
 from lsm_seg.formats.polygons import OutlinedMask, Polygon, outlines, window_of
 
-_CATEGORY_KEYS = ("class", "category", "label", "classification", "class_name")
+_CATEGORY_KEYS = ("class", "category", "label", "classification", "class_name", "class_id", "category_id")
 _GROUPS, _AREAS = (
     {"FeatureCollection": "features", "GeometryCollection": "geometries"},
     ("Polygon", "MultiPolygon"),

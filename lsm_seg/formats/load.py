@@ -70,9 +70,7 @@ def read_image(path: Path | str, volume: bool | None = None) -> np.ndarray:
 def regridding_of(source: Source, header: Header, image: Header) -> Regridding | None:
     """Raises if scores or labels say that they lie elsewhere than the image does."""
     with about(source):
-        return regridding(
-            header.place, image.place, bool(header.place and header.shape == header.place.shape)
-        )
+        return regridding(header.place, image.place, header.shape)
 
 
 def look_on(
@@ -82,7 +80,8 @@ def look_on(
     header = look(source, what, key)
     if not (moved := regridding_of(source, header, image)):
         return header, None
-    return replace(header, shape=(*moved.shape, *header.shape[3:]), spacing=image.spacing), moved
+    shape = (*moved.shape, *header.shape[len(moved.shape) :])
+    return replace(header, shape=shape, spacing=image.spacing), moved
 
 
 def decode_on(source: Source, what: str, image: Header, key: str | None = None) -> Decoded:
@@ -93,7 +92,9 @@ def decode_on(source: Source, what: str, image: Header, key: str | None = None) 
     array = moved.apply(
         decoded.array, np.nan if decoded.array.ndim > 3 and decoded.array.dtype.kind == "f" else 0
     )
-    return Decoded(np.ascontiguousarray(array), replace(decoded.header, shape=array.shape))
+    alpha, masked = (each if each is None else moved.apply(each) for each in (decoded.alpha, decoded.masked))
+    header = replace(decoded.header, shape=array.shape)
+    return replace(decoded, array=np.ascontiguousarray(array), header=header, alpha=alpha, masked=masked)
 
 
 def scan_layout(path: Path, key: str | None, shape: Shape, scan: Shape) -> str | None:

@@ -97,7 +97,7 @@ def instances_edit(given: InstanceSet, refined: np.ndarray, accepted: Collection
 
 
 def on_its_grid(edit: Edit, moved: Regridding | None) -> Edit:
-    """For a scan whose voxels are stored in another order than its image's."""
+    """For a mask whose pixels are stored in another order than its image's."""
 
     def regridded(stored: np.ndarray) -> np.ndarray:
         assert moved

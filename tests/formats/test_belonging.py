@@ -13,6 +13,7 @@ import nrrd
 import numpy as np
 import pytest
 import rasterio
+import rasterio.vrt
 from PIL import Image
 
 import lsm_seg
@@ -235,8 +236,27 @@ def test_a_table_without_the_background_or_with_one_name():
 
 
 def write_map(name, bands, **options):
-    with rasterio.open(name, "w", "GTiff", 96, 48, len(bands), dtype=bands.dtype, **GRID | options) as file:
+    with rasterio.open(name, "w", "GTiff", *bands.shape[::-1], dtype=bands.dtype, **GRID | options) as file:
         file.write(bands)
+
+
+@pytest.mark.parametrize("south_up", [False, True])
+@pytest.mark.parametrize("margins", [(0, 0, 0, 0), (0, -1, 0, 0), (-1, 0, 1, 1), (1, 1, 0, -1), (1, 0, 1, 0)])
+def test_a_maps_mask_is_placed_by_its_transform(margins, south_up):
+    top, bottom, left, right = margins
+    mask = np.pad(LABELS, 1)[1 - top : 49 + bottom, 1 - left : 97 + right]
+    place = rasterio.Affine(0.5, 0, 5e5 - left / 2, 0, -0.5, 41e5 + top / 2)
+    if south_up:
+        mask, place = mask[::-1], rasterio.Affine(0.5, 0, place.c, 0, 0.5, place.f - len(mask) / 2)
+    write_map("g.tif", IMAGE.transpose(2, 0, 1))
+    write_map("m.tif", mask[None], transform=place)
+    np.testing.assert_array_equal(labels_of("g.tif", "m.tif"), LABELS)
+    run("infer g.tif --unary m.tif --outputs labels")
+    run("apply d.json")
+    with rasterio.open("out/g.labels.tif") as labels, rasterio.open("reviewed/m.tif") as back:
+        with rasterio.vrt.WarpedVRT(back, transform=GRID["transform"], width=96, height=48) as warped:
+            np.testing.assert_array_equal(warped.read(), labels.read())
+        assert min(margins) < 0 or back.transform == place
 
 
 @pytest.mark.parametrize("limit", ["", "--max-memory 0.3005"])

@@ -170,12 +170,12 @@ def test_a_picture_has_its_tables_values_and_colours():
     assert Path("back/classes.txt").read_text().splitlines()[9] == "a"
 
 
-def test_features_are_drawn_as_gdal_draws_them():
+@pytest.mark.parametrize("key", ["Class", "class_id"])
+def test_features_are_drawn_as_gdal_draws_them(key):
     rings = [RING.tolist(), (RING * 1.3 - (0, 9)).tolist(), (np.array(SQUARE) * 3 - (100, 60)).tolist()]
     geometries = [{"type": "Polygon", "coordinates": [ring]} for ring in rings]
     features = [
-        {"type": "Feature", "properties": {"Class": n}, "geometry": each}
-        for n, each in enumerate(geometries, 1)
+        {"type": "Feature", "properties": {key: n}, "geometry": each} for n, each in enumerate(geometries, 1)
     ]
     save("p.geojson", {"type": "FeatureCollection", "features": features})
     np.testing.assert_array_equal(

@@ -346,7 +346,8 @@ class SampleSource:
         """The bytes of what cannot be read a window at a time."""
         marked = self.prompts and (self.prompts["scribbles"] or self.prompts["mask"])
         generated = self.layers and suffix(self.layers) == ".json"
-        values = math.prod(self._scores_header.shape) if self.has_instances and self._scores_header else 0
+        is_whole = self.has_instances or self.regridding
+        values = math.prod(self._scores_header.shape) if is_whole and self._scores_header else 0
         return _INSTANCE_BYTES * values + pixels * (
             _MARKED_BYTES * bool(marked) + 8 * USUAL_DEPTH * bool(generated)
         )
