@@ -4,6 +4,7 @@ import errno
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 _ARGUMENTS = ("layout", "fit", "spacing", "window", "confidence", "unknown", "present", "backbone")
@@ -63,6 +64,11 @@ def one_line(error: BaseException) -> str:
 
 def dimensions(shape: Iterable[int]) -> str:
     return "×".join(map(str, shape))
+
+
+def first_few(names: Iterable[str], most: int = 3) -> str:
+    first = list(islice(names, most + 1))
+    return ", ".join(first[:most]) + ", …" * (len(first) > most)
 
 
 def byte_size(count: float) -> str:

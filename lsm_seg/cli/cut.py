@@ -165,7 +165,7 @@ def _edit(figure: Any, inference: "Inference", job: "Job") -> None:
         except (InputError, OSError) as error:
             # The output folder has changed under the window, so the work goes into a new one.
             spare = replace(destination, folder=Path(tempfile.mkdtemp(prefix="lsm-seg-cut-")))
-            warn(f"{one_line(error)}")
+            warn(one_line(error))
             _tell(elsewhere := job._replace(destination=spare), inference.write(elsewhere, cutter.prediction))
             return f"Could not save into {shown(destination.folder)}; saved into {spare.folder} instead"
         return f"Saved {shown(destination.output('cutout.png'))}"

@@ -2,12 +2,11 @@
 
 import math
 import statistics
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lsm_seg._base.errors import dimensions, with_flags
+from lsm_seg._base.errors import dimensions, first_few, with_flags
 from lsm_seg.cli.batches import say, shown, warn
 
 if TYPE_CHECKING:
@@ -98,23 +97,21 @@ def tell_of_set(data: "DataSet", has_review: bool) -> None:
     unit = "objects" if any(item.name for item in items) else "images"
     lines = {"changed": f"{len(changed)} of {len(items)} {unit}"}
     if measured := [item for item in changed if item.changed]:
-        median, most = (
-            statistics.median(item.changed or 0 for item in measured),
-            max(measured, key=lambda item: item.changed or 0),
-        )
+        median = statistics.median(item.changed or 0 for item in measured)
+        most = max(measured, key=lambda item: item.changed or 0)
         lines["changed"] += (
             f", by a median of {median:.1%} of the objects' pixels; most in {most.title} ({most.changed:.1%})"
         )
     if lost := [data.names[each["image"]] for each in data.results.values() if each.get("lost")]:
-        lines["lost"] = f"most of an object in {len(lost)}, rightly or not: {_some(lost)}"
-    lines["failed"] = f"{len(failed)}: {_some(item.title for item in failed)}" if failed else "none"
+        lines["lost"] = f"most of an object in {len(lost)}, rightly or not: {first_few(lost)}"
+    lines["failed"] = f"{len(failed)}: {first_few(item.title for item in failed)}" if failed else "none"
     if data.withdrawn:
-        gone = _some(Path(each["image"]).name for each in data.withdrawn)
+        gone = first_few(Path(each["image"]).name for each in data.withdrawn)
         lines["left out"] = (
             f"{len(data.withdrawn)} no longer in the set, whose results you may delete: {gone}"
         )
     if changed and has_review:
-        first = _some(item.title for item in changed)
+        first = first_few(item.title for item in changed)
         lines["look at"] = (
             f"{shown(data.folder / 'review.html')}, to accept or reject; most in doubt are {first}"
         )
@@ -139,13 +136,8 @@ def tell_of_exports(data: "DataSet", to: str | None) -> None:
         if behind := [
             each for each in records if each["exports"].get(name, {}).get("of") != each["refinement"]
         ]:
-            images = _some(data.names[each["image"]] for each in behind)
+            images = first_few(data.names[each["image"]] for each in behind)
             warn(
                 f"the {name} files lack the latest results of {len(behind)} images; "
                 f"give --to {name} for {images}"
             )
-
-
-def _some(names: Iterable[str], most: int = 3) -> str:
-    first = list(islice(names, most + 1))
-    return ", ".join(first[:most]) + ", …" * (len(first) > most)

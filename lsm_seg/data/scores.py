@@ -11,7 +11,17 @@ from lsm_seg._base.errors import InputError
 from lsm_seg._base.threads import map_threads, spans
 from lsm_seg.data.classes import VOID, Classes, Code
 from lsm_seg.data.rules import Rule
-from lsm_seg.data.windows import Placement, Shape, Window, completed, extent, nearest_cells, resample, whole
+from lsm_seg.data.windows import (
+    LazyArray,
+    Placement,
+    Shape,
+    Window,
+    completed,
+    extent,
+    nearest_cells,
+    resample,
+    whole,
+)
 
 if TYPE_CHECKING:
     from lsm_seg.data.interpret.score_reading import ScoreReading
@@ -129,6 +139,11 @@ class Scores:
         energy = stretched(lambda costs: np.minimum(costs, self.values[~forbidden].max()))
         energy[forbidden[nearest_cells(self.grid, shape, window, box)]] = np.inf
         return energy
+
+
+def lazy_labels(scores: Any) -> LazyArray:
+    """The `best_labels` of Scores or LazyScores, found only for the windows that are read."""
+    return LazyArray(scores.shape, np.dtype(np.int32), lambda window: scores.window(window).best_labels())
 
 
 def _best(values: np.ndarray, *, lowest: bool) -> np.ndarray:

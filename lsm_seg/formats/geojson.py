@@ -18,10 +18,8 @@ from lsm_seg.formats.geotiff import MapPlace
 from lsm_seg.formats.polygons import OutlinedMask, Polygon, outlines, window_of
 
 _CATEGORY_KEYS = ("class", "category", "label", "classification", "class_name", "class_id", "category_id")
-_GROUPS, _AREAS = (
-    {"FeatureCollection": "features", "GeometryCollection": "geometries"},
-    ("Polygon", "MultiPolygon"),
-)
+_GROUPS = {"FeatureCollection": "features", "GeometryCollection": "geometries"}
+_AREAS = ("Polygon", "MultiPolygon")
 _OVERHANG = 2  # pixels
 
 

@@ -9,14 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.threads import map_threads
 from lsm_seg.data.classes import WHITE, Classes
 from lsm_seg.data.interpret.mask_rules import BINARY_CLASSES
 from lsm_seg.data.interpret.unlabelled import border_shares, zero_is_background, zero_is_in_doubt
-from lsm_seg.data.windows import LazyArray
+from lsm_seg.data.scores import lazy_labels
 from lsm_seg.engine.read.source import SampleSource
 
 Sources = Mapping[Path, SampleSource]
@@ -75,8 +73,7 @@ def keeps_zero(batch: Sources, limit: float) -> bool:
         with suppress(InputError, OSError), files.scores_alone(files.extent().shape, limit) as (scores, _):
             if not zero_is_in_doubt(files.classes or scores.classes):
                 return False
-            labels = LazyArray(scores.shape, np.dtype(np.int32), lambda at: scores.window(at).best_labels())
-            shares.append(border_shares(labels, scores.classes))
+            shares.append(border_shares(lazy_labels(scores), scores.classes))
             are_masks = bool(scores.reading and scores.reading.from_mask)
     return bool(shares) and not zero_is_background(shares, are_masks)
 

@@ -212,10 +212,8 @@ def recorded_classes(record: Record) -> Classes:
 
 def _read_index(folder: Path) -> Record:
     """Release 0.2.0 listed the records in that of the review."""
-    index, listed = (
-        read_record(folder / _INDEX) or {},
-        (read_record(folder / REVIEW_RECORD) or {}).get("records", ()),
-    )
+    index = read_record(folder / _INDEX) or {}
+    listed = (read_record(folder / REVIEW_RECORD) or {}).get("records", ())
     places = {Path(), *map(Path, index.get("subfolders", ())), *(Path(name).parent for name in listed)}
     inside = [place.as_posix() for place in places if ".." not in place.parts and not place.anchor]
     return {"subfolders": sorted(inside), "inputs": index.get("inputs", [])}

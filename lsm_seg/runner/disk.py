@@ -27,10 +27,8 @@ def disk_use(jobs: Iterable[Job], outputs: Collection[str], tiled: Collection[Pa
     total = marginals = needed = spare = 0.0
     for files, destination in jobs:
         extent = files.extent()
-        pixels, classes = (
-            math.prod(extent.shape),
-            len(files.classes or files.surveyed.get("classes", ())) or extent.classes,
-        )
+        pixels = math.prod(extent.shape)
+        classes = len(files.classes or files.surveyed.get("classes", ())) or extent.classes
         dense = pixels * (_INSTANCES_BYTES if files.has_instances else 4 * classes) * ("marginals" in outputs)
         own = dense + pixels * sum(_PIXEL_BYTES.get(each, 0) for each in outputs)
         own += _RECORD_BYTES + _PANEL_BYTES * ("panel" in outputs)

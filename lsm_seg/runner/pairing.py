@@ -295,21 +295,18 @@ def _pair_folder(
 
 def _is_own_folder(folder: Path, image: Path, alone: bool) -> bool:
     """Whether its files are all this image's: by its name, or as the organs of a lone scan."""
-    names = {stem(path) for path in mask_files(folder) if suffix(path) in SCAN_SUFFIXES}
-    if (
-        alone
-        and names
-        and suffix(image) in SCAN_SUFFIXES
-        and folder.resolve() != image.parent
-        and folder.name not in image_names(image)
-    ):
-        cases = {stem(path).removesuffix("_0000") for path in images_in(image.parent)}
-        words = {re.sub(r"\d+", "", name) for name in names}
-        are_numbered = len(words) == 1 and words != names
-        return not are_numbered and cases.isdisjoint(
-            part for name in names for part in (name, name.rpartition("_")[0])
-        )
-    return folder.name in image_names(image) and bool(mask_files(folder))
+    if folder.name in image_names(image):
+        return bool(mask_files(folder))
+    if not alone or suffix(image) not in SCAN_SUFFIXES or folder.resolve() == image.parent:
+        return False
+    if not (names := {stem(path) for path in mask_files(folder) if suffix(path) in SCAN_SUFFIXES}):
+        return False
+    cases = {stem(path).removesuffix("_0000") for path in images_in(image.parent)}
+    words = {re.sub(r"\d+", "", name) for name in names}
+    are_numbered = len(words) == 1 and words != names
+    return not are_numbered and cases.isdisjoint(
+        part for name in names for part in (name, name.rpartition("_")[0])
+    )
 
 
 def _own_results(images: Images, folder: Path) -> Matches:

@@ -48,9 +48,8 @@ def mask_edit(files: SampleSource, labels: np.ndarray, classes: Classes) -> Edit
     if reading.kind == "labels" and has_lasting_void(before):
         after[before == VOID] = VOID
     elif reading.kind != "labels" and reading.no_data:
-        after[(before == VOID) & (after == 0)] = (
-            VOID  # Where there are no scores, the first class wins the tie.
-        )
+        # Where there are no scores, the first class wins the tie.
+        after[(before == VOID) & (after == 0)] = VOID
     can_be_white = reading.source == "values" and reading.kind == "labels" and WHITE not in own.values
 
     def paint(pixels: np.ndarray, resized: bool) -> None:

@@ -15,7 +15,7 @@ from PIL import Image
 
 from lsm_seg._base.atomic import atomic_write
 from lsm_seg._base.cache import content_key
-from lsm_seg._base.errors import InputError
+from lsm_seg._base.errors import InputError, first_few
 from lsm_seg._base.threads import map_threads
 from lsm_seg.data.raster import as_rgb
 from lsm_seg.formats.load import read_raster
@@ -55,8 +55,7 @@ def render_review(data: DataSet, ranked: Sequence[Item], failed: Sequence[Item])
 
 def _run_title(records: Sequence[Record]) -> str:
     def listed(names: Iterator[str]) -> str:
-        found = sorted(set(names))
-        return ", ".join(found[:3]) + ", …" * (len(found) > 3)
+        return first_few(sorted(set(names)))
 
     if not records:
         return "no images"

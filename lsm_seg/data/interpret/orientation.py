@@ -11,7 +11,8 @@ from lsm_seg._base.errors import InputError
 from lsm_seg.data.decoded import Header
 from lsm_seg.data.interpret.instances import InstanceSet
 from lsm_seg.data.raster import as_rgb
-from lsm_seg.data.windows import Large, LazyArray, every, nearest_cells, sampled
+from lsm_seg.data.scores import lazy_labels
+from lsm_seg.data.windows import Large, every, nearest_cells, sampled
 
 _SIDE, _CLEARLY = 256, 1.2
 
@@ -49,8 +50,7 @@ def refuse_unturned(pixels: Large, target: Any, orientation: int, stretched: boo
         labels, least = sampled(covered, index), 1 / _CLEARLY**1.5 if target.titles else _CLEARLY
         order = target.layout.order if target.layout else "hwc"
     else:
-        scores = LazyArray(shape, np.dtype(np.int32), lambda window: target.window(window).best_labels())
-        labels, least, order = sampled(scores, index), _CLEARLY, target.reading.order
+        labels, least, order = sampled(lazy_labels(target), index), _CLEARLY, target.reading.order
     photo = cv2.GaussianBlur(as_rgb(sampled(pixels, index)).astype(np.float32), (0, 0), 1.5)
     other = upright(labels, orientation)
     own, turned = _outline(labels), _outline(other[nearest_cells(other.shape, labels.shape)])
