@@ -108,15 +108,10 @@ class Batch:
         from lsm_seg.runner.pairing import pair
         from lsm_seg.runner.plan import prepare_folder
 
-        self.pairing = pair(paths, inputs, output)
+        root = os.path.commonpath([(each if each.is_dir() else each.parent).resolve() for each in paths])
+        self.pairing = pair(paths, inputs, output, root=Path(root))
         self.folder = prepare_folder(output)
         self.images = [*self.pairing.files, *self.pairing.failures]
-        self.root = Path(
-            os.path.commonpath([(each if each.is_dir() else each.parent).resolve() for each in paths])
-        )
-        self.pairing.files = {
-            image: files.told(root=self.root) for image, files in self.pairing.files.items()
-        }
         self.pending = dict(self.pairing.files)
         self.failed: dict[Path, str] = {}
         self.jobs: dict[Path, Job] = {}
@@ -146,11 +141,7 @@ class Batch:
 
     def sources(self) -> list["SampleSource"]:
         """Of all the images, even those that could not be paired."""
-        from lsm_seg.engine.read.source import SampleSource
-
-        unpaired = (
-            SampleSource(self.pairing.inputs, image, root=self.root) for image in self.pairing.failures
-        )
+        unpaired = (self.pairing.source(image, None) for image in self.pairing.failures)
         return [*self.pairing.files.values(), *unpaired]
 
     def plan(self, kinds: Iterable[str], force: bool, record: str | None = None) -> None:

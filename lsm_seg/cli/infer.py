@@ -134,7 +134,7 @@ def command(
     pairing, source = batch.pairing, Path(inputs.unary.name)
     own_format, converts = pairing.annotation_format, _converts(batch, to)
     if converts:
-        batch.join({image: files.told(root=batch.root) for image, files in sorted(pairing.empty.items())})
+        batch.join(dict(sorted(pairing.empty.items())))
     refuse_unusable(pairing.kind, config)
     _refuse_idle(tracing, own_format, to, converts)
     if click.get_current_context().get_parameter_source("outputs") == click.core.ParameterSource.DEFAULT:

@@ -6,15 +6,17 @@ Only what is certain is paired, and only within the folders that were given.
 import ntpath
 import os
 import re
-from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import product
+from operator import itemgetter
 from pathlib import Path, PureWindowsPath
 from urllib.parse import unquote
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.formats.registry import IMAGE_SUFFIXES, stem, suffix
+from lsm_seg.runner.records import is_record
 
 # Each kind of output with every ending that its files may have. These are never taken for inputs.
 KINDS = {
@@ -40,8 +42,9 @@ KINDS["projection"] = tuple(
     f"{each}.aux.xml" for own in KINDS.values() for each in own if each.endswith(".tif")
 )
 _OUR_ENDINGS = tuple(f".{ending}" for endings in KINDS.values() for ending in endings if "." in ending)
+_SEPARATOR = re.compile(r"[ _.-]")
 # A suffix that begins with a number tells frames apart, but for nnU-Net's first channel.
-_SUFFIX_START = re.compile(r"[_.-](?=[^\W\d_]|0000$)")
+_CONSTANT_SUFFIX = re.compile(r"$|[_.-]([^\W\d_]|0000$)")
 SCORE_TAGS = ("", ".unary", "_mask")
 _MASK_WORDS = ("mask", "labelids", "label")
 Images = Mapping[Path, Path]  # Each image, with its folder within the one that was given.
@@ -61,9 +64,15 @@ def visible(folder: Path) -> list[Path]:
 
 def images_in(folder: Path) -> list[Path]:
     images = [path for path in visible(folder) if suffix(path) in IMAGE_SUFFIXES and not is_output(path)]
-    return [
-        path for path in images if suffix(path) != ".npy"
-    ] or images  # Beside pictures, arrays are scores.
+    # Beside pictures, arrays are scores.
+    return [path for path in images if suffix(path) != ".npy"] or images
+
+
+def unused_beside(used: Collection[Path]) -> list[Path]:
+    """The user's other files of the same kinds in the same folders, so that none is passed over unsaid."""
+    endings, places = set(map(suffix, used)), {path.parent for path in used if path.exists()}
+    others = (path for place in sorted(places) for path in visible(place) if path not in used)
+    return [path for path in others if suffix(path) in endings and not (is_output(path) or is_record(path))]
 
 
 def find_images(
@@ -80,9 +89,7 @@ def find_images(
         found = dict.fromkeys(images_in(folder), within)
         is_leaf = bool(found)
         for path in visible(folder):
-            mirrored = (
-                mirror and mirror.resolve() != root.resolve() and (mirror / within / path.name).is_dir()
-            )
+            mirrored = mirror and (mirror / within / path.name).is_dir() and not mirror.samefile(root)
             if (mirrored or not is_leaf) and path.is_dir() and path.resolve() not in skipped | above:
                 found |= search(root, within / path.name, above | {folder.resolve()})
         return found
@@ -113,94 +120,76 @@ class FolderIndex:
                 files[path.name if path.is_dir() else stem(path)].append(path)
             return dict(files)
 
-        self._folder, self._by_stem = folder, by_stem
+        @cache
+        def by_start(place: Path) -> dict[str, list[tuple[str, list[Path]]]]:
+            """Under each way to begin a name: its rest, and the user's files of that name."""
+            rests = defaultdict(list)
+            for name, files in by_stem(place).items():
+                for start, rest in _splits(name) if not is_output(files[0]) else ():
+                    rests[start].append((rest, files))
+            return rests
+
+        self._folder, self._by_stem, self._by_start = folder, by_stem, by_start
+
+    @classmethod
+    def of(cls, folder: Path, endings: Collection[str]) -> "FolderIndex":
+        """Of the files that have these endings, less lsm-seg's records."""
+        return cls(
+            folder, lambda path: (own := suffix(path)) in endings and not (own == ".json" and is_record(path))
+        )
 
     def named(self, images: Images, tags: Sequence[str] = ("",)) -> Matches:
         """For each image that has any, the entries of its most exact name plus the first tag that fits."""
         matches = {}
         for image, within in images.items():
-            names = [name + tag for name in reversed(image_names(image)) for tag in tags]
-            found = (
-                _others(files.get(name, []), image) for files in self._places(image, within) for name in names
-            )
-            if best := next(filter(None, found), None):
-                matches[image] = best
+            for place, name, tag in product(self._folders(image, within), reversed(image_names(image)), tags):
+                files = self._by_stem(place).get(name + tag, ())
+                if others := [path for path in files if path.resolve() != image.resolve()]:
+                    matches[image] = others
+                    break
         return matches
 
     def by_constant_suffix(self, images: Images) -> Matches:
         """By the one pair of suffixes, on the images' names and on the files', that pairs the most."""
-
-        @cache
-        def by_base(place: Path) -> dict[str, list[tuple[str, list[Path]]]]:
-            bases = defaultdict(list)
-            for name, files in self._by_stem(place).items():
-                for base, ending in _splits(name) if not is_output(files[0]) else ():
-                    bases[base].append((ending, files))
-            return bases
-
         options: dict[tuple[str, str], Matches] = defaultdict(dict)
         for image, within in images.items():
-            for place in reversed(self._folders(image, within)):
-                for base, own in _splits(stem(image)):
-                    for ending, files in by_base(place).get(base, ()):
-                        # In one folder, the longer name is the mask's.
-                        if (
-                            own != ending
-                            and "0000" not in ending
-                            and (ending or place.resolve() != image.parent)
-                        ):
-                            options[own, ending][image] = files
-
-        def rank(endings: tuple[str, str]) -> tuple[int, list[bool]]:
-            return len(options[endings]), _words(endings[1])
-
+            for place, (start, own) in product(reversed(self._folders(image, within)), _splits(stem(image))):
+                for rest, files in (
+                    self._by_start(place).get(start, ()) if _CONSTANT_SUFFIX.match(own) else ()
+                ):
+                    is_suffix = _CONSTANT_SUFFIX.match(rest) and rest != own and "0000" not in rest
+                    # In one folder, the longer name is the mask's.
+                    if is_suffix and (rest or place.resolve() != image.parent):
+                        options[own, rest][image] = files
         # Two suffixes are constant only if they recur.
-        ranked = sorted(
-            (each for each in options if not all(each) or len(options[each]) > 1), key=rank, reverse=True
-        )
-        rivals = [
-            each for each in ranked if rank(each) == rank(ranked[0]) and options[each] != options[ranked[0]]
+        ranked = [
+            ((len(found), _words(rest)), found)
+            for (own, rest), found in options.items()
+            if len(found) > 1 or not (own and rest)
         ]
-        if rivals:
-            first, second = (next(iter(options[each].values()))[0].name for each in (ranked[0], rivals[0]))
+        top, best = max(ranked, key=itemgetter(0), default=(None, {}))
+        if rivals := [found for rank, found in ranked if rank == top and found != best]:
+            first, second = (next(iter(found.values()))[0].name for found in (best, rivals[0]))
             raise InputError(f"{self._folder} has files like both {first} and {second}; keep one kind there")
-        return options[ranked[0]] if ranked else {}
+        return best
 
     def with_further_masks(self, matches: Matches) -> Matches:
-        """And the files that look like an image's other masks, and are named like no other image."""
+        """And the files that look like an image's other masks. A file is for the longest name that it has."""
         used = {file for found in matches.values() for file in found}
         stems = cache(lambda place: {*map(stem, images_in(place))})
-        names = cache(lambda place: sorted(self._by_stem(place)))
-        completed = dict(matches)
-        for image, (own, *_) in matches.items():
-            base, listed = stem(image), names(own.parent)
-            for name in listed[bisect_left(listed, base) : bisect_left(listed, base + "\U0010ffff")]:
-                owners = {
-                    name[: at.start()] for at in re.finditer(r"[ _.-]|$", name) if at.start() > len(base)
-                }
-                files = [
-                    each
-                    for each in self._by_stem(own.parent)[name]
-                    if each not in used and suffix(each) == suffix(own)
-                ]
-                is_further = (
-                    files
-                    and stem(own).startswith(base)
-                    and _is_further(name[len(base) :], stem(own)[len(base) :])
-                )
-                if is_further and not is_output(files[0]) and owners.isdisjoint(stems(image.parent)):
-                    completed[image] = completed[image] + files
-        return completed
+
+        def further(image: Path, own: Path) -> Iterator[Path]:
+            name = stem(image)
+            for rest, files in self._by_start(own.parent).get(name, ()) if stem(own).startswith(name) else ():
+                longer = (start for start, _ in _splits(name + rest) if len(start) > len(name))
+                if _is_further(rest, stem(own)[len(name) :]) and stems(image.parent).isdisjoint(longer):
+                    yield from (file for file in files if file not in used and suffix(file) == suffix(own))
+
+        return {image: [*found, *further(image, found[0])] for image, found in matches.items()}
 
     def _folders(self, image: Path, within: Path) -> list[Path]:
-        return list(
-            dict.fromkeys(
-                self._folder / place for place in (within if within.name else image.parent.name, "")
-            )
-        )
-
-    def _places(self, image: Path, within: Path) -> list[dict[str, list[Path]]]:
-        return list(map(self._by_stem, self._folders(image, within)))
+        nested = self._folder / (within if within.name else image.parent.name)
+        return list(dict.fromkeys([nested, self._folder]))
 
 
 def sole_files(
@@ -232,19 +221,15 @@ def _is_further(ending: str, first: str) -> bool:
     """The `first` mask's ending with a number added; or, if that is no usual one, any that says as much."""
     if ending.startswith(first) and re.fullmatch(r"[ _.-]\(?\d+\)?", ending[len(first) :]):
         return True
-    return first not in SCORE_TAGS and ending[:1] in (*" _.-",) and _words(ending) >= _words(first)
+    return first not in SCORE_TAGS and ending not in ("", first) and _words(ending) >= _words(first)
 
 
 def _words(ending: str) -> list[bool]:
     return [word in ending.lower() for word in _MASK_WORDS]
 
 
-def _others(files: list[Path], image: Path) -> list[Path]:
-    return [path for path in files if path.resolve() != image.resolve()]
-
-
 def _splits(name: str) -> list[tuple[str, str]]:
-    return [(name, ""), *((name[: at.start()], name[at.start() :]) for at in _SUFFIX_START.finditer(name, 1))]
+    return [(name, ""), *((name[: at.start()], name[at.start() :]) for at in _SEPARATOR.finditer(name, 1))]
 
 
 def by_file_name(names: Mapping[str, str], paths: Sequence[Path], source: Path) -> dict[str, Path]:
@@ -257,8 +242,8 @@ def by_file_name(names: Mapping[str, str], paths: Sequence[Path], source: Path) 
     for key, name in names.items():
         parts, elsewhere = _parts(name)
         inside = [folder.joinpath(*parts[start:]) for start in range(len(parts)) for folder in folders]
-        fits = {path: _common_end(path.parts, parts) for path in filter(os.path.isfile, inside)}
-        fits |= {path: _common_end(path.parts, parts) for path in given.get(parts[-1] if parts else "", ())}
+        near = [*filter(os.path.isfile, inside), *given.get(parts[-1] if parts else "", ())]
+        fits = {path: _common_end(path.parts, parts) for path in near}
         best = [path for path, length in fits.items() if length == max(fits.values())]
         if len(best) == 1 and _is_certain(best[0], fits[best[0]], name, parts, elsewhere, source):
             claims[best[0].parent.resolve() / best[0].name].append((fits[best[0]], key))
@@ -306,13 +291,8 @@ def by_image_id(ids: Collection[str], images: Sequence[Path], one_was_named: boo
             raise InputError(f"both {first} and {second} fit the image_id {key}; {NAME_THE_DATASET}")
     found = {key: named[key][0] for key in ids if key in named}
     # Many tools count the images instead, from 1 unless an id is 0.
-    in_order = dict(
-        zip(map(str, range("0" not in ids, len(images) + 1)), sorted(images, key=_by_length), strict=False)
-    )
+    ordered = sorted(images, key=lambda image: (len(stem(image)), image.name))
+    in_order = {str(number): image for number, image in enumerate(ordered, int("0" not in ids))}
     if found and set(ids) <= in_order.keys() and found != {key: in_order[key] for key in ids}:
         raise InputError(f"its image_ids could be the files' names or their positions; {NAME_THE_DATASET}")
     return found
-
-
-def _by_length(image: Path) -> tuple[int, str]:
-    return len(stem(image)), image.name

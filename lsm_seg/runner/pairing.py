@@ -2,13 +2,13 @@
 
 import filecmp
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from lsm_seg._base.errors import InputError, about, reading
+from lsm_seg._base.errors import InputError, about, first_few, reading
 from lsm_seg.data.interpret.soft_masks import is_copy
 from lsm_seg.engine.read.inputs import Inputs, UnarySource
 from lsm_seg.engine.read.source import SampleSource
@@ -38,25 +38,16 @@ from lsm_seg.runner.file_names import (
     find_images,
     image_names,
     images_in,
-    is_output,
     sole_files,
+    unused_beside,
     visible,
 )
 from lsm_seg.runner.records import is_record, read_record
 
 _RESULTS = ("instances.npy", "labels.nii.gz", "labels.tif", "labels.png", "labels.npy")
 _NO_ANNOTATIONS = CocoAnnotations([], [], (None, None), False, True)
-_NEVER_IMAGES = (
-    *SCORE_SUFFIXES,
-    *ANNOTATION_FORMATS,
-    ".csv",
-    ".html",
-    ".yaml",
-    ".yml",
-    ".xml",
-    ".sqlite",
-    ".db",
-)
+_INPUT_SUFFIXES = (*SCORE_SUFFIXES, *ANNOTATION_FORMATS)
+_NEVER_IMAGES = (*_INPUT_SUFFIXES, ".csv", ".html", ".yaml", ".yml", ".xml", ".sqlite", ".db")
 
 
 @dataclass
@@ -67,9 +58,11 @@ class Pairing:
     seen: every file that was taken for an image, masks among them included.
     annotation_format: as in SampleSource.
     empty: the images that the annotations say have no objects.
+    root: as in SampleSource.
     """
 
     inputs: Inputs
+    root: Path | None = None
     files: dict[Path, SampleSource] = field(default_factory=dict)
     failures: dict[Path, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -102,13 +95,10 @@ class Pairing:
 
     def note(self, names: Sequence[str], what: str) -> None:
         if names:
-            self.notes.append(f"{len(names)} {what}: {', '.join(names[:5])}{', …' * (len(names) > 5)}")
+            self.notes.append(f"{len(names)} {what}: {first_few(names, 5)}")
 
-    def add(self, images: Images, scores: Mapping[Path, Path | None], **more: Any) -> None:
-        for image, file in scores.items():
-            self.files[image] = SampleSource(
-                self.inputs, image, file, self.annotation_format, subfolder=images[image], **more
-            )
+    def source(self, image: Path, scores: Path | None, **more: Any) -> SampleSource:
+        return SampleSource(self.inputs, image, scores, self.annotation_format, root=self.root, **more)
 
 
 def pair(
@@ -117,41 +107,34 @@ def pair(
     output: Path | None = None,
     within: Images | None = None,
     wants_labels: bool = False,
+    root: Path | None = None,
 ) -> Pairing:
     """For image files and folders of them. The `output` folder is not searched.
 
     `within` gives the subfolders of files that were found in a folder. If it `wants_labels`, those of an
     output folder win over what `--to` wrote beside them.
     """
-    pairing, unary, source = Pairing(inputs), inputs.unary, Path(inputs.unary.name)
-    own_format, skip = _format_of(unary), list(filter(None, [output, inputs.superpixels]))
-    if own_format == "json" and is_coco(content := read_json(source)):
+    pairing, unary, source = Pairing(inputs, root), inputs.unary, Path(inputs.unary.name)
+    skip, folders = (
+        list(filter(None, [output, inputs.superpixels])),
+        [path for path in paths if path.is_dir()],
+    )
+    if coco := _coco_of(unary):
         with about(source):
-            _pair_coco(pairing, CocoFile(content, source), source, paths, skip)
+            _pair_coco(pairing, coco, paths, skip)
     else:
         images = find_images(paths, source if unary.is_folder else None, skip)
         images = {image: (within or {}).get(image, own) for image, own in images.items()}
-        pairing.seen, pairing.annotation_format = list(images), own_format
+        pairing.seen = list(images)
         if unary.is_folder:
-            _pair_folder(pairing, images, source, [path for path in paths if path.is_dir()], wants_labels)
-        elif unary.is_model or not unary.name:
-            pairing.add(images, dict.fromkeys(images))
-        elif len(images) > 1:
-            raise InputError(
-                f"--unary names one file for {len(images)} images; give a folder of files named like them"
-            )
+            _pair_folder(pairing, images, source, wants_labels, notes_unused=bool(folders))
         else:
-            pairing.add(images, dict.fromkeys(images, source))
-            if own_format:
-                read_annotations(source)
+            _pair_file(pairing, images, None if unary.is_model or not unary.name else source)
+        _name_other_files(pairing, folders)
     if pairing.annotation_format == "yolo" and _are_outlines(pairing):
         pairing.files = {image: replace(files, outlines=True) for image, files in pairing.files.items()}
-    if inputs.coco_dataset and not (pairing.coco and not pairing.coco.file_names):
+    if inputs.coco_dataset and not (coco and not coco.file_names):
         raise InputError("--coco-dataset is for a list of COCO results, given with --unary")
-    if not pairing.coco:
-        _name_other_files(
-            pairing, [path for path in paths if path.is_dir()], source if unary.is_folder else None
-        )
     _pair_extra(pairing, "layers", inputs.superpixels, (".superpixels", ""))
     _pair_extra(pairing, "confidence", unary.options.confidence, ("", ".confidence", "_confidence"))
     return pairing
@@ -159,12 +142,7 @@ def pair(
 
 def is_results(inputs: Inputs) -> bool:
     """Whether `--unary` is a list of COCO results, which names no files."""
-    source = Path(inputs.unary.name)
-    return (
-        suffix(source) == ".json"
-        and is_coco(content := read_json(source))
-        and not CocoFile(content, source).file_names
-    )
+    return (coco := _coco_of(inputs.unary)) is not None and not coco.file_names
 
 
 def files_for(image: Source, inputs: Inputs) -> SampleSource:
@@ -173,44 +151,47 @@ def files_for(image: Source, inputs: Inputs) -> SampleSource:
         with reading(image, "an image"):
             image.stat()
         return pair([image], inputs).of(image)
-    unary, source, confidence = inputs.unary, Path(inputs.unary.name), inputs.unary.options.confidence
+    unary, confidence = inputs.unary, inputs.unary.options.confidence
     confidence = confidence if isinstance(confidence, Path) else None
-    stacked = unary.options.kind == "instances" and unary.is_folder and mask_files(source)
-    scores = source if unary.name and not unary.is_model else None
-    own_format = _format_of(unary)
-    entries = None
-    several = [
-        path
-        for path in (None if stacked else scores, inputs.superpixels, confidence)
-        if path and path.is_dir()
-    ]
-    if own_format == "json" and is_coco(content := read_json(source)):
-        coco = CocoFile(content, source)
+    scores = Path(unary.name) if unary.name and not unary.is_model else None
+    are_instances = unary.options.kind == "instances"
+    is_stack = are_instances and unary.is_folder and mask_files(Path(unary.name))
+    paths = (None if is_stack else scores, inputs.superpixels, confidence)
+    several, own_format, entries = [path for path in paths if path and path.is_dir()], _format_of(unary), None
+    if coco := _coco_of(unary):
         keys = list({*coco.positions, *coco.file_names}) or [""]
-        own_format, entries, several = "coco", coco.of_image(keys[0]), several + [source] * (len(keys) > 1)
+        own_format, entries = "coco", coco.of_image(keys[0])
+        several += [Path(unary.name)] * (len(keys) > 1)
     if several:
         raise InputError(f"{several[0]} is for several images, which it tells by name; give the image's path")
-    return SampleSource(
-        inputs,
-        image,
-        scores,
-        own_format,
-        entries,
-        inputs.superpixels,
-        confidence,
-        outlines=unary.options.kind == "instances",
-    )
+    beside = inputs.superpixels, confidence
+    return SampleSource(inputs, image, scores, own_format, entries, *beside, outlines=are_instances)
 
 
 def _format_of(unary: UnarySource) -> str | None:
-    return (
-        None if unary.is_model or unary.is_folder else ANNOTATION_FORMATS.get(Path(unary.name).suffix.lower())
-    )
+    return None if unary.is_model or unary.is_folder else ANNOTATION_FORMATS.get(suffix(Path(unary.name)))
 
 
-def _pair_coco(
-    pairing: Pairing, coco: CocoFile, source: Path, paths: Sequence[Path], skip: Collection[Path]
-) -> None:
+def _coco_of(unary: UnarySource) -> CocoFile | None:
+    if _format_of(unary) == "json" and is_coco(content := read_json(source := Path(unary.name))):
+        return CocoFile(content, source)
+    return None
+
+
+def _pair_file(pairing: Pairing, images: Images, scores: Path | None) -> None:
+    """With one image's own `scores`, or with none, as for a model."""
+    if scores and len(images) > 1:
+        raise InputError(
+            f"--unary names one file for {len(images)} images; give a folder of files named like them"
+        )
+    pairing.annotation_format = _format_of(pairing.inputs.unary)
+    if scores and pairing.annotation_format:
+        read_annotations(scores)
+    pairing.files = {image: pairing.source(image, scores, subfolder=own) for image, own in images.items()}
+
+
+def _pair_coco(pairing: Pairing, coco: CocoFile, paths: Sequence[Path], skip: Collection[Path]) -> None:
+    source = Path(pairing.inputs.unary.name)
     names, listing = coco.file_names, source
     if not names and (dataset := pairing.inputs.coco_dataset):
         if not (is_coco(content := read_json(dataset)) or "images" in content):
@@ -228,69 +209,49 @@ def _pair_coco(
     pairing.note(missing, f"images of {source.name} are not among those given, and keep their annotations")
     pairing.coco, pairing.annotation_format, pairing.seen = coco, "coco", list(found.values())
     for key, image in found.items():
-        files = SampleSource(pairing.inputs, image, source, "coco", coco.of_image(key))
+        files = pairing.source(image, source, entries=coco.of_image(key))
         (pairing.files if key in coco.positions else pairing.empty)[image] = files
 
 
-def _pair_folder(
-    pairing: Pairing, images: Images, folder: Path, given_folders: Sequence[Path], wants_labels: bool
-) -> None:
-    """Masks win over annotations beside them, and names that the manual lists over a constant suffix."""
-    masks = _mask_index(folder)
-    stacks = FolderIndex(folder, lambda path: path.is_dir() and (bool(mask_files(path)) or not visible(path)))
-    annotations = {name: _annotation_index(folder, ending) for ending, name in ANNOTATION_FORMATS.items()}
+def _ways_to_pair(images: Images, folder: Path, wants_labels: bool) -> Iterator[tuple[str | None, Matches]]:
+    """The rows of the manual's table in their order, each with its format if it is of annotations."""
+    masks = FolderIndex.of(folder, SCORE_SUFFIXES)
+    annotations = {name: FolderIndex.of(folder, [ending]) for ending, name in ANNOTATION_FORMATS.items()}
     # A refined file stands in only where the original is gone, so that it never hides an edit.
-    annotated = {
-        name: index.named(images, ("", ".refined", ".labelme")) for name, index in annotations.items()
-    }
-    matches = _without_copies(
-        masks.named(images, SCORE_TAGS), {image for each in annotated.values() for image in each}
-    )
-    if (
-        not matches
-        and (wants_labels or not any(annotated.values()))
-        and (matches := _own_results(images, folder))
-    ):
-        annotated = {}
-    if not matches and not any(annotated.values()):
-        own_stack = {image: [folder] for image in images if _is_own_folder(folder, image, len(images) == 1)}
-        matches = stacks.named(images) or own_stack or _without_copies(masks.by_constant_suffix(images), ())
-        annotated = (
-            {} if matches else {name: each.by_constant_suffix(images) for name, each in annotations.items()}
-        )
-    if not matches and (own := next((name for name, found in annotated.items() if found), None)):
-        pairing.annotation_format, matches = own, annotated[own]
-        pairing.note(
-            [image.name for image in images if image not in matches],
-            f"images have no annotations in {folder.name}",
-        )
-        for image in images.keys() - matches.keys() if own == "yolo" else ():
-            pairing.empty[image] = SampleSource(pairing.inputs, image, None, own, subfolder=images[image])
+    named = {name: index.named(images, ("", ".refined", ".labelme")) for name, index in annotations.items()}
+    annotated = set().union(*named.values())
+    yield None, masks.with_further_masks(_without_copies(masks.named(images, SCORE_TAGS), annotated))
+    if wants_labels or not annotated:
+        yield None, masks.with_further_masks(_own_results(images, folder))
+    yield from named.items()
+    stacks = FolderIndex(folder, lambda path: path.is_dir() and (bool(mask_files(path)) or not visible(path)))
+    yield None, stacks.named(images)
+    yield None, {image: [folder] for image in images if _is_own_folder(folder, image, len(images) == 1)}
+    yield None, masks.with_further_masks(_without_copies(masks.by_constant_suffix(images), ()))
+    yield from {name: index.by_constant_suffix(images) for name, index in annotations.items()}.items()
+
+
+def _pair_folder(
+    pairing: Pairing, images: Images, folder: Path, wants_labels: bool, notes_unused: bool
+) -> None:
+    """The first way that fits any image is that of all."""
+    ways = (way for way in _ways_to_pair(images, folder, wants_labels) if way[1])
+    pairing.annotation_format, matches = next(ways, (None, {}))
+    if pairing.annotation_format:
+        bare = [image for image in images if image not in matches]
+        pairing.note([image.name for image in bare], f"images have no annotations in {folder.name}")
+        if pairing.annotation_format == "yolo":
+            pairing.empty = {image: pairing.source(image, None, subfolder=images[image]) for image in bare}
         # Tools find annotations by their folder and name, so the outputs keep both.
         images = {image: files[0].parent.relative_to(folder) for image, files in matches.items()}
-    if not pairing.annotation_format:
-        matches = masks.with_further_masks(matches)
     files, pairing.failures = sole_files(_without_masks(images, matches), matches, folder)
-    pairing.add(images, files)
-    if given_folders and files:
-        used = {file for found in matches.values() for file in found}
-        endings, places = {suffix(file) for file in used}, {file.parent for file in used}
-        unused = [
-            path
-            for place in places
-            for path in visible(place)
-            if suffix(path) in endings and path not in used
-        ]
-        seen = set(pairing.seen)
-        unused = [
-            path
-            for path in unused
-            if path.resolve() not in seen and not is_output(path) and not is_record(path)
-        ]
-        pairing.note(
-            [path.name for path in unused if path.name != "classes.txt"],
-            f"files in {folder.name} fit no image",
-        )
+    pairing.files = {
+        image: pairing.source(image, own, subfolder=images[image]) for image, own in files.items()
+    }
+    if notes_unused and files:
+        seen, unused = set(pairing.seen), unused_beside(set().union(*matches.values()))
+        names = [path.name for path in unused if path.resolve() not in seen and path.name != "classes.txt"]
+        pairing.note(names, f"files in {folder.name} fit no image")
 
 
 def _is_own_folder(folder: Path, image: Path, alone: bool) -> bool:
@@ -299,14 +260,12 @@ def _is_own_folder(folder: Path, image: Path, alone: bool) -> bool:
         return bool(mask_files(folder))
     if not alone or suffix(image) not in SCAN_SUFFIXES or folder.resolve() == image.parent:
         return False
-    if not (names := {stem(path) for path in mask_files(folder) if suffix(path) in SCAN_SUFFIXES}):
+    names = {stem(path) for path in mask_files(folder) if suffix(path) in SCAN_SUFFIXES}
+    words = {re.sub(r"\d+", "", name) for name in names}
+    if not names or (len(words) == 1 and words != names):  # Cases are numbered, and organs are not.
         return False
     cases = {stem(path).removesuffix("_0000") for path in images_in(image.parent)}
-    words = {re.sub(r"\d+", "", name) for name in names}
-    are_numbered = len(words) == 1 and words != names
-    return not are_numbered and cases.isdisjoint(
-        part for name in names for part in (name, name.rpartition("_")[0])
-    )
+    return cases.isdisjoint(names | {name.rpartition("_")[0] for name in names})
 
 
 def _own_results(images: Images, folder: Path) -> Matches:
@@ -335,14 +294,6 @@ def _are_outlines(pairing: Pairing) -> bool:
     if 2 * len(others) > len(tasks) and (task == "poses" or not pairing.inputs.converted):
         raise InputError(f"nothing was refined: {NO_OUTLINES.format(task)}")
     return 10 * len(others) < len(tasks)
-
-
-def _mask_index(folder: Path) -> FolderIndex:
-    return FolderIndex(folder, lambda path: suffix(path) in SCORE_SUFFIXES)
-
-
-def _annotation_index(folder: Path, ending: str) -> FolderIndex:
-    return FolderIndex(folder, lambda path: suffix(path) == ending and not is_record(path))
 
 
 def _without_copies(matches: Matches, annotated: Collection[Path]) -> Matches:
@@ -375,34 +326,25 @@ def _without_masks(images: Images, matches: Matches) -> list[Path]:
     return [image for image in images if image.resolve() not in masks]
 
 
-def _name_other_files(pairing: Pairing, folders: Sequence[Path], source: Path | None) -> None:
+def _name_other_files(pairing: Pairing, folders: Sequence[Path]) -> None:
     """A file that is no known kind of image is named, and fails the run if it has a mask."""
-    stems = {(image.parent, stem(image)) for image in pairing.seen}
-    places = {folder.resolve(): Path() for folder in folders} | {
-        image.parent: files.subfolder
-        for image, files in pairing.files.items()
-        if files.subfolder.name and folders
-    }
+    stems, unary = {(image.parent, stem(image)) for image in pairing.seen}, pairing.inputs.unary
+    places = {folder.resolve(): Path() for folder in folders}
+    if folders:
+        places |= {image.parent: own.subfolder for image, own in pairing.files.items() if own.subfolder.name}
     others = {
         path: within
         for place, within in places.items()
         for path in visible(place)
-        if suffix(path) not in _NEVER_IMAGES
-        and (place, path.name.partition(".")[0]) not in stems
-        and path.is_file()
-        if (place, stem(path)) not in stems
+        if stems.isdisjoint((place, name) for name in (stem(path), path.name.partition(".")[0]))
+        if suffix(path) not in _NEVER_IMAGES and path.is_file()
     }
-    index = source and FolderIndex(
-        source, lambda path: suffix(path) in (*SCORE_SUFFIXES, *ANNOTATION_FORMATS)
-    )
-    masked = index.named(others, SCORE_TAGS) if index else {}
-    for path, files in masked.items():
-        pairing.failures[path] = (
-            f"{path}: has the mask {files[0].name}, but is no kind of image that can be read"
-        )
-    pairing.note(
-        [path.name for path in others if path not in masked], "files are not images, and are passed over"
-    )
+    index = FolderIndex(Path(unary.name), lambda path: suffix(path) in _INPUT_SUFFIXES)
+    masked = index.named(others, SCORE_TAGS) if unary.is_folder else {}
+    for path, (mask, *_) in masked.items():
+        pairing.failures[path] = f"{path}: has the mask {mask.name}, but is no kind of image that can be read"
+    passed = [path.name for path in others if path not in masked]
+    pairing.note(passed, "files are not images, and are passed over")
 
 
 def _pair_extra(pairing: Pairing, name: str, source: Any, tags: Sequence[str]) -> None:
@@ -412,10 +354,8 @@ def _pair_extra(pairing: Pairing, name: str, source: Any, tags: Sequence[str]) -
     images = {image: files.subfolder for image, files in pairing.files.items()}
     found: Mapping[Path, Any] = dict.fromkeys(images, source)
     if source.is_dir():
-        endings = (*SCORE_SUFFIXES, ".json") if name == "layers" else SCORE_SUFFIXES
-        index = FolderIndex(source, lambda path: suffix(path) in endings and not is_record(path))
-        found, failures = sole_files(
-            images, index.named(images, tags) or index.by_constant_suffix(images), source
-        )
+        index = FolderIndex.of(source, (*SCORE_SUFFIXES, ".json") if name == "layers" else SCORE_SUFFIXES)
+        matches = index.named(images, tags) or index.by_constant_suffix(images)
+        found, failures = sole_files(images, matches, source)
         pairing.failures |= failures
     pairing.files = {image: replace(pairing.files[image], **{name: file}) for image, file in found.items()}

@@ -26,9 +26,9 @@ from lsm_seg.formats.yolo import YoloAnnotations
 from lsm_seg.runner.data_set import DataSet, recorded_classes, relative_names
 from lsm_seg.runner.decisions import Decision, images_that_left
 from lsm_seg.runner.destination import Content
-from lsm_seg.runner.file_names import is_output, visible
+from lsm_seg.runner.file_names import unused_beside, visible
 from lsm_seg.runner.outputs import annotation_file
-from lsm_seg.runner.records import Record, is_as_recorded, is_record
+from lsm_seg.runner.records import Record, is_as_recorded
 from lsm_seg.runner.repainting import instances_edit, mask_edit, on_its_grid
 from lsm_seg.runner.review import Item, failed_items, items_of
 
@@ -196,10 +196,8 @@ class ReviewedSet:
         """The files beside the inputs that the set lacks."""
         in_folders = (each for each in self.data.results.values() if each.get("unary_root"))
         sources = {Path(each["settings"]["unary"]) for each in in_folders if each["given"]["digest"]}
-        endings, places = set(map(suffix, sources)), {each.parent for each in sources if each.exists()}
-        beside = {path for place in places for path in visible(place) if suffix(path) in endings}
-        others = beside - {*self.inputs, *sources, *map(Path, self.data.names)}
-        if rest := sorted(path.name for path in others if not is_output(path) and not is_record(path)):
+        known = {*self.inputs, *map(Path, self.data.names)}
+        if rest := sorted(path.name for path in unused_beside(sources) if path not in known):
             self._warn(f"{len(rest)} files beside the inputs have no result and are left out, like {rest[0]}")
 
     def _keep(self, source: Path) -> None:

@@ -172,7 +172,7 @@ def _by_name(images: Images) -> dict[str, Path]:
 
 def label_maps(folder: Path, images: Images) -> dict[Path, Path]:
     """`a_GT.png` wins over `a.png`, which beside it is likely a copy of the image."""
-    index = FolderIndex(folder.absolute(), lambda path: suffix(path) in IMAGE_SUFFIXES)
+    index = FolderIndex.of(folder.absolute(), IMAGE_SUFFIXES)
     matches = index.named(images, _TRUTH_TAGS) or index.by_constant_suffix(images)
     files, failures = sole_files(matches, matches, folder)
     if failures:
