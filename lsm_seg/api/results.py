@@ -1,6 +1,6 @@
 """What the functions on images return: views of a Prediction, to save, draw, outline and cut out."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from io import BytesIO
 from pathlib import Path
@@ -14,7 +14,15 @@ from lsm_seg._base.errors import InputError, dimensions
 from lsm_seg.core.solvers.result import Result
 from lsm_seg.data.raster import as_rgb, require_flat
 from lsm_seg.engine.result.changes import Doubt
-from lsm_seg.engine.result.encoding import FORMATS, Tracing, categories_of, class_picture, encode, objects_of
+from lsm_seg.engine.result.encoding import (
+    FORMATS,
+    Tracing,
+    categories_of,
+    class_picture,
+    drawing_of,
+    encode,
+    objects_of,
+)
 from lsm_seg.engine.result.instances import Instances, lazy_stack
 from lsm_seg.engine.result.matting import Cutout
 from lsm_seg.engine.result.panel import draw_panel, drawn_colours
@@ -72,11 +80,7 @@ class _View:
         under `min_area` pixels are left out; by default, parts of a class that are both small and doubtful.
         """
         prediction, values = self._prediction, self._prediction.output_classes.values
-        # Annotations too are known by their labels here, so they count as any instances.
-        if prediction.pieces is not None:
-            target = replace(prediction.instances, annotations=None)
-            prediction = replace(prediction, sample=replace(prediction.sample, target=target))
-        categories = {at: (values[at], "") for at in categories_of(prediction)}
+        categories = {at: (values[at], "") for at in self._objects}
         objects, _ = objects_of(prediction, categories, Tracing(simplify, min_area))
         return [
             (each.number, list(map(joined, outlines(each.mask, prediction.sample.shape)))) for each in objects
@@ -87,12 +91,7 @@ class _View:
         prediction, image = self._prediction, self._prediction.sample.raster
         require_flat(image.shape, "`overlay`")
         colours, labels = drawn_colours(prediction.classes), prediction.output_labels[()]
-        drawn_labels = (
-            list(categories_of(prediction))
-            if prediction.pieces is None
-            else range(1, len(prediction.classes))
-        )
-        weights = np.isin(labels, drawn_labels)[..., None] * np.clip(opacity, 0, 1)
+        weights = np.isin(labels, self._objects)[..., None] * np.clip(opacity, 0, 1)
         drawn = (1 - weights) * as_rgb(image.pixels, image.reading) + weights * colours[labels]
         return Image.fromarray(np.rint(drawn).astype(np.uint8))
 
@@ -128,27 +127,32 @@ class _View:
         if self._path and path.exists() and self._path.exists() and path.samefile(self._path):
             raise InputError(f"{path} is the image, and would be replaced")
         prediction, tracing = self._prediction, Tracing(simplify, min_area)
-        categories = categories_of(prediction)
+        categories, drawing = categories_of(prediction), drawing_of(prediction)
         if to != "png":
-            objects, _ = objects_of(prediction, categories, tracing)
+            objects, _ = objects_of(prediction, categories, tracing, drawing)
             content = encode(prediction.sample, objects, to, self._path, path, categories)
         elif tracing == Tracing():
-            content = class_picture(prediction, categories)
+            content = class_picture(prediction, categories, drawing, {})
         else:
             raise InputError("`simplify` and `min_area` cannot be used with a PNG; they are for polygons")
         with atomic_write(path) as file:
             file.write(content)
+
+    @property
+    def _objects(self) -> list[int]:
+        """The labels of the instances, or of the classes that are objects."""
+        prediction = self._prediction
+        return list(
+            categories_of(prediction) if prediction.pieces is None else range(1, len(prediction.classes))
+        )
 
     def __repr__(self) -> str:
         prediction, certificate = self._prediction, self._prediction.certificate
         parts = [dimensions(prediction.sample.shape)]
         parts += [f"{len(self.classes)} {'classes' if prediction.pieces is None else 'instances'}"]
         parts += [] if self.changed is None else [f"{self.changed:.2%} changed"]
-        parts += (
-            []
-            if certificate.gap is None
-            else [f"gap {certificate.gap / max(certificate.variables, 1):.1e} a pixel"]
-        )
+        if certificate.gap is not None:
+            parts += [f"gap {certificate.gap / max(certificate.variables, 1):.1e} a pixel"]
         parts += ["not converged"] * (certificate.converged is False)
         return f"<{'Result' if isinstance(self, Result) else 'Instances'}: {', '.join(parts)}>"
 

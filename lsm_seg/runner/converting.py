@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -54,29 +54,22 @@ class Conversion:
     ) -> tuple[dict[str, Content], Record]:
         """Its files, and what its record keeps for those that cover the set."""
         in_doubt = prediction.pieces is None and zero_is_in_doubt(prediction.classes)
-        if in_doubt:
-            known = {**prediction.known, "background": None if self.keeps_zero else 0}
-            prediction = replace(prediction, marginals=vars(prediction)["marginals"], known=known)
-        categories, ending = categories_of(prediction, self.categories), KINDS.get(self.to, [""])[0]
+        categories = self.categories or categories_of(prediction, self.keeps_zero if in_doubt else None)
         told: Record = {"categories": sorted({*categories.values()})}
         names_by_number([*self.taken, *told["categories"]])
-        if (layers := drawing_of(prediction)) is not None:
-            given = prediction.instances
-            drawn = {each.position for each in layers if each.is_object or self.to == "png"}
-            told["left_out"] = sorted(
-                {why for at, why in {**given.left_alone, **given.faults}.items() if at not in drawn}
-            )
+        if (drawing := drawing_of(prediction)) is not None:
+            unrefined = {**prediction.instances.left_alone, **prediction.instances.faults}
+            drawn = {each.position for each in drawing if each.is_object or self.to == "png"}
+            told["left_out"] = sorted({why for at, why in unrefined.items() if at not in drawn})
+        sample, ending = prediction.sample, KINDS.get(self.to, [""])[0]
         if self.to == "png":
-            return {ending: class_picture(prediction, categories, self.colours)}, told
-        objects, told["specks"] = objects_of(prediction, categories, tracing)
+            return {ending: class_picture(prediction, categories, drawing, self.colours)}, told
+        objects, told["specks"] = objects_of(prediction, categories, tracing, drawing)
         told |= {"keeps_zero": self.keeps_zero} if in_doubt else {}
         if self.to == "coco":  # As text, or each number would get a line of its own.
-            entries = coco_entries(
-                [each for each in objects if each.mask.area], prediction.sample.shape, tracing.rle
-            )
+            entries = coco_entries([each for each in objects if each.mask.area], sample.shape, tracing.rle)
             return {}, told | {"converted": json.dumps(entries)}
-        target = destination.output(ending)
-        return {ending: encode(prediction.sample, objects, self.to, image, target, categories)}, told
+        return {ending: encode(sample, objects, self.to, image, destination.output(ending), categories)}, told
 
 
 def names_by_number(categories: Iterable[Category]) -> dict[int, str]:

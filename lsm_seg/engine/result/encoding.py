@@ -40,6 +40,7 @@ from lsm_seg.formats.yolo import yolo_lines
 FORMATS = ("png", "coco", "yolo", "labelme", "geojson")
 Category = tuple[int, str]  # Its number, from 1, and its name.
 Categories = Mapping[Any, Category]
+Drawing = Sequence[Layer] | None  # None without annotations.
 OBJECT = (1, "object")
 _LEAST_EVIDENCE = 50  # A part's pixels times its odds. Under it, nearly none is an object of the truth.
 
@@ -58,18 +59,17 @@ class Tracing:
                 raise InputError(f"`{name}` must be a number of pixels from 0, not {value}")
 
 
-def categories_of(prediction: Prediction, known: Mapping[str, Category] | None = None) -> Categories:
+def categories_of(prediction: Prediction, keeps_zero: bool | None = None) -> Categories:
     """Of the classes that are objects, by position; of annotations, by what their files call them.
 
-    Those of annotations may be `known` already. Classes without names keep their values as their numbers, or
-    one more if 0 is among them. Instances without names are all alike.
+    Whether it `keeps_zero` as an object may be for its set to say. Classes without names keep their values as
+    their numbers, or one more if 0 is among them. Instances without names are all alike.
     """
-    classes = replace(prediction.output_classes, background=prediction.background)
-    names = {at: classes.names[at] for at in classes.objects}
     if annotations := _annotations_of(prediction):
-        return known or numbered_categories(
-            (each.category for each in annotations.titles), annotations.listed
-        )
+        return numbered_categories((each.category for each in annotations.titles), annotations.listed)
+    background = prediction.background if keeps_zero is None else None if keeps_zero else 0
+    classes = replace(prediction.output_classes, background=background)
+    names = {at: classes.names[at] for at in classes.objects}
     if prediction.pieces is not None:
         names = dict(enumerate(classes.names[1:], 1))
         if prediction.instances.kind != "multilabel" and all(
@@ -93,7 +93,7 @@ def numbered_categories(found: Iterable[str], first: Sequence[str] = ()) -> dict
     return {name: (number, " ".join(name.split()) or OBJECT[1]) for number, name in enumerate(names, 1)}
 
 
-def drawing_of(prediction: Prediction) -> list[Layer] | None:
+def drawing_of(prediction: Prediction) -> Drawing:
     """All of an image's annotations as their own tool would draw them, the refined ones as they now are."""
     if not (annotations := _annotations_of(prediction)):
         return None
@@ -122,16 +122,16 @@ def instance_masks(prediction: Prediction, simplify: float | None) -> list[Outli
 
 
 def objects_of(
-    prediction: Prediction, categories: Categories, tracing: Tracing
+    prediction: Prediction, categories: Categories, tracing: Tracing, drawing: Drawing = None
 ) -> tuple[list[Labelled], int]:
-    """Each instance, which may be empty, or each connected part of each class; and the specks left out.
+    """Those drawn, or each instance, which may be empty, or each connected part; and the specks left out.
 
     Without a `min_area`, a speck is a part that is small and doubtful once a model has refined it.
     """
     require_flat(prediction.sample.shape, "a polygon")
     is_plain, least = prediction.config.is_plain, tracing.min_area
-    if (layers := drawing_of(prediction)) is not None:
-        found = list(_annotated(layers, categories))
+    if drawing is not None:
+        found = list(_annotated(drawing, categories))
     elif prediction.pieces is not None:
         masks = enumerate(instance_masks(prediction, None), 1)
         found = [Labelled(*categories[at], mask, -mask.area) for at, mask in masks]
@@ -183,20 +183,18 @@ def _is_speck(mask: Any) -> bool:
 
 
 def class_picture(
-    prediction: Prediction, categories: Categories, colours: Mapping[int, Colour] | None = None
+    prediction: Prediction, categories: Categories, drawing: Drawing, colours: Mapping[int, Colour]
 ) -> bytes:
     """A PNG of the labels, or of annotations' categories, some of whose numbers may have `colours`."""
     require_flat(prediction.sample.shape, "PNG")
     classes, labels = prediction.output_classes, prediction.accepted
-    if (layers := drawing_of(prediction)) is not None:
-        values = tuple(range(max((number for number, _ in categories.values()), default=0) + 1))
-        usual = ((0, 0, 0), *distinct_colours(len(values) - 1))
-        classes = Classes(tuple(map(str, values)), tuple(map((colours or {}).get, values, usual)), values)
-        table = np.array(
-            [0, *(categories.get(each.category, [reserved_label(each.category)])[0] for each in layers)]
-        )
-        paint = partial(painted, [each.mask for each in layers], in_order=True)
-        labels = LazyArray(labels.shape, table.dtype, lambda window: table[paint(window)])
+    if drawing is not None:
+        count = max((number for number, _ in categories.values()), default=0)
+        own = map(colours.get, range(count + 1), ((0, 0, 0), *distinct_colours(count)))
+        classes = Classes.named(map(str, range(count + 1)), own)
+        numbers = (categories.get(each.category, [reserved_label(each.category)])[0] for each in drawing)
+        table, masks = np.array([0, *numbers]), [each.mask for each in drawing]
+        labels = LazyArray(labels.shape, table.dtype, lambda at: table[painted(masks, at, in_order=True)])
     least, most = min(classes.values), max(classes.values)
     if least < 0 or most >= 1 << 16:
         raise InputError(f"a PNG holds values from 0 to 65535, and these are from {least} to {most}")
