@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from lsm_seg._base.errors import InputError, byte_size, with_flags
+from lsm_seg._base.errors import InputError, with_flags
 from lsm_seg.cli import options
 from lsm_seg.cli.batches import Batch, images_argument, memory_option, say, share_memory, shown, warn
-from lsm_seg.cli.set_files import SetFiles
 from lsm_seg.cli.summaries import summary, warn_of
 
 if TYPE_CHECKING:
+    from lsm_seg.cli.set_files import SetFiles
     from lsm_seg.engine.read.inputs import Inputs
     from lsm_seg.engine.result.encoding import Tracing
     from lsm_seg.runner.data_set import DataSet
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 USUAL_OUTPUTS = ("labels", "marginals", "entropy", "panel")
 OUTPUTS = (*USUAL_OUTPUTS, "cutout")
-_MANY_BYTES = 1e8
 _MOST_LOSS_WARNINGS = 3  # The summary counts them all, and the review has each.
 
 
@@ -118,6 +117,7 @@ def command(
       lsm-seg infer photos --unary masks --to coco
       lsm-seg infer cells.png --unary ids.png --unary-kind instances --exclusive
     """
+    from lsm_seg.cli.set_files import SetFiles
     from lsm_seg.engine.config import PredictConfig, refuse_unusable
     from lsm_seg.engine.result.encoding import Tracing
     from lsm_seg.runner.converting import Conversion
@@ -189,29 +189,18 @@ def _within_set(batch: Batch, data: "DataSet", inference: "Inference") -> "Infer
     return inference
 
 
-def _check_disk(batch: Batch, inference: "Inference", large: Sequence[Path]) -> None:
-    from lsm_seg.runner.disk import disk_use, refuse_too_large
-
-    use = disk_use([batch.jobs[image] for image in batch.pending], inference.outputs, {*large})
-    refuse_too_large(use, batch.folder)
-    if use.needed > _MANY_BYTES:
-        advice = f", and {byte_size(use.marginals)} of that is marginals, which --outputs labels leaves out"
-        say(
-            f"The results will take about {byte_size(use.total)}{advice * (2 * use.marginals > use.total)}",
-            warning=True,
-        )
-
-
 def _run(
-    batch: Batch, inference: "Inference", set_files: SetFiles, scheduler: str | None, verbose: bool
+    batch: Batch, inference: "Inference", set_files: "SetFiles", scheduler: str | None, verbose: bool
 ) -> None:
+    from lsm_seg.runner.disk import check_room
+
     pairing, alone, limit = batch.pairing, len(batch.images) == 1, inference.memory_limit
     needs = batch.survey(inference.check)
-    small, large = (
-        [image for image, need in needs.items() if (need > limit) == side] for side in (False, True)
-    )
+    small = [image for image, need in needs.items() if need <= limit]
+    large = [image for image, need in needs.items() if need > limit]
     share_memory([needs[image] for image in small], limit)
-    _check_disk(batch, inference, large)
+    if notice := check_room(map(batch.jobs.__getitem__, needs), inference.outputs, {*large}, batch.folder):
+        say(notice, warning=True)
     set_files.begin()
     # A large image has the machine, or the cluster, to its tiles.
     in_tiles = batch.run(replace(inference, tile_scheduler=scheduler), large, workers=1)

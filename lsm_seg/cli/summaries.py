@@ -12,6 +12,7 @@ from lsm_seg.cli.batches import say, shown, warn
 if TYPE_CHECKING:
     from lsm_seg.runner.data_set import DataSet
     from lsm_seg.runner.destination import Destination
+    from lsm_seg.runner.review import Review
 
 _MOST_WARNINGS = 5  # An image. The review lists them all.
 
@@ -74,25 +75,22 @@ def _of_instances(job: "Destination", record: dict[str, Any]) -> str:
 
 
 def warn_of(image: Path, record: dict[str, Any], with_losses: bool = True) -> None:
-    for warning in filter(
-        None, map(record.get, ("warning", "scores_warning", *["loss_warning"] * with_losses))
-    ):
-        warn(f"{shown(image)}: {with_flags(warning)}")
-    warn_of_faults(image, record.get("faults", []))
+    for kind in ("warning", "scores_warning", *["loss_warning"] * with_losses):
+        if warning := record.get(kind):
+            warn(f"{shown(image)}: {with_flags(warning)}")
+    warn_of_faults(image, [(fault["name"], fault["note"]) for fault in record.get("faults", ())])
 
 
-def warn_of_faults(place: Path, faults: Sequence[dict[str, Any]]) -> None:
-    for fault in faults[:_MOST_WARNINGS]:
-        warn(f"{shown(place)}: {fault['name']} is kept as it was: {fault['note']}")
+def warn_of_faults(place: Path, faults: Sequence[tuple[str, str]]) -> None:
+    for name, note in faults[:_MOST_WARNINGS]:
+        warn(f"{shown(place)}: {name} is kept as it was: {note}")
     if (more := len(faults) - _MOST_WARNINGS) > 0:
         warn(f"{shown(place)}: and {more} more, which review.csv lists")
 
 
-def tell_of_set(data: "DataSet", has_review: bool) -> None:
+def tell_of_set(review: "Review", has_page: bool) -> None:
     """Only what changed is known. Whether for the better, `evaluate` measures."""
-    from lsm_seg.runner.review import failed_items, ranked_items
-
-    items, failed = ranked_items(data), failed_items(data)
+    data, items, failed = review.data, review.ranked, review.failed
     changed, images = [item for item in items if item.differs], len(data.names)
     unit = "objects" if any(item.name for item in items) else "images"
     lines = {"changed": f"{len(changed)} of {len(items)} {unit}"}
@@ -110,7 +108,7 @@ def tell_of_set(data: "DataSet", has_review: bool) -> None:
         lines["left out"] = (
             f"{len(data.withdrawn)} no longer in the set, whose results you may delete: {gone}"
         )
-    if changed and has_review:
+    if changed and has_page:
         first = first_few(item.title for item in changed)
         lines["look at"] = (
             f"{shown(data.folder / 'review.html')}, to accept or reject; most in doubt are {first}"

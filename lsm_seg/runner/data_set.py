@@ -64,8 +64,7 @@ class DataSet:
     @cached_property
     def names(self) -> dict[str, str]:
         """Each image's path from the folder that all of them share."""
-        images = [each["image"] for each in (*self.results.values(), *self.failures)]
-        return relative_names(images, (Path(image).parent for image in images))
+        return relative_names([each["image"] for each in (*self.results.values(), *self.failures)])
 
     @cached_property
     def tags(self) -> dict[str, str]:
@@ -158,10 +157,9 @@ class DataSet:
         return False
 
 
-def relative_names(paths: Iterable[str], folders: Iterable[Path | str]) -> dict[str, str]:
-    """From the deepest folder that holds all these `folders`."""
-    paths = list(paths)
-    root = os.path.commonpath(list(folders)) if paths else ""
+def relative_names(paths: Collection[str], folders: Iterable[Path | str] = ()) -> dict[str, str]:
+    """From the deepest folder that holds all these `folders`, or else all the paths."""
+    root = os.path.commonpath([*folders] or [Path(path).parent for path in paths]) if paths else ""
     return {path: Path(os.path.relpath(path, root)).as_posix() for path in paths}
 
 

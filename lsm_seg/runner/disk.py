@@ -4,7 +4,6 @@ import math
 import shutil
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 from lsm_seg._base.errors import InputError, byte_size
 from lsm_seg.runner.inference import Job
@@ -13,17 +12,11 @@ from lsm_seg.runner.inference import Job
 _PIXEL_BYTES = {"labels": 0.03, "entropy": 0.3, "cutout": 2}
 _PANEL_BYTES, _RECORD_BYTES = 3e5, 1e4
 _INSTANCES_BYTES = 3  # for each pixel: the windows of a crowd cover about all of it, and are compressed
+_MANY_BYTES = 1e8
 
 
-class DiskUse(NamedTuple):
-    """Bytes: of all the results, of their marginals alone, and what the disk must still have for them."""
-
-    total: float
-    marginals: float
-    needed: float
-
-
-def disk_use(jobs: Iterable[Job], outputs: Collection[str], tiled: Collection[Path]) -> DiskUse:
+def check_room(jobs: Iterable[Job], outputs: Collection[str], tiled: Collection[Path], folder: Path) -> str:
+    """Raise if the results cannot fit into `folder`. If they are large, return what to say of it."""
     total = marginals = needed = spare = 0.0
     for files, destination in jobs:
         extent = files.extent()
@@ -35,12 +28,11 @@ def disk_use(jobs: Iterable[Job], outputs: Collection[str], tiled: Collection[Pa
         more = max(0, own - sum((destination.earlier() or {}).get("files", {}).values()))
         total, marginals, needed = total + own, marginals + dense, needed + more
         spare = max(spare, more * (files.image in tiled))  # Finished tiles wait on the disk too.
-    return DiskUse(total, marginals, needed + spare)
-
-
-def refuse_too_large(use: DiskUse, folder: Path) -> None:
-    if use.needed > (free := shutil.disk_usage(folder).free):
-        advice = "give --outputs labels, or another -o" if use.marginals else "choose another -o"
+    if (needed := needed + spare) > (free := shutil.disk_usage(folder).free):
+        advice = "give --outputs labels, or another -o" if marginals else "choose another -o"
         raise InputError(
-            f"the results need {byte_size(use.needed)}, but {folder} has {byte_size(free)} free; {advice}"
+            f"the results need {byte_size(needed)}, but {folder} has {byte_size(free)} free; {advice}"
         )
+    advice = f", and {byte_size(marginals)} of that is marginals, which --outputs labels leaves out"
+    notice = f"The results will take about {byte_size(total)}{advice * (2 * marginals > total)}"
+    return notice if needed > _MANY_BYTES else ""

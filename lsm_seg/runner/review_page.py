@@ -16,14 +16,13 @@ from PIL import Image
 from lsm_seg._base.atomic import atomic_write
 from lsm_seg._base.cache import content_key
 from lsm_seg._base.errors import InputError, first_few
-from lsm_seg._base.threads import map_threads
+from lsm_seg._base.threads import map_threads, spans
 from lsm_seg.data.raster import as_rgb
 from lsm_seg.formats.load import read_raster
 from lsm_seg.formats.writing import render_template
-from lsm_seg.runner.data_set import DataSet
 from lsm_seg.runner.findings import photo_of
 from lsm_seg.runner.records import Record
-from lsm_seg.runner.review import DECISIONS_FORMAT, Item, items_of
+from lsm_seg.runner.review import DECISIONS_FORMAT, Review
 
 PICTURES = "review_files"  # A script for each image, which is all that a page may load from a disk.
 _PICTURES_FORMAT = 1
@@ -33,19 +32,19 @@ _EMBEDDED = re.compile(r'id="pictures-(\w+)">([^<]*)')
 _BEFORE, _AFTER = "addPictures(", ");\n"
 
 
-def render_review(data: DataSet, ranked: Sequence[Item], failed: Sequence[Item]) -> str:
+def render_review(review: Review) -> str:
     """The page. Its pictures are brought up to date on the way."""
-    changed, unchanged = ([item for item in ranked if item.differs == side] for side in (True, False))
-    pictures = _Pictures(data, dict.fromkeys(item.record for item in (*changed, *unchanged)))
+    changed, unchanged = ([item for item in review.ranked if item.differs == side] for side in (True, False))
+    pictures = _Pictures(review, dict.fromkeys(item.record for item in (*changed, *unchanged)))
     code = {kind: Path(__file__).with_suffix(f".{kind}").read_text("utf-8") for kind in ("css", "js")}
     return render_template(
         Path(__file__).with_suffix(".html"),
         code=code,
         digests={kind: hashlib.sha256(text.encode()).digest() for kind, text in code.items()},
-        run=_run_title(list(data.results.values())),
+        run=_run_title(list(review.data.results.values())),
         changed=changed,
         unchanged=unchanged,
-        failed=failed,
+        failed=review.failed,
         keys=pictures.keys,
         embedded=pictures.embedded,
         folder=PICTURES,
@@ -75,23 +74,22 @@ class _Pictures:
         embedded: JSON, by key.
     """
 
-    def __init__(self, data: DataSet, names: Iterable[str]) -> None:
-        self._data, self._folder, page = data, data.folder / PICTURES, data.folder / "review.html"
+    def __init__(self, review: Review, names: Iterable[str]) -> None:
+        self._records, page = review.data.results, review.data.folder / "review.html"
         self._earlier = dict(_EMBEDDED.findall(page.read_text("utf-8", "replace"))) if page.is_file() else {}
-        self.keys = {
-            name: content_key(_PICTURES_FORMAT, self._ids(name))
-            for name in names
-            if os.path.lexists(data.results[name]["image"])
-        }
+        self._folder = page.with_name(PICTURES)
+        shown = [name for name in names if os.path.lexists(self._records[name]["image"])]
+        self._ids = {name: [item.id for item in review.items[name]] for name in shown}
+        self.keys = {name: content_key(_PICTURES_FORMAT, ids) for name, ids in self._ids.items()}
         self.embedded: dict[str, str] = {}
-        waiting, room = list(self.keys), _MOST_EMBEDDED
-        while waiting and room > 0:
-            for name, text in zip(
-                waiting[:_AT_ONCE], map_threads(self._text, waiting[:_AT_ONCE]), strict=True
-            ):
-                if (room := room - len(text)) > 0:
-                    self.embedded[self.keys[name]] = text
-            waiting = waiting[_AT_ONCE:]
+        texts = (
+            text for span in spans(len(shown), _AT_ONCE) for text in map_threads(self._text, shown[span])
+        )
+        room = _MOST_EMBEDDED
+        for key, text in zip(self.keys.values(), texts, strict=True):
+            if (room := room - len(text)) <= 0:
+                break
+            self.embedded[key] = text
         apart = [name for name, key in self.keys.items() if key not in self.embedded]
         map_threads(self._write, apart)
         for path in {*self._folder.glob("*.js")} - {*map(self._script, apart)}:
@@ -99,9 +97,6 @@ class _Pictures:
                 path.unlink(missing_ok=True)
         with suppress(OSError):
             self._folder.rmdir()
-
-    def _ids(self, name: str) -> list[str]:
-        return [item.id for item in items_of(self._data, name)]
 
     def _script(self, name: str) -> Path:
         return self._folder / f"{self.keys[name]}.js"
@@ -111,7 +106,7 @@ class _Pictures:
             return text
         if (script := self._script(name)).is_file():
             return script.read_text("utf-8").removeprefix(_BEFORE).removesuffix(_AFTER)
-        pictures = dict(zip(self._ids(name), _pictures(self._data.results[name]), strict=False))
+        pictures = dict(zip(self._ids[name], _pictures(self._records[name]), strict=False))
         return json.dumps(pictures).replace("<", "\\u003c")
 
     def _write(self, name: str) -> None:
@@ -127,9 +122,7 @@ def _pictures(record: Record) -> list[Record]:
         return []
     if not all("photo" in each for each in sketches):
         try:
-            image = read_raster(
-                Path(record["image"]), len(shape) == 3, None, record["settings"].get("window")
-            )
+            image = read_raster(record["image"], len(shape) == 3, None, record["settings"].get("window"))
         except InputError:
             return []
         if image.shape != shape:

@@ -30,7 +30,7 @@ from lsm_seg.runner.file_names import unused_beside, visible
 from lsm_seg.runner.outputs import annotation_file
 from lsm_seg.runner.records import Record, is_as_recorded
 from lsm_seg.runner.repainting import instances_edit, mask_edit, on_its_grid
-from lsm_seg.runner.review import Item, failed_items, items_of
+from lsm_seg.runner.review import Item, Review
 
 _LABELS = ("labels.png", "labels.npy", "labels.nii.gz")
 
@@ -58,25 +58,26 @@ class ReviewedSet:
 
     def apply(self, decisions: Mapping[str, Decision], undecided: bool) -> None:
         """Raises InputError if a result or an input is no longer what was reviewed."""
-        data = self.data
+        data, review = self.data, Review(self.data)
         if not data.results:
             raise InputError(f"{data.folder} has no results; name the folder of review.html with --results")
-        items = {name: list(items_of(data, name)) for name in data.results}
-        if left := images_that_left(decisions, data, {item.id for own in items.values() for item in own}):
+        if left := images_that_left(decisions, data, {item.id for item in review.ranked}):
             self._warn(f"{len(left)} decisions are about images that have left the set, such as {left[0]}")
         self._names = _own_names(data)
-        for name, record in data.results.items():
+        self.counts["failed"] = len(review.failed)
+        for name, items in review.items.items():
+            record = data.results[name]
             if "given" not in record:
                 raise InputError(f"{name} is of an earlier release; run infer on its image again")
             needed = record["image"], *[record["settings"]["unary"]] * bool(record["given"]["digest"])
             if gone := [path for path in needed if not Path(path).exists()]:
                 self.missing.append(f"{gone[0]} is gone; if it has moved, run infer on its new place")
-                self.counts["failed"] += len(items[name])
+                self.counts["failed"] += len(items)
                 continue
-            words = [decisions.get(item.id) for item in items[name]]
-            self.counts.update(map(_outcome, items[name], words))
+            words = [decisions.get(item.id) for item in items]
+            self.counts.update(map(_outcome, items, words))
             taken = [undecided if word is None else word.accepted for word in words]
-            self._add(name, record, taken, [item.differs for item in items[name]])
+            self._add(name, record, taken, [item.differs for item in items])
         self._add_failures()
         for path, revised in self._revised.items():
             self._put(self._names[str(path)], data.coco(path).as_bytes(revised))
@@ -181,7 +182,6 @@ class ReviewedSet:
         return True
 
     def _add_failures(self) -> None:
-        self.counts["failed"] += len(failed_items(self.data))
         for each in self.data.failures:
             source = Path(each["settings"]["unary"])
             has_own = str(source) != each["unary_root"] and str(source) in self._names and source.exists()

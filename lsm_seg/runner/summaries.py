@@ -1,7 +1,7 @@
 """The files that cover an output folder. Each is a function of all the records in it, not of the last run."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,28 +9,29 @@ from lsm_seg._base.cache import content_key
 from lsm_seg.engine.result.encoding import Category
 from lsm_seg.formats.coco import CocoFile, coco_dataset
 from lsm_seg.runner.converting import names_by_number
-from lsm_seg.runner.data_set import DataSet, relative_names
+from lsm_seg.runner.data_set import REVIEW_RECORD, DataSet, relative_names
 from lsm_seg.runner.destination import Destination
 from lsm_seg.runner.plan import check_plan, name_summary
 from lsm_seg.runner.records import Record
-from lsm_seg.runner.review import failed_items, ranked_items, review_table
+from lsm_seg.runner.review import Review
 from lsm_seg.runner.review_page import render_review
 from lsm_seg.runner.ultralytics import data_yaml, link_training_set
 
-# By kind: the review, and the formats of `--to`.
+# By kind, in the order in which they are written: the formats of `--to`, and the review.
 SET_FILES = {
-    "review": ("review.html", "review.csv"),
     "coco": ("annotations.coco.json",),
     "yolo": ("classes.txt",),
     "png": ("classes.txt",),
     "ultralytics": ("data.yaml",),
+    "review": ("review.html", "review.csv"),
 }
+_KEPT_UP = {"review": REVIEW_RECORD, "coco": ".annotations.coco.json.lsm"}  # Once these records are there.
 
 
 def set_destination(data: DataSet, kind: str, force: bool, inputs: Collection[Path]) -> Destination:
     """Raises if a file would be lost. They are the folder's, so batches from several places share them."""
     files = ("classes.png.txt",) if kind == "png" and exported(data, "yolo") else SET_FILES[kind]
-    planned = name_summary(data.folder, _record_name(files), files, data.folder, [], force)
+    planned = name_summary(data.folder, files[0].removesuffix(".html"), files, data.folder, [], force)
     planned = replace(planned, formerly=(planned.earlier() or {}).get("image"))
     check_plan([planned], inputs)
     return planned
@@ -42,24 +43,15 @@ def kinds_of(data: DataSet) -> list[str]:
     formats = {to for each in records for to in each["exports"] if to != "png" or each["given"]["format"]}
     has_items = len(data.names) > 1 or any("classes" not in each for each in records)
     due = {*formats, *["review"] * has_items, *["ultralytics"] * ("yolo" in formats)}
-    had = {
-        kind
-        for kind in ("review", "coco")
-        if (data.folder / f".{_record_name(SET_FILES[kind])}.lsm").exists()
-    }
-    return [kind for kind in ("coco", "yolo", "png", "ultralytics", "review") if kind in due | had]
+    had = {kind for kind, record in _KEPT_UP.items() if (data.folder / record).exists()}
+    return [kind for kind in SET_FILES if kind in due | had]
 
 
-def _record_name(files: Sequence[str]) -> str:
-    return files[0].removesuffix(".html")
-
-
-def write_set_files(data: DataSet, kind: str, destination: Destination) -> bool:
+def write_set_files(review: Review, kind: str, destination: Destination) -> bool:
     """Whether they were not up to date."""
-    told: Record = {}
+    data, told = review.data, Record()
     if kind == "review":
-        ranked, failed = ranked_items(data), failed_items(data)
-        texts = [render_review(data, ranked, failed), review_table(ranked, failed)]
+        texts = [render_review(review), review.table()]
     elif kind == "coco":
         texts = [_coco(data)]
     elif kind == "ultralytics":
@@ -76,14 +68,13 @@ def write_set_files(data: DataSet, kind: str, destination: Destination) -> bool:
 
 def refined_coco(data: DataSet, coco: CocoFile) -> bytes:
     """With the result of each image whose annotations are still those that were refined."""
-    own = (each for each in data.results.values() if each.get("given", {}).get("format") == "coco")
-    return coco.as_bytes(
-        {
-            each["given"]["image_id"]: json.loads(each["revised"])
-            for each in own
-            if each["given"]["digest"] == content_key(coco.of_image(each["given"]["image_id"]).entries)
-        }
-    )
+    revised = {}
+    for record in (each for each in data.results.values() if each.get("given", {}).get("format") == "coco"):
+        if record["given"]["digest"] == content_key(
+            coco.of_image(key := record["given"]["image_id"]).entries
+        ):
+            revised[key] = json.loads(record["revised"])
+    return coco.as_bytes(revised)
 
 
 def exported(data: DataSet, to: str) -> dict[str, Record]:
@@ -91,11 +82,8 @@ def exported(data: DataSet, to: str) -> dict[str, Record]:
 
 
 def categories_in(records: Collection[Record], to: str) -> set[Category]:
-    return {
-        (number, name)
-        for each in records
-        for number, name in each["exports"].get(to, {}).get("categories", ())
-    }
+    exports = (each["exports"].get(to, {}) for each in records)
+    return {(number, name) for each in exports for number, name in each.get("categories", ())}
 
 
 def _listed(data: DataSet, to: str) -> list[str]:
@@ -108,6 +96,6 @@ def _listed(data: DataSet, to: str) -> list[str]:
 
 def _coco(data: DataSet) -> str:
     records = sorted(exported(data, "coco").values(), key=lambda each: each["image"])
-    names = relative_names((each["image"] for each in records), (each["root"] for each in records))
+    names = relative_names([each["image"] for each in records], (each["root"] for each in records))
     images = [(names[each["image"]], each["shape"], json.loads(each["converted"])) for each in records]
     return json.dumps(coco_dataset(images, names_by_number(categories_in(records, "coco")))) + "\n"

@@ -15,14 +15,14 @@ from lsm_seg._base.cache import checksum
 from lsm_seg.runner.data_set import relative_names
 from lsm_seg.runner.records import Record
 
-_PARTS = {"train": r"train(ing)?\d*", "val": r"val(id(ation)?)?\d*", "test": r"test\d*"}
+_PARTS = re.compile(r"(?P<train>train(ing)?\d*)|(?P<val>val(id(ation)?)?\d*)|(?P<test>test\d*)")
 Links = Mapping[str, str | None]  # By name. One that had to be a copy has its checksum.
 
 
 def link_training_set(folder: Path, records: Mapping[str, Record], earlier: Links) -> Links:
     """Link each image and its labels under one name, in place of the `earlier` links. Other files stay."""
     images, targets = [each["image"] for each in records.values()], dict[str, Path]()
-    names = _in_parts(relative_names(images, (Path(image).parent for image in images)))
+    names = {image: _in_its_part(PurePosixPath(name)) for image, name in relative_names(images).items()}
     stems = Counter(name.with_suffix("") for name in names.values())
     for name, image in zip(records, images, strict=True):
         own = names[image].with_suffix("")
@@ -30,9 +30,8 @@ def link_training_set(folder: Path, records: Mapping[str, Record], earlier: Link
         targets[link + names[image].suffix] = Path(image)
         # Ultralytics finds the labels by replacing the last folder that is called images.
         targets["/labels/".join(f"{link}.txt".rsplit("/images/", 1))] = (folder / name).with_suffix(".txt")
-    for name in (
-        name for name in {*earlier, *targets} if name.startswith("yolo/") and ".." not in name.split("/")
-    ):
+    ours = (name for name in {*earlier, *targets} if name.startswith("yolo/") and ".." not in name.split("/"))
+    for name in ours:
         with suppress(OSError):
             if (path := folder / name).is_symlink() or earlier.get(name) == checksum(path):
                 path.unlink()
@@ -41,19 +40,12 @@ def link_training_set(folder: Path, records: Mapping[str, Record], earlier: Link
     return {name: _link(folder / name, target) for name, target in sorted(targets.items())}
 
 
-def _in_parts(names: Mapping[str, str]) -> dict[str, PurePosixPath]:
-    """Each under the part that one of its folders is called like. The others are for training."""
-    found = {}
-    for image, path in ((image, PurePosixPath(name)) for image, name in names.items()):
-        own = (
-            part
-            for each in path.parent.parts
-            for part, words in _PARTS.items()
-            if re.fullmatch(words, each.lower())
-        )
-        part = next(own, None)
-        found[image] = path if path.parts[0] == part else (part or "train/rest") / path
-    return found
+def _in_its_part(path: PurePosixPath) -> PurePosixPath:
+    """Under the part that one of its folders is called like, or else for training."""
+    part = next(
+        (found.lastgroup for each in path.parent.parts if (found := _PARTS.fullmatch(each.lower()))), None
+    )
+    return path if path.parts[0] == part else (part or "train/rest") / path
 
 
 def _link(path: Path, target: Path) -> str | None:
@@ -70,11 +62,8 @@ def _link(path: Path, target: Path) -> str | None:
 
 def data_yaml(links: Links, names: Sequence[str]) -> str:
     """Without a `path`, its folders start from the file."""
-    parts = {
-        part: f"yolo/images/{part}"
-        for part in _PARTS
-        if any(each.startswith(f"yolo/images/{part}/") for each in links)
-    }
+    used = {name.split("/")[2] for name in links if name.startswith("yolo/images/")}
+    parts = {part: f"yolo/images/{part}" for part in _PARTS.groupindex if part in used}
     train = next(iter(parts.values()), "yolo/images/train")
     content = {"train": train, "val": parts.get("test", train)} | parts | {"names": dict(enumerate(names))}
     caution = "# No images are held out. For honest figures, put some in a subfolder called val.\n"

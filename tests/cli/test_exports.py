@@ -141,7 +141,7 @@ def test_instances_marginals_are_stored_in_their_windows():
 
 
 def test_a_batch_that_cannot_fit_is_refused(monkeypatch):
-    monkeypatch.setattr("lsm_seg.cli.infer._MANY_BYTES", 1e4)
+    monkeypatch.setattr("lsm_seg.runner.disk._MANY_BYTES", 1e4)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=1e5))
     command = "infer images --unary masks --threads 1 --outputs labels"
     assert "--outputs labels" in run(f"{command},marginals", status=1).stderr
