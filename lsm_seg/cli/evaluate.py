@@ -9,7 +9,6 @@ from lsm_seg.cli import options, scoring
 
 if TYPE_CHECKING:
     from lsm_seg.engine.read.inputs import Inputs
-    from lsm_seg.evaluation.datasets.labelled import Dataset
 
 # The rows of the thesis's Table 6.3.
 THESIS_MODELS = (
@@ -41,17 +40,7 @@ THESIS_MODELS = (
 @options.override_options
 @scoring.run_options
 def command(
-    models: tuple[str, ...],
-    widths: list[int],
-    output: Path,
-    dataset: "Dataset",
-    inputs: "Inputs",
-    overrides: dict[str, float],
-    solving: dict[str, Any],
-    exclusive: bool,
-    force: bool,
-    max_memory: float,
-    scheduler: str | None,
+    models: tuple[str, ...], widths: list[int], inputs: "Inputs", overrides: dict[str, float], **run: Any
 ) -> None:
     """Score models against ground truth, overall and near boundaries, and write a report.
 
@@ -65,16 +54,16 @@ def command(
       lsm-seg evaluate --images photos/ --truth truth.json --unary rough.json
     """
     from lsm_seg._base.errors import portable
-    from lsm_seg.engine.config import PredictConfig
-    from lsm_seg.evaluation.evaluator import INPUT_MODEL, Evaluator
+    from lsm_seg.evaluation.evaluator import INPUT_MODEL
     from lsm_seg.evaluation.report.files import REPORT_FILES
     from lsm_seg.models import DEFAULT_MODEL, preset_names
     from lsm_seg.models.baselines.settings import MissingExtraError, check_baseline
     from lsm_seg.models.loading import load_model
 
+    experiment = scoring.Experiment(**run)
     given = [name.strip() for listed in models for name in listed.split(",") if name.strip()]
     names = [each for name in given for each in (THESIS_MODELS if name == "thesis" else [name])]
-    names = list(dict.fromkeys(names or ["unary", *["3-layer"] * dataset.is_msrc, DEFAULT_MODEL]))
+    names = list(dict.fromkeys(names or ["unary", *["3-layer"] * experiment.dataset.is_msrc, DEFAULT_MODEL]))
     stems = [name if name in preset_names() else Path(name).stem for name in names]
     configs, overrides = {}, overrides | inputs.unary.model_overrides
     for name, stem in zip(names, stems, strict=True):
@@ -82,20 +71,16 @@ def command(
         config = load_model(name).override({} if name == "unary" and len(names) > 1 else overrides)
         try:
             check_baseline(config)
-            configs[
-                stem if stems.count(stem) == 1 else portable(name) if portable(name) not in configs else name
-            ] = config
+            distinct = portable(name) if portable(name) not in configs else name
+            configs[stem if stems.count(stem) == 1 else distinct] = config
         except MissingExtraError as error:
             if name in given:
                 raise
             click.echo(f"Leaving out a row: {error}", err=True)
-    runs = [PredictConfig(config, **solving, exclusive=exclusive) for config in configs.values()]
-    evaluator = Evaluator(dataset, inputs, output, widths=widths, options=runs[0], scheduler=scheduler)
-    scoring.check_run(evaluator, runs, overrides, max_memory)
-    destination = scoring.plan_files(output, "report", REPORT_FILES, dataset, evaluator.files, force)
+    evaluator = experiment.add(inputs, configs.values(), overrides, widths=widths)
+    destination = experiment.plan("report", REPORT_FILES)
     with evaluator.counting(solved := [INPUT_MODEL, *configs.values()]):
         evaluator.run(solved)
-    scoring.write_report(
-        evaluator, configs, {name: evaluator.sums(config) for name, config in configs.items()}, destination
-    )
-    scoring.refuse_to_end_well(evaluator.failures)
+    all_sums = {name: evaluator.sums(config) for name, config in configs.items()}
+    scoring.write_report(evaluator, configs, all_sums, destination)
+    experiment.finish()

@@ -1,7 +1,8 @@
 """What evaluate, cv and tune share: the choice of images, and how a run ends."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from os.path import commonpath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -93,6 +94,7 @@ trimap_option = click.option(
 )
 
 
+# With `output` and `dataset`, these make an Experiment.
 run_options = options.together(
     options.solver_options,
     options.exclusive_option,
@@ -147,15 +149,57 @@ def guard_memory(
     return max(needs, default=0)
 
 
-def check_run(
-    evaluator: "Evaluator", configs: Sequence["PredictConfig"], overrides: Mapping[str, float], limit: float
-) -> float:
-    """Refuse what cannot run, before any work. Returns the memory that an image needs."""
-    from lsm_seg.engine.config import check_models
+@dataclass
+class Experiment:
+    """One run of evaluate, cv or tune. `need` is the most memory that one of its images takes."""
 
-    check_models(configs, overrides, any(files.layers for files in evaluator.files))
-    announce_unary(evaluator.unary)
-    return guard_memory(evaluator.files, limit, configs)
+    output: Path
+    dataset: "Dataset"
+    solving: dict[str, Any]
+    exclusive: bool
+    force: bool
+    max_memory: float
+    scheduler: str | None
+    evaluators: list["Evaluator"] = field(default_factory=list)
+    need: float = 0
+
+    def add(
+        self,
+        inputs: "Inputs",
+        models: Iterable["ModelConfig"],
+        overrides: Mapping[str, float],
+        **settings: Any,
+    ) -> "Evaluator":
+        """An evaluator of these inputs. What cannot run is refused here, before any work."""
+        from lsm_seg.engine.config import PredictConfig, check_models
+        from lsm_seg.evaluation.evaluator import Evaluator
+
+        runs = [PredictConfig(model, **self.solving, exclusive=self.exclusive) for model in models]
+        new = Evaluator(
+            self.dataset, inputs, self.output, options=runs[0], scheduler=self.scheduler, **settings
+        )
+        check_models(runs, overrides, any(files.layers for files in new.files))
+        announce_unary(inputs.unary)
+        self.need = max(self.need, guard_memory(new.files, self.max_memory, runs))
+        self.evaluators.append(new)
+        return new
+
+    def plan(self, name: str, files: Iterable[str]) -> "Destination":
+        read = [each for evaluator in self.evaluators for each in evaluator.files]
+        return plan_files(self.output, name, files, self.dataset, read, self.force)
+
+    def model_text(self, config: "ModelConfig", origin: str) -> str:
+        """A model file whose comments say how and on what it was chosen."""
+        from lsm_seg.evaluation.report.tables import data_line
+        from lsm_seg.evaluation.summary import describe_data
+        from lsm_seg.models import dump_model
+
+        comments = "\n".join([f"{origin}.", *(data_line(describe_data(each)) for each in self.evaluators)])
+        return "".join(f"# {line}\n" for line in comments.splitlines()) + dump_model(config)
+
+    def finish(self) -> None:
+        if failed := len({name for each in self.evaluators for name in each.failures}):
+            raise InputError(f"{failed} of the images could not be scored, and were left out for every model")
 
 
 def write_report(
@@ -196,20 +240,3 @@ def write_report(
     destination.write({**report_files(evaluator, summary, pools, config_for), **(more_files or {})})
     page = shown(destination.output("report.html"))
     click.echo(f"Wrote {page}, with metrics.json, CSV files, figures and LaTeX tables beside it.")
-
-
-def model_text(config: "ModelConfig", origin: str, evaluators: Sequence["Evaluator"]) -> str:
-    """A model file whose comments say how and on what it was chosen."""
-    from lsm_seg.evaluation.report.tables import data_line
-    from lsm_seg.evaluation.summary import describe_data
-    from lsm_seg.models import dump_model
-
-    comments = "\n".join([f"{origin}.", *(data_line(describe_data(evaluator)) for evaluator in evaluators)])
-    return "".join(f"# {line}\n" for line in comments.splitlines()) + dump_model(config)
-
-
-def refuse_to_end_well(failures: Collection[str]) -> None:
-    if failures:
-        raise InputError(
-            f"{len(failures)} of the images could not be scored, and were left out for every model"
-        )

@@ -1,7 +1,6 @@
 """`lsm-seg tune`."""
 
 import time
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,7 +9,6 @@ from lsm_seg.cli import options, scoring
 
 if TYPE_CHECKING:
     from lsm_seg.engine.read.inputs import Inputs
-    from lsm_seg.evaluation.datasets.labelled import Dataset
 
 _USUAL_TRIALS, _USUAL_SECONDS = 60, 240
 _KEPT_FRACTION = 0.5  # of the memory that solving leaves
@@ -63,14 +61,8 @@ def command(
     holdout: float,
     fix: tuple[str, ...],
     limits: tuple[tuple[str, float, float], ...],
-    output: Path,
-    dataset: "Dataset",
     inputs: tuple["Inputs", ...],
-    solving: dict[str, Any],
-    exclusive: bool,
-    force: bool,
-    max_memory: float,
-    scheduler: str | None,
+    **run: Any,
 ) -> None:
     """Fit a model's continuous parameters to labelled images, and write it as tuned.yaml.
 
@@ -85,9 +77,7 @@ def command(
     """
     began = time.monotonic()
     from lsm_seg._base.threads import thread_count
-    from lsm_seg.engine.config import PredictConfig
     from lsm_seg.evaluation import tuning
-    from lsm_seg.evaluation.evaluator import Evaluator
     from lsm_seg.evaluation.metrics import Objective
     from lsm_seg.evaluation.report.tables import KEPT_WORDS, data_line, data_warnings, tuning_text
     from lsm_seg.formats.writing import json_bytes
@@ -100,27 +90,25 @@ def command(
     objectives = [Objective.parse(goal) for goal in goals] or tuning.usual_objectives(start)
     ranges = tuning.search_ranges(start, objectives, fix, limits)
     widths = [objective.width for objective in objectives if objective.width is not None]
-    config = PredictConfig(start, **solving, exclusive=exclusive)
+    experiment = scoring.Experiment(**run)
     evaluators = [
-        Evaluator(dataset, each, output, widths=widths, options=config, scheduler=scheduler, for_report=False)
-        for each in inputs
+        experiment.add(each, [start], overrides, widths=widths, for_report=False) for each in inputs
     ]
-    need = max(scoring.check_run(evaluator, [config], overrides, max_memory) for evaluator in evaluators)
-    read = [files for evaluator in evaluators for files in evaluator.files]
-    destination = scoring.plan_files(output, "tuning", ["tuned.yaml", "tuning.json"], dataset, read, force)
+    destination = experiment.plan("tuning", ["tuned.yaml", "tuning.json"])
     # Correcting the scores is most of such a model's work, and trials can share it.
-    for evaluator in evaluators if start.evidence != "given" and not scheduler else ():
-        evaluator.keep_samples(_KEPT_FRACTION * max(max_memory - need * thread_count(), 0) / len(inputs))
+    for evaluator in evaluators if start.evidence != "given" and not experiment.scheduler else ():
+        spare = max(experiment.max_memory - experiment.need * thread_count(), 0)
+        evaluator.keep_samples(_KEPT_FRACTION * spare / len(inputs))
     deadline = None if seconds is None else began + seconds
     found = tuning.tune(
         evaluators, start, ranges, objectives, holdout=holdout, trials=trials, deadline=deadline
     )
     origin = f"Tuned by lsm-seg tune for {' and '.join(map(str, objectives))} in {len(found.trials)} trials"
-    tuned = scoring.model_text(found.config, origin + KEPT_WORDS[found.kept], evaluators)
+    tuned = experiment.model_text(found.config, origin + KEPT_WORDS[found.kept])
     summary = tuning.summarise_tuning(evaluators, start, found, objectives)
     destination.write({"tuned.yaml": tuned, "tuning.json": json_bytes(summary)})
     click.echo("\n".join([*map(data_line, summary["data"]), "", tuning_text(summary), ""]))
     for warning in dict.fromkeys(line for data in summary["data"] for line in data_warnings(data)):
         click.echo(warning, err=True)
-    click.echo(f"Wrote {output / 'tuned.yaml'}; use it with --model.")
-    scoring.refuse_to_end_well({name for evaluator in evaluators for name in evaluator.failures})
+    click.echo(f"Wrote {experiment.output / 'tuned.yaml'}; use it with --model.")
+    experiment.finish()

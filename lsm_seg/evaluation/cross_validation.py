@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -34,18 +34,27 @@ class _GridFile(Settings):
 
 @dataclass(frozen=True)
 class Search:
-    """One model's grid. `inherited` names, for a key, the earlier model whose commonest choice it takes."""
+    """One model's grid.
+
+    Attributes:
+        inherited: for a key, the earlier model whose commonest choice it takes.
+        settled: the values of those keys, once they are known.
+    """
 
     name: str
     base: ModelConfig
     axes: dict[str, list[float]]
     inherited: dict[str, str]
+    settled: Choice = field(default_factory=dict)
 
     @property
     def choices(self) -> list[Choice]:
-        return [
-            dict(zip(self.axes, values, strict=True)) for values in itertools.product(*self.axes.values())
-        ]
+        combinations = itertools.product(*self.axes.values())
+        return [dict(zip(self.axes, values, strict=True)) | self.settled for values in combinations]
+
+    @property
+    def configs(self) -> list[ModelConfig]:
+        return list(map(self.base.override, self.choices))
 
     def edges(self, choice: Choice) -> dict[str, str]:
         """The keys whose value is the "lowest" or "highest" of several. Nothing lies below 0."""
@@ -70,63 +79,48 @@ def read_grids(paths: Sequence[Path]) -> list[Search]:
 
 
 def _search(model: str, entry: dict[str, Any], folder: Path, earlier: Mapping[str, Search]) -> Search:
-    name, base = (
-        (model, load_model(model))
-        if model in preset_names()
-        else (Path(model).stem, load_model(folder / model))
-    )
+    is_preset = model in preset_names()
+    name, base = model if is_preset else Path(model).stem, load_model(model if is_preset else folder / model)
     inherited = {key: str(value.get("from")) for key, value in entry.items() if isinstance(value, dict)}
     for key, source in inherited.items():
         if source not in earlier or key not in earlier[source].axes:
             raise InputError(f"{key}: write {{from: MODEL}}, with an earlier model that searches {key}")
-    listed = {
-        key: value if isinstance(value, list) else [value]
-        for key, value in entry.items()
-        if key not in inherited
-    }
+    listed = {key: value if isinstance(value, list) else [value] for key, value in entry.items()}
     for key, value in entry.items():
         if isinstance(value, str) and "," in value:
             raise InputError(f"{key}: write several values in brackets, like [0.5, 1], not {value}")
-    axes = validated(_Axes, listed).root
+    axes = validated(_Axes, {key: values for key, values in listed.items() if key not in inherited}).root
     if repeating := [key for key, values in axes.items() if len({*values}) < len(values)]:
         raise InputError(
             f"{repeating[0]}: the list repeats a value; a decimal needs a point, like [0.5, 1.5]"
         )
-    count = sum(
-        math.prod(map(len, each.values())) for each in (axes, *(other.axes for other in earlier.values()))
-    )
+    search = Search(name, base, axes, inherited)
+    count = sum(math.prod(map(len, each.axes.values())) for each in (search, *earlier.values()))
     if count > _MOST_SETTINGS:
         raise InputError(f"the grid comes to {count:,} settings, and may have {_MOST_SETTINGS:,} at most")
-    search = Search(name, base, axes, inherited)
-    for choice in search.choices:
-        check_baseline(base.override(choice))
+    for config in search.configs:
+        check_baseline(config)
     return search
 
 
 @dataclass(frozen=True)
 class Selection:
-    """What one model's search came to. Its choices are indices into `search.choices`."""
+    """What one model's search came to."""
 
     search: Search
     objective: Objective
-    inherited: Choice
-    losses: np.ndarray  # Of each choice, on all the images.
-    by_fold: list[int]
+    losses: np.ndarray  # Of each of its choices, on all the images.
+    by_fold: list[Choice]
     held_out: list[MetricSums]  # Each image's, under the choice of its fold.
 
     @property
-    def winner(self) -> int:
-        return int(self.losses.argmin())
+    def winner(self) -> Choice:
+        return self.search.choices[self.losses.argmin()]
 
     @property
-    def commonest(self) -> int:
-        return min(self.by_fold, key=lambda choice: (-self.by_fold.count(choice), self.losses[choice]))
-
-    def settings(self, choice: int) -> Choice:
-        return self.search.choices[choice] | self.inherited
-
-    def config(self, choice: int) -> ModelConfig:
-        return self.search.base.override(self.settings(choice))
+    def commonest(self) -> Choice:
+        place = self.search.choices.index
+        return min(self.by_fold, key=lambda choice: (-self.by_fold.count(choice), self.losses[place(choice)]))
 
 
 @dataclass(frozen=True)
@@ -136,12 +130,8 @@ class CrossValidation:
 
     def config_for(self, model: str, position: int) -> ModelConfig:
         """What the image at `position` was scored with."""
-        selection = self.selections[model]
-        return next(
-            selection.config(choice)
-            for choice, fold in zip(selection.by_fold, self.folds, strict=True)
-            if position in fold
-        )
+        fold = [position in each for each in self.folds].index(True)
+        return self.selections[model].search.base.override(self.selections[model].by_fold[fold])
 
 
 def cross_validate(
@@ -149,55 +139,43 @@ def cross_validate(
 ) -> CrossValidation:
     _folds(evaluator, fold_count)
     # One pass for all the grids that wait for no other, so that they share an image's scores and layers.
-    first = [config for search in searches if not search.inherited for config in _configs(search, {})]
-    evaluator.run([INPUT_MODEL, *first])
+    evaluator.run(
+        [INPUT_MODEL, *(each for search in searches if not search.inherited for each in search.configs)]
+    )
     while True:
         folds, failures = _folds(evaluator, fold_count), len(evaluator.failures)
         selections: dict[str, Selection] = {}
         for search in searches:
-            inherited = {
-                key: selections[source].settings(selections[source].commonest)[key]
-                for key, source in search.inherited.items()
-            }
-            evaluator.run(_configs(search, inherited))
+            settled = {key: selections[source].commonest[key] for key, source in search.inherited.items()}
+            search = replace(search, settled=settled)
+            evaluator.run(search.configs)
             if len(evaluator.failures) > failures:
                 break  # Choose again from the start, so that every model sees the same images.
-            selections[search.name] = _select(evaluator, search, inherited, folds, objective)
+            selections[search.name] = _select(evaluator, search, folds, objective)
         else:
             return CrossValidation(folds, selections)
 
 
 def likely_configs(searches: Sequence[Search]) -> list[ModelConfig]:
     """All that `cross_validate` will solve, if every inherited value turns out to be its grid's largest."""
-    axes = {search.name: search.axes for search in searches}
-    return [INPUT_MODEL] + [
-        config
-        for search in searches
-        for config in _configs(search, {key: max(axes[name][key]) for key, name in search.inherited.items()})
-    ]
-
-
-def _configs(search: Search, inherited: Choice) -> list[ModelConfig]:
-    return [search.base.override(choice | inherited) for choice in search.choices]
+    axes, configs = {search.name: search.axes for search in searches}, [INPUT_MODEL]
+    for search in searches:
+        largest = {key: max(axes[source][key]) for key, source in search.inherited.items()}
+        configs += replace(search, settled=largest).configs
+    return configs
 
 
 def _folds(evaluator: Evaluator, count: int) -> list[np.ndarray]:
     if len(evaluator.samples) < count:
         raise InputError(f"{count} folds need as many images, but {len(evaluator.samples)} can be scored")
-    return [
-        fold
-        for _, fold in KFold(count, shuffle=True, random_state=evaluator.dataset.seed).split(
-            evaluator.samples
-        )
-    ]
+    splitter = KFold(count, shuffle=True, random_state=evaluator.dataset.seed)
+    return [fold for _, fold in splitter.split(evaluator.samples)]
 
 
-def _select(
-    evaluator: Evaluator, search: Search, inherited: Choice, folds: list[np.ndarray], objective: Objective
-) -> Selection:
+def _select(evaluator: Evaluator, search: Search, folds: list[np.ndarray], objective: Objective) -> Selection:
     if search.base.method == "robust-pn" and objective.metric in NEED_MARGINALS:
         objective = Objective("accuracy", objective.width)
-    configs, samples = _configs(search, inherited), evaluator.samples
+    configs, samples = search.configs, evaluator.samples
     everything = np.arange(len(samples))
     subsets = [everything, *(np.setdiff1d(everything, fold) for fold in folds)]
     losses = np.array(
@@ -208,15 +186,11 @@ def _select(
     )
     if np.isnan(losses).any():
         raise InputError(f"these images' truth gives no {objective} to choose by")
-    by_fold = losses[:, 1:].argmin(axis=0).tolist()
-    held_out: dict[np.integer, MetricSums] = {}
-    for fold, choice in zip(folds, by_fold, strict=True):
-        held_out |= dict(
-            zip(fold, evaluator.sums(configs[choice], [samples[index] for index in fold]), strict=True)
-        )
-    return Selection(
-        search, objective, inherited, losses[:, 0], by_fold, [held_out[index] for index in everything]
-    )
+    best, held_out = losses[:, 1:].argmin(axis=0), dict[np.integer, MetricSums]()
+    for fold, chosen in zip(folds, best, strict=True):
+        held_out.update(zip(fold, evaluator.sums(configs[chosen], [samples[at] for at in fold]), strict=True))
+    by_fold = [search.choices[chosen] for chosen in best]
+    return Selection(search, objective, losses[:, 0], by_fold, [held_out[index] for index in everything])
 
 
 def summarise_cv(evaluator: Evaluator, cv: CrossValidation) -> Summary:
@@ -228,24 +202,18 @@ def summarise_cv(evaluator: Evaluator, cv: CrossValidation) -> Summary:
 
 
 def _described(selection: Selection, folds: Sequence[np.ndarray]) -> Summary:
-    search, objective = selection.search, selection.objective
     by_fold = [pool_figures(Pool([selection.held_out[index] for index in fold]), METRICS) for fold in folds]
     given = {metric: [fold[metric] for fold in by_fold if fold[metric] is not None] for metric in METRICS}
+    grid = zip(selection.search.choices, selection.losses, strict=True)
     return {
-        "selected_by": str(objective),
+        "selected_by": str(selection.objective),
         "mean": {metric: float(np.mean(values)) if values else None for metric, values in given.items()},
         "deviation": {
             metric: float(np.std(values, ddof=1)) if len(values) > 1 else None
             for metric, values in given.items()
         },
-        "folds": [
-            {"choice": selection.settings(choice), **figures}
-            for choice, figures in zip(selection.by_fold, by_fold, strict=True)
-        ],
-        "winner": selection.settings(selection.winner),
-        "edges": search.edges(search.choices[selection.winner]),
-        "grid": [
-            {"choice": selection.settings(choice), "loss": loss}
-            for choice, loss in enumerate(selection.losses)
-        ],
+        "folds": [{"choice": choice, **own} for choice, own in zip(selection.by_fold, by_fold, strict=True)],
+        "winner": selection.winner,
+        "edges": selection.search.edges(selection.winner),
+        "grid": [{"choice": choice, "loss": loss} for choice, loss in grid],
     }

@@ -67,13 +67,8 @@ class ImageEvaluator:
     def load(self, item: Item) -> LoadedImage:
         sample, labelled = item.files.read(), item.labelled
         if isinstance(target := sample.target, InstanceSet):
-            objects = InstanceAccumulator(
-                labelled.annotated or labelled.truth,
-                labelled.ignore,
-                sample.shape,
-                self.widths,
-                target.kind == "multilabel",
-            )
+            given, multilabel = labelled.annotated or labelled.truth, target.kind == "multilabel"
+            objects = InstanceAccumulator(given, labelled.ignore, sample.shape, self.widths, multilabel)
             return LoadedImage(sample, objects.labels, objects)
         assert isinstance(target, Scores)
         truth = require_size(labelled.read_truth(self.classes), labelled.truth, sample.shape)
@@ -188,27 +183,22 @@ class Evaluator:
             except (InputError, OSError) as error:
                 self.failures[name] = one_line(error)
         self._require_images()
-        if isinstance(target, InstanceSet):
+        if isinstance(target, Scores):
+            scored = self._classes_of_masks(target) or target.classes
+            classes, self.scores_description = self.dataset.classes_for(scored), target.description
+        else:
             self.scores_description = (
                 "annotations" if item.files.annotation_format else self.unary.options.kind
             )
-            return ImageEvaluator(
-                INSTANCE_CLASSES, INSTANCE_CLASSES, self.widths, self._options, self._for_report
-            )
-        assert isinstance(target, Scores)
-        scored, self.scores_description = self._classes_of_masks(target) or target.classes, target.description
-        classes = self.dataset.classes_for(scored)
+            classes = scored = INSTANCE_CLASSES
         return ImageEvaluator(classes, scored, self.widths, self._options, self._for_report, self._warm_start)
 
     def _classes_of_masks(self, first: Scores) -> Classes | None:
         """Unnamed masks show only their own classes, so several are those of all of them and of the truth."""
         if first.kind != "labels" or self.unary.options.classes or self.dataset.is_msrc:
             return None
-        surveys = [
-            each.surveyed
-            for each in surveyed({files.image: files for files in self.files}, math.inf).values()
-        ]
-        found = [Classes.from_entries(each["classes"]) for each in surveys if "classes" in each]
+        masks = surveyed({files.image: files for files in self.files}, math.inf).values()
+        found = [Classes.from_entries(entries) for each in masks if (entries := each.surveyed.get("classes"))]
         truth = [item.labelled.truth for item in self.items.values()]
         with suppress(InputError):  # Bad truth is named when its image is scored.
             if found and len(classes := shared_classes(found, truth, self.dataset.samples[0].ignore)) > 2:
@@ -295,9 +285,7 @@ class Evaluator:
     def _on_kept(self, job: Job) -> dict[str, bytes]:
         assert self._kept
         (item, models), packed = job, dict[str, bytes]()
-        loaded = self._kept.get(item.labelled.name) or self._kept.offer(
-            item.labelled.name, self.per_image.load(item)
-        )
+        loaded = self._kept.get(item.labelled.name, lambda: self.per_image.load(item))
         for key, model in models.items():
             loaded.forget_for(model)
             packed |= self.per_image.score(loaded, {key: model})

@@ -2,6 +2,7 @@
 
 import math
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -38,10 +39,10 @@ class KeptSamples:
         self._room, self._lock = room, threading.Lock()
         self._loaded: dict[str, LoadedImage] = {}
 
-    def get(self, name: str) -> LoadedImage | None:
-        return self._loaded.get(name)
-
-    def offer(self, name: str, loaded: LoadedImage) -> LoadedImage:
+    def get(self, name: str, load: Callable[[], LoadedImage]) -> LoadedImage:
+        if name in self._loaded:
+            return self._loaded[name]
+        loaded = load()
         size = math.prod(loaded.sample.shape) * (_BYTES_A_PIXEL + _BYTES_A_CLASS * len(loaded.sample.classes))
         with self._lock:
             if size <= self._room:

@@ -2,8 +2,9 @@
 
 import itertools
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tqdm import tqdm
 
 from lsm_seg import __version__
 from lsm_seg._base.errors import InputError, portable
+from lsm_seg.evaluation.accumulator import MetricSums
 from lsm_seg.evaluation.datasets.labelled import LabelledImage
 from lsm_seg.evaluation.evaluator import Evaluator
 from lsm_seg.evaluation.metrics import LOWER_IS_BETTER, NEED_MARGINALS, Objective, central_interval
@@ -112,16 +114,12 @@ def tune(
     if not fitted:
         raise InputError(f"holding out {held} of {len(usable)} images leaves none to fit; lower --holdout")
 
-    def relative_loss(config: ModelConfig, samples: Sequence[LabelledImage]) -> float:
-        ratios = []
-        for evaluator in evaluators:
-            _run(evaluator, config, samples)
-            own, plain = evaluator.sums(config, samples), evaluator.sums(scores_alone(start), samples)
-            ratios += [
-                goal.loss(own, evaluator.widths) / max(goal.loss(plain, evaluator.widths), 1e-6)
-                for goal in objectives
-            ]
-        return float(np.mean(ratios))
+    losses = partial(_losses, evaluators, objectives)
+    plain = cache(lambda count: np.maximum(losses(fitted[:count], scores_alone(start)), 1e-6))
+
+    def relative_loss(config: ModelConfig, count: int = len(fitted)) -> float:
+        """On the first so many of the fitted images."""
+        return float(np.mean(losses(fitted[:count], config) / plain(count)))
 
     def late() -> bool:
         return time.monotonic() >= (deadline or np.inf)
@@ -136,17 +134,17 @@ def tune(
             trial.suggest_float(key, low, high, log=log)
         config = start.override(values_in(trial))
         if len(fitted) >= _FEWEST_TO_PRUNE:
-            trial.report(relative_loss(config, fitted[: len(fitted) // 3]), step=0)
+            trial.report(relative_loss(config, len(fitted) // 3), step=0)
             if trial.should_prune():
                 raise optuna.TrialPruned
-        return relative_loss(config, fitted)
+        return relative_loss(config)
 
-    if np.isnan(least := relative_loss(start, fitted)):
+    if np.isnan(least := relative_loss(start)):
         raise InputError(f"these images' truth gives no {', '.join(map(str, objectives))} to tune for")
     searched, settled = dict(ranges), {}
     if _ROUGHNESS in ranges:
         for value in map(_short, np.geomspace(*searched.pop(_ROUGHNESS)[:2], 5)):
-            if not late() and (loss := relative_loss(start.override({_ROUGHNESS: value}), fitted)) < least:
+            if not late() and (loss := relative_loss(start.override({_ROUGHNESS: value}))) < least:
                 least, settled = loss, {_ROUGHNESS: value}
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(
@@ -168,7 +166,7 @@ def tune(
     finished = sorted((each for each in history if each["loss"] is not None), key=lambda each: each["loss"])
     best = [start.override(each["values"]) for each in finished[:_MOST_CHECKED]]
     if held_out:
-        kept, config = _harmless(evaluators, best, start, objectives, held_out)
+        kept, config = _harmless(best, start, lambda each: np.nan_to_num(losses(held_out, each)))
     else:
         kept, config = ("tuned", best[0]) if study.best_value <= 1 else ("scores", scores_alone(start))
     return Tuning(config, kept, ranges, history, fitted, held_out)
@@ -179,26 +177,13 @@ def _short(value: float) -> float:
 
 
 def _harmless(
-    evaluators: Sequence[Evaluator],
-    best: Sequence[ModelConfig],
-    start: ModelConfig,
-    objectives: Sequence[Objective],
-    samples: Sequence[LabelledImage],
+    best: Sequence[ModelConfig], start: ModelConfig, losses: Callable[[ModelConfig], np.ndarray]
 ) -> tuple[str, ModelConfig]:
     """The first of `best`, the start and the scores that is worse than those last two in no objective.
 
     There may be none, where those two each win in one. Then it is worse than neither in the first objective,
     and as good in the others as that allows.
     """
-
-    def losses(config: ModelConfig) -> np.ndarray:
-        for evaluator in evaluators:
-            _run(evaluator, config, samples)
-        found = [
-            [goal.loss(each.sums(config, samples), each.widths) for each in evaluators] for goal in objectives
-        ]
-        return np.nan_to_num(found)
-
     rivals = [("start", start), ("scores", scores_alone(start))]
     bar = np.min([losses(config) for _, config in rivals], axis=0)
     # What the fitted images rank below the start is no candidate.
@@ -210,7 +195,7 @@ def _harmless(
 
     def excess(candidate: tuple[str, ModelConfig]) -> tuple[float, float]:
         ratios = np.maximum(losses(candidate[1]) - bar, 0) / np.maximum(bar, 1e-6)
-        return ratios[0].sum(), ratios.sum()
+        return ratios[:, 0].sum(), ratios.sum()
 
     return min(candidates, key=excess)
 
@@ -252,9 +237,8 @@ def _compare(
     samples: Sequence[LabelledImage],
 ) -> dict[str, Any]:
     """The objective for the scores, the start and the tuned model, and the last one's gains."""
-    _run(evaluator, tuned, samples)
     configs = {"scores": scores_alone(start), "start": start, "tuned": tuned}
-    all_sums = {name: evaluator.sums(config, samples) for name, config in configs.items()}
+    all_sums = {name: _sums(evaluator, samples, config) for name, config in configs.items()}
 
     def value(name: str) -> float:
         return objective.value(all_sums[name], evaluator.widths)
@@ -278,18 +262,24 @@ def _compare(
 
 
 def _usable(evaluators: Sequence[Evaluator]) -> list[LabelledImage]:
-    return [
-        sample
-        for sample in evaluators[0].samples
-        if not any(sample.name in evaluator.failures for evaluator in evaluators)
-    ]
+    failed = {name for evaluator in evaluators for name in evaluator.failures}
+    return [sample for sample in evaluators[0].samples if sample.name not in failed]
 
 
-def _run(evaluator: Evaluator, config: ModelConfig, samples: Sequence[LabelledImage]) -> None:
+def _losses(
+    evaluators: Sequence[Evaluator],
+    goals: Sequence[Objective],
+    samples: Sequence[LabelledImage],
+    config: ModelConfig,
+) -> np.ndarray:
+    """(evaluators, goals)."""
+    found = ((_sums(each, samples, config), each.widths) for each in evaluators)
+    return np.array([[goal.loss(sums, widths) for goal in goals] for sums, widths in found])
+
+
+def _sums(evaluator: Evaluator, samples: Sequence[LabelledImage], config: ModelConfig) -> list[MetricSums]:
     """These images have all been solved once, so dropping one now would make the trials incomparable."""
     evaluator.run([config], samples)
-    for sample in samples:
-        if sample.name in evaluator.failures:
-            raise InputError(
-                f"{sample.name}: {evaluator.failures[sample.name]}; the same command goes on from here"
-            )
+    for name in (sample.name for sample in samples if sample.name in evaluator.failures):
+        raise InputError(f"{name}: {evaluator.failures[name]}; the same command goes on from here")
+    return evaluator.sums(config, samples)
