@@ -193,11 +193,9 @@ def _source(
     """Paths are paired as the commands pair them, and arrays are taken as they are."""
     network = str(backbone) if backbone else None
     unary = _unary(scores, options, network)
-    arrays = dict[str, Any]()
+    are_masks, arrays = options.kind in SEPARATE_KINDS, dict[str, Any]()
     if not unary.name:
-        arrays = (
-            _masks(scores) if options.kind in SEPARATE_KINDS else {"scores": as_source(scores, "the scores")}
-        )
+        arrays = _masks(scores) if are_masks else {"scores": as_source(scores, "the scores")}
     regions = _path(superpixels)
     if superpixels is not None and not regions:
         arrays["layers"] = superpixels
@@ -285,8 +283,7 @@ def segment_batch(
     """
     inspect.signature(segment).bind(images, scores, **options)  # A misspelt keyword fails before any work.
     unary = _unary(scores, ScoreOptions(kind, confidence=_path(confidence)))
-    inputs, folder = Inputs(unary, superpixels=_path(superpixels)), _path(images)
-    given = {"image": _paired_folder(folder, inputs) if folder else _paired_list(list(images), inputs)}
+    given = {"image": _paired(images, Inputs(unary, superpixels=_path(superpixels)))}
     for name, entries in (("scores", scores), ("superpixels", superpixels)):
         if not isinstance(entries, str | PathLike | None):
             given[name] = list(entries)
@@ -298,15 +295,8 @@ def segment_batch(
     for name, entries in given.items():
         if len(entries) != count:
             raise InputError(f"there are {count} images, but `{name}` has {len(entries)} entries")
-    shared = {
-        "scores": scores,
-        "superpixels": superpixels,
-        "kind": kind,
-        "model": load_model(model),
-        "confidence": confidence,
-        "present": present,
-        **options,
-    }
+    shared = {"scores": scores, "superpixels": superpixels, "confidence": confidence, "present": present}
+    shared |= {"kind": kind, "model": load_model(model), **options}
 
     def one(index: int) -> ImageResult:
         try:
@@ -319,28 +309,24 @@ def segment_batch(
         return map_threads(one, range(count))
 
 
-def _paired_list(images: list[Any], inputs: Inputs) -> list[Any]:
+def _paired(images: Any, inputs: Inputs) -> list[Any]:
     """Paths are paired at once. One that cannot be is left to its own call, which says why."""
+    from lsm_seg.runner.file_names import find_images
     from lsm_seg.runner.pairing import pair
 
+    if folder := _path(images):
+        pairing = pair([folder], inputs)
+        found = {*pairing.files, *pairing.failures}
+        if pairing.annotation_format:  # An image that they leave out has no objects.
+            found |= {*find_images([folder], skip=[Path(inputs.unary.name)])}
+        return [image if image in pairing.failures else pairing.of(image) for image in sorted(found)]
+    images = list(images)
     paths = [path for each in images if (path := _path(each)) and path.is_file()]
     if inputs.unary.name and len(paths) == len(images):
         with suppress(InputError):
             files = pair(paths, inputs).files
             return [files.get(path.parent.resolve() / path.name, path) for path in paths]
     return images
-
-
-def _paired_folder(folder: Path, inputs: Inputs) -> list[Any]:
-    """Likewise its images, in the order of their names."""
-    from lsm_seg.runner.file_names import find_images
-    from lsm_seg.runner.pairing import pair
-
-    pairing = pair([folder], inputs)
-    images = {*pairing.files, *pairing.failures}
-    if pairing.annotation_format:  # An image that they leave out has no objects.
-        images |= {*find_images([folder], skip=[Path(inputs.unary.name)])}
-    return [image if image in pairing.failures else pairing.of(image) for image in sorted(images)]
 
 
 def _is_list(entry: Any) -> bool:

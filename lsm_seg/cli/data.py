@@ -35,25 +35,24 @@ def command(data: Path | None, download: bool, sources: tuple[str, ...]) -> None
     sources = (msrc_setup.MICROSOFT_ADDRESS, *sources) if download else sources
     msrc = Msrc(data_folder(data)) if sources else find_msrc(data)
     for source in sources:
-        added = msrc_setup.add_source(msrc, source)
-        click.echo(f"Added {added.total()} files from {source}")
-    inventory = msrc_setup.check(msrc)
+        click.echo(f"Added {msrc_setup.add_source(msrc, source)} files from {source}")
+    found, damaged = msrc_setup.check(msrc)
     click.echo(f"MSRC-21 in {msrc.root}, for non-commercial use only:")
-    for part, names in inventory.found.items():
+    for part, names in found.items():
         splits = ", ".join(f"{len(set(names) & set(split_names(split)))} {split}" for split in SPLITS)
         click.echo(f"  {part if part == 'images' else f'{part} truth':15}{len(names):4}  ({splits})")
-    for line in inventory.damaged:
+    for line in damaged:
         click.echo(line, err=True)
-    if not inventory.found["refined"]:
+    if not found["refined"]:
         click.echo(
             f"To add the refined truth, fetch it from {msrc_setup.REFINED_PAGE} and give it to --from."
         )
     for part in ("images", "standard", "refined"):
-        missing = [name for name in split_names() if name not in inventory.found[part]]
-        if missing and (part != "refined" or inventory.found[part]):
+        missing = [name for name in split_names() if name not in found[part]]
+        if missing and (part != "refined" or found[part]):
             what = part if part == "images" else f"{part} truth files"
             raise InputError(
                 f"{len(missing)} {what} are missing or damaged, such as {missing[0]}; add them with --from"
             )
-    if inventory.damaged:
-        raise InputError(f"{len(inventory.damaged)} files are damaged; add them again with --from")
+    if damaged:
+        raise InputError(f"{len(damaged)} files are damaged; add them again with --from")

@@ -124,11 +124,9 @@ def command(
     from lsm_seg.runner.data_set import DataSet
     from lsm_seg.runner.inference import Inference
 
+    solving = solving | {"min_confidence": min_confidence, "exclusive": exclusive}
     overrides = overrides | inputs.unary.model_overrides
-    solving = solving | {"min_confidence": min_confidence}
-    config = PredictConfig.of(
-        model, overrides, inputs.superpixels is not None, **solving, exclusive=exclusive
-    )
+    config = PredictConfig.of(model, overrides, inputs.superpixels is not None, **solving)
     inputs = replace(inputs, converted=to not in (None, "yolo"))
     batch, tracing = Batch(images, output, inputs), Tracing(simplify, min_area, rle)
     pairing, source = batch.pairing, Path(inputs.unary.name)
@@ -139,11 +137,9 @@ def command(
     _refuse_idle(tracing, own_format, to, converts)
     if click.get_current_context().get_parameter_source("outputs") == click.core.ParameterSource.DEFAULT:
         outputs = () if own_format else ("labels",) if to else outputs
-    inference = Inference(
-        model, config, outputs, max_memory, tracing, Conversion(to) if to and converts else None
-    )
+    conversion = Conversion(to) if to and converts else None
     data = DataSet(batch.folder, {source: pairing.coco} if pairing.coco else {})
-    inference = _within_set(batch, data, inference)
+    inference = _within_set(batch, data, Inference(model, config, outputs, max_memory, tracing, conversion))
     kinds = [*outputs, *["instances"] * (pairing.kind == "stack" and "labels" in outputs)]
     kinds += [kind for kind in (own_format, converts and to) if kind and kind != "coco"]
     # Among the user's own JSON files, photo.json is theirs.
@@ -158,9 +154,8 @@ def _converts(batch: Batch, to: str | None) -> bool:
     from lsm_seg.formats.labelme import LabelmeAnnotations
 
     if to == "labelme" and batch.pairing.annotation_format:
-        return not all(
-            batch.survey(lambda files: isinstance(files.annotations(), LabelmeAnnotations)).values()
-        )
+        are_labelme = batch.survey(lambda files: isinstance(files.annotations(), LabelmeAnnotations))
+        return not all(are_labelme.values())
     return to == "yolo" or to not in (None, batch.pairing.annotation_format)
 
 
@@ -181,10 +176,8 @@ def _within_set(batch: Batch, data: "DataSet", inference: "Inference") -> "Infer
     if again := len(sources) - len(batch.pending):
         say(f"The set's classes have changed: {again} earlier images are redone. --classes avoids that")
     stated = batch.pairing.inputs.unary.options.unknown
-    if void := [
-        image.name for image in batch.pending if sources[image].inputs.unary.options.unknown != stated
-    ]:
-        warn(f"255 is void in {len(void)} masks, such as {void[0]}'s, since it is in most")
+    if void := [image for image in batch.pending if sources[image].inputs.unary.options.unknown != stated]:
+        warn(f"255 is void in {len(void)} masks, such as {void[0].name}'s, since it is in most")
     batch.join(sources)
     return inference
 
@@ -223,14 +216,10 @@ def _run(
     if conversion and reasons:
         warn(f"--to {conversion.to} leaves out: {with_flags('; '.join(sorted(reasons)[:5]))}")
     if written and (not pairing.coco or conversion):
-        say(
-            f"Wrote {shown(destination.output('*'))}"
-            if alone
-            else f"Wrote {written} results into {shown(batch.folder)}"
-        )
+        what = shown(destination.output("*")) if alone else f"{written} results into {shown(batch.folder)}"
+        say(f"Wrote {what}")
     set_files.end(done)
     batch.finish()
     if pairing.annotation_format and not masks and (reasons or not conversion):
-        raise InputError(
-            f"nothing was refined: {'; '.join(sorted(reasons)[:3]) or 'there are no annotations'}"
-        )
+        why = "; ".join(sorted(reasons)[:3]) or "there are no annotations"
+        raise InputError(f"nothing was refined: {why}")

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -16,21 +16,13 @@ if TYPE_CHECKING:
     from lsm_seg.engine.read.inputs import Inputs
 
 
-def _numbers(_context: click.Context, _option: click.Parameter, text: str) -> list[float]:
-    try:
-        numbers = sorted(set(map(float, text.split(","))))
-    except ValueError:
-        numbers = [math.nan]
+def _rising(numbers: Sequence[float]) -> list[float]:
     if not all(0 <= number < math.inf for number in numbers):
-        raise click.BadParameter(f"write numbers of at least 0, like 0.1,1,10, not {text!r}")
-    return numbers
+        raise ValueError
+    return sorted(set(numbers))
 
 
-def _follow_image(files: Any, **settings: Any) -> Any:
-    from lsm_seg.evaluation.tradeoff import follow_sample
-    from lsm_seg.runner.inference import dense_sample
-
-    return follow_sample(dense_sample(files), **settings)
+_numbers = options.numbers("numbers of at least 0, like 0.1,1,10", _rising)
 
 
 @click.command()
@@ -83,7 +75,7 @@ def command(
     from lsm_seg.engine.config import PredictConfig
     from lsm_seg.engine.memory import whole_bytes
     from lsm_seg.evaluation.report.charts import draw_tradeoff
-    from lsm_seg.evaluation.tradeoff import Tradeoff
+    from lsm_seg.evaluation.tradeoff import Tradeoff, follow_image
     from lsm_seg.formats.writing import json_bytes
     from lsm_seg.models.loading import load_model
 
@@ -96,7 +88,7 @@ def command(
     share_memory(
         list(batch.survey(lambda files: whole_bytes(files.extent(), max_memory, run)).values()), max_memory
     )
-    work = partial(_follow_image, config=config, epsilons=epsilons, iterations=max_iter)
+    work = partial(follow_image, config=config, epsilons=epsilons, iterations=max_iter)
     by_image = dict(sorted((portable(files.image), curves) for files, curves in batch.run(work)))
     if by_image:
         tradeoff = Tradeoff.of(epsilons, list(by_image.values()))

@@ -11,8 +11,9 @@ from lsm_seg.core.solvers.problem import Problem
 from lsm_seg.core.solvers.progress import Goal, Progress
 from lsm_seg.core.terms.protocol import Part
 from lsm_seg.engine.infer.problem import build_problem
-from lsm_seg.engine.read.sample import Sample
+from lsm_seg.engine.read.source import SampleSource
 from lsm_seg.models import ModelConfig
+from lsm_seg.runner.inference import dense_sample
 
 TRADEOFF_FORMAT = 1
 _PRECISION = 1e-3  # in nats a pixel: far finer than the figure shows
@@ -31,7 +32,7 @@ class Tradeoff:
     @classmethod
     def of(cls, epsilons: Sequence[float], courses: Sequence[np.ndarray]) -> "Tradeoff":
         """From each image's `follow`."""
-        return cls(epsilons, *np.mean([_normalised(config) for config in courses], axis=0))
+        return cls(epsilons, *np.mean([_normalised(course) for course in courses], axis=0))
 
     def iterations_to(self, gap: float) -> list[int | None]:
         """For each ε, the first iteration at which the mean gap is at most `gap`, if there is one."""
@@ -46,12 +47,12 @@ class Tradeoff:
         }
 
 
-def _normalised(config: np.ndarray) -> np.ndarray:
+def _normalised(course: np.ndarray) -> np.ndarray:
     """Over all ε, the largest gap becomes 1, and each objective runs from 0 to 1."""
-    low = config.min(axis=(1, 2), keepdims=True)
+    low = course.min(axis=(1, 2), keepdims=True)
     low[0] = 0
-    extent = config.max(axis=(1, 2), keepdims=True) - low
-    return (config - low) / np.where(extent > 0, extent, 1)
+    extent = course.max(axis=(1, 2), keepdims=True) - low
+    return (course - low) / np.where(extent > 0, extent, 1)
 
 
 def follow(unary: np.ndarray, parts: list[Part], epsilons: Sequence[float], iterations: int) -> np.ndarray:
@@ -61,25 +62,21 @@ def follow(unary: np.ndarray, parts: list[Part], epsilons: Sequence[float], iter
 
 def _follow_one(unary: np.ndarray, parts: list[Part], epsilon: float, iterations: int) -> np.ndarray:
     problem = Problem(unary, parts, epsilon, _PRECISION)
-    config = np.empty((3, iterations))
+    course = np.empty((3, iterations))
 
     def record(now: Progress) -> None:
         objectives = problem.greedy(now.marginals, _PRECISION), problem.energy(now.marginals.argmax(axis=1))
         # To the end, since a run that reaches its optimum early stays there.
-        config[:, now.iteration - 1 :] = np.r_[now.gap, np.add(objectives, problem.offset)][:, None]
+        course[:, now.iteration - 1 :] = np.r_[now.gap, np.add(objectives, problem.offset)][:, None]
 
     frank_wolfe(problem, Goal(epsilon, 0, iterations, record), vertex_slack=_VERTEX_SLACK)
-    return config
+    return course
 
 
-def follow_sample(
-    sample: Sample, config: ModelConfig, epsilons: Sequence[float], iterations: int
+def follow_image(
+    files: SampleSource, config: ModelConfig, epsilons: Sequence[float], iterations: int
 ) -> np.ndarray:
-    problem = build_problem(sample, config, shortcuts=False)
+    problem = build_problem(dense_sample(files), config, shortcuts=False)
     energies = problem.potentials.rows
-    return follow(
-        energies,
-        [part for term in problem.terms for part in term.parts(*energies.shape)],
-        epsilons,
-        iterations,
-    )
+    parts = [part for term in problem.terms for part in term.parts(*energies.shape)]
+    return follow(energies, parts, epsilons, iterations)

@@ -4,7 +4,7 @@ import filecmp
 import os
 import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -98,14 +98,11 @@ class Destination:
         if not set(outputs) <= set(record.get("outputs", ())) or not self._owns(record):
             return False
         asked = record["files"].keys() & set(self.endings)
-        return all(
-            is_as_recorded(self.output(each), record["files"][each], record["checksums"][each])
-            for each in asked
-        )
+        return all(is_as_recorded(self.output(ending), record, ending) for ending in asked)
 
     def amend(self, change: Callable[[Record], Record]) -> None:
         """Bring a finished record up to date, as with where its inputs now lie."""
-        with suppress(InputError), self._locked():
+        with suppress(InputError), locked(self.record_path):
             if (record := read_record(self.record_path)) and self._owns(record):
                 content = record_bytes(change(record) | self._origin(), self.folder)
                 if content != self.record_path.read_bytes():
@@ -120,7 +117,7 @@ class Destination:
         """
         if not self._losses():
             return
-        with self._locked():  # Another run may have been halfway through writing.
+        with locked(self.record_path):  # Another run may have been halfway through writing.
             losses = self._losses()
             whole = all(any(self.output(each).is_file() for each in kind) for kind in self.kinds.values())
             if repeatable and whole and self.earlier() == {}:
@@ -137,7 +134,7 @@ class Destination:
         files = {ending: content for ending, content in contents.items() if content is not None}
         staged = {self.output(ending): self._staged(self.output(ending)) for ending in files}
         pending = self._staged(self.record_path)
-        with self._locked():
+        with locked(self.record_path):
             try:
                 for (path, draft), content in zip(staged.items(), files.values(), strict=True):
                     with writing(path):
@@ -206,19 +203,15 @@ class Destination:
         record, way_out = self.earlier(), "; move it, choose another -o, or replace it with --force"
         if record is None:
             return {self.record_path: f"is not in lsm-seg's records{way_out}"}
-        sizes, checksums, strangers = record.get("files", {}), record.get("checksums", {}), {}
+        strangers = {}
         for ending in dict.fromkeys([*self.endings, *self._stale(record)]):
             if not os.path.lexists(path := self.output(ending)):
                 continue
-            if ending not in sizes:
+            if ending not in record.get("files", ()):
                 strangers[path] = f"is not in lsm-seg's records{way_out}"
             elif not self._owns(record):
                 strangers[path] = f"was written for {record.get('image')}{way_out}"
-            elif not (
-                record.get("unfinished")
-                or is_as_recorded(path, sizes[ending], checksums.get(ending))
-                or is_damaged(path)
-            ):
+            elif not (record.get("unfinished") or is_as_recorded(path, record, ending) or is_damaged(path)):
                 strangers[path] = f"was changed after lsm-seg wrote it{way_out}"
         return strangers
 
@@ -226,7 +219,7 @@ class Destination:
     def work_folder(self) -> Iterator[Path]:
         """A hidden folder that one run has at a time. If the block fails, only finished tiles stay in it."""
         folder = self._staged(self.record_path).with_suffix(".tiles")
-        with self._locked():
+        with locked(self.record_path):
             folder.mkdir(exist_ok=True)
             try:
                 yield folder
@@ -236,9 +229,6 @@ class Destination:
                     for copy in filter(Path.is_file, folder.iterdir()):
                         copy.unlink()
                     folder.rmdir()
-
-    def _locked(self) -> AbstractContextManager[None]:
-        return locked(self.record_path)
 
     @staticmethod
     def _staged(path: Path) -> Path:

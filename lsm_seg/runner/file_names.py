@@ -70,8 +70,10 @@ def images_in(folder: Path) -> list[Path]:
 
 def unused_beside(used: Collection[Path]) -> list[Path]:
     """The user's other files of the same kinds in the same folders, so that none is passed over unsaid."""
-    endings, places = set(map(suffix, used)), {path.parent for path in used if path.exists()}
-    others = (path for place in sorted(places) for path in visible(place) if path not in used)
+    endings, places = set(map(suffix, used)), {path.parent for path in used}
+    others = (
+        path for place in sorted(filter(Path.is_dir, places)) for path in visible(place) if path not in used
+    )
     return [path for path in others if suffix(path) in endings and not (is_output(path) or is_record(path))]
 
 

@@ -12,7 +12,7 @@ from lsm_seg.data.cropped_masks import Box, CroppedMask
 from lsm_seg.data.interpret.instances import Title
 from lsm_seg.data.interpret.label_maps import present_values
 from lsm_seg.data.raster import as_rgb
-from lsm_seg.data.windows import Window, around, extent, nearest_cells, sampled, whole, widened
+from lsm_seg.data.windows import Shape, Window, around, extent, nearest_cells, sampled, whole, widened
 from lsm_seg.engine.result.instances import RefinedInstance
 from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.formats.writing import picture_base64
@@ -50,9 +50,8 @@ def _of_labels(prediction: Prediction) -> Record:
     (image, before, _), background = prediction.preview, prediction.background
     after, classes = prediction.shown(prediction.accepted), prediction.output_classes
     # The review cannot read a large image again.
-    sketch = _sketch(
-        before, after, whole(after.shape), background, None if prediction.sample.in_memory else image.pixels
-    )
+    pixels = None if prediction.sample.in_memory else image.pixels
+    sketch = _sketch(before, after, whole(after.shape), background, pixels)
     objects = [at for at in range(len(classes)) if at != background]
     shown = {*present_values(before).tolist(), *present_values(after).tolist()} if len(objects) > 1 else ()
     legend = {
@@ -82,14 +81,12 @@ def _of_instance(
     image, is_box, pixels = prediction.sample.image, isinstance(given, Box), None
     before = given.filled if isinstance(given, Box) else given.mask.trimmed()
     after = written.trimmed() if isinstance(written, CroppedMask) else before
-    window, changed = around(before.window, after.window), 1 - before.iou(after)
-    window = widened(window, 8 + max(extent(window)) // 8, image.shape)
+    window, changed = _surroundings(around(before.window, after.window), image.shape), 1 - before.iou(after)
     old, new = (each.within(window).view(np.uint8) for each in (before, after))
     if not prediction.sample.in_memory:
         step = math.ceil((old.size / _MOST_PIXELS) ** (1 / len(window)))
-        pixels = as_rgb(
-            sampled(image.pixels, [np.arange(part.start, part.stop, step) for part in window]), image.reading
-        )
+        index = [np.arange(part.start, part.stop, step) for part in window]
+        pixels = as_rgb(sampled(image.pixels, index), image.reading)
         old, new = (each[(slice(None, None, step),) * len(window)] for each in (old, new))
         window = whole(old.shape)
     return {
@@ -107,18 +104,12 @@ def _sketch(
     before: np.ndarray, after: np.ndarray, window: Window, background: int | None, pixels: np.ndarray | None
 ) -> dict[str, Any]:
     """Small copies of the labels in a window, and of any `pixels`. Of a volume, its most changed plane."""
+    corners = [[part.start, part.stop] for part in window]
     if before.ndim == 2:  # The page's pixels are spent on the objects.
         marked = CroppedMask.of(_is_drawn(before, background) | _is_drawn(after, background)).window
-        near = (
-            widened(marked, 8 + max(extent(marked)) // 8, before.shape)
-            if any(extent(marked))
-            else whole(before.shape)
-        )
+        near = _surroundings(marked, before.shape) if any(extent(marked)) else whole(before.shape)
         before, after = before[near], after[near]
-        window = tuple(
-            slice(by.start + own.start, by.start + own.stop) for own, by in zip(near, window, strict=True)
-        )
-    corners = [[part.start, part.stop] for part in window]
+        corners = [[by.start + own.start, by.start + own.stop] for own, by in zip(near, window, strict=True)]
     if before.ndim == 3:
         plane = int(((before != after).sum(axis=(1, 2)) + (after != background).mean(axis=(1, 2))).argmax())
         before, after = before[plane], after[plane]
@@ -127,27 +118,27 @@ def _sketch(
     both = np.hstack([before[cells], after[cells]]).astype(np.int32)
     # 0 is not drawn, and the other labels take turns in a byte.
     codes = _is_drawn(both, background) * (1 + (both - (background is not None and both > background)) % 255)
-    labels = picture_base64(Image.fromarray(codes.astype(np.uint8)), "PNG")
-    return {
-        "window": corners,
-        "labels": labels,
-        **({} if pixels is None else {"photo": photo_of(pixels, corners)}),
-    }
+    sketch = {"window": corners, "labels": picture_base64(Image.fromarray(codes.astype(np.uint8)), "PNG")}
+    return sketch if pixels is None else sketch | {"photo": photo_of(pixels, corners)}
 
 
 def photo_of(pixels: np.ndarray, corners: Sequence[Sequence[int]]) -> str:
     """A sketch's window of the image, as a JPEG in base64."""
     photo = as_rgb(pixels[tuple(slice(*part) for part in corners)])
-    height, width = _fitted(photo.shape[-3:-1])
-    small = Image.fromarray(photo.reshape(photo.shape[-3:])).resize(
-        (width, height), Image.Resampling.BILINEAR
+    picture = Image.fromarray(photo.reshape(photo.shape[-3:]))
+    return picture_base64(
+        picture.resize(_fitted(picture.size), Image.Resampling.BILINEAR), "JPEG", quality=85
     )
-    return picture_base64(small, "JPEG", quality=85)
+
+
+def _surroundings(window: Window, shape: Shape) -> Window:
+    return widened(window, 8 + max(extent(window)) // 8, shape)
 
 
 def _is_drawn(labels: np.ndarray, background: int | None) -> np.ndarray:
     return (labels != VOID) & (labels != background)
 
 
-def _fitted(shape: Sequence[int]) -> tuple[int, ...]:
-    return tuple(max(1, round(size * min(1, _SIDE / max(shape)))) for size in shape)
+def _fitted(shape: Shape) -> tuple[int, int]:
+    first, second = (max(1, round(size * min(1, _SIDE / max(shape)))) for size in shape)
+    return first, second

@@ -107,11 +107,8 @@ class Inference:
         if destination.is_finished(keys.files, self.outputs) and self._is_exported(destination, keys):
             destination.amend(lambda record: record | self._placed(job.files, record["settings"]))
             return None
-        kept = {
-            *self.outputs,
-            *["entropy"] * bool({"cutout", "panel"} & {*self.outputs}),
-            *["marginals"] * self._traces,
-        }
+        needs_entropy = "cutout" in self.outputs or "panel" in self.outputs
+        kept = {*self.outputs, *["entropy"] * needs_entropy, *["marginals"] * self._traces}
         with ExitStack() as held:
             folder = cache(lambda: held.enter_context(job.destination.work_folder()))
             workspace = Workspace(limit, folder, keys.files, kept, self.tile_scheduler)
@@ -142,11 +139,8 @@ class Inference:
             files = converted | files  # YOLO's own file has kept more.
             record |= {name: told[name] for name in ("categories", "converted") if name in told}
             told.pop("converted", None)
-            record["exports"][conversion.to] = told | {
-                "of": keys.refinement,
-                "key": keys.export,
-                "numbering": _numbering(source, conversion),
-            }
+            told |= {"of": keys.refinement, "key": keys.export, "numbering": _numbering(source, conversion)}
+            record["exports"][conversion.to] = told
         kept = earlier["outputs"] if keys.files and earlier.get("key") == keys.files else ()
         record |= {
             "refinement": keys.refinement,
@@ -175,11 +169,8 @@ class Inference:
             with timed(sample.seconds, "superpixels"):
                 layers_for(sample, self.config.model)
         # A callback would make the other models solve every pixel, so a terminal would change their results.
-        shown = (
-            self.show_iterations
-            and self.config.model.evidence == "given"
-            and isinstance(sample.target, Scores)
-        )
+        solves_all = self.config.model.evidence == "given" and isinstance(sample.target, Scores)
+        shown = self.show_iterations and solves_all
         bar = tqdm(desc="solving", unit=" iterations", delay=1, leave=False, disable=None if shown else True)
 
         def show(progress: Progress) -> None:
@@ -192,24 +183,15 @@ class Inference:
     def _annotated(self, job: Job, prediction: Prediction, record: Record) -> Mapping[str, Content]:
         """The image's own file of annotations. What is told of them is added to `record`."""
         annotations = job.files.annotations(self._own_tracing.rle)
-        target = prediction.instances
-        shape = prediction.sample.shape
-        pieces = dict(zip(target.positions, instance_masks(prediction, self.tracing.simplify), strict=True))
-        titles = annotations.titles
-        faults = {**target.faults, **{index: _LOST for index, piece in pieces.items() if not piece.area}}
-        revised = annotations.revised(
-            {index: piece for index, piece in pieces.items() if index not in faults}, shape
-        )
+        target, shape = prediction.instances, prediction.sample.shape
+        masks = dict(zip(target.positions, instance_masks(prediction, self.tracing.simplify), strict=True))
+        faults = {**target.faults, **{at: _LOST for at, mask in masks.items() if not mask.area}}
+        revised = annotations.revised({at: mask for at, mask in masks.items() if at not in faults}, shape)
         drawn, *_ = marks_on(annotations.reread(revised), shape)
-        written = [drawn.get(index) for index in pieces]
-        record["review"] = [
-            each | {"position": index}
-            for index, each in zip(pieces, findings(prediction, written), strict=True)
-            if index not in faults
-        ]
-        record["faults"] = [
-            titles[index]._asdict() | {"note": note} for index, note in sorted(faults.items())
-        ]
+        found = zip(masks, findings(prediction, list(map(drawn.get, masks))), strict=True)
+        record["review"] = [each | {"position": at} for at, each in found if at not in faults]
+        titles = annotations.titles
+        record["faults"] = [titles[at]._asdict() | {"note": note} for at, note in sorted(faults.items())]
         record["left_alone"] = sorted({*target.left_alone.values()})
         if job.files.entries:
             record["revised"] = json.dumps(revised)  # As text, or each number would get a line of its own.
@@ -227,11 +209,8 @@ class Inference:
         own = files.annotation_format and asdict(self._own_tracing)
         refinement = content_key(RESULTS_VERSION, files.identity(), self.config.settings(), own)
         written = content_key(refinement, files.classes and files.classes.entries)
-        return _Keys(
-            refinement,
-            written,
-            content_key(written, asdict(self.tracing), _numbering(files, self.conversion)),
-        )
+        export = content_key(written, asdict(self.tracing), _numbering(files, self.conversion))
+        return _Keys(refinement, written, export)
 
     def _settings(self, files: SampleSource, sample: Sample) -> Record:
         inputs, settings = files.inputs, {"model": portable(self.model), **self.config.settings()}

@@ -115,17 +115,14 @@ def pair(
     output folder win over what `--to` wrote beside them.
     """
     pairing, unary, source = Pairing(inputs, root), inputs.unary, Path(inputs.unary.name)
-    skip, folders = (
-        list(filter(None, [output, inputs.superpixels])),
-        [path for path in paths if path.is_dir()],
-    )
+    skip = [folder for folder in (output, inputs.superpixels) if folder]
     if coco := _coco_of(unary):
         with about(source):
             _pair_coco(pairing, coco, paths, skip)
     else:
         images = find_images(paths, source if unary.is_folder else None, skip)
         images = {image: (within or {}).get(image, own) for image, own in images.items()}
-        pairing.seen = list(images)
+        pairing.seen, folders = list(images), [path for path in paths if path.is_dir()]
         if unary.is_folder:
             _pair_folder(pairing, images, source, wants_labels, notes_unused=bool(folders))
         else:

@@ -98,15 +98,15 @@ def moved(record: Record, moves: Sequence[tuple[Path, Path]]) -> Record:
 
     def followed(text: str) -> str:
         path = Path(text)
-        return next(
-            (str(now / path.relative_to(then)) for then, now in moves if path.is_relative_to(then)), text
-        )
+        places = (now / path.relative_to(then) for then, now in moves if path.is_relative_to(then))
+        return str(next(places, text))
 
     return _with_paths(record, followed)
 
 
-def is_as_recorded(path: Path, size: int, recorded_checksum: str | None) -> bool:
-    return path.is_file() and path.stat().st_size == size and recorded_checksum in (None, checksum(path))
+def is_as_recorded(path: Path, record: Record, ending: str) -> bool:
+    is_whole = path.is_file() and path.stat().st_size == record["files"][ending]
+    return is_whole and record.get("checksums", {}).get(ending) in (None, checksum(path))
 
 
 def is_damaged(path: Path) -> bool:

@@ -59,11 +59,8 @@ def mask_edit(files: SampleSource, labels: np.ndarray, classes: Classes) -> Edit
         else:  # The mask has no value for unsure pixels, so they stay.
             np.copyto(after, before, where=after == unsure)
         _paint(pixels, after, (after != VOID) & (resized | (before != after)), values)
-        if (
-            reading.source == "alpha"
-            and pixels.shape[-1] == 4
-            and is_photograph(pixels[..., :3], before == 1)
-        ):
+        is_cutout = reading.source == "alpha" and pixels.shape[-1] == 4
+        if is_cutout and is_photograph(pixels[..., :3], before == 1):
             image = files.raster()  # What a cut-out gains has the photograph's colours.
             pixels[after > before, :3] = as_rgb(image.pixels, image.reading)[after > before]
 

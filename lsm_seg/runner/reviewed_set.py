@@ -150,20 +150,17 @@ class ReviewedSet:
                 self._put_as(source, ".npy", edit(files.decoded().array.copy()))
             return
         self._keep(source)
-        plain = replace(
-            files.inputs, unary=UnarySource(options=ScoreOptions(fit=files.inputs.unary.options.fit))
-        )
-        for index, path in enumerate(mask_files(source)):
-            if index in changed:
-                single = replace(files, scores=path, inputs=plain)
-                number = int(result.record["review"][index]["name"].split()[-1])
-                mask = refined[index] if refined.ndim > len(shape) else refined == number
-                if not (
-                    (own := mask_edit(single, mask, Classes.numbered(2))) and self._rewritten(single, own)
-                ):
-                    raise InputError(
-                        f"{path} cannot be written again; take the instances from {self.data.folder}"
-                    )
+        plain = UnarySource(options=ScoreOptions(fit=files.inputs.unary.options.fit))
+        paths = mask_files(source)
+        for index in sorted(changed):
+            single = replace(files, scores=paths[index], inputs=replace(files.inputs, unary=plain))
+            number = int(result.record["review"][index]["name"].split()[-1])
+            mask = refined[index] if refined.ndim > len(shape) else refined == number
+            own = mask_edit(single, mask, Classes.numbered(2))
+            if not (own and self._rewritten(single, own)):
+                raise InputError(
+                    f"{paths[index]} cannot be written again; take the instances from {self.data.folder}"
+                )
 
     def _rewritten(self, files: SampleSource, edit: Edit) -> bool:
         target = self.work / f"{len(self.inputs)}-{files.scores.name}"
@@ -235,10 +232,9 @@ class _Result(NamedTuple):
 
     def checked(self, *endings: str) -> Path:
         """The first of these files that it has."""
-        sizes, checksums = self.record["files"], self.record["checksums"]
-        if not (ending := next((each for each in endings if each in sizes), "")):
+        if not (ending := next((each for each in endings if each in self.record["files"]), "")):
             raise InputError(f"{self.path}: has no labels; run infer with them among its --outputs")
-        if not is_as_recorded(self.file(ending), sizes[ending], checksums.get(ending)):
+        if not is_as_recorded(self.file(ending), self.record, ending):
             raise InputError(f"{self.file(ending)} is gone, or was changed after lsm-seg wrote it")
         return self.file(ending)
 
@@ -254,9 +250,8 @@ def _own_names(data: DataSet) -> dict[str, str]:
     roots: dict[str, Any] = {}
     for name, record in (*data.results.items(), *(("", each) for each in data.failures)):
         source, root = record["settings"]["unary"], record.get("unary_root")
-        has_file = (
-            record["given"]["digest"] if "given" in record else Path(source).is_absolute() and source != root
-        )
+        is_own = Path(source).is_absolute() and source != root
+        has_file = record["given"]["digest"] if "given" in record else is_own
         source = source if has_file else record["image"]
         # Without a folder around it, it is nested as its result is.
         is_inside = has_file and root and source != root

@@ -204,10 +204,10 @@ class SampleSource:
         if large:
             checked_bytes(PROCESS_BYTES + self._held_whole(math.prod(shape)), large.limit, Extent(shape, 1))
         with timed(seconds, "unary"):
-            if self.prompts is not None:
-                target: Any = (
-                    read_prompts(image, **self.prompts).require_object() if self.prompts else Prompts(shape)
-                )
+            if self.prompts:
+                target: Any = read_prompts(image, **self.prompts).require_object()
+            elif self.prompts is not None:
+                target = Prompts(shape)
             elif inputs.unary.model:
                 target, unknown = self._model_scores(image)
             elif self.has_instances:
@@ -221,23 +221,9 @@ class SampleSource:
             layers = None if self.layers is None else read_layers(self.layers, shape)
         own, theirs = self._image_header, self._scores_header or Header(())
         no_data = tuple(each.no_data for each in (own, theirs) if each.no_data is not None)
-        sample = Sample(
-            image,
-            target,
-            layers,
-            inputs.cache,
-            self.place,
-            no_data,
-            seconds,
-            notes,
-            unknown,
-        )
-        if (
-            isinstance(target, Scores)
-            and not large
-            and (valid := sample.raster.valid) is not None
-            and not valid.any()
-        ):
+        sample = Sample(image, target, layers, inputs.cache, self.place, no_data, seconds, notes, unknown)
+        valid = sample.raster.valid if isinstance(target, Scores) and not large else None
+        if valid is not None and not valid.any():
             raise InputError("every pixel of the image or of its scores is NaN or marked as no data")
         stated = self._options.kind != "auto" if self.annotation_format else self._options.layout
         if own.turned and self.scores is not None and not (theirs.turned or stated):
@@ -249,15 +235,12 @@ class SampleSource:
     @property
     def place(self) -> Georeference | None:
         """The image's, or else that of a mask of its size. What it notes of the labels is the mask's."""
-        own, theirs = self._image_header, (self._scores_header or Header(())).place
-        fits = (
-            theirs
-            and theirs.shape == own.shape[: len(theirs.shape)]
-            and "wh" not in (self._options.layout or "")
-        )
-        place = own.place or (theirs if fits else None)
-        fields = own.place and isinstance(own.place.notes, dict) and own.place.notes
-        return place and replace(place, notes=(theirs and theirs.notes) or fields or None)
+        own, theirs = self._image_header.place, (self._scores_header or Header(())).place
+        if own:
+            fields = isinstance(own.notes, dict) and own.notes
+            return replace(own, notes=(theirs and theirs.notes) or fields or None)
+        fits = theirs and theirs.shape == self._image_header.shape[: len(theirs.shape)]
+        return theirs if fits and "wh" not in (self._options.layout or "") else None
 
     @property
     def _is_folder(self) -> bool:
@@ -265,21 +248,19 @@ class SampleSource:
 
     @cached_property
     def _options(self) -> ScoreOptions:
-        options, key = self.inputs.unary.options, self.inputs.unary.key
+        """The user's, with what the kind of file says where they are silent."""
+        options, ending = self.inputs.unary.options, suffix(self.scores) if self.scores else ""
         if options.kind == "auto" and self._is_folder:
             return replace(options, kind="instances")
-        if self.scores and suffix(self.scores) in nrrd.SUFFIXES:
-            is_picture = bool(self._image_header.axes) and suffix(self.image) not in SCAN_SUFFIXES
+        is_scan = suffix(self.image) in SCAN_SUFFIXES
+        if ending in nrrd.SUFFIXES:
+            is_picture = bool(self._image_header.axes) and not is_scan
             return nrrd.options_for(look(self.scores, _WHAT), options, is_picture)
-        if options.classes is None and self.scores and suffix(self.scores) in textonboost.SUFFIXES:
+        if options.classes is None and ending in textonboost.SUFFIXES:
             # That format is known from published scores alone, so there the count does tell the classes.
             return replace(options, classes=known_classes((self._scores_header or Header((0,))).shape[-1]))
-        if (
-            suffix(self.image) in SCAN_SUFFIXES
-            and not (options.layout or options.fit)
-            and self._scores_header
-        ):
-            layout = scan_layout(self.scores, key, self._scores_header.shape, self._image_header.shape)
+        if is_scan and not (options.layout or options.fit) and (header := self._scores_header):
+            layout = scan_layout(self.scores, self.inputs.unary.key, header.shape, self._image_header.shape)
             return replace(options, layout=layout)
         return options
 
@@ -288,10 +269,8 @@ class SampleSource:
         if self.confidence is None:
             return self._options
         decoded = decode(self.confidence, "a confidence for each pixel")
-        return replace(
-            self._options,
-            confidence=decoded.array if decoded.palette is None else decoded.palette[decoded.array],
-        )
+        values = decoded.array if decoded.palette is None else decoded.palette[decoded.array]
+        return replace(self._options, confidence=values)
 
     @cached_property
     def _image_header(self) -> Header:
@@ -348,9 +327,8 @@ class SampleSource:
         generated = self.layers and suffix(self.layers) == ".json"
         is_whole = self.has_instances or self.regridding
         values = math.prod(self._scores_header.shape) if is_whole and self._scores_header else 0
-        return _INSTANCE_BYTES * values + pixels * (
-            _MARKED_BYTES * bool(marked) + 8 * USUAL_DEPTH * bool(generated)
-        )
+        per_pixel = _MARKED_BYTES * bool(marked) + 8 * USUAL_DEPTH * bool(generated)
+        return _INSTANCE_BYTES * values + pixels * per_pixel
 
     def instances(self, shape: Shape) -> InstanceSet:
         options = self._read_options()
@@ -392,12 +370,8 @@ class SampleSource:
                 scores = LazyScores.open(self.scores, shape, stated, *large.copy("scores"), key)
                 if self.confidence:
                     reading = ScoreOptions("probability", fit=options.fit)
-                    scores = replace(
-                        scores,
-                        confidence=LazyScores.open(
-                            self.confidence, shape, reading, *large.copy("confidence")
-                        ),
-                    )
+                    confidence = LazyScores.open(self.confidence, shape, reading, *large.copy("confidence"))
+                    scores = replace(scores, confidence=confidence)
             else:
                 decoded = self.decoded()
                 if self.inputs.unary.is_folder and not large and is_copy(decoded.array, image.pixels[()]):
@@ -405,12 +379,10 @@ class SampleSource:
                 try:
                     scores = interpret_scores(decoded, shape, self._read_options())
                 except MisfitError as error:
-                    raise InputError(
-                        f"{self._batch} look like a batch: {_FOR_BATCHES}" if self._batch else error
-                    ) from error
-            is_mask = (
-                scores.window((slice(0, 1),) * len(shape)).from_mask and options.background_threshold is None
-            )
+                    reason = f"{self._batch} look like a batch: {_FOR_BATCHES}" if self._batch else error
+                    raise InputError(reason) from error
+            corner = scores.window((slice(0, 1),) * len(shape))
+            is_mask = corner.from_mask and options.background_threshold is None
             refuse_unusable("mask" if is_mask else "scores", options)
         return scores
 

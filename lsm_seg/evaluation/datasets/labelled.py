@@ -41,22 +41,18 @@ class LabelledImage:
     @property
     def is_volume(self) -> bool:
         """What the truth says of its image, which may not name its axes."""
-        header = None if self.msrc_truth or self.annotated else look(self.truth, "a label map")
-        return (
-            header is not None
-            and len(header.shape) == 3
-            and header.axes != "YXS"
-            and not header.could_be_picture
-        )
+        if self.msrc_truth or self.annotated:
+            return False
+        header = look(self.truth, "a label map")
+        return len(header.shape) == 3 and header.axes != "YXS" and not header.could_be_picture
 
     def read_truth(self, classes: Classes) -> np.ndarray:
-        if self.msrc_truth is None:
-            with about(self.truth):
-                return read_truth(
-                    decode_on(self.truth, "a label map", look(self.image, "an image")), classes, self.ignore
-                )
-        data, kind = self.msrc_truth
-        return data.truth(self.name, kind)
+        if self.msrc_truth:
+            data, kind = self.msrc_truth
+            return data.truth(self.name, kind)
+        with about(self.truth):
+            decoded = decode_on(self.truth, "a label map", look(self.image, "an image"))
+            return read_truth(decoded, classes, self.ignore)
 
 
 @dataclass(frozen=True)
@@ -87,17 +83,13 @@ class Dataset:
         """The classes that the truth is read in, given those of the scores."""
         numbered = Classes.numbered(len(scored))
         unnamed = (scored.names, scored.values) == (numbered.names, numbered.values)
-        if (
-            self.is_msrc
-            and len(scored) == len(MSRC_CLASSES)
-            and (unnamed or scored.names == MSRC_CLASSES.names)
-        ):
+        could_be_msrc = scored.names == MSRC_CLASSES.names or (unnamed and len(scored) == len(MSRC_CLASSES))
+        if self.is_msrc and could_be_msrc:
             return MSRC_CLASSES
         if self.truth in TRUTHS:
             raise InputError(f"the truth has MSRC's 21 classes, but the scores have {len(scored)} others")
-        scored = binary_classes(
-            scored, grey_maps(sample.truth for sample in self.samples), self.samples[0].ignore
-        )
+        maps = grey_maps(sample.truth for sample in self.samples)
+        scored = binary_classes(scored, maps, self.samples[0].ignore)
         # Colours that were only lent to 21 unnamed classes must not decide how a palette is read.
         return numbered if unnamed and scored.colours == MSRC_CLASSES.colours else scored
 

@@ -3,9 +3,7 @@
 import re
 import tarfile
 import zipfile
-from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from functools import partial
 from http.client import HTTPException
 from pathlib import Path, PurePath
@@ -30,9 +28,9 @@ _LICENCE = "MSR Cambridge EULA for Digital Images_download.rtf"
 _ATTEMPTS = 3
 
 
-def add_source(data: Msrc, source: str) -> Counter[str]:
-    """Copy in the MSRC files of an address, a zip, a tar or a folder. Returns how many of each part."""
-    if not is_address(source):
+def add_source(data: Msrc, source: str) -> int:
+    """Copy in the MSRC files of an address, a zip, a tar or a folder. Returns how many."""
+    if not re.match(r"https?://", source, re.IGNORECASE):
         return _add_files(data, Path(source).expanduser(), source)
     archive = data.root / f".download-{content_key(source)}"
     download(source, archive)
@@ -42,22 +40,18 @@ def add_source(data: Msrc, source: str) -> Counter[str]:
         archive.unlink()
 
 
-def _add_files(data: Msrc, source: Path, shown_as: str) -> Counter[str]:
+def _add_files(data: Msrc, source: Path, shown_as: str) -> int:
     # Only known files are taken, to places that we name, so an archive decides nothing about paths.
-    places = {
-        _identity(path): (part, path) for part, paths in _expected(data).items() for path in paths.values()
-    }
-    added: Counter[str] = Counter()
+    places = {_identity(path): path for paths in _expected(data).values() for path in paths.values()}
+    added = 0
     with reading(shown_as, "a zip or tar archive"):
         for name, open_member in _members(source):
             if _identity(name) in places or name.name == _LICENCE:
-                part, path = places.get(_identity(name), ("licence", data.root / _LICENCE))
                 with open_member() as member:
                     content = member.read()
-                with atomic_write(path) as file:
+                with atomic_write(places.get(_identity(name), data.root / _LICENCE)) as file:
                     file.write(content)
-                added[part] += 1
-        del added["licence"]
+                added += name.name != _LICENCE
         if not added:
             raise InputError("holds no MSRC-21 files, such as Images/1_1_s.bmp or 1_1_s_GT.mat")
     return added
@@ -91,18 +85,10 @@ def _members(source: Path) -> Iterator[tuple[PurePath, Callable[[], Any]]]:
             )
 
 
-@dataclass
-class Inventory:
-    """The sound files of each part ("images" or a kind of truth) by name, and a line for each bad one."""
-
-    found: dict[str, list[str]]
-    damaged: list[str] = field(default_factory=list)
-
-
-def check(data: Msrc) -> Inventory:
-    """Read every file that is there."""
-    expected = _expected(data)
-    inventory = Inventory({part: [] for part in expected})
+def check(data: Msrc) -> tuple[dict[str, list[str]], list[str]]:
+    """The names of each part's sound files ("images" or a kind of truth), and a line for each bad one."""
+    expected, damaged = _expected(data), []
+    found: dict[str, list[str]] = {part: [] for part in expected}
     for name in tqdm(split_names(), desc="checking", unit="", leave=False, disable=None):
         shape = None
         for part, paths in expected.items():
@@ -113,14 +99,10 @@ def check(data: Msrc) -> Inventory:
                     shape = read_image(paths[name]).shape[:2]
                 elif (size := data.truth(name, part).shape) != (shape or size):
                     raise InputError(f"{paths[name]}: is {dimensions(size)}, unlike its image")
-                inventory.found[part].append(name)
+                found[part].append(name)
             except InputError as error:
-                inventory.damaged.append(str(error))
-    return inventory
-
-
-def is_address(source: str) -> bool:
-    return bool(re.match(r"https?://", source, re.IGNORECASE))
+                damaged.append(str(error))
+    return found, damaged
 
 
 def download(address: str, path: Path) -> None:
