@@ -249,6 +249,22 @@ def test_a_stopped_run_is_accounted_for(clips, monkeypatch):
     assert Path("reviewed/y/0.png").read_bytes() == Path("masks/y/0.png").read_bytes()
 
 
+def test_a_coco_file_comes_back_though_one_image_lacks_its_confidence():
+    shutil.copy("p.png", "q.png")
+    square = {"category_id": 1, "segmentation": [[16, 12, 40, 12, 40, 36, 16, 36]]}
+    given = {
+        "images": [{"id": name, "file_name": f"{name}.png"} for name in "pq"],
+        "annotations": [square | {"id": at, "image_id": name} for at, name in enumerate("pq")],
+    }
+    Path("set.json").write_text(json.dumps(given))
+    Path("sure").mkdir()
+    np.save("sure/p.npy", np.full(ONE.shape, 0.7))
+    run("infer p.png q.png --unary set.json --confidence sure --threads 1", status=1)
+    assert "1 failed" in run("apply d.json").stdout
+    refined, failed = json.loads(Path("reviewed/set.json").read_text())["annotations"]
+    assert refined["segmentation"] != square["segmentation"] and failed == given["annotations"][1]
+
+
 def test_a_wrong_option_costs_no_result(clips):
     run("infer images --unary masks --to coco --threads 1")
     before = Path("out/annotations.coco.json").read_bytes()
