@@ -141,10 +141,9 @@ class _View:
     @property
     def _objects(self) -> list[int]:
         """The labels of the instances, or of the classes that are objects."""
-        prediction = self._prediction
-        return list(
-            categories_of(prediction) if prediction.pieces is None else range(1, len(prediction.classes))
-        )
+        if self._prediction.pieces is None:
+            return list(categories_of(self._prediction))
+        return list(range(1, len(self._prediction.classes)))
 
     def __repr__(self) -> str:
         prediction, certificate = self._prediction, self._prediction.certificate

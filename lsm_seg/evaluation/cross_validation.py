@@ -139,9 +139,8 @@ def cross_validate(
 ) -> CrossValidation:
     _folds(evaluator, fold_count)
     # One pass for all the grids that wait for no other, so that they share an image's scores and layers.
-    evaluator.run(
-        [INPUT_MODEL, *(each for search in searches if not search.inherited for each in search.configs)]
-    )
+    first = [config for search in searches if not search.inherited for config in search.configs]
+    evaluator.run([INPUT_MODEL, *first])
     while True:
         folds, failures = _folds(evaluator, fold_count), len(evaluator.failures)
         selections: dict[str, Selection] = {}

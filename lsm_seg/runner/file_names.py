@@ -6,6 +6,7 @@ Only what is certain is paired, and only within the folders that were given.
 import ntpath
 import os
 import re
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
@@ -42,9 +43,8 @@ KINDS["projection"] = tuple(
     f"{each}.aux.xml" for own in KINDS.values() for each in own if each.endswith(".tif")
 )
 _OUR_ENDINGS = tuple(f".{ending}" for endings in KINDS.values() for ending in endings if "." in ending)
-_SEPARATOR = re.compile(r"[ _.-]")
 # A suffix that begins with a number tells frames apart, but for nnU-Net's first channel.
-_CONSTANT_SUFFIX = re.compile(r"$|[_.-]([^\W\d_]|0000$)")
+_SUFFIX_START = re.compile(r"[_.-](?=[^\W\d_]|0000$)")
 SCORE_TAGS = ("", ".unary", "_mask")
 _MASK_WORDS = ("mask", "labelids", "label")
 Images = Mapping[Path, Path]  # Each image, with its folder within the one that was given.
@@ -59,7 +59,8 @@ def is_output(path: Path) -> bool:
 
 
 def visible(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    """Sorted as text, which is far quicker than as paths."""
+    return sorted((path for path in folder.iterdir() if not path.name.startswith(".")), key=os.path.normcase)
 
 
 def images_in(folder: Path) -> list[Path]:
@@ -70,10 +71,8 @@ def images_in(folder: Path) -> list[Path]:
 
 def unused_beside(used: Collection[Path]) -> list[Path]:
     """The user's other files of the same kinds in the same folders, so that none is passed over unsaid."""
-    endings, places = set(map(suffix, used)), {path.parent for path in used}
-    others = (
-        path for place in sorted(filter(Path.is_dir, places)) for path in visible(place) if path not in used
-    )
+    endings, places = set(map(suffix, used)), sorted({path.parent for path in used})
+    others = (path for place in places if place.is_dir() for path in visible(place) if path not in used)
     return [path for path in others if suffix(path) in endings and not (is_output(path) or is_record(path))]
 
 
@@ -122,22 +121,13 @@ class FolderIndex:
                 files[path.name if path.is_dir() else stem(path)].append(path)
             return dict(files)
 
-        @cache
-        def by_start(place: Path) -> dict[str, list[tuple[str, list[Path]]]]:
-            """Under each way to begin a name: its rest, and the user's files of that name."""
-            rests = defaultdict(list)
-            for name, files in by_stem(place).items():
-                for start, rest in _splits(name) if not is_output(files[0]) else ():
-                    rests[start].append((rest, files))
-            return rests
-
-        self._folder, self._by_stem, self._by_start = folder, by_stem, by_start
+        self._folder, self._by_stem = folder, by_stem
 
     @classmethod
     def of(cls, folder: Path, endings: Collection[str]) -> "FolderIndex":
         """Of the files that have these endings, less lsm-seg's records."""
         return cls(
-            folder, lambda path: (own := suffix(path)) in endings and not (own == ".json" and is_record(path))
+            folder, lambda path: suffix(path) in endings and not (path.suffix == ".json" and is_record(path))
         )
 
     def named(self, images: Images, tags: Sequence[str] = ("",)) -> Matches:
@@ -153,15 +143,21 @@ class FolderIndex:
 
     def by_constant_suffix(self, images: Images) -> Matches:
         """By the one pair of suffixes, on the images' names and on the files', that pairs the most."""
+
+        @cache
+        def by_start(place: Path) -> dict[str, list[tuple[str, list[Path]]]]:
+            rests = defaultdict(list)
+            for name, files in self._by_stem(place).items():
+                for start, rest in _splits(name) if not is_output(files[0]) else ():
+                    rests[start].append((rest, files))
+            return rests
+
         options: dict[tuple[str, str], Matches] = defaultdict(dict)
         for image, within in images.items():
             for place, (start, own) in product(reversed(self._folders(image, within)), _splits(stem(image))):
-                for rest, files in (
-                    self._by_start(place).get(start, ()) if _CONSTANT_SUFFIX.match(own) else ()
-                ):
-                    is_suffix = _CONSTANT_SUFFIX.match(rest) and rest != own and "0000" not in rest
+                for rest, files in by_start(place).get(start, ()):
                     # In one folder, the longer name is the mask's.
-                    if is_suffix and (rest or place.resolve() != image.parent):
+                    if rest != own and "0000" not in rest and (rest or place.resolve() != image.parent):
                         options[own, rest][image] = files
         # Two suffixes are constant only if they recur.
         ranked = [
@@ -176,16 +172,19 @@ class FolderIndex:
         return best
 
     def with_further_masks(self, matches: Matches) -> Matches:
-        """And the files that look like an image's other masks. A file is for the longest name that it has."""
+        """And the files that look like an image's other masks, unless another image's name fits better."""
         used = {file for found in matches.values() for file in found}
         stems = cache(lambda place: {*map(stem, images_in(place))})
+        names = cache(lambda place: sorted(self._by_stem(place)))
 
         def further(image: Path, own: Path) -> Iterator[Path]:
-            name = stem(image)
-            for rest, files in self._by_start(own.parent).get(name, ()) if stem(own).startswith(name) else ():
-                longer = (start for start, _ in _splits(name + rest) if len(start) > len(name))
-                if _is_further(rest, stem(own)[len(name) :]) and stems(image.parent).isdisjoint(longer):
-                    yield from (file for file in files if file not in used and suffix(file) == suffix(own))
+            base, listed = stem(image), names(own.parent)
+            for name in listed[bisect_left(listed, base) : bisect_left(listed, base + "\U0010ffff")]:
+                ends = (at.start() for at in re.finditer(r"[ _.-]|$", name))
+                better = (name[:end] for end in ends if end > len(base))
+                if _is_further(name, stem(own), base) and stems(image.parent).isdisjoint(better):
+                    files = (file for file in self._by_stem(own.parent)[name] if suffix(file) == suffix(own))
+                    yield from (file for file in files if file not in used and not is_output(file))
 
         return {image: [*found, *further(image, found[0])] for image, found in matches.items()}
 
@@ -219,11 +218,14 @@ def sole_files(
     return files, failures
 
 
-def _is_further(ending: str, first: str) -> bool:
-    """The `first` mask's ending with a number added; or, if that is no usual one, any that says as much."""
+def _is_further(name: str, mask: str, base: str) -> bool:
+    """The `mask`'s ending with a number added; or, if that is no usual one, any that says as much."""
+    if name == mask or not mask.startswith(base):
+        return False
+    ending, first = name[len(base) :], mask[len(base) :]
     if ending.startswith(first) and re.fullmatch(r"[ _.-]\(?\d+\)?", ending[len(first) :]):
         return True
-    return first not in SCORE_TAGS and ending not in ("", first) and _words(ending) >= _words(first)
+    return first not in SCORE_TAGS and ending[:1] in (*" _.-",) and _words(ending) >= _words(first)
 
 
 def _words(ending: str) -> list[bool]:
@@ -231,7 +233,7 @@ def _words(ending: str) -> list[bool]:
 
 
 def _splits(name: str) -> list[tuple[str, str]]:
-    return [(name, ""), *((name[: at.start()], name[at.start() :]) for at in _SEPARATOR.finditer(name, 1))]
+    return [(name, ""), *((name[: at.start()], name[at.start() :]) for at in _SUFFIX_START.finditer(name, 1))]
 
 
 def by_file_name(names: Mapping[str, str], paths: Sequence[Path], source: Path) -> dict[str, Path]:

@@ -126,9 +126,8 @@ def photo_of(pixels: np.ndarray, corners: Sequence[Sequence[int]]) -> str:
     """A sketch's window of the image, as a JPEG in base64."""
     photo = as_rgb(pixels[tuple(slice(*part) for part in corners)])
     picture = Image.fromarray(photo.reshape(photo.shape[-3:]))
-    return picture_base64(
-        picture.resize(_fitted(picture.size), Image.Resampling.BILINEAR), "JPEG", quality=85
-    )
+    small = picture.resize(_fitted(picture.size), Image.Resampling.BILINEAR)
+    return picture_base64(small, "JPEG", quality=85)
 
 
 def _surroundings(window: Window, shape: Shape) -> Window:

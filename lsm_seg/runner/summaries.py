@@ -69,11 +69,11 @@ def write_set_files(review: Review, kind: str, destination: Destination) -> bool
 def refined_coco(data: DataSet, coco: CocoFile) -> bytes:
     """With the result of each image whose annotations are still those that were refined."""
     revised = {}
-    for record in (each for each in data.results.values() if each.get("given", {}).get("format") == "coco"):
-        if record["given"]["digest"] == content_key(
-            coco.of_image(key := record["given"]["image_id"]).entries
-        ):
-            revised[key] = json.loads(record["revised"])
+    for record in data.results.values():
+        if (given := record.get("given", {})).get("format") == "coco":
+            entries = coco.of_image(given["image_id"]).entries
+            if given["digest"] == content_key(entries):
+                revised[given["image_id"]] = json.loads(record["revised"])
     return coco.as_bytes(revised)
 
 

@@ -42,9 +42,8 @@ def link_training_set(folder: Path, records: Mapping[str, Record], earlier: Link
 
 def _in_its_part(path: PurePosixPath) -> PurePosixPath:
     """Under the part that one of its folders is called like, or else for training."""
-    part = next(
-        (found.lastgroup for each in path.parent.parts if (found := _PARTS.fullmatch(each.lower()))), None
-    )
+    named = (found.lastgroup for each in path.parent.parts if (found := _PARTS.fullmatch(each.lower())))
+    part = next(named, None)
     return path if path.parts[0] == part else (part or "train/rest") / path
 
 
