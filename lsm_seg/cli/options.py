@@ -64,36 +64,34 @@ scheduler_option = click.option(
 )
 
 
-def numbers(example: str, checked: Callable[[list[float]], Any] = tuple) -> Callable[..., Any]:
-    """The callback for numbers between commas. `checked` raises a ValueError for those that will not do."""
-
-    def parse(_context: click.Context, _option: click.Parameter, text: str | None) -> Any:
-        try:
-            return None if text is None else checked([float(part) for part in text.split(",")])
-        except ValueError:
-            raise click.BadParameter(f"write {example}, not {text!r}") from None
-
-    return parse
+def _spacing(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[float, ...] | None:
+    try:
+        return None if text is None else tuple(map(float, text.split(",")))
+    except ValueError:
+        raise click.BadParameter(f"write numbers like 2.5,1,1, not {text!r}") from None
 
 
 spacing_option = click.option(
     "--spacing",
     metavar="D,H,W",
-    callback=numbers("numbers like 2.5,1,1"),
+    callback=_spacing,
     help="The step along each axis. Three numbers also say that the image is a volume.",
 )
 
 
-def _window(ends: list[float]) -> tuple[float, float]:
+def _window(_context: click.Context, _option: click.Parameter, text: str | None) -> tuple[float, ...] | None:
     from lsm_seg.data.interpret.image_rules import checked_window
 
-    return checked_window(ends)
+    try:
+        return None if text is None else checked_window([float(part) for part in text.split(",")])
+    except ValueError:
+        raise click.BadParameter(f"write two numbers, the lower first, like -160,240, not {text!r}") from None
 
 
 window_option = click.option(
     "--window",
     metavar="LOW,HIGH",
-    callback=numbers("two numbers, the lower first, like -160,240", _window),
+    callback=_window,
     help="The image's values for black and white, such as -160,240 for soft tissue in a CT scan.",
 )
 

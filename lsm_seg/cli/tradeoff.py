@@ -16,13 +16,14 @@ if TYPE_CHECKING:
     from lsm_seg.engine.read.inputs import Inputs
 
 
-def _rising(numbers: Sequence[float]) -> list[float]:
+def _numbers(_context: click.Context, _option: click.Parameter, text: str) -> list[float]:
+    try:
+        numbers = sorted(set(map(float, text.split(","))))
+    except ValueError:
+        numbers = [math.nan]
     if not all(0 <= number < math.inf for number in numbers):
-        raise ValueError
-    return sorted(set(numbers))
-
-
-_numbers = options.numbers("numbers of at least 0, like 0.1,1,10", _rising)
+        raise click.BadParameter(f"write numbers of at least 0, like 0.1,1,10, not {text!r}")
+    return numbers
 
 
 @click.command()
