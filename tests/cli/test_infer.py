@@ -89,7 +89,9 @@ def test_an_upside_down_picture_is_turned_and_that_is_said():
     exif[ExifTags.Base.Orientation] = 3
     Image.fromarray(IMAGE[::-1, ::-1]).save("turned.png", exif=exif)
     assert "EXIF" not in run(INFER).output
-    assert "EXIF" in run("infer turned.png --unary scores/0.npy").output
+    # Turned, the scores have the same outlines, with sky and grass swapped.
+    assert "--layout hwc" in run("infer turned.png --unary scores/0.npy", status=1).output
+    assert "EXIF" in run("infer turned.png --unary scores/0.npy --layout hwc").output
     np.testing.assert_array_equal(np.load("out/turned.marginals.npy"), np.load("out/0.marginals.npy"))
 
 

@@ -182,6 +182,32 @@ def test_a_mask_that_ignores_the_exif_tag_is_refused(orientation):
     )
 
 
+def saved_upside_down(shown):
+    exif = Image.Exif()
+    exif[0x0112] = 3
+    Image.fromarray(shown[::-1, ::-1]).save("t.png", exif=exif)
+
+
+def test_busy_texture_is_no_evidence_for_a_stored_mask():
+    rows, columns = np.indices((120, 160))
+    faint = np.hypot(rows - 40, columns - 40) < 25
+    texture = np.random.default_rng(0).integers(-90, 90, (30, 40)).repeat(4, 0).repeat(4, 1)
+    saved_upside_down(np.uint8(np.where(columns < 80, 120 + 12 * faint, 120 + texture)))
+    lsm_seg.segment("t.png", faint, model="unary")
+    with refused("EXIF"):
+        lsm_seg.segment("t.png", faint[::-1, ::-1], model="unary")
+
+
+def test_scribbles_give_no_evidence_and_a_symmetric_mask_needs_none():
+    saved_upside_down(IMAGE)
+    marks = np.full(IMAGE.shape[:2], 255, np.uint8)
+    marks[2:4, 5:60], marks[20:22, 25:40] = 0, 1
+    for each in (marks, marks[::-1, ::-1]):
+        with refused("EXIF"):
+            lsm_seg.segment("t.png", each, unknown=255, model="unary")
+    lsm_seg.segment("t.png", np.pad(np.ones((28, 76), bool), 10), model="unary")
+
+
 @pytest.mark.parametrize("dtype", [np.float16, np.float32])
 def test_labels_that_were_divided_by_255(dtype):
     divided = (LABELS[None] / 255).astype(dtype)
