@@ -2,6 +2,15 @@
 
 from enum import Enum, auto
 
+from lsm_seg._base.errors import InputError
+
+
+class UnsettledError(InputError):
+    """No rule tells how to read the input. The arguments are the cause, and then what would settle it."""
+
+    def __str__(self) -> str:
+        return "; ".join(self.args)
+
 
 class Rule(Enum):
     # Masks

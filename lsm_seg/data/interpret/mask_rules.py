@@ -26,7 +26,7 @@ from lsm_seg.data.interpret.soft_masks import (
     is_photograph,
     object_level,
 )
-from lsm_seg.data.rules import Rule
+from lsm_seg.data.rules import Rule, UnsettledError
 from lsm_seg.data.scores import ScoreOptions
 
 BINARY_CLASSES = Classes(("0", "255"), ((0, 0, 0), (255, 255, 255)), (0, WHITE))
@@ -41,9 +41,10 @@ def one_hot_reading(planes: Planes, options: ScoreOptions) -> ScoreReading:
     stack = options.class_count == planes.channels + 1 and bool(unset.any())
     if not stack and options.kind == "auto" and np.mean(unset & inside_areas(unset)) > 0.1:
         if unset.mean() < 0.5 or are_strokes(~unset):
-            raise InputError(
-                f"no channel is set at {unset.mean():.0%} of the pixels; give "
-                '`kind="labels"` if those are unlabelled, or `kind="instances"` if they are the background'
+            raise UnsettledError(
+                f"no channel is set at {unset.mean():.0%} of the pixels",
+                'give `kind="labels"` if those are unlabelled, '
+                'or `kind="instances"` if they are the background',
             )
         stack, classes = True, classes and checked_classes(classes, planes.channels).after_background()
     return ScoreReading(
@@ -131,9 +132,10 @@ def label_reading(planes: Planes, coloured: bool, options: ScoreOptions) -> Scor
     classes, void = mask_classes(codes, options.classes, options.unknown)
     if not options.unknown and _may_be_ground(codes, WHITE in void, options):
         if options.kind != "labels" or options.classes:
-            raise InputError(
-                "255 covers much of the mask, around solid objects; give `unknown=255` if it is unlabelled, "
-                '`kind="labels"` if it is a class, or list it as the background in `classes`'
+            raise UnsettledError(
+                "255 covers much of the mask, around solid objects",
+                'give `unknown=255` if it is unlabelled, `kind="labels"` if it is a class, '
+                "or list it as the background in `classes`",
             )
         classes, void = classes_in(codes), []
     seen = {

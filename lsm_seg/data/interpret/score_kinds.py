@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from lsm_seg._base.errors import InputError
 from lsm_seg.data.interpret.planes import Planes
-from lsm_seg.data.rules import Rule
+from lsm_seg.data.rules import Rule, UnsettledError
 
 # Cubic upsampling pushes probabilities this far outside [0, 1].
 OVERSHOOT = 0.2
@@ -45,27 +44,28 @@ def detect_kind(planes: Planes) -> Rule:
         if low < 0 and high < np.inf:
             _refuse_doubtful_logits(planes)
             return Rule.LOGITS
-    raise InputError(
-        f"cannot tell what scores from {low:.3g} to {high:.3g} are by their sums; "
+    raise UnsettledError(
+        f"cannot tell what scores from {low:.3g} to {high:.3g} are by their sums",
         'give `kind="probability"`, "logit" (higher is better), "energy" (lower is better) or "labels", '
-        '"instances" or "multilabel" for separate masks, or `background_threshold` for class activation maps'
+        '"instances" or "multilabel" for separate masks, or `background_threshold` for class activation maps',
     )
 
 
 def _refuse_doubtful_logits(planes: Planes) -> None:
     if _are_costs(planes.sample):
-        raise InputError(
-            "the scores have negative values, as logits do, but the lowest stands out, as in costs; give "
-            '`kind="energy"` if lower is better, or `kind="logit"` if higher is'
+        raise UnsettledError(
+            "the scores have negative values, as logits do, but the lowest stands out, as in costs",
+            'give `kind="energy"` if lower is better, or `kind="logit"` if higher is',
         )
     # A softmax has a winner everywhere, but every sigmoid says no to the background.
     if np.mean(planes.sample.max(axis=1) < -2) > 0.25:
         rows = planes.known.reshape(-1, planes.channels)
         inside = rows[rows.max(axis=1) > 2]
         if len(inside) and np.mean(inside.max(axis=0) > 2) >= 0.5 and np.median(inside.min(axis=1)) < -2:
-            raise InputError(
-                "all channels are low over much of the image, so none is the background; give "
-                '`kind="instances"` or `kind="multilabel"` if each is a mask of its own, or `kind="logit"`'
+            raise UnsettledError(
+                "all channels are low over much of the image, so none is the background",
+                'give `kind="instances"` or `kind="multilabel"` if each is a mask of its own, '
+                'or `kind="logit"`',
             )
 
 

@@ -6,18 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from lsm_seg._base.errors import InputError, dimensions
-from lsm_seg.data.rules import Rule
+from lsm_seg.data.rules import Rule, UnsettledError
 from lsm_seg.data.scores import ScoreOptions
 from lsm_seg.data.windows import Placement, Shape, Window
 
 # Scores nearer to the image's size than this were cropped or padded, not computed at a stride.
 _LEAST_STRIDE = 1.1
-_FIT_ADVICE = (
-    'give `fit="stretch"` if the image was resized to them, or "pad" or "letterbox" if it was padded'
-)
 
 
-class MisfitError(InputError):
+class MisfitError(UnsettledError):
     """The scores' shape does not go with the image's."""
 
 
@@ -107,7 +104,7 @@ def _guess(shape: Shape, image: Shape, options: ScoreOptions, given: str) -> tup
         readings = {spatial + "c": (*shape, 1)}
     else:
         advice = "give one image's scores at a time, or `spacing` if this is a volume"
-        raise MisfitError(f"the scores are {given} but the image is {dimensions(image)}; {advice}")
+        raise MisfitError(f"the scores are {given} but the image is {dimensions(image)}", advice)
 
     grids = {order: sizes[1:] if order[0] == "c" else sizes[:-1] for order, sizes in readings.items()}
     exact = [order for order, grid in grids.items() if grid == image]
@@ -137,26 +134,29 @@ def _guess(shape: Shape, image: Shape, options: ScoreOptions, given: str) -> tup
         return readings[fits[0]], fits[0]
     if fits:
         raise MisfitError(
-            f"cannot tell which axis of the {given} scores holds the classes; "
-            f'give `layout="{fits[0]}"` or `layout="{fits[1]}"`'
+            f"cannot tell which axis of the {given} scores holds the classes",
+            f'give `layout="{fits[0]}"` or `layout="{fits[1]}"`',
         )
-    raise MisfitError(f"the scores are {given}{_misfit(shape, grids, image, bool(square))}")
+    raise _misfit(shape, grids, image, bool(square))
 
 
-def _misfit(shape: Shape, grids: dict[str, Shape], image: Shape, square: bool) -> str:
+def _misfit(shape: Shape, grids: dict[str, Shape], image: Shape, square: bool) -> MisfitError:
     """The likeliest cause, and its remedy."""
-    spatial, size = _spatial(image), dimensions(image)
+    spatial, size, given = _spatial(image), dimensions(image), f"the scores are {dimensions(shape)}"
     for order, grid in grids.items():
         if grid[::-1] == image or (not square and _is_strided(grid[::-1], image)):
             swapped = order.replace(spatial, spatial[::-1]).replace("c", "c" * (len(shape) > len(image)))
-            return (
-                f' but the image is {size}: height and width are swapped. Give `layout="{swapped}"` if they '
-                "are transposed; if they ignore an EXIF rotation, turn them upright"
+            return MisfitError(
+                f"{given} but the image is {size}: height and width are swapped",
+                f'give `layout="{swapped}"` if they are transposed',
+                "if they ignore an EXIF rotation, turn them upright",
             )
     if len(shape) == len(image) == 3 and image[1:] in (shape[:2], shape[1:]):
         order = "hwc" if shape[:2] == image[1:] else "chw"
-        return f' but the image is a volume of {size}; if its pages are channels, give `layout="{order}"`'
-    return f", which does not fit an image of {size}; {_FIT_ADVICE}"
+        advice = f'if its pages are channels, give `layout="{order}"`'
+        return MisfitError(f"{given} but the image is a volume of {size}", advice)
+    advice = 'give `fit="stretch"` if the image was resized to them, or "pad" or "letterbox" if it was padded'
+    return MisfitError(f"{given}, which does not fit an image of {size}", advice)
 
 
 def _is_strided(grid: Shape, image: Shape) -> bool:
@@ -200,7 +200,7 @@ def refuse_boxes(values: np.ndarray, image: Shape, ordered: bool = False) -> Non
         return
     rows = values.reshape(-1, values.shape[-1])
     if values.dtype != bool and (not ordered or (rows[:, 2:4] - 1.0 > rows[:, :2]).all()):
-        raise InputError(
-            f"an array of {dimensions(values.shape)} looks like boxes, not masks; give them to "
-            "`segment_instances` as boxes=, or save them as YOLO or COCO annotations"
+        raise UnsettledError(
+            f"an array of {dimensions(values.shape)} looks like boxes, not masks",
+            "give them to `segment_instances` as boxes=, or save them as YOLO or COCO annotations",
         )

@@ -1,6 +1,5 @@
 """What an array or picture of scores holds: a mask, a soft mask or numbers."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -32,7 +31,7 @@ from lsm_seg.data.interpret.soft_masks import (
     refuse_blends,
     undivided,
 )
-from lsm_seg.data.rules import Rule
+from lsm_seg.data.rules import Rule, UnsettledError
 from lsm_seg.data.scores import SEPARATE_KINDS, ScoreOptions, Scores
 from lsm_seg.data.windows import Shape, nearest_cells
 
@@ -77,9 +76,8 @@ def interpret_earlier_cut(decoded: Decoded, shape: Shape) -> np.ndarray:
     kind = "auto" if not numbers else "probability" if array.min() >= 0 and array.max() <= 1 else "logit"
     try:
         scores = interpret_scores(decoded, shape, ScoreOptions(kind))
-    except InputError as error:  # A cut has none of the options that would settle it.
-        cause = re.split(r"; (?:give|if)|\. Give", str(error))[0]
-        raise InputError(f"{cause}; give a plain mask of the picture's own size") from error
+    except UnsettledError as error:  # A cut has none of the options that would settle it.
+        raise InputError(f"{error.args[0]}; give a plain mask of the picture's own size") from error
     if scores.kind == "labels" and np.mean(scores.values == VOID) > 0.5:
         raise InputError("the mask leaves most pixels unmarked; give it as scribbles")
     values = np.array(scores.classes.values)
@@ -280,8 +278,8 @@ def _numbers(planes: Planes, options: ScoreOptions, picture: bool = False) -> Sc
         return mask_rules.at_its_level(reading, planes.values)
     # A network's doubt has no ground of exactly 0.
     if 0 == planes.span[0] < high <= 0.5 and has_plateau(planes.values, high):
-        raise InputError(
-            f"the scores look like a mask, but reach only {high:.3g}, so they would mark nothing; give "
-            '`kind="probability"` if the object is that unlikely, or scale them up'
+        raise UnsettledError(
+            f"the scores look like a mask, but reach only {high:.3g}, so they would mark nothing",
+            'give `kind="probability"` if the object is that unlikely, or scale them up',
         )
     return reading

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from lsm_seg._base.errors import InputError
 from lsm_seg.data.decoded import Decoded
 from lsm_seg.data.interpret.label_maps import Codes, present_values
+from lsm_seg.data.rules import UnsettledError
 
 _LINES = 512  # Along each axis, ramps are counted on this many lines at most.
 _MOST_MASK_LEVELS = 32
@@ -32,9 +32,9 @@ def is_soft(pixels: np.ndarray) -> bool:
     if thin and bright:
         return True
     if white == 255 and len(levels) > 64 and (thin or bright):
-        raise InputError(
-            f"cannot tell whether {len(levels)} grey levels are classes or a soft mask; "
-            'give `kind="labels"` or `kind="probability"`'
+        raise UnsettledError(
+            f"cannot tell whether {len(levels)} grey levels are classes or a soft mask",
+            'give `kind="labels"` or `kind="probability"`',
         )
     return False
 
@@ -67,9 +67,9 @@ def object_level(grey: np.ndarray, white: float) -> float:
         return peak
     if grey.max() > white / 2:
         return white
-    raise InputError(
-        f"the mask's greys reach only {peak:g} of {white:g}, so it would mark nothing; give "
-        '`kind="probability"` if the object is that unlikely, or scale them up'
+    raise UnsettledError(
+        f"the mask's greys reach only {peak:g} of {white:g}, so it would mark nothing",
+        'give `kind="probability"` if the object is that unlikely, or scale them up',
     )
 
 
@@ -97,9 +97,9 @@ def refuse_blends(codes: Codes) -> None:
     inside = inside_areas(codes.pixels)
     areas = len(present_values(codes.pixels[inside]))
     if inside.mean() > 0.5 and present > 2 * areas + 4:
-        raise InputError(
-            f"only {areas} of its {present} colours fill an area, so the mask looks smoothed; "
-            'save it unsmoothed, as PNG, or give `kind="labels"` if each is a class'
+        raise UnsettledError(
+            f"only {areas} of its {present} colours fill an area, so the mask looks smoothed",
+            'save it unsmoothed, as PNG, or give `kind="labels"` if each is a class',
         )
 
 
