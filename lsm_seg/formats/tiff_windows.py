@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from lsm_seg.data.windows import Shape, Window, blocks, common, extent, within
+from lsm_seg.data.windows import Shape, Window, blocks, common, corner_of, extent, within
 from lsm_seg.formats.npy import raw_window
 
 if TYPE_CHECKING:
@@ -60,11 +60,7 @@ def _decode_into(out: np.ndarray, page: Any, window: Window) -> None:
     sides = _segment(model)
     counts = [-(-size // side) for size, side in zip(model.shaped, sides, strict=True)]
     for block in blocks(model.shaped, sides, window):
-        index = int(
-            np.ravel_multi_index(
-                [part.start // side for part, side in zip(block, sides, strict=True)], counts
-            )
-        )
+        index = int(np.ravel_multi_index(np.floor_divide(corner_of(block), sides), counts))
         shared = common(block, window)
         if not page.databytecounts[index]:  # A sparse file leaves its empty tiles out.
             out[within(shared, window)] = model.nodata
