@@ -1,6 +1,5 @@
 """Masks as polygons and back. Points are (x, y), and the first pixel reaches from (0, 0) to (1, 1)."""
 
-import heapq
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -176,49 +175,30 @@ def _neighbours(points: Polygon) -> tuple[np.ndarray, np.ndarray]:
 def joined(rings: Sequence[Polygon], ways: Ways = _neighbours) -> Polygon:
     """One polygon, which goes out to each further ring and comes back the same way.
 
-    So a hole hangs on a cut of no width.
+    So a hole hangs on a cut of no width. The cuts are a minimum spanning tree, by Kruskal's algorithm.
     """
     if len(rings) == 1:
         return rings[0]
-    cuts, parts = _cuts(rings, ways), []
-    # Each entry is what remains to be walked of a ring: its number, the next vertex and the last.
-    walks = [(0, 0, len(rings[0]) - 1)]
-    while walks:
-        number, first, last = walks.pop()
-        if not cuts[number]:
-            parts.append(rings[number].take(range(first, last + 1), axis=0, mode="wrap"))
-            continue
-        here, other, there = cuts[number].pop()
-        parts.append(rings[number].take(range(first, here + 1), axis=0, mode="wrap"))
-        walks += [(number, here, last), (other, there, there + len(rings[other]))]
-    return np.concatenate(parts)
+    from scipy.cluster.hierarchy import DisjointSet
 
-
-def _cuts(rings: Sequence[Polygon], ways: Ways) -> list[list[tuple[int, int, int]]]:
-    """A minimum spanning tree of the rings, by Prim's algorithm.
-
-    For each ring, the last first: the vertex that a cut leaves from, counted on from where the ring is
-    entered, and the ring and the vertex that it leads to.
-    """
     points, sizes = np.concatenate(rings), list(map(len, rings))
-    owner, starts = np.repeat(range(len(rings)), sizes), np.cumsum([0, *sizes]).tolist()
-    origins, ends = ways(points)
-    across = np.flatnonzero(owner[origins] != owner[ends])
-    origins, ends = (each[across[origins[across].argsort(kind="stable")]] for each in (origins, ends))
-    lengths = np.hypot(*(points[origins] - points[ends]).T)
-    edges = list(zip(lengths.tolist(), origins.tolist(), ends.tolist(), strict=True))
-    leaving = np.searchsorted(origins, starts)
-    cuts: list[list[tuple[int, int, int]]] = [[] for _ in rings]
-    entered, waiting = {0: 0}, sorted(edges[: leaving[1]])
-    while waiting:
-        _, origin, end = heapq.heappop(waiting)
-        if (other := int(owner[end])) not in entered:
-            number, entered[other] = int(owner[origin]), end - starts[other]
-            here = entered[number] + (origin - starts[number] - entered[number]) % sizes[number]
-            cuts[number].append((here, other, entered[other]))
-            for edge in edges[leaving[other] : leaving[other + 1]]:
-                heapq.heappush(waiting, edge)
-    return [sorted(each, reverse=True) for each in cuts]
+    owner, ends = np.repeat(range(len(rings)), sizes), np.cumsum(sizes)
+    cuts = np.column_stack(ways(points))
+    cuts = cuts[owner[cuts[:, 0]] < owner[cuts[:, 1]]]
+    cuts = cuts[np.hypot(*(points[cuts[:, 0]] - points[cuts[:, 1]]).T).argsort(kind="stable")]
+    # Each ring is a circular list. A cut splices two into one, with a second copy of both its ends.
+    after = np.arange(1, len(points) + 1)
+    after[ends - 1] = ends - sizes
+    following, copies, connected = after.tolist(), [], DisjointSet(range(len(rings)))
+    for (here, there), pair in zip(cuts.tolist(), owner[cuts].tolist(), strict=True):
+        if connected.merge(*pair):
+            copies += [there, here]
+            following += [following[there], following[here]]
+            following[here], following[there] = len(following) - 2, len(following) - 1
+    walk = [0]
+    while step := following[walk[-1]]:
+        walk.append(step)
+    return np.concatenate([points, points[copies]])[walk]
 
 
 def _traced(mask: CroppedMask) -> list[list[Polygon]]:
