@@ -22,6 +22,14 @@ _GEOMETRY = (
 class ScanPlace(Georeference):
     """Its `reference` is a NIfTI header."""
 
+    def header(self, channels: Sequence[int], dtype: np.dtype | None = None) -> Header:
+        """Of a scan that lies here, with one axis of `channels` or none."""
+        rank = len(self.shape)
+        steps = tuple(float(f"{step * self.unit:.7g}") for step in self.reference.get_zooms()[:rank])
+        spacing = steps if all(0 < step < np.inf for step in steps) else None
+        axes = "ZYX"[-rank:] + "C" * len(channels)
+        return Header((*self.shape, *channels), axes, spacing=spacing, place=self, dtype=dtype)
+
 
 def look(path: Path, key: str | None = None) -> Header:
     return _header(_opened(path))
@@ -83,31 +91,15 @@ def _opened(path: Path) -> Any:
     return nibabel.load(path, mmap=False)
 
 
-def _number_type(stored: Any) -> np.dtype:
-    if stored.dtype.names:
-        return np.dtype(np.uint8)
-    plain = (stored.slope, stored.inter) == (1, 0)
-    return stored.dtype.newbyteorder("=") if plain else np.dtype(np.float32)
-
-
 def _header(scan: Any) -> Header:
-    shape, axes = scan.shape[:3], "ZYX"[-min(len(scan.shape), 3) :]
-    colours = scan.dataobj.dtype.names
-    channels = [size for size in (*scan.shape[3:], len(colours or "1")) if size > 1]
+    shape, stored, fields = scan.shape[:3], scan.dataobj, scan.header
+    channels = [size for size in (*scan.shape[3:], len(stored.dtype.names or "1")) if size > 1]
     if len(channels) > 1:
         raise InputError(f"is {dimensions(scan.shape)}, but a scan has one axis at most beyond its three")
-    placed = scan.header["sform_code"] or scan.header["qform_code"]
-    columns = [*range(len(shape)), 3]
-    affine = scan.affine[:3, columns] if placed else None
-    qform = scan.get_qform()[:3, columns] if scan.header["sform_code"] and scan.header["qform_code"] else None
-    unit = _MILLIMETRES.get(int(scan.header["xyzt_units"]) % 8, 1)
-    steps = tuple(float(f"{step * unit:.7g}") for step in scan.header.get_zooms()[: len(shape)])
-    return Header(
-        (*shape, *channels),
-        axes + "C" * len(channels),
-        spacing=steps if all(0 < step < np.inf for step in steps) else None,
-        place=ScanPlace(
-            shape, affine, scan.header, unit=unit, other_affine=qform, notes=list(scan.header.extensions)
-        ),
-        dtype=_number_type(scan.dataobj),
-    )
+    columns, stated = [*range(len(shape)), 3], (fields["sform_code"], fields["qform_code"])
+    affine = scan.affine[:3, columns] if any(stated) else None
+    qform = scan.get_qform()[:3, columns] if all(stated) else None
+    unit = _MILLIMETRES.get(int(fields["xyzt_units"]) % 8, 1)
+    place = ScanPlace(shape, affine, fields, unit=unit, other_affine=qform, notes=list(fields.extensions))
+    number = stored.dtype.newbyteorder("=") if (stored.slope, stored.inter) == (1, 0) else np.float32
+    return place.header(channels, np.dtype(np.uint8 if stored.dtype.names else number))

@@ -28,8 +28,8 @@ def look(path: Path, key: str | None = None) -> Header:
     import nibabel
 
     fields = _fields(path)
-    sizes, axis, rank = fields["sizes"].tolist(), _channel_axis(fields), len(fields["sizes"])
-    spatial = [at for at in range(rank) if at != axis]
+    sizes, axis = fields["sizes"].tolist(), _channel_axis(fields)
+    spatial = [at for at in range(len(sizes)) if at != axis]
     if len(spatial) not in (2, 3):
         raise InputError(f"has {len(spatial)} axes in space, but a scan has two or three")
     shape, affine = tuple(sizes[at] for at in spatial), np.eye(4)
@@ -40,15 +40,9 @@ def look(path: Path, key: str | None = None) -> Header:
     elif "spacings" in fields:
         affine[range(len(spatial)), range(len(spatial))] = np.nan_to_num(fields["spacings"][spatial], nan=1)
     reference = nibabel.Nifti1Image(np.broadcast_to(np.uint8(0), shape), affine).header
-    channels = () if axis is None else (len(_segments(fields)) or sizes[axis],)
-    return Header(
-        (*shape, *channels),
-        "ZYX"[-len(shape) :] + "C" * len(channels),
-        spacing=tuple(float(f"{step:.7g}") for step in reference.get_zooms()),
-        place=ScanPlace(
-            shape, affine[:3, [*range(len(shape)), 3]] if placed else None, reference, notes=dict(fields)
-        ),
-    )
+    stated = affine[:3, [*range(len(shape)), 3]] if placed else None
+    channels = [] if axis is None else [len(_segments(fields)) or sizes[axis]]
+    return ScanPlace(shape, stated, reference, notes=dict(fields)).header(channels)
 
 
 def read(path: Path, key: str | None = None) -> Decoded:
@@ -73,10 +67,8 @@ def options_for(header: Header, options: ScoreOptions, on_picture: bool) -> Scor
         return options
     if layered:  # They may overlap.
         return replace(options, kind="instances")
-    named = sorted(
-        (value, fields.get(f"Segment{n}_Name") or str(value)) for n, (_, value) in enumerate(segments)
-    )
-    values, names = zip((0, "background"), *named, strict=True)
+    named = [(value, fields.get(f"Segment{n}_Name") or str(value)) for n, (_, value) in enumerate(segments)]
+    values, names = zip((0, "background"), *sorted(named), strict=True)
     return replace(options, classes=options.classes or replace(Classes.named(names), values=values))
 
 
