@@ -133,13 +133,11 @@ class GeoJsonAnnotations:
                 return _Frame(self._place, CRS.from_user_input(self._stated["properties"]["name"]))
             except (KeyError, TypeError, ValueError):
                 raise InputError("the features' `crs` names no known coordinate system") from None
-        largest = np.zeros(2)
-        for index in range(len(self._features)):
+        in_degrees = True
+        for leaf in self._features:
             with suppress(InputError):
-                largest = np.max(
-                    [largest, *(np.abs(rings[0]).max(axis=0) for rings in self._parts(index))], axis=0
-                )
-        return _Frame(self._place, CRS.from_epsg(4326) if (largest <= (180, 90)).all() else None)
+                in_degrees &= all((np.abs(rings[0]) <= (180, 90)).all() for rings in _parts(leaf))
+        return _Frame(self._place, CRS.from_epsg(4326) if in_degrees else None)
 
     def check_size(self, shape: Shape) -> None:
         """Raise if they cannot be placed on the image."""
@@ -154,16 +152,16 @@ class GeoJsonAnnotations:
         return _fill(polygons, shape)
 
     def layers(self, index: int, mask: CroppedMask | None, shape: Shape) -> list[Layer]:
-        if not (mask := mask or ((polygons := self._polygons(index)) and _fill(polygons, shape)) or None):
+        if not mask and not (polygons := self._polygons(index)):
             return []
-        category = self.titles[index].category
+        category, mask = self.titles[index].category, mask or _fill(polygons, shape)
         return [Layer(index, index, category, mask)] if self._in_order else unordered(index, category, mask)
 
     def revised(self, masks: Mapping[int, CroppedMask], shape: Shape) -> Any:
         features = list(self._features)
         for index, mask in masks.items():
             if isinstance(rough := self.rough(index, shape), CroppedMask) and rough.iou(mask) < 1:
-                given = [ring for rings in self._parts(index) for ring in rings]
+                given = [ring for rings in _parts(features[index]) for ring in rings]
                 features[index] = _reshaped(features[index], self._frame.geometry(mask, shape, given))
         return _with_leaves(self._content, iter(features))
 
@@ -176,32 +174,29 @@ class GeoJsonAnnotations:
 
     def _polygons(self, index: int) -> list[list[Polygon]]:
         """In pixels."""
-        given = self._parts(index)
+        given = _parts(self._features[index])
         try:
             return [list(map(self._frame.to_pixels, rings)) for rings in given]
         except Exception:  # GDAL's own errors have no public type.
             raise InputError("its coordinates do not fit the coordinate system") from None
 
-    def _parts(self, index: int) -> list[list[Polygon]]:
-        """Each part's rings, without their heights or their closing points."""
-        geometry = self._features[index].get("geometry", self._features[index])
-        if not isinstance(geometry, dict) or geometry.get("type") not in _AREAS:
-            return []
-        with suppress(KeyError, IndexError, TypeError, ValueError, OverflowError):
-            parts = [
-                [np.array(ring, np.float64)[:, [0, 1]] for ring in rings]
-                for rings in _rings(geometry)
-                if rings
-            ]
-            if all(
-                ring.ndim == 2 and len(ring) > 2 and np.isfinite(ring).all()
-                for rings in parts
-                for ring in rings
-            ):
-                return [
-                    [ring[: len(ring) - (ring[0] == ring[-1]).all()] for ring in rings] for rings in parts
-                ]
-        raise InputError("its coordinates are not rings of points")
+
+def _parts(leaf: dict[str, Any]) -> list[list[Polygon]]:
+    geometry = leaf.get("geometry", leaf)
+    if not isinstance(geometry, dict) or geometry.get("type") not in _AREAS:
+        return []
+    try:
+        return [list(map(_open_ring, rings)) for rings in _rings(geometry) if rings]
+    except (KeyError, IndexError, TypeError, ValueError, OverflowError):
+        raise InputError("its coordinates are not rings of points") from None
+
+
+def _open_ring(points: Any) -> Polygon:
+    """Without its heights or its closing point."""
+    ring = np.asarray_chkfinite(np.array(points, np.float64)[:, [0, 1]])
+    if ring.ndim != 2 or len(ring) < 3:
+        raise ValueError
+    return ring[:-1] if (ring[0] == ring[-1]).all() else ring
 
 
 def _inner(node: dict[str, Any]) -> str | None:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
@@ -56,16 +57,9 @@ class LabelmeAnnotations:
             # Beside an outline, a rectangle is the object's box, and stays one.
             areas = [position for position in members if _type(self._shapes[position]) in _AREAS]
             self._objects += [areas] if areas else [[position] for position in members]
-
-    @property
-    def titles(self) -> list[Title]:
-        return [
-            Title(
-                f"shape {'+'.join(str(position + 1) for position in members)}",
-                str(self._shapes[members[0]].get("label", "")),
-            )
-            for members in self._objects
-        ]
+        names = ("+".join(str(position + 1) for position in members) for members in self._objects)
+        labels = (str(self._shapes[members[0]].get("label", "")) for members in self._objects)
+        self.titles = [Title(f"shape {name}", label) for name, label in zip(names, labels, strict=True)]
 
     def check_size(self, shape: Shape) -> None:
         check_stated_size(self._content.get("imageHeight"), self._content.get("imageWidth"), shape)
@@ -103,7 +97,8 @@ class LabelmeAnnotations:
 
     def reread(self, revised: Any) -> "LabelmeAnnotations":
         new = LabelmeAnnotations(revised)
-        new._objects = self._objects  # Boxes of one group, once they are polygons, would be one object.
+        # Boxes of one group, once they are polygons, would be one object.
+        new._objects, new.titles = self._objects, self.titles
         return new
 
     def restored(self, revised: Any, indices: Collection[int]) -> dict[str, Any]:
@@ -115,25 +110,17 @@ def labelme_content(
     objects: Sequence[Labelled], shape: Shape, picture: np.ndarray | None = None
 ) -> dict[str, Any]:
     """A new file, which holds the `picture` if there is one. The parts of an object share a group id."""
-    shapes = []
+    shapes: list[dict[str, Any]] = []
     for group, (_, name, mask, _) in enumerate(objects, 1):
         parts = outlines(mask, shape, _fill, _INSET)
-        entry: dict[str, Any] = {
-            "label": name,
-            "group_id": group if len(parts) > 1 else None,
-            "shape_type": "polygon",
-            "flags": {},
-        }
-        shapes += [entry | {"points": joined(rings).tolist()} for rings in parts]
-    image = {
-        "imagePath": "image.png",
-        "imageData": None if picture is None else picture_base64(Image.fromarray(picture)),
-    }
+        entry = {"label": name, "group_id": group if len(parts) > 1 else None, "shape_type": "polygon"}
+        shapes += [entry | {"flags": {}, "points": joined(rings).tolist()} for rings in parts]
     return {
         "version": "5.0.0",
         "flags": {},
         "shapes": shapes,
-        **image,
+        "imagePath": "image.png",
+        "imageData": None if picture is None else picture_base64(Image.fromarray(picture)),
         "imageHeight": shape[0],
         "imageWidth": shape[1],
     }
@@ -164,9 +151,7 @@ def _fill(polygons: Sequence[Polygon], shape: Shape) -> CroppedMask:
 
 def _drawn(entry: dict[str, Any], shape: Shape) -> CroppedMask:
     kind = _type(entry)
-    points = checked_points(
-        entry.get("points"), shape, least=1 if kind == "point" else 3 if kind == "polygon" else 2
-    )
+    points = checked_points(entry.get("points"), shape, least={"point": 1, "polygon": 3}.get(str(kind), 2))
     if kind in ("polygon", *_TURNED):
         return _fill([points], shape)
     if kind in ("circle", "point"):
@@ -177,12 +162,10 @@ def _drawn(entry: dict[str, Any], shape: Shape) -> CroppedMask:
     if kind in ("line", "linestrip"):
         return _stroked("line", points, shape, width=_LINE_WIDTH)
     try:
-        values = np.asarray(
-            Image.open(io.BytesIO(base64.b64decode(entry["mask"])), formats=["PNG"]).convert("L")
-        )
+        picture = Image.open(io.BytesIO(base64.b64decode(entry["mask"])), formats=["PNG"]).convert("L")
     except Exception:  # Decoders raise a dozen unrelated types.
         raise InputError("its mask is not a PNG in base64") from None
-    left, top = points.min(axis=0).astype(int).tolist()
+    values, (left, top) = np.asarray(picture), points.min(axis=0).astype(int).tolist()
     placed = CroppedMask((slice(top, top + len(values)), slice(left, left + values.shape[1])), values > 0)
     return CroppedMask.of(placed.within(whole(shape)))
 
@@ -208,8 +191,6 @@ def _split(mask: CroppedMask, parts: Sequence[CroppedMask]) -> list[CroppedMask]
     """Each pixel of an object's mask goes to the nearest of its shapes."""
     if len(parts) == 1:
         return [mask]
-    import cv2
-
     window = around(mask.window, *(part.window for part in parts))
     distances = np.array(
         [cv2.distanceTransform((~part.within(window)).view(np.uint8), cv2.DIST_L2, 5) for part in parts]
