@@ -16,8 +16,10 @@ from lsm_seg.data.windows import Shape, extent
 from lsm_seg.formats.annotations import Labelled, Layer, put_back, unordered
 from lsm_seg.formats.geotiff import MapPlace
 from lsm_seg.formats.polygons import OutlinedMask, Polygon, outlines, window_of
+from lsm_seg.formats.yolo import class_number
 
-_CATEGORY_KEYS = ("class", "category", "label", "classification", "class_name", "class_id", "category_id")
+_ID_KEYS = ("class_id", "category_id")
+_CATEGORY_KEYS = ("class", "category", "label", "classification", "class_name", *_ID_KEYS)
 _GROUPS = {"FeatureCollection": "features", "GeometryCollection": "geometries"}
 _AREAS = ("Polygon", "MultiPolygon")
 _OVERHANG = 2  # pixels
@@ -110,13 +112,18 @@ def feature_collection(
 
 
 class GeoJsonAnnotations:
-    """Without a `crs`, coordinates that could be longitudes and latitudes are, and others are the map's."""
+    """Without a `crs`, coordinates that could be longitudes and latitudes are, and others are the map's.
+
+    `numbers` holds each category with each id that a feature gives it.
+    """
 
     def __init__(self, content: Any, place: Georeference | None) -> None:
         found = list(_leaves(content, {}))
         self._content, self._features = content, [leaf for leaf, _ in found]
         self.titles = [Title(f"feature {at}", _category(told)) for at, (_, told) in enumerate(found, 1)]
         self.listed: Sequence[str] = ()
+        ids = ((_category(told), class_number(_category(told, _ID_KEYS))) for _, told in found)
+        self.numbers = sorted({(name, number) for name, number in ids if number is not None})
         # GDAL draws each feature over those before it. QuPath's are nested instead.
         self._in_order = not any({"objectType", "classification"} & told.keys() for _, told in found)
         self._place = place
@@ -257,10 +264,10 @@ def _rings(geometry: dict[str, Any]) -> Any:
     return [geometry["coordinates"]] if geometry["type"] == "Polygon" else geometry["coordinates"]
 
 
-def _category(properties: dict[str, Any]) -> str:
+def _category(properties: dict[str, Any], keys: Sequence[str] = _CATEGORY_KEYS) -> str:
     """QuPath's class is an object, with `names` if it is derived from another."""
     told = {key.lower(): value for key, value in properties.items() if value is not None}
-    found = next((told[key] for key in _CATEGORY_KEYS if key in told), "")
+    found = next((told[key] for key in keys if key in told), "")
     if isinstance(found, dict):
         found = found.get("name") or found.get("names", "")
     return ": ".join(map(str, found)) if isinstance(found, list) else str(found)

@@ -16,6 +16,7 @@ from lsm_seg.data.cropped_masks import Box, CroppedMask
 from lsm_seg.data.windows import whole
 from lsm_seg.formats.annotations import marks_on
 from lsm_seg.formats.coco import CocoFile, SamAnnotations, is_coco, is_sam
+from lsm_seg.formats.geojson import GeoJsonAnnotations
 from lsm_seg.formats.labelme import LabelmeAnnotations
 from lsm_seg.formats.polygons import OutlinedMask
 from lsm_seg.formats.yolo import YoloAnnotations
@@ -283,3 +284,9 @@ def test_labelme_regions_that_are_no_objects_are_left_alone():
     )
     assert list(marks_on(drawn, SHAPE)[0]) == [1]
     assert marks_on(drawn, SHAPE)[2] == {0: "__ignore__ regions"}
+
+
+def test_a_features_name_is_paired_with_its_id():
+    told = [{"class": "roof", "class_id": 3}, {"Label": "barn", "CATEGORY_ID": "7"}, {"class": "pond"}]
+    features = [{"type": "Feature", "properties": each, "geometry": None} for each in told * 2]
+    assert GeoJsonAnnotations(features, None).numbers == [("barn", 7), ("roof", 3)]
