@@ -76,7 +76,8 @@ def _lead(photo: np.ndarray, pairs: list[tuple[np.ndarray, np.ndarray]]) -> floa
     An edge that crosses an outline counts against it, so that texture favours neither. What remains by chance
     grows as the root of the outlines' length, which is the unit.
     """
-    edges = _squared_gradients(cv2.cvtColor(photo, cv2.COLOR_RGB2LAB) * (0.4, 1, 1), 1)
+    lab = cv2.cvtColor(photo, cv2.COLOR_RGB2LAB) * (0.4, 1, 1)  # OpenCV stretches L* to 255.
+    edges = _squared_gradients(lab, 1)
     energy = np.abs(edges).sum(axis=-1) + 0.1
     # An edge counts by how it stands out from those around it, however faint it is.
     edges = edges.sum(axis=-1) / np.sqrt(energy * cv2.GaussianBlur(energy, (0, 0), 8))
