@@ -82,7 +82,7 @@ def _lead(photo: np.ndarray, pairs: list[tuple[np.ndarray, np.ndarray]]) -> floa
     # An edge counts by how it stands out from those around it, however faint it is.
     edges = edges.sum(axis=-1) / np.sqrt(energy * cv2.GaussianBlur(energy, (0, 0), 8))
     own, other = (sum(_squared_gradients(mask, 1.5) for mask in masks) for masks in zip(*pairs, strict=True))
-    return float(np.vdot(edges, own - other).real / np.sqrt(np.abs([own, other]).sum() / 2))
+    return float(np.vdot(edges, own - other).real / np.sqrt(np.abs([own, other]).sum() / 2 + 1e-9))
 
 
 def _squared_gradients(channels: np.ndarray, blur: float) -> Any:
