@@ -28,7 +28,9 @@ def surveyed(batch: Sources, limit: float) -> dict[Path, SampleSource]:
     def survey(files: SampleSource) -> dict[str, Any]:
         with suppress(InputError, OSError):  # Its own job reports that.
             if files.annotation_format:
-                return {"categories": sorted({title.category for title in files.annotations().titles})}
+                annotations = files.annotations()
+                found = sorted({title.category for title in annotations.titles})
+                return {"categories": found, "numbers": getattr(annotations, "numbers", ())}
             if files.could_be_mask:
                 with files.scores_alone(files.extent().shape, limit) as (scores, _):
                     own = scores.reading

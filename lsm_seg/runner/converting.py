@@ -86,14 +86,15 @@ def names_by_number(categories: Iterable[Category]) -> dict[int, str]:
 
 
 def of_annotations(to: str, pairing: Pairing, batch: Sources, classes: Classes | None) -> Conversion:
-    """Categories follow `classes`, or a COCO file's ids or YOLO's numbers, or else the alphabet."""
+    """Categories follow `classes`, or the ids of COCO, GeoJSON or YOLO, or else the alphabet."""
     found = {name for files in batch.values() for name in files.surveyed.get("categories", ())}
     if coco := pairing.coco:
         found = {title.category for key in coco.positions for title in coco.of_image(key).titles}
     if pairing.annotation_format == "yolo":
         return Conversion(to, _yolo_categories(found, Path(pairing.inputs.unary.name), classes))
     if not classes:
-        return Conversion(to, numbered_categories(found, coco.category_names if coco else ()))
+        stated = (pair for files in batch.values() for pair in files.surveyed.get("numbers", ()))
+        return Conversion(to, numbered_categories(found, coco.category_names if coco else (), stated))
     listed = {classes.names[at]: at for at in classes.objects}
     known = numbered_categories((), list(listed))
     if odd := sorted(

@@ -183,6 +183,26 @@ def test_features_are_drawn_as_gdal_draws_them(key):
     )
 
 
+@pytest.mark.parametrize(
+    ("ids", "numbers"), [((3, 7), [3, 7]), ((0, 4), [1, 5]), ((3, 3), [2, 1]), ((3, None), [2, 1])]
+)
+def test_a_named_feature_keeps_its_id(ids, numbers):
+    features = [
+        {
+            "type": "Feature",
+            "properties": {"class": name, "class_id": number},
+            "geometry": {"type": "Polygon", "coordinates": [ring]},
+        }
+        for name, number, ring in zip(("roof", "barn"), ids, (RING.tolist(), SQUARE), strict=True)
+    ]
+    save("p.geojson", {"type": "FeatureCollection", "features": features})
+    assert picture_of("p.geojson")[(24, 20), (24, 70)].tolist() == numbers
+    assert Path("back/classes.txt").read_text().splitlines()[numbers[0]] == "roof"
+    run("infer p.png --unary p.geojson --model unary --to coco -o set")
+    categories = json.loads(Path("set/annotations.coco.json").read_bytes())["categories"]
+    assert {each["name"]: each["id"] for each in categories} == {"roof": numbers[0], "barn": numbers[1]}
+
+
 @pytest.mark.parametrize("form", ["bare", "list", "collection", "feature"])
 def test_a_geometry_keeps_its_other_members_and_heights(form):
     ring = np.column_stack([RING, np.where(RING[:, 0] < 22, 3.5, 9)]).tolist()

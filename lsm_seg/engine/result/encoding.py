@@ -66,7 +66,8 @@ def categories_of(prediction: Prediction, keeps_zero: bool | None = None) -> Cat
     their numbers, or one more if 0 is among them. Instances without names are all alike.
     """
     if annotations := _annotations_of(prediction):
-        return numbered_categories((each.category for each in annotations.titles), annotations.listed)
+        found = (each.category for each in annotations.titles)
+        return numbered_categories(found, annotations.listed, getattr(annotations, "numbers", ()))
     background = prediction.background if keeps_zero is None else None if keeps_zero else 0
     classes = replace(prediction.output_classes, background=background)
     names = {at: classes.names[at] for at in classes.objects}
@@ -84,13 +85,23 @@ def categories_of(prediction: Prediction, keeps_zero: bool | None = None) -> Cat
     return {at: (numbers[name], name) for at, name in names.items()}
 
 
-def numbered_categories(found: Iterable[str], first: Sequence[str] = ()) -> dict[str, Category]:
-    """Of annotations: those that are listed `first`, and then the others in the order of the alphabet."""
+def numbered_categories(
+    found: Iterable[str], first: Sequence[str] = (), stated: Iterable[tuple[str, int]] = ()
+) -> dict[str, Category]:
+    """Of annotations: by the numbers that are `stated` or are their names, if each has one to itself.
+
+    Otherwise those that are listed come `first`, and then the others in the order of the alphabet.
+    """
     rest = sorted({*found} - {*first}, key=lambda name: name.zfill(20) if name.isdigit() else name)
     names = [name for name in dict.fromkeys([*first, *rest]) if reserved_label(name) is None]
     if all(re.fullmatch(r"0|[1-9]\d{0,2}", name) for name in names):  # As for a mask's values.
-        return {name: (int(name) + ("0" in names), name) for name in names}
-    return {name: (number, " ".join(name.split()) or OBJECT[1]) for number, name in enumerate(names, 1)}
+        stated = ((name, int(name)) for name in names)
+    pairs = {(name, number) for name, number in stated if name in names}
+    own = dict(pairs)
+    if not len(names) == len(pairs) == len({*own.values()}):
+        own = {name: number for number, name in enumerate(names, 1)}
+    shift = 0 in own.values()
+    return {name: (own[name] + shift, " ".join(name.split()) or OBJECT[1]) for name in names}
 
 
 def drawing_of(prediction: Prediction) -> Drawing:
