@@ -141,8 +141,8 @@ class Batch:
 
     def sources(self) -> list["SampleSource"]:
         """Of all the images, even those that could not be paired."""
-        unpaired = (self.pairing.source(image, None) for image in self.pairing.failures)
-        return [*self.pairing.files.values(), *unpaired]
+        unpaired = {image: self.pairing.source(image, None) for image in self.pairing.failures}
+        return [*self.pairing.files.values(), *(unpaired | self.pairing.incomplete).values()]
 
     def plan(self, kinds: Iterable[str], force: bool, record: str | None = None) -> None:
         """Name each image's files of these KINDS and its `record`, or stop because a file would be lost."""

@@ -180,7 +180,12 @@ def note_inputs(folder: Path, sources: Collection[SampleSource], reasons: Mappin
     with locked(path := folder / _INDEX):
         index, own = _read_index(folder), {str(files.image) for files in sources}
         inputs = [each for each in index["inputs"] if each["image"] not in own] + [
-            whereabouts(files) | {"format": files.annotation_format, "why": _private(why, files, folder)}
+            whereabouts(files)
+            | {
+                "format": files.annotation_format,
+                "has_file": bool(files.scores),
+                "why": _private(why, files, folder),
+            }
             for files in sources
             if (why := reasons.get(files.image))
         ]

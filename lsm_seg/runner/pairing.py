@@ -54,6 +54,7 @@ _NEVER_IMAGES = (*_INPUT_SUFFIXES, ".csv", ".html", ".yaml", ".yml", ".xml", ".s
 class Pairing:
     """Attributes:
     failures: why each of the other images cannot be done.
+    incomplete: those of them that have their scores, but lack a further file.
     notes: what was passed over.
     seen: every file that was taken for an image, masks among them included.
     annotation_format: as in SampleSource.
@@ -65,6 +66,7 @@ class Pairing:
     root: Path | None = None
     files: dict[Path, SampleSource] = field(default_factory=dict)
     failures: dict[Path, str] = field(default_factory=dict)
+    incomplete: dict[Path, SampleSource] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     seen: list[Path] = field(default_factory=list)
     annotation_format: str | None = None
@@ -355,4 +357,5 @@ def _pair_extra(pairing: Pairing, name: str, source: Any, tags: Sequence[str]) -
         matches = index.named(images, tags) or index.by_constant_suffix(images)
         found, failures = sole_files(images, matches, source)
         pairing.failures |= failures
+        pairing.incomplete |= {image: pairing.files[image] for image in failures}
     pairing.files = {image: replace(pairing.files[image], **{name: file}) for image, file in found.items()}

@@ -181,7 +181,7 @@ class ReviewedSet:
     def _add_failures(self) -> None:
         for each in self.data.failures:
             source = Path(each["settings"]["unary"])
-            has_own = str(source) != each["unary_root"] and str(source) in self._names and source.exists()
+            has_own = each["has_file"] and source.exists()
             if has_own and each["format"] == "coco":
                 self._revised.setdefault(source, {})
             elif has_own:
@@ -250,8 +250,7 @@ def _own_names(data: DataSet) -> dict[str, str]:
     roots: dict[str, Any] = {}
     for name, record in (*data.results.items(), *(("", each) for each in data.failures)):
         source, root = record["settings"]["unary"], record.get("unary_root")
-        is_own = Path(source).is_absolute() and source != root
-        has_file = record["given"]["digest"] if "given" in record else is_own
+        has_file = record["given"]["digest"] if "given" in record else record["has_file"]
         source = source if has_file else record["image"]
         # Without a folder around it, it is nested as its result is.
         is_inside = has_file and root and source != root

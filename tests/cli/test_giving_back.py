@@ -14,6 +14,7 @@ import scipy.io
 import tifffile
 from PIL import Image, PngImagePlugin
 
+import lsm_seg
 from lsm_seg.models.loading import load_model
 from lsm_seg.runner.records import read_record, record_bytes
 from tests.scenes import discs, iou, run
@@ -263,6 +264,22 @@ def test_a_coco_file_comes_back_though_one_image_lacks_its_confidence():
     assert "1 failed" in run("apply d.json").stdout
     refined, failed = json.loads(Path("reviewed/set.json").read_text())["annotations"]
     assert refined["segmentation"] != square["segmentation"] and failed == given["annotations"][1]
+
+
+@pytest.mark.parametrize("option", ["--confidence", "--superpixels"])
+def test_a_mask_comes_back_though_its_image_lacks_a_further_file(clips, option):
+    Path("more/x").mkdir(parents=True)
+    np.save("more/x/0.npy", np.ones(LABELS.shape, int if option == "--superpixels" else float))
+    run(f"infer images --unary masks {option} more --model fast --threads 1", status=1)
+    assert "1 failed" in run("apply d.json").stdout
+    assert Path("reviewed/y/0.png").read_bytes() == Path("masks/y/0.png").read_bytes()
+
+
+def test_a_unary_model_is_not_a_failed_images_input(clips):
+    shutil.copy(next(Path(lsm_seg.__file__).parent.rglob("mobilenet*.npz")), "trained.npz")
+    Path("images/y/0.png").write_bytes(b"")
+    run("infer images --unary trained.npz --model unary --outputs labels --threads 1", status=1)
+    assert "has nothing to give back" in run("apply d.json").stderr and listed() == ["x/0.png"]
 
 
 def test_a_wrong_option_costs_no_result(clips):
