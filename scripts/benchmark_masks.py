@@ -22,7 +22,8 @@ from mask_cases import (
     prompted_sam2_method,
 )
 from mask_peers import HEADER, choose_settings
-from mask_tables import INPUT, PROMPTED, TUNED, case_table, tables
+from mask_tables import INPUT, PROMPTED, SAMREFINER, TUNED, case_table, tables
+from plain_sam2 import Predictor
 from tempering import best_temperature, tempered_kl
 from tqdm import tqdm
 
@@ -31,8 +32,9 @@ from lsm_seg.evaluation.metrics import Pool
 from lsm_seg.formats.writing import json_bytes
 from lsm_seg.models.loading import load_model
 
-ROWS = f"{INPUT},guided-filter,dense-crf,{TUNED},{PROMPTED},guided,auto,sam2,sam2-fusion,sam2-regions"
 ABLATIONS = {"sam2-fusion": {"layers.1.weight": 0}, "sam2-regions": {"layers.1.fusion": 0}}
+PROMPTING = {PROMPTED: Predictor.refined, SAMREFINER: Predictor.excavated}
+ROWS = ",".join([INPUT, "guided-filter,dense-crf", TUNED, *PROMPTING, "guided,auto,sam2", *ABLATIONS])
 SETTINGS = Path(__file__).parents[1] / "configs" / "benchmark-masks.yaml"
 
 
@@ -45,8 +47,8 @@ def method_for(row, model, case, settings):
         return dense_crf_method(settings[row])
     if row == TUNED:  # For an exact mask, tuning would switch it off.
         return dense_crf_method(settings[row][str(case)]) if str(case) in settings[row] else None
-    if row == PROMPTED:
-        return prompted_sam2_method() if SETS[case.set].classes == 2 else None
+    if row in PROMPTING:
+        return prompted_sam2_method(row, PROMPTING[row]) if SETS[case.set].classes == 2 else None
     if row in ABLATIONS:
         return model_method(row, load_model("sam2").override(ABLATIONS[row]))
     return model_method(row, model)

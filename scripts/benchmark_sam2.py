@@ -1,17 +1,20 @@
 """Score the sam2 model's cut-outs and its time beside SAM 2 alone, in one run and on one thread.
 
-DATA holds SET/PART/{images,truth,rough/KIND}, as docs/results.md describes. Times are the processor's.
+DATA holds SET/PART/{images,truth,rough/KIND}, as docs/results.md describes. Times are the processor's, and
+need the sam2 extra for their peer.
 """
 
 import time
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 import click
 import cv2
 import numpy as np
-from benchmark_cuts import GOOD, MOST_CLICKS, percent, samples
+from benchmark_cuts import BOX_MARGIN, GOOD, MOST_CLICKS, percent, samples
 from markdown_tables import markdown
-from object_network.user import correcting_click
+from object_network.user import box_around, correcting_click
 from PIL import Image
 from plain_sam2 import Predictor
 
@@ -22,6 +25,11 @@ from lsm_seg.data.decoded import Decoded
 from lsm_seg.engine.read.inputs import Inputs
 from lsm_seg.engine.read.source import SampleSource
 from lsm_seg.evaluation.report.tables import Table
+from lsm_seg.sam2.network import Sam2
+from lsm_seg.sam2.runtimes import TorchRuntime
+from lsm_seg.sam2.weights import DEFAULT_BACKBONE, Weights
+
+LOOSER, TIMED = 0.15, 5  # of a box, on each side; images
 
 
 class Ours:
@@ -47,38 +55,72 @@ def clicks_needed(sample, cutter):
     return MOST_CLICKS
 
 
-def cut_row(folder, limit, stages):
-    ious, clicks = [], []
+def objects(folder, limit):
+    """Each instance, where a set has them."""
     for sample in samples(folder, limit):
-        box, methods = sample.prompt("box")["box"], (Ours, Predictor)
-        ious.append([sample.iou(method(sample.image, stages).box(box)) for method in methods])
-        clicks.append([clicks_needed(sample, method(sample.image, stages)) for method in methods])
+        if (file := folder / "instances" / f"{sample.path.stem}.png").exists():
+            ids = np.asarray(Image.open(file))
+            yield from (sample._replace(truth=ids == each) for each in np.unique(ids[ids > 0]))
+        else:
+            yield sample
+
+
+def boxes(truth):
+    """Tight, and looser."""
+    corners = box_around(truth, 0)[:, ::-1]
+    looser = corners + np.outer([-LOOSER, LOOSER], corners[1] - corners[0])
     return [
-        str(len(ious)),
-        *map(percent, np.transpose(ious)),
-        *(f"{each:.1f}" for each in np.mean(clicks, axis=0)),
+        box_around(truth, BOX_MARGIN)[:, ::-1].ravel(),
+        np.int64(looser.clip(0, truth.shape[::-1])).ravel(),
     ]
 
 
-def time_rows(folder):
-    """With nothing cached: one object of a photograph, and then ten pieces of it as instances."""
-    sample = next(samples(folder))
-    mask = np.asarray(Image.open(folder / "rough" / "osvos" / f"{sample.path.stem}.png"))
-    ranks = np.cumsum(mask.T).reshape(mask.T.shape).T
+def cut_row(folder, limit, stages):
+    ious, clicks, methods = [], [], (Ours, Predictor)
+    for sample in objects(folder, limit):
+        image, tried = sample.image, boxes(sample.truth)
+        ious.append([[sample.iou(method(image, stages).box(box)) for method in methods] for box in tried])
+        clicks.append([clicks_needed(sample, method(image, stages)) for method in methods])
+    pairs = [" / ".join(map(percent, each)) for each in np.moveaxis(ious, 0, -1)]
+    return [str(len(ious)), *pairs, " / ".join(f"{each:.1f}" for each in np.mean(clicks, axis=0))]
+
+
+def jobs(sample, mask, scenes, on_torch):
+    """For one object of a photograph, with ten pieces of it as instances; and for scores of many classes."""
+    ranks, box = np.cumsum(mask.T).reshape(mask.T.shape).T, sample.prompt("box")["box"]
     pieces = mask * np.ceil(10 * ranks / ranks.max()).astype(int)
-    cutter = Ours(sample.image, StageCache(None))
+    cutter, ours = Ours(sample.image, StageCache(None)), partial(segment, model="sam2", threads=1)
     row, column = correcting_click(sample.truth, np.zeros_like(sample.truth), sample.scored)
-    jobs = {
-        "SAM 2 alone, from a box": lambda: Predictor(sample.image).box(sample.prompt("box")["box"]),
-        "`sam2`, one mask": lambda: segment(sample.image, mask, model="sam2", threads=1),
-        "`sam2`, ten instances": lambda: segment(sample.image, pieces, "instances", "sam2", threads=1),
-        "`sam2`, a first click": lambda: cutter.click(column, row, True),
-        "`sam2`, a second click": lambda: cutter.click(column + 9, row, True),
+    return {
+        "SAM 2 alone on torch, from a box": lambda: Predictor(sample.image, network=on_torch).box(box),
+        "The same on our graphs": lambda: Predictor(sample.image).box(box),
+        "`sam2`, one mask": partial(ours, sample.image, mask),
+        **{f"`{name}`'s scores": partial(ours, *files) for name, files in scenes.items()},
+        "Ten instances": partial(ours, sample.image, pieces, "instances"),
+        "A box": lambda: Ours(sample.image, StageCache(None)).box(box),
+        "A first click": lambda: cutter.click(column, row, True),
+        "A second click": lambda: cutter.click(column + 9, row, True),
     }
-    for name, job in jobs.items():
-        started = time.process_time()
-        job()
-        yield [name, f"{time.process_time() - started:.2f}"]
+
+
+def time_rows(data, part):
+    """Medians, with the weights loaded and nothing cached."""
+    on_torch, seconds = Sam2(TorchRuntime(Weights.of(DEFAULT_BACKBONE), "cpu")), defaultdict(list)
+    for number, sample in enumerate(samples(data / "davis" / part, TIMED)):
+        mask = np.asarray(Image.open(sample.path.parents[1] / "rough" / "osvos" / f"{sample.path.stem}.png"))
+        scenes = {
+            name: [
+                sorted((data / name / part / each).iterdir())[number] for each in ("images", "rough/dinov2")
+            ]
+            for name in ("camvid", "clothes")
+        }
+        for name, job in jobs(sample, mask, scenes, on_torch).items():
+            started = time.process_time()
+            job()
+            seconds[name].append(time.process_time() - started)
+    medians = {name: np.median(each) for name, each in seconds.items()}
+    unit = next(iter(medians.values()))
+    return [[name, f"{each:.2f}", f"{each / unit:.2f}"] for name, each in medians.items()]
 
 
 @click.command(help=__doc__)
@@ -86,14 +128,18 @@ def time_rows(folder):
 @click.option("--part", type=click.Choice(["test", "validation"]), default="test", show_default=True)
 @click.option("--limit", type=click.IntRange(min=1), help="At most this many images of a set, evenly spread.")
 @click.option("--cache-dir", type=Path, help="Keep the encodings here. The table of times does not use it.")
-def benchmark(data, part, limit, cache_dir):
+@click.option("--cuts/--no-cuts", default=True, help="Whether to score cut-outs.")
+@click.option("--times/--no-times", default=True, help="Whether to time.")
+def benchmark(data, part, limit, cache_dir, cuts, times):
     cv2.setNumThreads(1)
     with use_threads(1):
-        sets, stages = ("grabcut", "davis"), StageCache(cache_dir)
-        rows = [[f"`{each}`", *cut_row(data / each / part, limit, stages)] for each in sets]
-        headings = ["Set", "Images", "IoU from a box", "SAM 2 alone", "Clicks to 90 %", "SAM 2 alone"]
-        click.echo(markdown(Table("Cut-outs:", headings, rows)) + "\n")
-        click.echo(markdown(Table("Time:", ["", "Seconds"], list(time_rows(data / "davis" / part)))))
+        if cuts:
+            sets, stages = ("grabcut", "davis", "people"), StageCache(cache_dir)
+            rows = [[f"`{each}`", *cut_row(data / each / part, limit, stages)] for each in sets]
+            headings = ["Set", "Objects", "IoU, tight box", "Looser box", "Clicks to 90 %"]
+            click.echo(markdown(Table("`sam2` / SAM 2 alone:", headings, rows)) + "\n")
+        if times:
+            click.echo(markdown(Table("Time:", ["", "Seconds", "In predictions"], time_rows(data, part))))
 
 
 if __name__ == "__main__":

@@ -57,6 +57,7 @@ SETS = {
     "faces": ImageSet(("drawn",), 8, classes=3),
     "nuclei": ImageSet(("warp", "coarse"), 8),
     "mattes": ImageSet(("polygon",), 4),
+    "clothes": ImageSet(("dinov2",), 4, classes=59),
 }
 
 
@@ -89,8 +90,8 @@ def dense_crf_method(setting):
     return model_method("dense-crf", model, peer=True)
 
 
-def prompted_sam2_method():
-    return Method("prompted-sam2", [plain_sam2.SIDE, plain_sam2.MASK_LOGIT], plain_sam2.prompted)
+def prompted_sam2_method(family, refine):
+    return Method(family, plain_sam2.SIDE, partial(plain_sam2.prompted, refine=refine))
 
 
 def guided_filter_method(setting):

@@ -5,7 +5,7 @@ from mask_cases import EXACT, NETWORK_CASES, SYNTHETIC_KINDS
 
 from lsm_seg.evaluation.report.tables import ABSENT, Table
 
-INPUT, TUNED, PROMPTED = "input", "tuned-crf", "prompted-sam2"
+INPUT, TUNED, PROMPTED, SAMREFINER = "input", "tuned-crf", "prompted-sam2", "samrefiner"
 _GROUPS = "network cases", "other cases with real errors", "synthetic cases", "exact masks"
 _PEERS = {
     INPUT: "Input",
@@ -13,6 +13,7 @@ _PEERS = {
     "dense-crf": "Dense CRF",
     TUNED: "Dense CRF, tuned",
     PROMPTED: "Prompted SAM 2",
+    SAMREFINER: "SAMRefiner's prompts",
 }
 # A figure's heading, its factor and its format.
 _FIGURES = {

@@ -1,7 +1,8 @@
-"""Published networks, read through transformers from a folder or from the Hugging Face hub."""
+"""Published networks: their weights, in a folder or on the Hugging Face hub, and running them on torch."""
 
+import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,16 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from lsm_seg._base.errors import InputError
+from lsm_seg._base.errors import InputError, reading
 from lsm_seg._base.threads import thread_count
 
+# The commits that our figures were measured on. Any other is named as NAME@REVISION.
+REVISIONS = {
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "facebook/sam2.1-hiera-tiny": "de431c4043854a71d8101e17995dfe596bf101a5",
+    "facebook/sam2.1-hiera-small": "ee5bba1d82bb8749febdf90f45e84b687142ba03",
+    "facebook/sam2.1-hiera-base-plus": "b7320756a13354e7530a63935656d35b2f91a290",
+    "facebook/sam2.1-hiera-large": "665f8e2ad61cf5f53d65644ff27c8ee525124610",
+}
+_HUB_NAME = re.compile(r"(([\w-]+)/[\w.-]+)(?:@([\w./-]+))?", re.ASCII)
+_FILES = ("config.json", "model.safetensors")
 _IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
 _IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255
 
 
-def require_extra(extra: str) -> None:
-    if not (find_spec("torch") and find_spec("transformers")):
-        raise InputError(f"the {extra} model needs the {extra} extra: pip install torch transformers")
+def has_torch() -> bool:
+    return bool(find_spec("torch") and find_spec("transformers"))
 
 
 def locate_backbone(source: str) -> str:
@@ -41,25 +51,50 @@ def normalised(picture: np.ndarray) -> np.ndarray:
     return np.moveaxis((picture - _IMAGENET_MEAN) / _IMAGENET_DEVIATION, -1, 0)[None]
 
 
-def read_network(from_pretrained: Callable[..., Any], source: str, title: str, usual: str) -> Any:
-    """`title` is the network's name in a message, and `usual` its name on the hub."""
-    # The copy on this machine comes first, so that no run but the first waits for the network.
-    for local in (True,) if Path(source).is_dir() else (True, False):
-        try:
-            with _quietly():
-                network, report = from_pretrained(
-                    source, use_safetensors=True, local_files_only=local, output_loading_info=True
-                )
-        except Exception as error:  # The hub's client, the file readers and torch each have their own types.
-            reason = str(error).strip().partition("\n")[0]
-            continue
-        if not report["missing_keys"]:
-            return network
-        reason = f"its weights are not {title}'s"
-    raise InputError(
-        f"cannot load {title} from {source} ({reason}). Fetch it with "
-        f"`hf download {usual} --local-dir DIR`, then give DIR as the backbone"
-    )
+def stored_weights(source: str) -> Path | None:
+    """The folder of the weights, if they are on this machine. The hub is not asked."""
+    if Path(source).is_dir():
+        return Path(source)
+    from huggingface_hub import try_to_load_from_cache
+
+    name, revision = _on_hub(source)
+    with reading(source, "a name on the Hugging Face hub"):
+        found = try_to_load_from_cache(name, _FILES[-1], revision=revision)
+    return Path(found).parent if isinstance(found, str) else None
+
+
+def fetch_weights(source: str) -> Path:
+    """Their folder. Only a first use waits for the hub."""
+    if folder := stored_weights(source):
+        return folder
+    from huggingface_hub import hf_hub_download
+
+    name, revision = _on_hub(source)
+    try:
+        return [Path(hf_hub_download(name, file, revision=revision)).parent for file in _FILES][-1]
+    except Exception as error:  # The hub's client and its transport each have their own types.
+        reason = str(error).strip().partition("\n")[0]
+        raise InputError(
+            f"{source} is no folder, and cannot be fetched from the Hugging Face hub ({reason}). On another "
+            f"machine, run `hf download {name} --local-dir DIR`; then give DIR as the `backbone`"
+        ) from error
+
+
+def _on_hub(source: str) -> tuple[str, str | None]:
+    """Its name and revision. What looks like a path is never sent there."""
+    found = _HUB_NAME.fullmatch(source)
+    if not found or (Path(found[2]).exists() and found[1] not in REVISIONS) or Path(source).exists():
+        raise InputError(f"the `backbone` {source} is neither a folder nor a name on the Hugging Face hub")
+    return found[1], found[3] or REVISIONS.get(found[1])
+
+
+def read_network(kind: Any, folder: Path, title: str) -> Any:
+    """A class of transformers, in float32. `title` is the network's name in a message."""
+    with reading(folder, title), _quietly():
+        network, report = kind.from_pretrained(folder, use_safetensors=True, output_loading_info=True)
+        if report["missing_keys"]:
+            raise InputError(f"its weights are not those of {title}")
+    return network.float().eval()
 
 
 @contextmanager

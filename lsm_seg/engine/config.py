@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from lsm_seg._base.errors import InputError
-from lsm_seg._base.pretrained import require_extra
 from lsm_seg.core.solvers.progress import Progress
 from lsm_seg.core.terms.protocol import Term
 from lsm_seg.data.scores import ScoreOptions
 from lsm_seg.models import ModelConfig
 from lsm_seg.models.baselines.settings import check_baseline
 from lsm_seg.models.loading import Model, load_model, model_key
+from lsm_seg.sam2.weights import Weights
 
 PROCESS_BYTES = 3e8
 
@@ -123,8 +123,6 @@ def check_models(
     models = [each.model for each in configs]
     for model in models:
         check_baseline(model)
-        if model.sam2 and not has_layers:
-            require_extra("sam2")
     layered = [model for model in models if model.method in ("submodular", "robust-pn")]
     charges = [charge for model in layered for charge in model.with_given_layers(1).charges if has_layers]
     charges += [layer for model in layered for layer in model.layers]
@@ -150,3 +148,6 @@ def check_models(
             warnings.warn(f"`{name}` has no effect: the model {reason}", stacklevel=5)
         elif reason and name in given:
             raise InputError(f"`{name}` cannot be used: the model {reason}")
+    # Here, so that weights are fetched or refused once, and not for each image.
+    for backbone in {model.sam2.backbone for model in models if model.sam2 and not has_layers}:
+        Weights.of(backbone)

@@ -15,7 +15,7 @@ from pydantic import (
 
 from lsm_seg._base.pretrained import locate_backbone
 from lsm_seg.formats.settings_files import Settings
-from lsm_seg.sam2.network import DEFAULT_BACKBONE
+from lsm_seg.sam2.weights import DEFAULT_BACKBONE
 from lsm_seg.superpixels import searches
 
 Alpha = Annotated[float, Field(gt=0, le=1)]

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,22 @@ OBJECTS_KEY, OBJECTS_VERSION = "lsm_seg_objects", "1"
 STRIDE = 16  # The sides of the boundary network's input are multiples of this.
 
 
+def onnx_session(graph: bytes, threads: int, weights: Mapping[str, np.ndarray]) -> Any:
+    """On the processor. `weights` are those that the graph leaves out."""
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()  # It may have been started before lsm_seg was imported.
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.enable_mem_pattern = False
+    options.log_severity_level = 4
+    values = [onnxruntime.OrtValue.ortvalue_from_numpy(each) for each in weights.values()]
+    if values:
+        options.add_external_initializers(list(weights), values)
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+
+
 class OnnxNetwork:
     """Attributes:
     digest: tells these weights from any others.
@@ -27,17 +44,10 @@ class OnnxNetwork:
     format: tuple[str, str]
 
     def __init__(self, path: Path) -> None:
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()  # It may have been started before lsm_seg was imported.
-        options = onnxruntime.SessionOptions()
-        # Windows go side by side on our own threads, so results ignore their number, and a fork loses none.
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.enable_mem_pattern = False
-        options.log_severity_level = 4
         content = path.read_bytes()
         try:
-            self._session: Any = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+            # Windows go side by side on our threads, so results ignore their number, and a fork loses none.
+            self._session = onnx_session(content, 1, {})
             self.notes: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
             version = self.notes[self.format[0]]
         except Exception:  # onnxruntime's errors share no type.

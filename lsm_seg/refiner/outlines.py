@@ -70,3 +70,10 @@ def touching(inside: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     """The connected parts of `inside` that hold one of the `seeds`."""
     parts = connected_parts(inside)
     return (np.bincount(parts[inside & seeds], minlength=parts.max() + 1) > 0)[parts]
+
+
+def mostly_gone(inside: np.ndarray, gone: np.ndarray, least: float = 1) -> np.ndarray:
+    """The connected parts of `inside` that have at least `least` pixels, of which over half are `gone`."""
+    parts = connected_parts(inside)
+    areas, lost = (np.bincount(parts[each], minlength=parts.max() + 1) for each in (inside, inside & gone))
+    return ((areas >= least) & (2 * lost > areas))[parts]

@@ -13,14 +13,14 @@ from lsm_seg.refiner.config import CONFIG
 from lsm_seg.refiner.corrections import Corrections, Corrector
 from lsm_seg.refiner.features import MOST_LOGIT, sigmoid
 from lsm_seg.refiner.object_pass import no_surer_than, updated
-from lsm_seg.refiner.outlines import connected_parts, widened
+from lsm_seg.refiner.outlines import mostly_gone, widened
 from lsm_seg.refiner.probabilities import ClassProbabilities, likeliest
 from lsm_seg.refiner.stats import ImageStats, Overview
 from lsm_seg.refiner.windows import Index
 
 _BINDING_CONFIDENCE = 0.99
 _EVERY_PIXEL = Overview(1)
-_LEAST_LEFT, _SPECK = 0.5, 16  # of an object; pixels
+_SPECK = 16  # pixels
 _MOST_GAIN, _IMPLIED_REACH = 6, 3  # times its highest probability within so many times the roughness
 
 
@@ -33,6 +33,7 @@ class Refinement:
     forbidden: (L, *shape), the classes that prompts rule out.
     picture: the image as it was read, if regions are to be found in it.
     several: whether they are scores in which more than two classes are likely.
+    from_mask: whether the input states no doubt of its own.
     edge_strength: from 0 to 1, how far the input needs smoothing.
     answered: the pixels of a mask that clicks have corrected.
     """
@@ -44,6 +45,7 @@ class Refinement:
     forbidden: np.ndarray | None = None
     picture: np.ndarray | None = None
     several: bool = False
+    from_mask: bool = False
     edge_strength: float = 1
     stats: ImageStats | None = None
     answered: np.ndarray | None = None
@@ -91,6 +93,7 @@ def refine(
         stats.roughness,
         picture=picture,
         several=several,
+        from_mask=not given.from_network,
         edge_strength=min(stats.roughness / CONFIG.full_weight_from, 1),
         stats=stats,
     )
@@ -166,13 +169,7 @@ def _restore_erased(given: ClassProbabilities, stats: ImageStats, probabilities:
     changed = likeliest(probabilities) != given.labels
     least = np.maximum(stats.classes.areas / 2 * (len(stats.classes.likely) <= 2), _SPECK)
     losses = np.bincount(given.labels[changed], minlength=given.count)
-    for label in np.flatnonzero(losses > (1 - _LEAST_LEFT) * least):
-        inside = given.labels == label
-        parts = connected_parts(inside)
-        areas, gone = (
-            np.bincount(parts[each], minlength=parts.max() + 1) for each in (inside, inside & changed)
-        )
-        if (erased := (areas >= least[label]) & (gone > (1 - _LEAST_LEFT) * areas)).any():
-            places = erased[parts]
+    for label in np.flatnonzero(2 * losses > least):
+        if (erased := mostly_gone(given.labels == label, changed, least[label])).any():
             for other, plane in enumerate(probabilities):
-                plane[places] = given.plane(other)[places]
+                plane[erased] = given.plane(other)[erased]

@@ -1,138 +1,137 @@
-"""Class probabilities corrected by mask proposals: a class is the union of those that it mostly fills.
+"""Class probabilities corrected by mask proposals. The numbers were chosen on the validation parts."""
 
-The numbers were chosen on the mask benchmark's validation parts.
-"""
-
-from collections.abc import Sequence
 from dataclasses import replace
 
 import cv2
 import numpy as np
 
-from lsm_seg.data.windows import extent
 from lsm_seg.refiner.corrections import Corrections, Corrector
 from lsm_seg.refiner.features import sigmoid
+from lsm_seg.refiner.outlines import mostly_gone
+from lsm_seg.refiner.probabilities import likeliest
 from lsm_seg.refiner.refine import Refinement
-from lsm_seg.sam2.views import LOGIT_STEP, View, on_grid
+from lsm_seg.sam2.proposals import Proposals, depth
+from lsm_seg.sam2.views import on_grid
 
-LEAST_PART = 0.03  # of its class, for a connected part to be an object
-_PROBABILITY = sigmoid(np.arange(256, dtype=np.uint8).view(np.int8) * np.float32(LOGIT_STEP))
-_BIAS, _BY_COVER, _BY_PROBE = -2.45, 5.3, 1.9  # log-odds
-_RIDGE = 0.006  # for each cell
+# The vote among several classes.
+_EXPONENT = 0.6  # of the probabilities and of the votes, in their product: they are far from independent
+_OWN_VOTE = 30  # A pixel's own vote is that of a sure proposal of a thirtieth of the view.
+# Each class against the background.
+_BIAS, _BY_ANY, _BY_MOST, _BY_PROBE = -2.6, 3.1, 2.0, 2.5  # log-odds
+_RIDGE = 0.012  # for each cell
 # The part of a proposal that a class must fill rises as the class is itself a proposal: so parts do not grow.
 _MATCH, _FILLED, _SHARPNESS = (0.75, 0.92), (0.35, 0.8), 20
 # The weight of the proposals rises from 0 to 1 between each two values.
-_EXPLAINED = 0.5, 0.8  # their mean cover of the class
-_AGREEMENT = 0.25, 0.5  # the IoU of the class before and after
-_SOLID_CHANGE = 0.03, 0.06  # of the class's area: a change along the outline alone is their own error,
-_ROUGHNESS = 0.6, 1.1  # unless the input is off by so many of their cells
+_EXPLAINED = 0.35, 0.6  # their mean cover of the class
+_SOLID_CHANGE = 0.015, 0.045  # of a mask's area
 _BOUNDARY_SEARCH, _BOUNDARY_WEIGHT, _BOUNDARY_LOGIT = 0.6, 0.5, 3  # cells; fraction; log-odds
-# In scores of several classes: the input's part in the result, and how far the background follows the rest.
-_KEPT_OF_SEVERAL, _MOST_FACTOR = 0.25, 2
-_UNSEEN = 0.1  # Objects with no proposals of their own are kept, if they make this part of the class.
+_LEAST_DEPTH, _FOUND = 2, 0.6  # An object that is thinner than so many cells, or matched so well, stays.
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
-def chief_parts(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The connected parts, numbered from 1, and the numbers of those that are more than specks."""
-    _, parts, stats, _ = cv2.connectedComponentsWithStats(inside.view(np.uint8))
-    areas = stats[1:, cv2.CC_STAT_AREA]
-    return parts, 1 + np.flatnonzero(areas >= LEAST_PART * areas.sum())
-
-
 def fused(
-    refined: Refinement, views: Sequence[View], corrector: Corrector, most: float
+    refined: Refinement, proposals: Proposals, corrector: Corrector, most: float
 ) -> tuple[Refinement, float]:
-    """With the proposals at a weight of at most `most`, and the highest weight that any class gave them.
-
-    A closer view replaces a wider one, unless it has nothing to say.
-    """
+    """With the proposals at a weight of at most `most`, and the highest weight that any class gave them."""
     assert refined.picture is not None and refined.stats
-    background = refined.stats.classes.ranked[0]
-    probabilities, affinities, highest = refined.probabilities.copy(), refined.affinities.copy(), 0.0
-    for view in views:
-        place, size = (slice(None), *view.window), extent(view.window)
-        before, after = refined.probabilities[place], probabilities[place]
-        cells = np.array([on_grid(plane, view.logits.shape[1:]) for plane in before])
-        corrections = Corrections(corrector, np.ascontiguousarray(refined.picture[view.window]))
-        cell, present = (before.size / cells.size) ** 0.5, np.flatnonzero(cells.max(axis=(1, 2)) > 0.5)
-        for label in [*(each for each in present.tolist() if each != background), background]:
-            start = before[label]
-            if label == background:  # It is what the others leave, before any proposals of its own.
-                left = after[label] + 1 - after.sum(axis=0)
-                limits = (start / _MOST_FACTOR, start * _MOST_FACTOR) if refined.several else (1e-4, 1)
-                start = np.clip(left, *limits, out=after[label])
-                if len(present) <= 2:
-                    break
-            coarse, weight, seen = _class_logit(
-                view, cells[label], refined.roughness / cell, label != background
-            )
-            if weight := weight * most:
-                logit = cv2.resize(coarse, size[::-1])
-                placed = corrections.of(logit, _BOUNDARY_SEARCH * cell).clip(
-                    -_BOUNDARY_LOGIT, _BOUNDARY_LOGIT
-                )
-                logit += _BOUNDARY_WEIGHT * (placed - logit)
-                found = sigmoid(logit)
-                if refined.several:  # Each class's small chance of a missed part would add up to a haze.
-                    np.minimum(found, np.maximum(start, 2 * found * found), out=found)
-                after[label] = start + weight * cv2.resize(seen, size[::-1]) * (found - start)
-                highest = max(highest, weight)
-        after /= after.sum(axis=0)
-        np.minimum(affinities[place], corrections.affinities, out=affinities[place])
-    if refined.several:
-        probabilities += _KEPT_OF_SEVERAL * (refined.probabilities - probabilities)
-    return replace(refined, probabilities=probabilities, affinities=affinities), highest
+    place, background = (slice(None), *proposals.part), refined.stats.classes.ranked[0]
+    before, affinities = refined.probabilities[place], refined.affinities.copy()
+    labels, after, weight = sorted({each.label for each in proposals.objects} - {background}), before, 0.0
+    if voting := len(labels) > 1 and refined.several:
+        after, weight = before + np.float32(most) * (_voted(proposals, before) - before), most
+    else:
+        after = after.copy()
+        corrections = Corrections(corrector, np.ascontiguousarray(refined.picture[proposals.part]))
+        for label in labels:
+            logit, cover = _object_logit(proposals, label)
+            if own := most * _weight(proposals, label, logit, cover, refined.from_mask):
+                found, both = _sharpened(proposals, logit, corrections), after[label] + after[background]
+                if len(before) > 2:  # A small chance of a missed part would be a haze over the other classes.
+                    np.minimum(found, np.maximum(before[label], 2 * found * found), out=found)
+                change = np.float32(own) * (found * both - after[label])
+                after[label] += change
+                after[background] -= change
+                np.minimum(affinities[place], corrections.affinities, out=affinities[place])
+                weight = max(weight, own)
+    if not weight:
+        return refined, 0
+    probabilities, winners = refined.probabilities.copy(), likeliest(before)
+    weakened = np.take_along_axis(after - before, winners[None], axis=0)[0] < 0
+    # The boundary pass sees the thin parts of one class; the votes of several stay on the grid.
+    np.copyto(after, before, where=weakened & ~proposals.judged(thin=not voting))
+    erased = _wrongly_erased(proposals, winners, likeliest(after))
+    probabilities[place] = np.where(erased, before, after)
+    return replace(refined, probabilities=probabilities, affinities=affinities), weight
 
 
-def _class_logit(
-    view: View, given: np.ndarray, roughness: float, is_prompted: bool
-) -> tuple[np.ndarray, float, np.ndarray]:
-    """On the view's grid: one class's log-odds, their weight, and 0 around objects that were left out."""
-    inside, masks = given > 0.5, (view.logits > 0).reshape(len(view.logits), -1).astype(np.float32)
-    parts, chief = chief_parts(inside)
-    unseen = np.zeros_like(inside)
-    if view.prompted is not None and is_prompted:
-        unseen = inside & ~np.isin(parts, parts[view.prompted])
-        unseen &= unseen.sum() > _UNSEEN * inside.sum()
-    seen = 1 - cv2.dilate(unseen.astype(np.float32), _CROSS, iterations=3)
-    if not len(chief) or not (inside := inside & ~unseen).any():
-        return given, 0, seen
-    areas, objects = masks.sum(axis=1) / view.shown + 1e-3, (parts.reshape(-1, 1) == chief).astype(np.float32)
-    shared, sizes = masks @ objects, objects.sum(axis=0)
-    match = (view.confidence[:, None] * shared / (areas[:, None] + sizes - shared)).max(axis=0)
-    least = np.interp(np.average(match, weights=sizes), _MATCH, _FILLED)
-    votes = (view.confidence * sigmoid(_SHARPNESS * (masks @ given.ravel() / areas - least))).astype(
-        np.float32
-    )
-    cover = np.zeros_like(given)
-    for number in np.flatnonzero(votes > 0.03):
-        np.maximum(
-            cover, cv2.LUT(view.logits[number].view(np.uint8), votes[number] * _PROBABILITY), out=cover
-        )
-    logit = _BIAS + _BY_COVER * cover + _BY_PROBE * _probe(view.features, 2 * given - 1)
-    changed = ((logit > 0) != inside) & (seen > 0)
-    solid = np.count_nonzero(cv2.morphologyEx(changed.view(np.uint8), cv2.MORPH_OPEN, _CROSS)) / inside.sum()
-    weight = (
-        _ramp(cover[inside].mean(), _EXPLAINED)
-        * _ramp(1 - changed.sum() / (inside | changed).sum(), _AGREEMENT)
-        * max(_ramp(solid, _SOLID_CHANGE), _ramp(roughness, _ROUGHNESS))
-    )
-    return logit, weight, seen
+def _voted(proposals: Proposals, before: np.ndarray) -> np.ndarray:
+    """Each proposal has one vote for the mean probabilities in it, which it spreads over its pixels."""
+    masks = proposals.masks
+    weights = np.float32(proposals.confidence**3 * masks.shape[1] / (masks.sum(axis=1) + 1))
+    votes = np.array([proposals.enlarged(each) for each in (proposals.fills * weights) @ masks])
+    votes += _OWN_VOTE * before
+    product = (before * votes).clip(1e-24) ** np.float32(_EXPONENT)
+    return product / product.sum(axis=0)
+
+
+def _sharpened(proposals: Proposals, coarse: np.ndarray, corrections: Corrections) -> np.ndarray:
+    """The probabilities at full size, where the boundary pass places the outline."""
+    logit = proposals.enlarged(coarse)
+    placed = corrections.of(logit, _BOUNDARY_SEARCH * proposals.cell).clip(-_BOUNDARY_LOGIT, _BOUNDARY_LOGIT)
+    return sigmoid(logit + _BOUNDARY_WEIGHT * (placed - logit))
+
+
+def _object_logit(proposals: Proposals, label: int) -> tuple[np.ndarray, np.ndarray]:
+    """A class is the union of the proposals that it mostly fills: its log-odds, and their cover."""
+    given, masks = proposals.cells[label], proposals.masks
+    sizes = [each.inside.sum() * (each.label == label) for each in proposals.objects]
+    least = np.interp(np.average(proposals.matches, weights=sizes), _MATCH, _FILLED)
+    votes = (proposals.confidence * sigmoid(_SHARPNESS * (proposals.fills[label] - least))).astype(np.float32)
+    by_area = votes * proposals.areas.astype(np.float32)
+    cover = (votes[:, None] * masks).max(axis=0).reshape(given.shape)
+    by_any = 1 - np.exp(-0.5 * proposals.copies * votes @ masks).reshape(given.shape)
+    by_most = np.sqrt(by_area @ masks / (by_area.sum() + 0.1)).reshape(given.shape)
+    by_probe = _probe(proposals.features, given + by_most - 1)
+    return _BIAS + _BY_ANY * by_any + _BY_MOST * by_most + _BY_PROBE * by_probe, cover
+
+
+def _weight(proposals: Proposals, label: int, logit: np.ndarray, cover: np.ndarray, from_mask: bool) -> float:
+    """How far a class is to follow its `logit`."""
+    inside, asked = proposals.cells[label] > 0.5, proposals.asked(label)
+    weight = np.interp(cover[asked].mean(), _EXPLAINED, (0, 1))
+    if (
+        from_mask
+    ):  # It may be exact, and then a slight change, or one along the outline, is SAM 2's own error.
+        disputed = np.where(inside, -logit * asked, logit) > 1
+        solid = cv2.morphologyEx(disputed.view(np.uint8), cv2.MORPH_OPEN, _CROSS)
+        weight *= np.interp(np.count_nonzero(solid) / asked.sum(), _SOLID_CHANGE, (0, 1))
+    return float(weight)
 
 
 def _probe(features: np.ndarray | None, targets: np.ndarray) -> np.ndarray:
     """`targets` as a ridge regression on the features gives them back: places that look alike agree."""
     if features is None:
         return targets
-    rows = features.reshape(len(features), -1).T.astype(np.float32)
+    rows = features.reshape(-1, features.shape[-1]).astype(np.float32)
     rows -= rows.mean(axis=0)
     rows /= np.linalg.norm(rows, axis=1, keepdims=True) + 1e-9
-    wanted = on_grid(targets, features.shape[1:])
-    gram = rows.T @ rows + _RIDGE * len(rows) * np.eye(len(features), dtype=np.float32)
+    wanted = on_grid(targets, features.shape[:2])
+    gram = rows.T @ rows + _RIDGE * len(rows) * np.eye(rows.shape[1], dtype=np.float32)
     fitted = rows @ np.linalg.solve(gram, rows.T @ (wanted - wanted.mean()).ravel()) + wanted.mean()
     return cv2.resize(fitted.reshape(wanted.shape), targets.shape[::-1])
 
 
-def _ramp(value: float, between: tuple[float, float]) -> float:
-    return float(np.interp(value, between, (0, 1)))
+def _wrongly_erased(proposals: Proposals, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """The objects that have mostly gone, but for those that the proposals have looked for and not found.
+
+    They cannot judge one that they were not asked about, or that is too thin for their grid. A class's main
+    object always stays.
+    """
+    areas = np.bincount(likeliest(proposals.cells).ravel(), minlength=len(proposals.cells))
+    refuted = np.zeros(proposals.cells.shape[1:], bool)
+    for (label, inside), match in zip(proposals.objects, proposals.matches, strict=True):
+        if match < _FOUND and depth(inside).max() >= _LEAST_DEPTH and 2 * inside.sum() < areas[label]:
+            refuted |= inside
+    changed = (before != after) & (proposals.enlarged(refuted) == 0)
+    erased = (mostly_gone(before == label, changed) for label in np.unique(before[changed]))
+    return np.any([np.zeros_like(changed), *erased], axis=0)

@@ -1,97 +1,68 @@
 """SAM 2 (Ravi et al. 2024; Apache 2.0): a picture is encoded once, and then each prompt gives masks."""
 
-from collections.abc import Sequence
-from functools import lru_cache
-from pathlib import Path
-from typing import Any, NamedTuple
+import os
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from importlib.metadata import version
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from lsm_seg._base.cache import content_key
-from lsm_seg._base.pretrained import choose_device, normalised, read_network, require_extra, torch_inference
+from lsm_seg._base.pretrained import choose_device, has_torch, normalised
+from lsm_seg._base.threads import map_threads, thread_count
+from lsm_seg.data.windows import Shape
+from lsm_seg.sam2.runtimes import MAPS, OnnxRuntime, TorchRuntime
+from lsm_seg.sam2.weights import Weights
 
-DEFAULT_BACKBONE = "facebook/sam2.1-hiera-tiny"
-# It was trained at 1024. This side takes a third of the time, and fills its attention windows exactly.
-SIDE = 672
-GRID = SIDE // 4  # the side of its masks
 NEGATIVE, POSITIVE, TOP_LEFT, BOTTOM_RIGHT = range(4)  # the kinds of point
-_BATCH = 4  # prompts; more overflow a CPU's caches
+STRIDE = 4  # of its masks
+_loading = threading.Lock()
+
+
+class Prompt(NamedTuple):
+    """Points (x, y, kind), with x and y from 0 to 1 across the picture; and log-odds on the masks' grid."""
+
+    points: Sequence[Sequence[float]]
+    mask: np.ndarray | None = None
 
 
 class Masks(NamedTuple):
-    logits: np.ndarray  # (count, grid, grid)
-    confidence: np.ndarray  # (count,): the IoU that SAM expects of each
+    """Four for each prompt: the answer to one that is clear, and three readings of one that is not."""
+
+    logits: np.ndarray  # (prompts, 4, *grid)
+    confidence: np.ndarray  # (prompts, 4): the IoU that SAM expects of each
 
 
 class Sam2:
-    """Pictures are stretched to `side` × `side`, and masks have a quarter of that side."""
+    def __init__(self, runtime: OnnxRuntime | TorchRuntime) -> None:
+        self._runtime = runtime
 
-    def __init__(self, source: str, side: int = SIDE) -> None:
-        require_extra("sam2")
-        import torch
+    def encode(self, picture: np.ndarray, shape: Shape) -> np.ndarray:
+        """A record of the maps of a uint8 RGB picture, stretched to `shape`, in multiples of 32."""
+        # Only INTER_AREA antialiases, and only if neither side grows.
+        height, width = map(min, shape, picture.shape)
+        smaller = cv2.resize(picture, (width, height), interpolation=cv2.INTER_AREA)
+        maps = self._runtime.encode(normalised(cv2.resize(smaller, shape[::-1])))
+        return record(**dict(zip(MAPS, maps, strict=True)))
 
-        self.side = side
-        self._device, self._precision = choose_device(torch)
-        network = read_network(self._from_pretrained, source, "SAM 2", DEFAULT_BACKBONE)
-        self._network = network.to(self._device).eval()
+    def decode(self, embedding: np.ndarray, prompts: Sequence[Prompt]) -> Masks:
+        maps = [embedding[name][0] for name in MAPS]
 
-    def _from_pretrained(self, source: str, local_files_only: bool, **options: Any) -> Any:
-        from transformers import Sam2Config, Sam2Model
+        def answer(prompt: Prompt) -> Sequence[np.ndarray]:
+            mask = None if prompt.mask is None else prompt.mask.astype(np.float32)
+            return self._runtime.decode(maps, np.array(prompt.points, np.float32), mask)
 
-        config = Sam2Config.from_pretrained(source, local_files_only=local_files_only)
-        config.prompt_encoder_config.image_size = self.side
-        config.vision_config.backbone_feature_sizes = [[self.side // stride] * 2 for stride in (4, 8, 16)]
-        return Sam2Model.from_pretrained(source, config=config, local_files_only=local_files_only, **options)
-
-    def encode(self, picture: np.ndarray) -> np.ndarray:
-        """A uint8 RGB picture's embedding: a record of float16 (channels, side, side) maps, finest first."""
-        import torch
-
-        shrinks = min(picture.shape[:2]) > self.side
-        square = cv2.resize(
-            picture, (self.side,) * 2, None, 0, 0, cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
-        )
-        with torch_inference(), torch.autocast("cpu", enabled=self._precision == torch.bfloat16):
-            maps = self._network.get_image_embeddings(torch.from_numpy(normalised(square)).to(self._device))
-        return record(**{name: each[0].half().cpu().numpy() for name, each in zip(_MAPS, maps, strict=True)})
-
-    def decode(
-        self,
-        embedding: np.ndarray,
-        prompts: Sequence[Sequence[Sequence[float]]],
-        mask: np.ndarray | None = None,
-        several: bool = True,
-    ) -> Masks:
-        """Three masks for each prompt, or one unless `several`.
-
-        Args:
-            prompts: each as many points (x, y, kind), where x and y run from 0 to 1 across the picture.
-            mask: log-odds on the masks' grid, which go with every prompt.
-        """
-        import torch
-
-        def tensor(values: np.ndarray) -> Any:
-            return torch.from_numpy(values.astype(np.float32))[None].to(self._device)
-
-        maps, points, found = [tensor(embedding[name][0]) for name in _MAPS], np.array(prompts), []
-        with torch_inference():
-            for start in range(0, len(points), _BATCH):
-                batch = tensor(points[start : start + _BATCH])
-                outputs = self._network(
-                    image_embeddings=maps,
-                    input_points=batch[..., :2] * self.side - 0.5,
-                    input_labels=batch[..., 2].long(),
-                    input_masks=None if mask is None else tensor(mask[None]),
-                    multimask_output=several,
-                )
-                found.append(
-                    [each.flatten(0, 2).cpu().numpy() for each in (outputs.pred_masks, outputs.iou_scores)]
-                )
-        return Masks(*map(np.concatenate, zip(*found, strict=True)))
+        return Masks(*map(np.array, zip(*map_threads(answer, prompts), strict=True)))
 
 
-_MAPS = ("fine", "middle", "coarse")
+def box_points(corners: np.ndarray, margin: float = 0) -> list[tuple[float, float, int]]:
+    """((top, left), (bottom, right)) from 0 to 1, with each side moved out by `margin` times the box."""
+    (top, left), (bottom, right) = np.clip(
+        corners + np.outer([-margin, margin], corners[1] - corners[0]), 0, 1
+    )
+    return [(left, top, TOP_LEFT), (right, bottom, BOTTOM_RIGHT)]
 
 
 def record(**arrays: np.ndarray) -> np.ndarray:
@@ -101,13 +72,21 @@ def record(**arrays: np.ndarray) -> np.ndarray:
     )
 
 
-@lru_cache(maxsize=1)
-def load_sam2(source: str) -> Sam2:
-    """`source` is a folder, or a name on the Hugging Face hub. It is read once in a process."""
-    return Sam2(source)
+def load_sam2(weights: Weights) -> Sam2:
+    with _loading:
+        return _loader(os.getpid())(weights, thread_count())
 
 
-@lru_cache
-def backbone_key(source: str) -> str:
-    """What tells these weights from others without loading them: a folder's content, or the hub's name."""
-    return content_key(sorted(Path(source).glob("*.safetensors"))) if Path(source).is_dir() else source
+@cache
+def _loader(process: int) -> Callable[[Weights, int], Sam2]:
+    """A forked child has none of the threads of its parent's networks, so it neither runs nor frees those."""
+    return lru_cache(maxsize=2)(_load)
+
+
+def _load(weights: Weights, threads: int) -> Sam2:
+    if has_torch() and not version("torch").endswith("+cpu"):  # Importing torch takes seconds.
+        import torch
+
+        if (device := choose_device(torch)[0]) != "cpu":
+            return Sam2(TorchRuntime(weights, device))
+    return Sam2(OnnxRuntime(weights, threads))

@@ -1,21 +1,26 @@
 """SAM 2's answers to a box, clicks and strokes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
 
 from lsm_seg._base.cache import StageCache
 from lsm_seg.data.prompts import Prompts
-from lsm_seg.data.windows import Window, common, extent, whole
+from lsm_seg.data.windows import Window, common, whole
 from lsm_seg.refiner.features import MOST_LOGIT
 from lsm_seg.refiner.object_pass import bounds, corners_of
 from lsm_seg.refiner.prompts import Answer
-from lsm_seg.sam2.network import BOTTOM_RIGHT, GRID, TOP_LEFT, load_sam2
-from lsm_seg.sam2.proposals import encoded
-from lsm_seg.sam2.views import View, window_around
+from lsm_seg.sam2.network import POSITIVE, Prompt, box_points
+from lsm_seg.sam2.views import FOR_PROMPTS, View, closest, window_around
 
+# A box may be loose, so SAM 2 is asked with these margins, as fractions of it. An answer's log-odds of being
+# the one meant rise with its confidence, with the part of it that is sure, and with its area's logarithm.
+_MARGINS = 0, -0.06, -0.12
+_BY_CONFIDENCE, _BY_STABILITY, _BY_AREA = 20, 32, 10
 _MOST_POINTS = 12  # of the object, and of the rest; strokes are thinned out to these
+_SLIGHTLY, _STABLE = 0.05, 0.98  # SAM 2's own test of its single answer
 _CLAIM = 2  # cells around a mark that SAM 2 goes against
 _FINER = 1.5  # Its outlines are off by less than a cell, so the boundary pass is to search less far.
 
@@ -35,8 +40,7 @@ class Sam2Predictor:
         everything, own = whole(prompts.shape), prompts.places[prompts.labels == label]
         if prompts.box is not None:
             box = tuple(map(slice, *prompts.box.tolist()))
-            if holding := [each for each in self._shared if common(each.window, box) == box]:
-                view = min(holding, key=lambda each: np.prod(extent(each.window)))
+            if view := closest(self._shared, box):
                 found = self._answer(view, prompts, label, last)
                 grid = np.ceil(np.divide(prompts.shape, min(found.scale, 2))).astype(int)
                 return Answer(everything, found.on(everything, tuple(grid)))
@@ -54,28 +58,54 @@ class Sam2Predictor:
 
     def _view(self, picture: np.ndarray, window: Window) -> View:
         if str(window) not in self._views:
-            self._views[str(window)] = encoded(picture, window, self._backbone, self._cache)
+            self._views[str(window)] = View.of(picture, window, FOR_PROMPTS, self._backbone, self._cache)
         return self._views[str(window)]
 
     def _answer(self, view: View, prompts: Prompts, label: int, last: Answer | None) -> Answer:
-        assert view.embedding is not None
-        network, (start, stop) = load_sam2(self._backbone), corners_of(view.window)
+        start, stop = corners_of(view.window)
         places, own = (prompts.places + 0.5 - start) / (stop - start), prompts.labels == label
         shown = ((places > 0) & (places < 1)).all(axis=1)
         points = [(x, y, side) for side in (1, 0) for y, x in _thinned(places[shown & (own == side)])]
+        mask = None if last is None else last.on(view.window, view.grid)
         if prompts.box is not None:
-            (top, left), (bottom, right) = (prompts.box - start) / (stop - start)
-            points = [(left, top, TOP_LEFT), (right, bottom, BOTTOM_RIGHT), *points]
-        if not points:  # The background alone is marked, beyond this view.
-            return last or Answer(view.window, np.full((GRID, GRID), -MOST_LOGIT, np.float32))
-        mask = None if last is None else last.on(view.window, (GRID, GRID))
-        # One click is ambiguous, so SAM 2 gives three answers to it.
-        masks = network.decode(view.embedding, [points], mask, several=len(points) == 1 and last is None)
-        logit = masks.logits[masks.confidence.argmax()].clip(-MOST_LOGIT, MOST_LOGIT)
-        for (y, x), side in zip((places[shown] * GRID).astype(int).tolist(), own[shown], strict=True):
+            logit = _in_box(view, (prompts.box - start) / (stop - start), points, mask)
+        elif points:
+            (logits,), (confidence,) = view.ask([Prompt(points, mask)])
+            is_clear = (len(points) > 1 or last is not None) and _stability(logits[0], _SLIGHTLY) > _STABLE
+            logit = logits[0 if is_clear else 1 + confidence[1:].argmax()]
+        else:  # The background alone is marked, beyond this view.
+            return last or Answer(view.window, np.full(view.grid, -MOST_LOGIT, np.float32))
+        logit = logit.clip(-MOST_LOGIT, MOST_LOGIT)
+        for (y, x), side in zip((places[shown] * view.grid).astype(int).tolist(), own[shown], strict=True):
             if (logit[y, x] > 0) != side:
                 cv2.circle(logit, (x, y), _CLAIM, 3.0 if side else -3.0, cv2.FILLED)
         return Answer(view.window, cv2.resize(logit, None, fx=_FINER, fy=_FINER))
+
+
+def _in_box(view: View, box: np.ndarray, points: list[Any], mask: np.ndarray | None) -> np.ndarray:
+    """The answers' log-odds, averaged by how likely each is to be the one meant."""
+    asked = [[*box_points(box, margin), *points] for margin in _MARGINS]
+    if not points:  # With no point, a ring such as a saucer fills the box as well as the whole does.
+        asked.append([*box_points(box), (*box.mean(axis=0)[::-1], POSITIVE)])
+    masks = view.ask([Prompt(each, mask) for each in asked])
+    logits = masks.logits.reshape(-1, *view.grid)
+    (top, left), (bottom, right) = (box * view.grid + [[0], [1]]).astype(int)
+    areas = np.count_nonzero(logits[:, top:bottom, left:right] > 0, axis=(1, 2)) / (
+        (bottom - top) * (right - left)
+    )
+    scores = (
+        _BY_CONFIDENCE * masks.confidence.ravel()
+        + _BY_STABILITY * _stability(logits, 1)
+        + _BY_AREA * np.log(areas + 0.02)
+    )
+    weights = np.exp(scores - scores.max(), dtype=np.float32)
+    return np.tensordot(weights / weights.sum(), logits.clip(-MOST_LOGIT, MOST_LOGIT), 1)
+
+
+def _stability(logits: np.ndarray, shift: float) -> np.ndarray:
+    """The IoU of a mask's thresholds at ± `shift`."""
+    sure, likely = (np.count_nonzero(logits > each, axis=(-2, -1)) + 1 for each in (shift, -shift))
+    return sure / likely
 
 
 def _around(answer: Answer, places: np.ndarray) -> Window:

@@ -7,7 +7,14 @@ from functools import lru_cache
 import numpy as np
 
 from lsm_seg._base.errors import InputError
-from lsm_seg._base.pretrained import choose_device, normalised, read_network, require_extra, torch_inference
+from lsm_seg._base.pretrained import (
+    choose_device,
+    fetch_weights,
+    has_torch,
+    normalised,
+    read_network,
+    torch_inference,
+)
 from lsm_seg.unaries.maps import resize_to_multiple
 from lsm_seg.unaries.perceptron import Perceptron
 
@@ -24,15 +31,16 @@ class Backbone:
     """
 
     def __init__(self, source: str) -> None:
-        require_extra("dinov2")
+        if not has_torch():
+            raise InputError("the dinov2 model needs the dinov2 extra: pip install torch transformers")
         import torch
         from transformers import Dinov2Model
 
-        network = read_network(Dinov2Model.from_pretrained, source, "DINOv2", DEFAULT_BACKBONE)
-        last_norm = network.layernorm.weight.detach().float().numpy()
+        network = read_network(Dinov2Model, fetch_weights(source), "DINOv2")
+        last_norm = network.layernorm.weight.detach().numpy()
         self.digest = hashlib.sha256(last_norm.astype("<f4").tobytes()).hexdigest()
         self._device, self._precision = choose_device(torch)
-        self._network = network.to(self._device, self._precision).eval()
+        self._network = network.to(self._device, self._precision)
 
     def tokens(self, picture: np.ndarray) -> np.ndarray:
         """float32 (rows, columns, features) for the patches of an RGB picture on the 0-255 scale."""

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -191,7 +192,8 @@ def test_torch_and_transformers_keep_their_settings(tmp_path):
     before = settings()
     with use_threads(before[0] + 1), torch_inference():
         assert torch.get_num_threads() == before[0] + 1
-        read_network(lambda *_, **__: (None, {"missing_keys": []}), str(tmp_path), "", "")
+        loaded = torch.nn.Identity(), {"missing_keys": []}
+        read_network(SimpleNamespace(from_pretrained=lambda *_, **__: loaded), tmp_path, "")
     assert settings() == before
 
 

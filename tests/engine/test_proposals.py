@@ -1,19 +1,19 @@
-"""Mask proposals: SAM 2's, the user's own, and those of a stand-in that knows the picture's flat surfaces."""
+"""Mask proposals: the user's own, and those of a stand-in that knows the picture's flat surfaces."""
 
 import json
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 from pycocotools import mask as coding
-from skimage import data
+from safetensors.numpy import save_file
+from scipy import ndimage
 
 import lsm_seg
 from lsm_seg import InputError, segment
-from lsm_seg.sam2 import network as sam2
-from lsm_seg.sam2.network import BOTTOM_RIGHT, GRID, POSITIVE, TOP_LEFT
+from lsm_seg._base.pretrained import normalised
+from lsm_seg.sam2.network import BOTTOM_RIGHT, POSITIVE, TOP_LEFT, Sam2
 from lsm_seg.sam2.views import on_grid
 from tests.scenes import iou, run
 
@@ -30,36 +30,39 @@ SAM2 = {"evidence": "guided", "beta": 0.4, "layers": [{"kind": "sam2"}]}
 
 
 class StandIn:
-    """Its embedding holds each cell's surface, and it answers with a surface, or with the whole person."""
+    """Its maps hold each cell's surface, and it answers with a surface, or with the whole person."""
 
     encoded = decoded = 0
 
-    def encode(self, picture):
+    def encode(self, pixels):
         self.encoded += 1
-        surfaces = np.abs(picture[..., None, :] - COLOURS).sum(axis=-1).argmin(axis=-1)
-        planes = [
-            [on_grid(surfaces == each, (side, side)) for each in range(4)] for side in (GRID, GRID // 4)
-        ]
-        return sam2.record(fine=np.float16(planes[0]), coarse=np.float16(planes[1]))
+        distances = [abs(pixels[0] - normalised(colour[None, None])[0]).sum(axis=0) for colour in COLOURS]
+        surfaces = np.argmin(distances, axis=0)
+        grids = [tuple(side // stride for side in surfaces.shape) for stride in (4, 8, 16)]
+        return [np.float16(np.dstack([on_grid(surfaces == k, grid) for k in range(4)])) for grid in grids]
 
-    def decode(self, embedding, prompts, mask=None, several=True):
+    def decode(self, maps, points, mask):
         self.decoded += 1
-        planes, found = np.float32(embedding["fine"][0]), []
-        for points in map(np.array, prompts):
-            corners = points[np.isin(points[:, 2], (TOP_LEFT, BOTTOM_RIGHT))]
-            x, y, _ = corners.mean(axis=0) if len(corners) else points[points[:, 2] == POSITIVE][0]
-            surface = planes[:, int(y * GRID), int(x * GRID)].argmax()
-            whole = planes[1] + planes[2] if surface in (1, 2) else planes[surface]
-            found += [whole, planes[surface], whole] if several else [whole]
-        return sam2.Masks(16 * np.array(found) - 8, np.full(len(found), 0.95, np.float32))
+        planes, corners = np.float32(maps[0]), points[np.isin(points[:, 2], (TOP_LEFT, BOTTOM_RIGHT))]
+        x, y, _ = corners.mean(axis=0) if len(corners) else points[points[:, 2] == POSITIVE][0]
+        surface = planes[int(y * planes.shape[0]), int(x * planes.shape[1])].argmax()
+        whole = planes[..., 1] + planes[..., 2] if surface in (1, 2) else planes[..., surface]
+        return 16 * np.array([whole, whole, planes[..., surface], whole]) - 8, np.full(4, 0.95, np.float32)
+
+
+def save_weights(folder, value=0):
+    """With as many blocks as the smallest SAM 2."""
+    Path(folder).mkdir(exist_ok=True)
+    tensors = {f"vision_encoder.{block}.attn.qkv.weight": np.float32([value]) for block in range(12)}
+    save_file(tensors, f"{folder}/model.safetensors")
+    return f"{folder}/model.safetensors"
 
 
 @pytest.fixture
 def network(monkeypatch, tmp_path):
-    stand_in = StandIn()
-    for module in ("proposals", "predictor"):
-        monkeypatch.setattr(f"lsm_seg.sam2.{module}.load_sam2", lambda _: stand_in)
-    monkeypatch.setattr("lsm_seg.engine.config.require_extra", lambda _: None)
+    stand_in, weights = StandIn(), save_weights(tmp_path / "0123abc")
+    monkeypatch.setattr("lsm_seg.sam2.views.load_sam2", lambda _: Sam2(stand_in))
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: weights)
     monkeypatch.chdir(tmp_path)
     Image.fromarray(IMAGE).save("p.png")
     Image.fromarray(np.uint8(LAME)).save("mask.png")
@@ -125,9 +128,34 @@ def test_a_second_run_takes_the_proposals_from_the_cache(network):
     run("infer p.png --unary mask.png --model sam2 --cache-dir cache --outputs labels -o b")
     assert (network.encoded, network.decoded) == counts and counts[0] == 1
     assert Path("a/p.labels.png").read_bytes() == Path("b/p.labels.png").read_bytes()
-    run("infer p.png --unary mask.png --model sam2 --cache-dir cache -o c --backbone other/size")
-    assert network.encoded == 2
-    assert json.loads(Path("c/p.json").read_text())["settings"]["layers"][1]["backbone"] == "other/size"
+    assert json.loads(Path("b/p.json").read_text())["settings"]["backbone_revision"] == "0123abc"
+
+
+def test_new_weights_in_the_same_folder_are_new_work(network):
+    Path("photos").mkdir()
+    Path("p.png").rename("photos/p.png")
+    Path("masks").mkdir()
+    Path("mask.png").rename("masks/p.png")
+    for value, encodings in [(1, 1), (1, 1), (2, 2)]:
+        save_weights("mine", value)
+        before = network.encoded
+        said = run("infer photos --unary masks --model sam2 --backbone mine --cache-dir c --threads 1").output
+        assert network.encoded == encodings and ("Skipped 1" in said) == (before == encodings)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_object_that_no_proposal_speaks_for_keeps_what_auto_gave_it(network, seed):
+    """Poles and signs that SAM 2 does not see, which stand before the surfaces that it does."""
+    random, labels = np.random.default_rng(seed), SURFACES.copy()
+    picture = IMAGE.copy()
+    for column in random.permutation(np.arange(8, 190, 14))[:8]:
+        top, (height, width) = random.integers(5, 110), random.permutation([(30, 2), (5, 5)])[0]
+        labels[top : top + height, column : column + width] = 4
+    picture[labels == 4] += 25
+    scores = np.where(labels[..., None] == np.arange(5), 0.7, 0.075)
+    alone, found = (segment(picture, scores, model=model).labels == 4 for model in ("auto", "sam2"))
+    parts, count = ndimage.label(alone)
+    assert count >= 6 and network.decoded and (ndimage.mean(found, parts, range(1, count + 1)) > 0.5).all()
 
 
 def test_tune_encodes_each_image_once_and_keeps_the_layer(network):
@@ -151,12 +179,6 @@ def test_what_cannot_run_is_refused_by_name(network):
     assert "runs no SAM 2" in run("infer p.png --unary mask.png --backbone x/y", status=1).stderr
     with pytest.raises(InputError, match="fusion needs evidence"):
         segment(IMAGE, LAME, model={"layers": [{"kind": "sam2", "fusion": 0.5}]})
-
-
-def test_without_the_extra_one_line_says_what_to_install(monkeypatch):
-    monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(InputError, match=r"sam2 extra: pip install torch transformers$"):
-        segment(IMAGE, LAME, model="sam2")
 
 
 MASKS = np.stack([PERSON, SHIRT, LEGS, BALL])
@@ -191,17 +213,3 @@ def test_the_mask_generators_json_mends_a_mask_as_a_stack_does(network):
     Path("bad.json").write_text(json.dumps([{"segmentation": {"size": [9, 9], "counts": [81]}}]))
     error = run("infer p.png --unary mask.png --superpixels bad.json -o bad", status=1).stderr
     assert "bad.json: mask 1: its RLE has the size [9, 9]" in error
-
-
-def test_the_real_network_mends_a_bitten_disc(tmp_path):
-    pytest.importorskip("transformers", reason="needs the sam2 extra")
-    with pytest.raises(InputError, match=r"hf download facebook/sam2\.1-hiera-tiny"):
-        sam2.Sam2(str(tmp_path))
-    try:
-        sam2.load_sam2(sam2.DEFAULT_BACKBONE)
-    except InputError as error:
-        pytest.skip(str(error))
-    disc = np.hypot(ROWS - 75, COLUMNS - 100) < 60
-    picture = np.where(disc[..., None], data.coffee()[::2, ::2][:150, 50:250], data.grass()[:150, :200, None])
-    bitten = disc & (np.hypot(ROWS - 75, COLUMNS - 150) > 36)
-    assert iou(bitten, disc) < 0.8 and iou(segment(picture, bitten, model=SAM2).labels > 0, disc) > 0.95

@@ -63,9 +63,9 @@ def test_another_backbone_than_the_heads_is_refused(tiny):
         load_unary_model("dinov2", backbone=tiny).probabilities(landscape(0)[0])
 
 
-def test_a_folder_without_the_network_says_what_to_fetch(torch, workspace):
+def test_a_folder_without_the_network_is_refused_by_name(torch, workspace):
     message = run("unary photos/0.png --unary dinov2 --backbone masks", status=1).stderr
-    assert "hf download facebook/dinov2-small" in message
+    assert "masks" in message and "DINOv2" in message
 
 
 @pytest.mark.parametrize("command", ["unary photos/0.png --unary dinov2", f"{TRAIN} -o mine.npz"])

@@ -22,7 +22,7 @@ from lsm_seg.refiner.probabilities import ClassProbabilities
 from lsm_seg.refiner.prompts import Answer
 from lsm_seg.refiner.stats import ImageStats, Overview
 from lsm_seg.refiner.windows import Index
-from lsm_seg.sam2.proposals import views_of_instances
+from lsm_seg.sam2.views import views_of_instances
 
 
 @dataclass(frozen=True)

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from lsm_seg._base.cache import StageCache, content_key
-from lsm_seg.data.cropped_masks import OverlappingMasks, each_layer
-from lsm_seg.data.energies import given_energy
+from lsm_seg.data.cropped_masks import CroppedMask, OverlappingMasks, each_layer
+from lsm_seg.data.energies import given_energy, given_probabilities
 from lsm_seg.data.interpret.scribbles import drawn_outlines
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.scores import Scores
@@ -25,8 +26,8 @@ from lsm_seg.refiner.refine import Refinement, binding_pixels, refine
 from lsm_seg.refiner.regions import BlotchRegions, DoubtRegions
 from lsm_seg.refiner.stats import Overview, overview_step
 from lsm_seg.sam2.fusion import fused
-from lsm_seg.sam2.proposals import regions_of, views_of_scores
-from lsm_seg.sam2.views import View
+from lsm_seg.sam2.proposals import Proposals
+from lsm_seg.sam2.views import closest, views_of_scores
 from lsm_seg.superpixels import searches
 from lsm_seg.superpixels.searches import Frame
 
@@ -43,10 +44,13 @@ def potentials_for(sample: Sample, config: ModelConfig, merging: ClassMerging | 
     proposing = config.sam2 and config.beta * config.sam2.weight and sample.layers is None
     if config.evidence == "given":
         energy = given_unaries(sample, config)
-        proposals = (
-            regions_of(_views(sample, config), image, np.moveaxis(-energy, -1, 0)) if proposing else None
+        if not proposing:
+            return Potentials(energy, contrast)
+        planes = np.moveaxis(given_probabilities(sample.scores), -1, 0)
+        found = _proposals(sample, config, planes, list(range(len(planes))))
+        return Potentials(
+            energy, contrast, proposals=found.regions(image, planes, slice(None)) if found else None
         )
-        return Potentials(energy, contrast, proposals=proposals)
 
     refined, corrector = refinement(sample, config, merging), corrector_for(sample, config)
     prompted, evidence = refined.forbidden is not None, "learned" if corrector.learned else "guided"
@@ -60,11 +64,15 @@ def potentials_for(sample: Sample, config: ModelConfig, merging: ClassMerging | 
         chosen["temperature"] = refined.stats.distrust.temperature
     if refined.stats and corrector.learned:
         chosen["misplaced"] = float(refined.stats.misplaced)
-    if refined.picture is not None and (views := _views(sample, config)):
-        before = refined.probabilities
-        refined, chosen["proposal_weight"] = fused(
-            refined, views, corrector, config.sam2.fusion if config.sam2 else 1
+    found = None
+    if refined.picture is not None and refined.stats:
+        # Without scores, the surrounding class is only what the others leave.
+        found = _proposals(
+            sample, config, refined.probabilities, refined.stats.classes.ranked[not refined.several :]
         )
+    if found and found.objects:
+        before, most = refined.probabilities, config.sam2.fusion if config.sam2 else 1
+        refined, chosen["proposal_weight"] = fused(refined, found, corrector, most)
         if (binding := binding_pixels(sample.scores)) is not None:
             np.copyto(refined.probabilities, before, where=binding)
     affinities = [along[(*[slice(None)] * axis, slice(-1))] for axis, along in enumerate(refined.affinities)]
@@ -80,9 +88,7 @@ def potentials_for(sample: Sample, config: ModelConfig, merging: ClassMerging | 
     chosen |= {"doubtful_pixels": len(doubtful), "edge_strength": float(edges)}
     if regions:
         chosen["region_strength"] = float(regions[0][0])
-    proposals = None
-    if proposing and refined.picture is not None:
-        proposals = regions_of(_views(sample, config), image, refined.probabilities, doubtful)
+    proposals = found.regions(image, refined.probabilities, doubtful) if found and proposing else None
     if "proposal_weight" in chosen:
         chosen["regions"] = len(proposals.confidence) if proposals else 0
     energy = _energy(refined, sample.scores, config, merging)
@@ -126,22 +132,21 @@ def find_layers(image: Raster, config: ModelConfig, cache: StageCache) -> list[n
     return [layers[search] for search in wanted]
 
 
-def _views(sample: Sample, config: ModelConfig) -> list[View]:
-    """Those that hold proposals, the widest first. The user's regions replace SAM 2's."""
+def _proposals(
+    sample: Sample, config: ModelConfig, planes: np.ndarray, labels: list[int]
+) -> Proposals | None:
+    """For these `labels` of (L, H, W) probabilities. The user's regions replace SAM 2's."""
     if isinstance(sample.layers, OverlappingMasks) and sample.layers and len(sample.shape) == 2:
-        return [View.of_masks(sample.layers)]
+        return Proposals.of_masks(sample.layers, planes, labels)
     if sample.layers is not None or not config.sam2:
-        return []
+        return None
     backbone = config.sam2.backbone
-
-    def find() -> list[View]:
-        views = sample.views
-        views = (
-            views_of_scores(sample.raster, sample.scores, backbone, sample.cache) if views is None else views
-        )
-        return [part for view in views if (part := view.clipped(sample.shape))]
-
-    return sample.derived(("views", backbone), find)
+    if sample.views is None:
+        find = partial(views_of_scores, sample.raster, sample.scores, backbone, sample.cache)
+        view = next(iter(sample.derived(("views", backbone), find)), None)
+    else:
+        view = closest(sample.views, CroppedMask.of(sample.scores.best_labels() > 0).window)
+    return Proposals.in_view(view, planes, labels, sample.cache) if view else None
 
 
 def _doubtful(refined: Refinement, valid: np.ndarray | None) -> np.ndarray:

@@ -1,4 +1,4 @@
-# The most accurate on photographs: auto, with SAM 2's masks as regions. It needs the sam2 extra.
+# The most accurate on photographs: auto, with SAM 2's masks as regions.
 version: 1
 evidence: learned
 gamma: 0.15
