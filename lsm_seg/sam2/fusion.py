@@ -13,7 +13,8 @@ from lsm_seg.refiner.refine import Refinement
 from lsm_seg.sam2.proposals import Proposals, depth
 from lsm_seg.sam2.views import on_grid
 
-# The vote among several classes.
+_TOUCHING = 0.1  # of the outlines, at least, lie between classes other than the background in a scene
+# The vote in a scene.
 _EXPONENT = 0.6  # of the probabilities and of the votes, in their product: they are far from independent
 _OWN_VOTE = 30  # A pixel's own vote is that of a sure proposal of a thirtieth of the view.
 # Each class against the background.
@@ -37,7 +38,7 @@ def fused(
     place, background = (slice(None), *proposals.part), refined.stats.classes.ranked[0]
     before, affinities = refined.probabilities[place], refined.affinities.copy()
     labels, after, weight = sorted({each.label for each in proposals.objects} - {background}), before, 0.0
-    if voting := len(labels) > 1 and refined.several:
+    if len(labels) > 1 and (refined.several or _is_scene(likeliest(proposals.cells), background)):
         after, weight = before + np.float32(most) * (_voted(proposals, before) - before), most
     else:
         after = after.copy()
@@ -57,11 +58,18 @@ def fused(
         return refined, 0
     probabilities, winners = refined.probabilities.copy(), likeliest(before)
     weakened = np.take_along_axis(after - before, winners[None], axis=0)[0] < 0
-    # The boundary pass sees the thin parts of one class; the votes of several stay on the grid.
-    np.copyto(after, before, where=weakened & ~proposals.judged(thin=not voting))
+    # The boundary pass sees the thin parts of a lone class; the votes of several stay on the grid.
+    np.copyto(after, before, where=weakened & ~proposals.judged(thin=len(labels) == 1))
     erased = _wrongly_erased(proposals, winners, likeliest(after))
     probabilities[place] = np.where(erased, before, after)
     return replace(refined, probabilities=probabilities, affinities=affinities), weight
+
+
+def _is_scene(labels: np.ndarray, background: int) -> bool:
+    """Whether the classes border on each other, unlike objects that stand apart on the background."""
+    sides = np.hstack([[each[1:].ravel(), each[:-1].ravel()] for each in (labels, labels.T)])
+    sides = sides[:, sides[0] != sides[1]]
+    return bool((sides != background).all(axis=0).mean() >= _TOUCHING)
 
 
 def _voted(proposals: Proposals, before: np.ndarray) -> np.ndarray:
@@ -98,7 +106,7 @@ def _object_logit(proposals: Proposals, label: int) -> tuple[np.ndarray, np.ndar
 def _weight(proposals: Proposals, label: int, logit: np.ndarray, cover: np.ndarray, from_mask: bool) -> float:
     """How far a class is to follow its `logit`."""
     inside, asked = proposals.cells[label] > 0.5, proposals.asked(label)
-    weight = np.interp(cover[asked].mean(), _EXPLAINED, (0, 1))
+    weight = np.interp(cover[inside].mean(), _EXPLAINED, (0, 1))
     if (
         from_mask
     ):  # It may be exact, and then a slight change, or one along the outline, is SAM 2's own error.

@@ -17,8 +17,9 @@ from lsm_seg.sam2.views import FOR_PROMPTS, View, closest, window_around
 
 # A box may be loose, so SAM 2 is asked with these margins, as fractions of it. An answer's log-odds of being
 # the one meant rise with its confidence, with the part of it that is sure, and with its area's logarithm.
+# They fall with the part of the box's rim that it covers, as the background does.
 _MARGINS = 0, -0.06, -0.12
-_BY_CONFIDENCE, _BY_STABILITY, _BY_AREA = 20, 32, 10
+_BY_CONFIDENCE, _BY_STABILITY, _BY_AREA, _BY_RIM = 20, 32, 10, -30
 _MOST_POINTS = 12  # of the object, and of the rest; strokes are thinned out to these
 _SLIGHTLY, _STABLE = 0.05, 0.98  # SAM 2's own test of its single answer
 _CLAIM = 2  # cells around a mark that SAM 2 goes against
@@ -90,13 +91,13 @@ def _in_box(view: View, box: np.ndarray, points: list[Any], mask: np.ndarray | N
     masks = view.ask([Prompt(each, mask) for each in asked])
     logits = masks.logits.reshape(-1, *view.grid)
     (top, left), (bottom, right) = (box * view.grid + [[0], [1]]).astype(int)
-    areas = np.count_nonzero(logits[:, top:bottom, left:right] > 0, axis=(1, 2)) / (
-        (bottom - top) * (right - left)
-    )
+    inside = logits[:, top:bottom, left:right] > 0
+    rim = np.hstack([inside[:, 0], inside[:, -1], inside[..., 0], inside[..., -1]])
     scores = (
         _BY_CONFIDENCE * masks.confidence.ravel()
         + _BY_STABILITY * _stability(logits, 1)
-        + _BY_AREA * np.log(areas + 0.02)
+        + _BY_AREA * np.log(inside.mean(axis=(1, 2)) + 0.02)
+        + _BY_RIM * rim.mean(axis=1)
     )
     weights = np.exp(scores - scores.max(), dtype=np.float32)
     return np.tensordot(weights / weights.sum(), logits.clip(-MOST_LOGIT, MOST_LOGIT), 1)

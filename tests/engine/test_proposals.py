@@ -143,8 +143,9 @@ def test_new_weights_in_the_same_folder_are_new_work(network):
         assert network.encoded == encodings and ("Skipped 1" in said) == (before == encodings)
 
 
+@pytest.mark.parametrize("as_mask", [False, True])
 @pytest.mark.parametrize("seed", range(4))
-def test_an_object_that_no_proposal_speaks_for_keeps_what_auto_gave_it(network, seed):
+def test_an_object_that_no_proposal_speaks_for_keeps_what_auto_gave_it(network, seed, as_mask):
     """Poles and signs that SAM 2 does not see, which stand before the surfaces that it does."""
     random, labels = np.random.default_rng(seed), SURFACES.copy()
     picture = IMAGE.copy()
@@ -152,7 +153,7 @@ def test_an_object_that_no_proposal_speaks_for_keeps_what_auto_gave_it(network, 
         top, (height, width) = random.integers(5, 110), random.permutation([(30, 2), (5, 5)])[0]
         labels[top : top + height, column : column + width] = 4
     picture[labels == 4] += 25
-    scores = np.where(labels[..., None] == np.arange(5), 0.7, 0.075)
+    scores = labels if as_mask else np.where(labels[..., None] == np.arange(5), 0.7, 0.075)
     alone, found = (segment(picture, scores, model=model).labels == 4 for model in ("auto", "sam2"))
     parts, count = ndimage.label(alone)
     assert count >= 6 and network.decoded and (ndimage.mean(found, parts, range(1, count + 1)) > 0.5).all()
