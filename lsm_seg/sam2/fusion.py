@@ -25,7 +25,8 @@ _MATCH, _FILLED, _SHARPNESS = (0.75, 0.92), (0.35, 0.8), 20
 # The weight of the proposals rises from 0 to 1 between each two values.
 _EXPLAINED = 0.35, 0.6  # their mean cover of the class
 _SOLID_CHANGE = 0.015, 0.045  # of a mask's area
-_BOUNDARY_SEARCH, _BOUNDARY_WEIGHT, _BOUNDARY_LOGIT = 0.6, 0.5, 3  # cells; fraction; log-odds
+_ROUGH = 0.6  # cells by which a mask's outline is off, at most, if it may be exact
+_BOUNDARY_SEARCH, _BOUNDARY_WEIGHT, _BOUNDARY_LOGIT = 0.8, 0.75, 3  # cells; fraction; log-odds
 _LEAST_DEPTH, _FOUND = 2, 0.6  # An object that is thinner than so many cells, or matched so well, stays.
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
@@ -43,9 +44,10 @@ def fused(
     else:
         after = after.copy()
         corrections = Corrections(corrector, np.ascontiguousarray(refined.picture[proposals.part]))
+        maybe_exact = refined.from_mask and refined.roughness <= _ROUGH * proposals.cell
         for label in labels:
             logit, cover = _object_logit(proposals, label)
-            if own := most * _weight(proposals, label, logit, cover, refined.from_mask):
+            if own := most * _weight(proposals, label, logit, cover, maybe_exact):
                 found, both = _sharpened(proposals, logit, corrections), after[label] + after[background]
                 if len(before) > 2:  # A small chance of a missed part would be a haze over the other classes.
                     np.minimum(found, np.maximum(before[label], 2 * found * found), out=found)
@@ -76,10 +78,10 @@ def _voted(proposals: Proposals, before: np.ndarray) -> np.ndarray:
     """Each proposal has one vote for the mean probabilities in it, which it spreads over its pixels."""
     masks = proposals.masks
     weights = np.float32(proposals.confidence**3 * masks.shape[1] / (masks.sum(axis=1) + 1))
-    votes = np.array([proposals.enlarged(each) for each in (proposals.fills * weights) @ masks])
-    votes += _OWN_VOTE * before
-    product = (before * votes).clip(1e-24) ** np.float32(_EXPONENT)
-    return product / product.sum(axis=0)
+    product = np.empty_like(before)
+    for own, votes, out in zip(before, (proposals.fills * weights) @ masks, product, strict=True):
+        cv2.pow((own * (proposals.enlarged(votes) + _OWN_VOTE * own)).clip(1e-24), _EXPONENT, out)
+    return np.divide(product, product.sum(axis=0), out=product)
 
 
 def _sharpened(proposals: Proposals, coarse: np.ndarray, corrections: Corrections) -> np.ndarray:
@@ -103,13 +105,13 @@ def _object_logit(proposals: Proposals, label: int) -> tuple[np.ndarray, np.ndar
     return _BIAS + _BY_ANY * by_any + _BY_MOST * by_most + _BY_PROBE * by_probe, cover
 
 
-def _weight(proposals: Proposals, label: int, logit: np.ndarray, cover: np.ndarray, from_mask: bool) -> float:
+def _weight(
+    proposals: Proposals, label: int, logit: np.ndarray, cover: np.ndarray, maybe_exact: bool
+) -> float:
     """How far a class is to follow its `logit`."""
     inside, asked = proposals.cells[label] > 0.5, proposals.asked(label)
     weight = np.interp(cover[inside].mean(), _EXPLAINED, (0, 1))
-    if (
-        from_mask
-    ):  # It may be exact, and then a slight change, or one along the outline, is SAM 2's own error.
+    if maybe_exact:  # Then a slight change, or one along the outline, is SAM 2's own error.
         disputed = np.where(inside, -logit * asked, logit) > 1
         solid = cv2.morphologyEx(disputed.view(np.uint8), cv2.MORPH_OPEN, _CROSS)
         weight *= np.interp(np.count_nonzero(solid) / asked.sum(), _SOLID_CHANGE, (0, 1))

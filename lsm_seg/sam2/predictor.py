@@ -8,7 +8,7 @@ import numpy as np
 
 from lsm_seg._base.cache import StageCache
 from lsm_seg.data.prompts import Prompts
-from lsm_seg.data.windows import Window, common, whole
+from lsm_seg.data.windows import Shape, Window, common, extent, whole
 from lsm_seg.refiner.features import MOST_LOGIT
 from lsm_seg.refiner.object_pass import bounds, corners_of
 from lsm_seg.refiner.prompts import Answer
@@ -45,14 +45,14 @@ class Sam2Predictor:
                 found = self._answer(view, prompts, label, last)
                 grid = np.ceil(np.divide(prompts.shape, min(found.scale, 2))).astype(int)
                 return Answer(everything, found.on(everything, tuple(grid)))
-            return self._answer(self._view(picture, window_around(box, prompts.shape)), prompts, label, last)
+            return self._answer(self._view(picture, _closer(box, prompts.shape)), prompts, label, last)
         if last is not None and common(last.window, box := _around(last, own)) == box:
             return self._answer(self._view(picture, last.window), prompts, label, last)
         found = self._answer(self._view(picture, everything), prompts, label, last)
         if last is None and len(prompts.objects) == 1:
             box = _around(found, own)
             # Twice the usual margin, since a first click often finds only a part.
-            closer = window_around(window_around(box, prompts.shape), prompts.shape)
+            closer = _closer(window_around(box, prompts.shape), prompts.shape)
             if closer != everything:
                 return self._answer(self._view(picture, closer), prompts, label, found)
         return found
@@ -81,6 +81,12 @@ class Sam2Predictor:
             if (logit[y, x] > 0) != side:
                 cv2.circle(logit, (x, y), _CLAIM, 3.0 if side else -3.0, cv2.FILLED)
         return Answer(view.window, cv2.resize(logit, None, fx=_FINER, fy=_FINER))
+
+
+def _closer(box: Window, shape: Shape) -> Window:
+    """The whole picture where a crop would be little closer: later prompts can use that view too."""
+    window = window_around(box, shape)
+    return window if 2 * np.prod(extent(window)) < np.prod(shape) else whole(shape)
 
 
 def _in_box(view: View, box: np.ndarray, points: list[Any], mask: np.ndarray | None) -> np.ndarray:

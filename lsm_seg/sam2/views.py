@@ -10,7 +10,7 @@ from lsm_seg._base.cache import StageCache
 from lsm_seg.data.cropped_masks import Box, CroppedMask
 from lsm_seg.data.raster import Raster, require_flat
 from lsm_seg.data.scores import Scores
-from lsm_seg.data.windows import Shape, Window, around, common, extent, whole, widened, within
+from lsm_seg.data.windows import Shape, Window, around, common, extent, widened, within
 from lsm_seg.refiner.intensity import picture_scale
 from lsm_seg.refiner.probabilities import ClassProbabilities
 from lsm_seg.sam2.network import Masks, Prompt, load_sam2
@@ -113,9 +113,8 @@ def _windows(objects: Sequence[CroppedMask], shape: Shape) -> list[Window]:
 
 
 def window_around(box: Window, shape: Shape) -> Window:
-    """With a margin for lost parts; the whole picture where a crop would be little closer."""
-    window = widened(box, max(int(_MARGIN * max(extent(box))), _LEAST_MARGIN), shape)
-    return window if 2 * np.prod(extent(window)) < np.prod(shape) else whole(shape)
+    """With a margin for lost parts."""
+    return widened(box, max(int(_MARGIN * max(extent(box))), _LEAST_MARGIN), shape)
 
 
 def chief_parts(inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
