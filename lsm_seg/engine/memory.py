@@ -13,7 +13,7 @@ from lsm_seg.data.cropped_masks import USUAL_DEPTH
 from lsm_seg.data.windows import Shape
 from lsm_seg.engine.config import PROCESS_BYTES, PredictConfig
 
-_SAM2_BYTES = 1e9  # torch, the smallest network and its work on one view
+_SAM2_BYTES = 6e8  # the smallest network and its work on one view
 _SCORE_BYTES = 8  # The scores stay as they were given, which may be in double precision.
 _REFINER_BYTES = 20  # For each pixel and class: probabilities, energies, and the settled pixels' marginals.
 _FEATURE_BYTES = 24  # For each pixel and channel, while the image is scaled and its layers are found.

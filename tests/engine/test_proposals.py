@@ -169,7 +169,7 @@ def test_tune_encodes_each_image_once_and_keeps_the_layer(network):
 
 
 def test_tiles_give_the_whole_images_result(network):
-    run("infer p.png --unary mask.png --model sam2 --outputs labels --max-memory 1.306 --threads 1")
+    run("infer p.png --unary mask.png --model sam2 --outputs labels --max-memory 0.906 --threads 1")
     assert json.loads(Path("out/p.json").read_text())["tiles"]["count"] > 1
     assert iou(np.asarray(Image.open("out/p.labels.png")) > 0, PERSON) > 0.9
 
