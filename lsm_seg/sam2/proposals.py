@@ -167,13 +167,14 @@ class Proposals:
         winners = likeliest(_gridded(planes, self.window, self.cells.shape[1:]))
         chosen, judged = list(self._distinct(winners)), self.judged()
 
-        def region(own: int, label: int) -> CroppedMask:
-            """Less the smaller ones of other classes, which it would swallow: a sign on a wall."""
-            holes = [k for k, other, _ in chosen if other != label and self.areas[k] < self.areas[own]]
+        def region(own: int, label: int, weight: float) -> CroppedMask:
+            """Less the smaller ones that are clearly of other classes, like a sign on a wall."""
+            others = (k for k, other, strength in chosen if other != label and 2 * strength > weight)
+            holes = [k for k in others if self.areas[k] < self.areas[own]]
             logits = np.min([self.logits[own], *-self.logits[holes]], axis=0)
             return CroppedMask(self.part, (self.enlarged(logits) > 0) & judged).trimmed()
 
-        masks = (region(own, label) for own, label, _ in chosen)
+        masks = (region(*each) for each in chosen)
         regions = OverlappingMasks.of(masks, [weight for *_, weight in chosen], image.shape)
         layers = (image.without_gaps(layer).ravel()[pixels] for layer in regions)
         return OverlappingMasks([layer for layer in layers if (layer >= 0).any()], regions.confidence)
