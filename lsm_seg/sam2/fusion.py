@@ -39,7 +39,8 @@ def fused(
     place, background = (slice(None), *proposals.part), refined.stats.classes.ranked[0]
     before, affinities = refined.probabilities[place], refined.affinities.copy()
     labels, after, weight = sorted({each.label for each in proposals.objects} - {background}), before, 0.0
-    if len(labels) > 1 and (refined.several or _is_scene(likeliest(proposals.cells), background)):
+    scene = len(labels) > 1 and (refined.several or _is_scene(likeliest(proposals.cells), background))
+    if scene:
         after, weight = before + np.float32(most) * (_voted(proposals, before) - before), most
     else:
         after = after.copy()
@@ -62,7 +63,8 @@ def fused(
     weakened = np.take_along_axis(after - before, winners[None], axis=0)[0] < 0
     # The boundary pass sees the thin parts of a lone class; the votes of several stay on the grid.
     np.copyto(after, before, where=weakened & ~proposals.judged(thin=len(labels) == 1))
-    erased = _wrongly_erased(proposals, winners, likeliest(after))
+    changed = winners != likeliest(after)
+    erased = _erased(winners, changed if scene else changed & ~_refuted(proposals))
     probabilities[place] = np.where(erased, before, after)
     return replace(refined, probabilities=probabilities, affinities=affinities), weight
 
@@ -131,17 +133,20 @@ def _probe(features: np.ndarray | None, targets: np.ndarray) -> np.ndarray:
     return cv2.resize(fitted.reshape(wanted.shape), targets.shape[::-1])
 
 
-def _wrongly_erased(proposals: Proposals, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """The objects that have mostly gone, but for those that the proposals have looked for and not found.
+def _refuted(proposals: Proposals) -> np.ndarray:
+    """The pixels of the objects that the proposals have looked for and not found.
 
-    They cannot judge one that they were not asked about, or that is too thin for their grid. A class's main
-    object always stays.
+    They cannot judge one that is too thin for their grid. A class's main object always stays.
     """
     areas = np.bincount(likeliest(proposals.cells).ravel(), minlength=len(proposals.cells))
     refuted = np.zeros(proposals.cells.shape[1:], bool)
     for (label, inside), match in zip(proposals.objects, proposals.matches, strict=True):
         if match < _FOUND and depth(inside).max() >= _LEAST_DEPTH and 2 * inside.sum() < areas[label]:
             refuted |= inside
-    changed = (before != after) & (proposals.enlarged(refuted) == 0)
-    erased = (mostly_gone(before == label, changed) for label in np.unique(before[changed]))
+    return proposals.enlarged(refuted) > 0
+
+
+def _erased(labels: np.ndarray, changed: np.ndarray) -> np.ndarray:
+    """The objects that have mostly `changed`."""
+    erased = (mostly_gone(labels == label, changed) for label in np.unique(labels[changed]))
     return np.any([np.zeros_like(changed), *erased], axis=0)
