@@ -112,7 +112,7 @@ def _weight(
 ) -> float:
     """How far a class is to follow its `logit`."""
     inside, asked = proposals.cells[label] > 0.5, proposals.asked(label)
-    weight = np.interp(cover[inside].mean(), _EXPLAINED, (0, 1))
+    weight = np.interp(cover[inside | asked].mean(), _EXPLAINED, (0, 1))
     if maybe_exact:  # Then a slight change, or one along the outline, is SAM 2's own error.
         disputed = np.where(inside, -logit * asked, logit) > 1
         solid = cv2.morphologyEx(disputed.view(np.uint8), cv2.MORPH_OPEN, _CROSS)

@@ -116,6 +116,13 @@ def test_boxes_share_one_encoding_and_stay_within_themselves(network):
     assert not lsm_seg.cut_out(IMAGE, box=(30, 20, 90, 70), model="sam2").labels[70:].any()
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_class_that_wins_with_under_half_gives_probabilities(network):
+    scores = np.where(PERSON[..., None], [0.17, 0.32, 0.17, 0.17, 0.17], [0.6, 0.1, 0.1, 0.1, 0.1])
+    result = segment(IMAGE, scores, model=SAM2)
+    assert np.isfinite(result.marginals).all() and iou(result.labels == 1, PERSON) > 0.9
+
+
 def test_the_region_term_alone_mends_scores(network):
     scores = np.where(LAME, 0.9, np.where(PERSON, 0.3, 0.1))
     model = {"beta": 2, "layers": [{"kind": "sam2"}]}
