@@ -23,8 +23,9 @@ _LOGIT_STEP = 1 / 8  # Logits are kept as int8.
 _PROBABILITY = sigmoid(np.arange(256, dtype=np.uint8).view(np.int8) * np.float32(_LOGIT_STEP))
 _GRID_OF_MASKS = 168, 168
 _LEAST_CELLS = 12  # of an object that is prompted for
-_OBJECTS_A_CLASS, _MOST_OBJECTS = 8, 32
-_POINTS_A_PROMPT, _LEAST_GAP = 4, 3  # cells between points
+_OBJECTS_A_CLASS, _MOST_OBJECTS = 8, 20
+_SINGLE_POINTS, _POINTS_A_PROMPT = 7, 4
+_LEAST_GAP = 3  # cells between points
 _WIDER = 0.1  # of a box, on each side: it would cut off a lost part
 _THIN = 2  # cells: the radius of a part that the grid can show
 _LEAST_CONFIDENCE, _DUPLICATE_IOU = 0.7, 0.8
@@ -221,7 +222,7 @@ def _prompts(objects: Sequence[Piece]) -> Iterator[Sequence[Sequence[float]]]:
     masks, classes = [each.inside for each in objects], len({each.label for each in objects})
     depths = list(map(depth, masks))
     # Single points find parts.
-    yield from ([point] for point in _spread(np.max(depths, axis=0), 3 + 2 * len(objects) + 2 * classes))
+    yield from ([point] for point in _spread(np.max(depths, axis=0), _SINGLE_POINTS))
     if classes == 1 < len(objects):  # They may be pieces of one object.
         masks, depths = [*masks, np.any(masks, axis=0)], [*depths, np.max(depths, axis=0)]
     for inside, own in zip(masks, depths, strict=True):
