@@ -16,10 +16,11 @@ from lsm_seg.sam2.network import POSITIVE, Prompt, box_points
 from lsm_seg.sam2.views import FOR_PROMPTS, View, closest, window_around
 
 # A box may be loose, so SAM 2 is asked with these margins, as fractions of it. An answer's log-odds of being
-# the one meant rise with its confidence, with the part of it that is sure, and with its area's logarithm.
-# They fall with the part of the box's rim that it covers, as the background does.
+# the one meant rise with its confidence and with the part of it that is sure. They fall with the part of the
+# box's rim that it covers, as the background does, and with its widest gap to a side, as a mere part has.
 _MARGINS = 0, -0.06, -0.12
-_BY_CONFIDENCE, _BY_STABILITY, _BY_AREA, _BY_RIM = 20, 32, 10, -30
+_BY_CONFIDENCE, _BY_STABILITY, _BY_RIM, _BY_GAP = 8, 22, -24, -60
+_BY_READING = 0, 0, 0, -8  # The last of a prompt's four answers is seldom the one.
 _MOST_POINTS = 12  # of the object, and of the rest; strokes are thinned out to these
 _SLIGHTLY, _STABLE = 0.05, 0.98  # SAM 2's own test of its single answer
 _CLAIM = 2  # cells around a mark that SAM 2 goes against
@@ -99,11 +100,12 @@ def _in_box(view: View, box: np.ndarray, points: list[Any], mask: np.ndarray | N
     (top, left), (bottom, right) = (box * view.grid + [[0], [1]]).astype(int)
     inside = logits[:, top:bottom, left:right] > 0
     rim = np.hstack([inside[:, 0], inside[:, -1], inside[..., 0], inside[..., -1]])
+    corners = np.array([bounds(each) for each in inside]) / inside.shape[1:]
     scores = (
-        _BY_CONFIDENCE * masks.confidence.ravel()
+        (_BY_CONFIDENCE * masks.confidence + _BY_READING).ravel()
         + _BY_STABILITY * _stability(logits, 1)
-        + _BY_AREA * np.log(inside.mean(axis=(1, 2)) + 0.02)
         + _BY_RIM * rim.mean(axis=1)
+        + _BY_GAP * abs(corners - [[0], [1]]).max(axis=(1, 2))
     )
     weights = np.exp(scores - scores.max(), dtype=np.float32)
     return np.tensordot(weights / weights.sum(), logits.clip(-MOST_LOGIT, MOST_LOGIT), 1)

@@ -116,6 +116,19 @@ def test_boxes_share_one_encoding_and_stay_within_themselves(network):
     assert not lsm_seg.cut_out(IMAGE, box=(30, 20, 90, 70), model="sam2").labels[70:].any()
 
 
+def test_a_box_gives_the_answer_that_reaches_its_sides_though_a_part_is_surer(network, monkeypatch):
+    def decode(maps, points, mask):
+        whole = np.float32(maps[0][..., 1] + maps[0][..., 2])
+        part = (
+            whole
+            * (np.arange(len(whole)) < np.flatnonzero(whole.any(axis=1))[-1] - 0.13 * len(whole))[:, None]
+        )
+        return 16 * np.array([part, part, whole, part]) - 8, np.float32([0.99, 0.99, 0.85, 0.99])
+
+    monkeypatch.setattr(network, "decode", decode)
+    assert iou(lsm_seg.cut_out(IMAGE, box=(29, 19, 92, 126), model="sam2").labels > 0, PERSON) > 0.95
+
+
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_a_class_that_wins_with_under_half_gives_probabilities(network):
     scores = np.where(PERSON[..., None], [0.17, 0.32, 0.17, 0.17, 0.17], [0.6, 0.1, 0.1, 0.1, 0.1])
