@@ -38,25 +38,20 @@ def fused(
     assert refined.picture is not None and refined.stats
     place, background = (slice(None), *proposals.part), refined.stats.classes.ranked[0]
     before, affinities = refined.probabilities[place], refined.affinities.copy()
-    labels, after, weight = sorted({each.label for each in proposals.objects} - {background}), before, 0.0
-    scene = len(labels) > 1 and (refined.several or _is_scene(likeliest(proposals.cells), background))
+    labels = sorted({each.label for each in proposals.objects} - {background})
+    scene = len(labels) > 1 and (refined.several or _is_scene(proposals.winners, background))
     if scene:
         after, weight = before + np.float32(most) * (_voted(proposals, before) - before), most
     else:
-        after = after.copy()
         corrections = Corrections(corrector, np.ascontiguousarray(refined.picture[proposals.part]))
         maybe_exact = refined.from_mask and refined.roughness <= _ROUGH * proposals.cell
+        after, weight = before.copy(), 0.0
         for label in labels:
             logit, cover = _object_logit(proposals, label)
             if own := most * _weight(proposals, label, logit, cover, maybe_exact):
-                found, both = _sharpened(proposals, logit, corrections), after[label] + after[background]
-                if len(before) > 2:  # A small chance of a missed part would be a haze over the other classes.
-                    np.minimum(found, np.maximum(before[label], 2 * found * found), out=found)
-                change = np.float32(own) * (found * both - after[label])
-                after[label] += change
-                after[background] -= change
-                np.minimum(affinities[place], corrections.affinities, out=affinities[place])
+                _blend(after, label, background, _sharpened(proposals, logit, corrections), own)
                 weight = max(weight, own)
+        np.minimum(affinities[place], corrections.affinities, out=affinities[place])
     if not weight:
         return refined, 0
     probabilities, winners = refined.probabilities.copy(), likeliest(before)
@@ -91,6 +86,15 @@ def _sharpened(proposals: Proposals, coarse: np.ndarray, corrections: Correction
     logit = proposals.enlarged(coarse)
     placed = corrections.of(logit, _BOUNDARY_SEARCH * proposals.cell).clip(-_BOUNDARY_LOGIT, _BOUNDARY_LOGIT)
     return sigmoid(logit + _BOUNDARY_WEIGHT * (placed - logit))
+
+
+def _blend(planes: np.ndarray, label: int, background: int, found: np.ndarray, weight: float) -> None:
+    """In place, a class moves towards the probability `found`, and the background makes up for it."""
+    if len(planes) > 2:  # A small chance of a missed part would be a haze over the other classes.
+        found = np.minimum(found, np.maximum(planes[label], 2 * found * found))
+    change = np.float32(weight) * (found * (planes[label] + planes[background]) - planes[label])
+    planes[label] += change
+    planes[background] -= change
 
 
 def _object_logit(proposals: Proposals, label: int) -> tuple[np.ndarray, np.ndarray]:
@@ -138,7 +142,7 @@ def _refuted(proposals: Proposals) -> np.ndarray:
 
     They cannot judge one that is too thin for their grid. A class's main object always stays.
     """
-    areas = np.bincount(likeliest(proposals.cells).ravel(), minlength=len(proposals.cells))
+    areas = np.bincount(proposals.winners.ravel(), minlength=len(proposals.cells))
     refuted = np.zeros(proposals.cells.shape[1:], bool)
     for (label, inside), match in zip(proposals.objects, proposals.matches, strict=True):
         if match < _FOUND and depth(inside).max() >= _LEAST_DEPTH and 2 * inside.sum() < areas[label]:

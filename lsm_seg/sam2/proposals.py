@@ -121,6 +121,11 @@ class Proposals:
         return float(np.prod(extent(self.window)) / self.cells[0].size) ** 0.5
 
     @cached_property
+    def winners(self) -> np.ndarray:
+        """Each cell's likeliest class."""
+        return likeliest(self.cells)
+
+    @cached_property
     def masks(self) -> np.ndarray:
         """(K, cells) probabilities."""
         return cv2.LUT(self.logits.reshape(len(self.logits), -1).view(np.uint8), _PROBABILITY)
