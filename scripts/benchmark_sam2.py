@@ -134,7 +134,7 @@ def benchmark(data, part, limit, cache_dir, cuts, times):
     cv2.setNumThreads(1)
     with use_threads(1):
         if cuts:
-            sets, stages = ("grabcut", "davis", "people"), StageCache(cache_dir)
+            sets, stages = ("grabcut", "davis", "people", "ecssd", "sod", "voc"), StageCache(cache_dir)
             rows = [[f"`{each}`", *cut_row(data / each / part, limit, stages)] for each in sets]
             headings = ["Set", "Objects", "IoU, tight box", "Looser box", "Clicks to 90 %"]
             click.echo(markdown(Table("`sam2` / SAM 2 alone:", headings, rows)) + "\n")
