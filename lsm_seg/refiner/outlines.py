@@ -72,8 +72,11 @@ def touching(inside: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     return (np.bincount(parts[inside & seeds], minlength=parts.max() + 1) > 0)[parts]
 
 
-def mostly_gone(inside: np.ndarray, gone: np.ndarray, least: float = 1) -> np.ndarray:
-    """The connected parts of `inside` that have at least `least` pixels, of which over half are `gone`."""
-    parts = connected_parts(inside)
-    areas, lost = (np.bincount(parts[each], minlength=parts.max() + 1) for each in (inside, inside & gone))
-    return ((areas >= least) & (2 * lost > areas))[parts]
+def erased_objects(labels: np.ndarray, changed: np.ndarray, least: np.ndarray) -> np.ndarray:
+    """The connected parts of any class of which over half has `changed`, if they have its `least` pixels."""
+    erased, losses = np.zeros_like(changed), np.bincount(labels[changed], minlength=len(least))
+    for label in np.flatnonzero(2 * losses > least):
+        parts = connected_parts(inside := labels == label)
+        areas, lost = (np.bincount(parts[at], minlength=parts.max() + 1) for at in (inside, inside & changed))
+        erased |= ((areas >= least[label]) & (2 * lost > areas))[parts]
+    return erased

@@ -13,7 +13,7 @@ from lsm_seg.refiner.config import CONFIG
 from lsm_seg.refiner.corrections import Corrections, Corrector
 from lsm_seg.refiner.features import MOST_LOGIT, sigmoid
 from lsm_seg.refiner.object_pass import no_surer_than, updated
-from lsm_seg.refiner.outlines import mostly_gone, widened
+from lsm_seg.refiner.outlines import erased_objects, widened
 from lsm_seg.refiner.probabilities import ClassProbabilities, likeliest
 from lsm_seg.refiner.stats import ImageStats, Overview
 from lsm_seg.refiner.windows import Index
@@ -168,8 +168,6 @@ def _restore_erased(given: ClassProbabilities, stats: ImageStats, probabilities:
     """
     changed = likeliest(probabilities) != given.labels
     least = np.maximum(stats.classes.areas / 2 * (len(stats.classes.likely) <= 2), _SPECK)
-    losses = np.bincount(given.labels[changed], minlength=given.count)
-    for label in np.flatnonzero(2 * losses > least):
-        if (erased := mostly_gone(given.labels == label, changed, least[label])).any():
-            for other, plane in enumerate(probabilities):
-                plane[erased] = given.plane(other)[erased]
+    if (erased := erased_objects(given.labels, changed, least)).any():
+        for label, plane in enumerate(probabilities):
+            plane[erased] = given.plane(label)[erased]

@@ -7,7 +7,7 @@ import numpy as np
 
 from lsm_seg.refiner.corrections import Corrections, Corrector
 from lsm_seg.refiner.features import sigmoid
-from lsm_seg.refiner.outlines import mostly_gone
+from lsm_seg.refiner.outlines import erased_objects
 from lsm_seg.refiner.probabilities import likeliest
 from lsm_seg.refiner.refine import Refinement
 from lsm_seg.sam2.proposals import Proposals, depth
@@ -59,7 +59,9 @@ def fused(
     # The boundary pass sees the thin parts of a lone class; the votes of several stay on the grid.
     np.copyto(after, before, where=weakened & ~proposals.judged(thin=len(labels) == 1))
     changed = winners != likeliest(after)
-    erased = _erased(winners, changed if scene else changed & ~_refuted(proposals))
+    erased = erased_objects(
+        winners, changed if scene else changed & ~_refuted(proposals), np.ones(len(before))
+    )
     probabilities[place] = np.where(erased, before, after)
     return replace(refined, probabilities=probabilities, affinities=affinities), weight
 
@@ -148,9 +150,3 @@ def _refuted(proposals: Proposals) -> np.ndarray:
         if match < _FOUND and depth(inside).max() >= _LEAST_DEPTH and 2 * inside.sum() < areas[label]:
             refuted |= inside
     return proposals.enlarged(refuted) > 0
-
-
-def _erased(labels: np.ndarray, changed: np.ndarray) -> np.ndarray:
-    """The objects that have mostly `changed`."""
-    erased = (mostly_gone(labels == label, changed) for label in np.unique(labels[changed]))
-    return np.any([np.zeros_like(changed), *erased], axis=0)

@@ -119,10 +119,8 @@ def test_boxes_share_one_encoding_and_stay_within_themselves(network):
 def test_a_box_gives_the_answer_that_reaches_its_sides_though_a_part_is_surer(network, monkeypatch):
     def decode(maps, points, mask):
         whole = np.float32(maps[0][..., 1] + maps[0][..., 2])
-        part = (
-            whole
-            * (np.arange(len(whole)) < np.flatnonzero(whole.any(axis=1))[-1] - 0.13 * len(whole))[:, None]
-        )
+        rows = np.arange(len(whole))[:, None]
+        part = whole * (rows < rows[whole.any(axis=1)].max() - 0.13 * len(whole))
         return 16 * np.array([part, part, whole, part]) - 8, np.float32([0.99, 0.99, 0.85, 0.99])
 
     monkeypatch.setattr(network, "decode", decode)
