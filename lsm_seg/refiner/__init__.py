@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lsm_seg.data.cropped_masks import OverlappingMasks
+
+if TYPE_CHECKING:
+    from lsm_seg.refiner.specks import Specks
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +26,7 @@ class Potentials:
             copies, each with the region of every doubtful pixel.
         proposals: the regions of a layer of the kind sam2 among the doubtful pixels, with their weights.
         chosen: what was estimated from the input, for the record.
+        specks: what tells the specks that a solution would add to the input.
     """
 
     energy: np.ndarray
@@ -32,6 +36,7 @@ class Potentials:
     regions: Sequence[tuple[float, Sequence[np.ndarray]]] = ()
     chosen: Mapping[str, Any] = field(default_factory=dict)
     proposals: OverlappingMasks | None = None
+    specks: "Specks | None" = None
 
     @property
     def rows(self) -> np.ndarray:

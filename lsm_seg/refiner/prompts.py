@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from lsm_seg.data.classes import VOID
 from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.windows import Window, around, common, extent, whole
@@ -213,7 +214,10 @@ def refine_prompted(
 def _mixed(mask: Refinement, cut: Refinement, weight: Any) -> Refinement:
     probabilities = mask.probabilities + weight * (cut.probabilities - mask.probabilities)
     return Refinement(
-        probabilities, mask.affinities + weight * (cut.affinities - mask.affinities), mask.roughness
+        probabilities,
+        mask.given,
+        mask.affinities + weight * (cut.affinities - mask.affinities),
+        mask.roughness,
     )
 
 
@@ -239,7 +243,7 @@ def _refine_answers(image: Raster, answers: Answers, corrector: Corrector) -> Re
         affinities[:, rows, columns] = corrections.affinities
     probabilities = np.exp(logits, out=logits)
     probabilities /= probabilities.sum(axis=0)
-    return Refinement(probabilities, affinities, roughness, on_outline)
+    return Refinement(probabilities, np.broadcast_to(VOID, shape), affinities, roughness, on_outline)
 
 
 def _disputed(mask: Refinement, cut: Refinement, prompts: Prompts, labels: list[int]) -> np.ndarray:

@@ -28,6 +28,7 @@ _MOST_GAIN, _IMPLIED_REACH = 6, 3  # times its highest probability within so man
 class Refinement:
     """Attributes:
     probabilities: (L, *shape) probabilities.
+    given: the input's labels; VOID where it has none.
     affinities: (axes, *shape), between each pixel and the next along each axis.
     on_outline: the only pixels that may be left to the solver, if doubt elsewhere is not about an outline.
     forbidden: (L, *shape), the classes that prompts rule out.
@@ -39,6 +40,7 @@ class Refinement:
     """
 
     probabilities: np.ndarray
+    given: np.ndarray
     affinities: np.ndarray
     roughness: float
     on_outline: np.ndarray | None = None
@@ -89,6 +91,7 @@ def refine(
             np.copyto(plane, given.plane(label), where=binding)
     return Refinement(
         probabilities,
+        given.labels,
         corrections.affinities,
         stats.roughness,
         picture=picture,

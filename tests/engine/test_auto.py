@@ -1,5 +1,6 @@
 import itertools
 import pickle
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -179,6 +180,7 @@ def test_where_the_merged_class_wins_the_label_is_the_likeliest_and_has_its_ener
     energy = problem.potentials.energy
     energy[0, 0] = -np.log([0.1, 0.2, 0.7])  # As a correction might have left it.
     energy[1, 2] = -np.log([0.01, 0.01, 0.98])
+    problem = replace(problem, potentials=replace(problem.potentials, specks=None))
     result = solve_problem(problem, PredictConfig(config))
     assert result.labels.tolist() == result.marginals.argmax(axis=-1).tolist() and result.labels[1, 2] > 1
     merged = np.minimum(result.labels, 2)

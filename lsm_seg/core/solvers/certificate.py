@@ -1,6 +1,6 @@
 """The two bounds, the check that they do not cross, and the result that they make."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,6 +33,10 @@ class Certificate:
         iterations: int,
         labels: np.ndarray | None = None,
     ) -> Result:
+        if labels is None and goal.preferred and (offered := goal.preferred(self.marginals)) is not None:
+            other = replace(self, marginals=offered, lower=problem.lower(offered, goal.gap_slack))
+            if other.gap <= goal.tol * problem.variables:
+                return other.result(problem, goal, solver, iterations, offered.argmax(axis=1))
         labels = self.marginals.argmax(axis=1) if labels is None else labels
         energy, least = problem.given_energy(labels), -problem.restored(-self.least)
         crossing = max(-self.gap, least - energy)

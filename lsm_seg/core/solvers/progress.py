@@ -11,6 +11,8 @@ from lsm_seg._base.errors import InputError
 from lsm_seg._base.forks import forks_wait
 from lsm_seg.core.solvers.problem import Problem
 
+_LEFT_FOR_PREFERRED = 0.1  # of the tolerance
+
 
 @dataclass(frozen=True, eq=False)
 class Progress:
@@ -35,6 +37,8 @@ class Goal:
 
     `flows` is a warm start for a series of similar problems: soft-move starts its edge terms from the dual
     variables in this list, and leaves its own there. Whatever it holds, the certificate is true.
+
+    `preferred` may offer marginals in place of the last ones. They are taken if their gap is within `tol`.
     """
 
     epsilon: float = 1.0
@@ -42,6 +46,7 @@ class Goal:
     max_iter: int = 1000
     callback: Callable[[Progress], None] | None = None
     flows: list[np.ndarray] | None = None
+    preferred: Callable[[np.ndarray], np.ndarray | None] | None = None
 
     def __post_init__(self) -> None:
         for name in ("epsilon", "tol"):
@@ -57,7 +62,8 @@ class Goal:
 
     def wanted_gap(self, problem: Problem) -> float:
         """Where to stop: at `tol`, or as near as rounding allows. A `tol` of 0 asks for every iteration."""
-        return self.tol and max(self.tol * problem.variables, 3 * problem.allowance)
+        tol = self.tol * (1 - _LEFT_FOR_PREFERRED * bool(self.preferred))
+        return tol and max(tol * problem.variables, 3 * problem.allowance)
 
     def report(
         self, problem: Problem, iteration: int, upper: float, gap: float, marginals: np.ndarray

@@ -23,7 +23,8 @@ from lsm_seg.refiner.guided import GuidedCorrector, contrast_affinities
 from lsm_seg.refiner.network import LearnedCorrector, load_network
 from lsm_seg.refiner.prompts import refine_prompted
 from lsm_seg.refiner.refine import Refinement, binding_pixels, refine
-from lsm_seg.refiner.regions import BlotchRegions, DoubtRegions
+from lsm_seg.refiner.regions import SETTLED, BlotchRegions, DoubtRegions
+from lsm_seg.refiner.specks import Specks
 from lsm_seg.refiner.stats import Overview, overview_step
 from lsm_seg.sam2.fusion import fused
 from lsm_seg.sam2.proposals import Proposals
@@ -31,7 +32,6 @@ from lsm_seg.sam2.views import closest, views_of_scores
 from lsm_seg.superpixels import searches
 from lsm_seg.superpixels.searches import Frame
 
-_SETTLED = 0.95  # A pixel this sure of its class is left out of the terms.
 _LEAST_WEIGHT = 0.05  # Weaker regions or edges are not worth their time.
 _LEAST_EDGES = 0.1  # of γ
 
@@ -64,7 +64,7 @@ def potentials_for(sample: Sample, config: ModelConfig, merging: ClassMerging | 
         chosen["temperature"] = refined.stats.distrust.temperature
     if refined.stats and corrector.learned:
         chosen["misplaced"] = float(refined.stats.misplaced)
-    found = None
+    found, binding = None, binding_pixels(sample.scores)
     if refined.picture is not None and refined.stats:
         # Without scores, the surrounding class is only what the others leave.
         found = _proposals(
@@ -73,8 +73,13 @@ def potentials_for(sample: Sample, config: ModelConfig, merging: ClassMerging | 
     if found and found.objects:
         before, most = refined.probabilities, config.sam2.fusion if config.sam2 else 1
         refined, chosen["proposal_weight"] = fused(refined, found, corrector, most)
-        if (binding := binding_pixels(sample.scores)) is not None:
+        if binding is not None:
             np.copyto(refined.probabilities, before, where=binding)
+    fixed = np.zeros(sample.shape, bool) if image.valid is None else ~image.valid
+    for pixels in (binding, None if refined.forbidden is None else refined.forbidden.any(axis=0)):
+        fixed |= False if pixels is None else pixels
+    refined = replace(refined, probabilities=refined.probabilities.copy())  # Other models share the first.
+    specks = Specks.levelled(refined.probabilities, refined.given, fixed)
     affinities = [along[(*[slice(None)] * axis, slice(-1))] for axis, along in enumerate(refined.affinities)]
     if contrast:
         affinities = [own * factor for own, factor in zip(affinities, contrast, strict=True)]
@@ -97,7 +102,8 @@ def potentials_for(sample: Sample, config: ModelConfig, merging: ClassMerging | 
             ~image.valid
         ]
     chosen = {name: value if isinstance(value, str) else round(value, 3) for name, value in chosen.items()}
-    return Potentials(energy, affinities, None if everywhere else doubtful, edges, regions, chosen, proposals)
+    covered = None if everywhere else doubtful
+    return Potentials(energy, affinities, covered, edges, regions, chosen, proposals, specks)
 
 
 def given_unaries(sample: Sample, config: ModelConfig) -> np.ndarray:
@@ -152,7 +158,7 @@ def _proposals(
 def _doubtful(refined: Refinement, valid: np.ndarray | None) -> np.ndarray:
     highest = refined.probabilities.max(axis=0)
     # Scores that are sure of nothing have no settled pixels.
-    doubtful = highest < (_SETTLED if highest.max() > _SETTLED else 1)
+    doubtful = highest < (SETTLED if highest.max() > SETTLED else 1)
     for allowed in (refined.on_outline, valid):
         if allowed is not None:
             doubtful &= allowed

@@ -1,6 +1,6 @@
 """One crop and a model: its potentials and terms make a problem, which the solver answers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,6 +22,9 @@ from lsm_seg.models.assembly import build_terms
 from lsm_seg.models.baselines.settings import Baseline
 from lsm_seg.refiner import Potentials
 from lsm_seg.refiner.class_merging import ClassMerging, merging_of
+from lsm_seg.refiner.specks import Levelled
+
+_MOST_SOLVES, _MARGIN = 5, 0.3  # the log-odds by which a speck is outweighed
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +50,15 @@ def build_problem(sample: Sample, model: ModelConfig, shortcuts: bool = True) ->
 
 def solve_problem(problem: CropProblem, config: PredictConfig) -> Result:
     """The labels are positions in the crop's classes. Nothing is warned of: see the result's `converged`."""
-    potentials, merging, terms = problem.potentials, problem.merging, [*problem.terms, *config.terms]
+    merging, terms = problem.merging, [*problem.terms, *config.terms]
     goal = Goal(config.model.epsilon, config.tol, config.max_iter, config.callback, config.flows)
-    if problem.screened:
-        result = solve_screened(potentials, terms, goal, config.solver)
-    else:
-        result = solve_quietly(potentials.rows, terms, goal, config.solver)
+
+    def solve(potentials: Potentials, goal: Goal) -> Result:
+        if problem.screened:
+            return solve_screened(potentials, terms, goal, config.solver)
+        return solve_quietly(potentials.rows, terms, goal, config.solver)
+
+    potentials, result = _without_new_specks(problem, goal, solve)
     assert result.marginals is not None
     marginals = result.marginals.reshape(potentials.energy.shape)
     result = replace(
@@ -77,6 +83,34 @@ def solve_problem(problem: CropProblem, config: PredictConfig) -> Result:
     parts = [part for term in terms for part in term.parts(len(own), marginals.shape[-1])]
     energy = float(unaries.sum(dtype=np.float64)) + sum(part.energy(own) for part in parts)
     return replace(result, labels=labels, marginals=divided, energy=energy)
+
+
+def _without_new_specks(
+    problem: CropProblem, goal: Goal, solve: Callable[[Potentials, Goal], Result]
+) -> tuple[Potentials, Result]:
+    """Most go within the tolerance. Where the terms insist on some, the unary energies answer them."""
+    potentials, specks = problem.potentials, problem.potentials.specks
+    if specks is None or not goal.epsilon:
+        return potentials, solve(potentials, goal)
+    variables = np.arange(specks.labels.size)[potentials.doubtful if problem.screened else ...]
+    offers: list[Levelled] = []
+
+    def preferred(marginals: np.ndarray) -> np.ndarray | None:
+        offers.append(found := specks.among(variables, marginals))
+        return found.within(marginals) if len(found.rows) else None
+
+    for further in reversed(range(_MOST_SOLVES)):
+        result = solve(potentials, replace(goal, preferred=preferred))
+        rows, labels, before, after = offers[-1]
+        if not (further and result.converged) or np.array_equal(result.labels[variables[rows]], labels):
+            break
+        energy, own = potentials.energy.copy("K"), (np.arange(len(rows)), labels)
+        odds = np.log(after[own] / (1 - after[own]) * (1 - before[own]) / before[own])
+        energy[(*np.unravel_index(variables[rows], specks.labels.shape), labels)] -= goal.epsilon * (
+            odds + _MARGIN
+        )
+        potentials = replace(potentials, energy=energy)
+    return potentials, result
 
 
 def run(sample: Sample, config: PredictConfig) -> Result:
