@@ -21,7 +21,7 @@ from lsm_seg.engine.infer.pipeline import Pipeline
 from lsm_seg.engine.read.sample import Sample
 from lsm_seg.engine.result.instances import RefinedInstance
 from lsm_seg.engine.result.prediction import Certificate, Prediction
-from lsm_seg.engine.split.neighbours import neighbour_groups, shared_out, without
+from lsm_seg.engine.split.neighbours import lost_to_others, neighbour_groups, shared_out, without
 
 _LEAST_MARGIN, _MOST_MARGIN = 10, 96
 _LEAST_LEFT = 0.5  # The fraction of its pixels that an instance must keep.
@@ -60,10 +60,13 @@ def predict_instances(
     assert isinstance(sample.target, InstanceSet)
     splitter = _Splitter(pipeline.for_instances(sample), sample.target, pipeline, workspace, predict)
     rough, exclusive = sample.target.masks, pipeline.config.exclusive
-    solved = splitter.solve(
-        [splitter.box(index, box) for index, box in enumerate(rough) if isinstance(box, Box)]
-    )
+    boxes = {index: box for index, box in enumerate(rough) if isinstance(box, Box)}
+    solved = splitter.solve([splitter.box(index, box) for index, box in boxes.items()])
     cut = {index: piece for each in solved for index, piece in each.pieces.items()}
+    if lost := lost_to_others({index: piece.marginals for index, piece in cut.items()}):
+        solved = [each for each in solved if not lost.keys() & each.pieces.keys()]
+        solved += splitter.solve([splitter.box(index, boxes[index], lost[index]) for index in lost])
+        cut = {index: piece for each in solved for index, piece in each.pieces.items()}
     given = [cut[index].marginals if isinstance(each, Box) else each for index, each in enumerate(rough)]
     duplicates = _duplicates(given) if exclusive else set()
     # A cut is final, unless it has neighbours to share the pixels with.
@@ -94,11 +97,14 @@ class _Splitter:
     _workspace: Workspace
     _predict: Predict
 
-    def box(self, index: int, box: Box) -> _Crop:
+    def box(self, index: int, box: Box, taken: np.ndarray | None = None) -> _Crop:
+        """`taken` are the pixels of its window that belong to other boxes."""
         margin = max(_LEAST_MARGIN, round(sum(extent(box.filled.window)) / 4))
         window = rows, columns = widened(box.filled.window, margin, self._sample.shape)
         corners = checked_box(np.subtract(box, (columns.start, rows.start) * 2), extent(window))
-        return _Crop(window, {index: (1, window)}, partial(Prompts, extent(window), box=corners))
+        places = np.argwhere(np.zeros((0, 0)) if taken is None else taken)
+        prompts = partial(Prompts, extent(window), places, np.zeros(len(places), np.int64), corners)
+        return _Crop(window, {index: (1, window)}, prompts)
 
     def masks(self, rough: Mapping[int, CroppedMask]) -> list[_Crop]:
         members = [_Member(index, patch, self._window(patch)) for index, patch in rough.items()]
@@ -133,7 +139,7 @@ class _Splitter:
 
     def _solve(self, crop: _Crop) -> _Solved:
         sample = self._sample.part(crop.window, crop.target())
-        key = content_key(self._workspace.key, [*crop.places])
+        key = content_key(self._workspace.key, [*crop.places], sample.prompts and sample.prompts.places)
         name, outer = f"{type(sample.target).__name__}-{min(crop.places)}", self._workspace
         workspace = replace(outer, folder=lambda: outer.folder() / name, key=key, outputs=("marginals",))
         found = self._predict(sample, replace(self._pipeline.config, exclusive=False), workspace)

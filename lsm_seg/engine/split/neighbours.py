@@ -1,6 +1,6 @@
 """Instances that may not overlap, as the classes of one scene for each group of neighbours."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from lsm_seg.refiner.colours import colour_bins, colour_evidence
 from lsm_seg.refiner.intensity import to_rgb8
 from lsm_seg.refiner.outlines import distance_to_boundary
 
+_NESTED = 0.8  # of a mask that lies inside another
 _UNLIKE = -1.0  # The log-odds of a seam's colours below which it is a true gap.
 
 
@@ -35,6 +36,23 @@ def neighbour_groups(windows: Sequence[Window]) -> list[dict[int, int]]:
     return groups
 
 
+def lost_to_others(cuts: Mapping[int, CroppedMask]) -> dict[int, np.ndarray]:
+    """For each cut that has any, the pixels of its window that it claims, but another is surer of.
+
+    A cut that lies mostly inside another, as a tie does in its wearer, is no rival of it.
+    """
+    numbers, lost = list(cuts), {}
+    windows = [cuts[number].window for number in numbers]
+    for number, met in zip(numbers, meeting(windows, windows), strict=True):
+        own, surest = cuts[number], np.float32(0)
+        for other in (cuts[numbers[at]] for at in met):
+            if 0 < own.mask.overlap(other.mask) < _NESTED * min(own.area, other.area):
+                surest = np.maximum(surest, other.within(own.window))
+        if (taken := own.mask.values & (surest > own.values)).any():
+            lost[number] = taken
+    return lost
+
+
 def shared_out(
     image: Raster, masks: Sequence[CroppedMask], windows: Sequence[Window], seam: float
 ) -> np.ndarray:
@@ -50,7 +68,7 @@ def shared_out(
         place, inside = within(windows[index], outer), masks[index].within(windows[index])
         depths = np.where(inside, 1, -1) * distance_to_boundary(inside)
         below = np.bincount(owners[place][inside & (deepest[place] > 0)], minlength=1)
-        if below.max() > masks[index].area * 0.8:
+        if below.max() > masks[index].area * _NESTED:
             depths[inside] += deepest[place].max()
         owners[place][depths > deepest[place]] = index + 1
         np.maximum(second[place], np.minimum(deepest[place], depths), out=second[place])
