@@ -15,4 +15,4 @@ class CoarseMaps(Trunk):
 if __name__ == "__main__":
     notes = dict([TrunkNetwork.format], weights=f"{WEIGHTS}, under Apache-2.0")
     example = {"rgb": (torch.zeros(1, 3, 96, 128), (2, 3))}
-    TRUNK_FILE.write_bytes(as_onnx(CoarseMaps(last=True), example, notes, half=True))
+    TRUNK_FILE.write_bytes(as_onnx(CoarseMaps(), example, notes, half=True))

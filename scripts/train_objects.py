@@ -15,7 +15,7 @@ from object_network.crops import TrainingSet
 from object_network.training import exported, train_objects
 from object_network.trunk import WEIGHTS
 
-STEPS = 12_600
+STEPS, BATCH = 24_000, 10
 TRAINED_ON = (
     f"{WEIGHTS} (Apache-2.0; ImageNet); then DUTS, generated scenes, and the train parts of ECSSD, BSDS500, "
     "CamVid and the 2018 Data Science Bowl"
@@ -35,11 +35,11 @@ def training_sets(masks: Path, duts: Path) -> list[TrainingSet]:
         pairs(duts / name / f"{name}-Image", duts / name / f"{name}-Mask") for name in ("DUTS-TR", "DUTS-TE")
     ]
     return [
-        TrainingSet(halves[0] + halves[1], salient=True, weight=0.73),
-        TrainingSet(part("ecssd"), salient=True, weight=0.05),
-        TrainingSet(part("bsds"), salient=False, weight=0.13),
-        TrainingSet(part("camvid"), salient=False, weight=0.07),
-        TrainingSet(part("nuclei"), salient=False, weight=0.02),
+        TrainingSet(halves[0] + halves[1], 0.83, salient=True),
+        TrainingSet(part("ecssd"), 0.05, salient=True),
+        TrainingSet(part("bsds"), 0.065),
+        TrainingSet(part("camvid"), 0.035),
+        TrainingSet(part("nuclei"), 0.02),
     ]
 
 
@@ -48,20 +48,19 @@ def main() -> None:
     for name in ("masks", "duts", "work"):
         parser.add_argument(name, type=Path)
     parser.add_argument("--steps", type=int, default=STEPS)
+    parser.add_argument("--batch", type=int, default=BATCH, help="crops in a step")
     arguments = parser.parse_args()
-    arguments.work.mkdir(parents=True, exist_ok=True)
-    recent = []
+    sets = training_sets(arguments.masks, arguments.duts)
+    recent, started = [], time.monotonic()
 
     def report(step: int, *ious: float) -> None:
         recent.append(ious)
-        if step % 100 == 0:
-            means = np.round(100 * np.mean(recent[-100:], axis=0), 1)
-            print(
-                f"step {step}, {time.process_time():.0f} s: IoU of input, result, prompts {means}", flush=True
-            )
+        if step % 150 == 0:
+            means, seconds = np.round(100 * np.mean(recent[-150:], axis=0), 1), time.monotonic() - started
+            print(f"step {step}, {seconds:.0f} s: IoU of input, result, prompts, subject {means}", flush=True)
 
-    sets = training_sets(arguments.masks, arguments.duts)
-    network = train_objects(sets, arguments.steps, arguments.work / "objects.checkpoint.npz", report)
+    checkpoint = arguments.work / "objects.checkpoint.npz"
+    network = train_objects(sets, arguments.steps, arguments.batch, checkpoint, report)
     notes = {"steps": str(arguments.steps), "trained_on": TRAINED_ON}
     (arguments.work / "objects.onnx").write_bytes(exported(network, notes))
 

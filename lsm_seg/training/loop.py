@@ -5,6 +5,7 @@ import logging
 import time
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from lsm_seg.training import CHECKPOINT_VERSION
 _RATE, _DECAY, _MOMENTUM = 2.5e-3, 0.03, 0.95
 _WARM_UP_STEPS, _AVERAGED_STEPS = 100, 300
 _DECAY_FROM = 0.4  # of the run
+_PRETRAINED_RATE = 0.04  # of the others'
 _SECONDS_BETWEEN_SAVES = 30
 _HEADER = "lsm_seg_refiner_checkpoint"
 
@@ -44,21 +46,34 @@ def _matrix(kernel: torch.Tensor) -> torch.Tensor:
 
 
 class Trainer:
-    """Muon (Jordan et al. 2024) trains the inner kernels, and Adam the rest, with the layer named `last`."""
+    """Muon (Jordan et al. 2024) trains the inner kernels, and Adam the rest, with the layer named `last`.
 
-    def __init__(self, network: torch.nn.Module, rate: float = 1) -> None:
+    Adam also trains the network's `pretrained` part, more slowly.
+    """
+
+    def __init__(
+        self, network: torch.nn.Module, rate: float = 1, pretrained: torch.nn.Module | None = None
+    ) -> None:
         self._network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._rate = rate * _RATE
+        slow = dict.fromkeys(pretrained.parameters() if pretrained else ())
         self._inner = {
             weight: _matrix(weight.detach())
             for name, weight in network.named_parameters()
-            if weight.ndim > 1 and weight.shape[1] > 1 and not name.startswith("last")
+            if weight.ndim > 1
+            and weight.shape[1] > 1
+            and "last" not in name.split(".")
+            and weight not in slow
         }
         self._muon = torch.optim.Muon(
-            self._inner.values(), weight_decay=_DECAY, momentum=_MOMENTUM, adjust_lr_fn="match_rms_adamw"
+            [{"params": self._inner.values(), "peak": rate * _RATE}],
+            weight_decay=_DECAY,
+            momentum=_MOMENTUM,
+            adjust_lr_fn="match_rms_adamw",
         )
-        others = [weight for weight in network.parameters() if weight not in self._inner]
-        self._adam = torch.optim.Adam(others, betas=(_MOMENTUM, 0.99))
+        others = [weight for weight in network.parameters() if weight not in self._inner | slow]
+        groups = [{"params": others, "peak": rate * _RATE}]
+        groups += [{"params": list(slow), "peak": rate * _RATE * _PRETRAINED_RATE}]
+        self._adam = torch.optim.Adam(groups, betas=(_MOMENTUM, 0.99))
         # What a checkpoint holds. The optimisers' moments are views of it.
         self._state: dict[str, torch.Tensor] = {}
         for key, weight in network.state_dict(keep_vars=True).items():
@@ -82,33 +97,35 @@ class Trainer:
         done, saved = self._resume(checkpoint, run) if checkpoint.exists() else 0, time.monotonic()
         for moments in self._adam.state.values():
             moments["step"] = torch.tensor(float(done))
+        names = [
+            name
+            for name, each in self._state.items()
+            if name.startswith("weight/") and each.is_floating_point()
+        ]
+        weights, averages = (
+            [self._state[name.replace("weight/", part)] for name in names] for part in ("weight/", "average/")
+        )
+        average = torch.optim.swa_utils.get_ema_multi_avg_fn
         for step in range(done + 1, steps + 1):
             self._network.zero_grad()
             loss(step).backward()
             self._descend(min(step / _WARM_UP_STEPS, 1, (1.01 - step / steps) / (1 - _DECAY_FROM)))
-            for weight, average in self._pairs():
-                average.lerp_(weight, 1 / min(step / 10 + 1, _AVERAGED_STEPS))
+            average(1 - 1 / min(step / 10 + 1, _AVERAGED_STEPS))(averages, weights, step)
             if step in (1, steps) or time.monotonic() - saved > _SECONDS_BETWEEN_SAVES:
                 self._save(checkpoint, {"run": run, "step": step})
                 saved = time.monotonic()
-        for weight, average in self._pairs():
-            weight.copy_(average)
+        for weight, averaged in zip(weights, averages, strict=True):
+            weight.copy_(averaged)
         return max(done, steps)
-
-    def _pairs(self) -> list[tuple[torch.Tensor, torch.Tensor]]:
-        return [
-            (weight, self._state[name.replace("weight/", "average/")])
-            for name, weight in self._state.items()
-            if name.startswith("weight/") and weight.is_floating_point()
-        ]
 
     def _descend(self, rate: float) -> None:
         torch.nn.utils.clip_grad_norm_(self._network.parameters(), 1)
         for weight, matrix in self._inner.items():
             matrix.grad = None if weight.grad is None else _matrix(weight.grad)
         for optimiser in (self._muon, self._adam):
-            optimiser.param_groups[0]["lr"] = rate * self._rate
-            with _SinglePrecision():
+            for group in optimiser.param_groups:
+                group["lr"] = rate * group["peak"]
+            with nullcontext() if weight.is_cuda else _SinglePrecision():
                 optimiser.step()
 
     def _save(self, path: Path, header: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""The object network: a U-Net with attention at stride 16, over the frozen trunk's features."""
+"""The object network: a U-Net with attention at stride 16, over features of the picture."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from lsm_seg.refiner.object_inputs import CHANNELS
 from object_network import trunk
 
 _FINE, _MIDDLE, _COARSE = 24, 48, 128  # channels at strides 4, 8 and 16
-_BLOCKS, _HEADS = 3, 4
+_PICTURE_BLOCKS, _OBJECT_BLOCKS, _HEADS = 2, 3, 4
 
 
 def _doubled(values: Tensor) -> Tensor:
@@ -46,48 +46,57 @@ class _Up(nn.Module):
         return self.second(self.first(values).relu_()).add_(values).relu_()
 
 
+class PictureNet(nn.Module):
+    """Maps at strides 4, 8 and 16, which all the objects of a crop share."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.trunk, self.colours = trunk.Trunk(), nn.Conv2d(3, _FINE, 4, 4)
+        self.features = nn.ModuleList(
+            nn.Sequential(nn.BatchNorm2d(given, affine=False), nn.Conv2d(given, width, 1))
+            for given, width in zip(trunk.WIDTHS, (_FINE, _MIDDLE, _COARSE, _COARSE, _COARSE), strict=True)
+        )
+        self.context = nn.Sequential(*(_Attention(_COARSE) for _ in range(_PICTURE_BLOCKS)))
+
+    def forward(self, rgb: Tensor) -> list[Tensor]:
+        fine, middle, coarse, *deep = (
+            layer(each) for layer, each in zip(self.features, self.trunk(rgb), strict=True)
+        )
+        return [fine + self.colours(rgb / 64 - 2), middle, self.context(coarse + _doubled(deep[0] + deep[1]))]
+
+
 class ObjectHead(nn.Module):
     """Gives (K N, 2, H/2, W/2): a gate from 0 to 1 and an offset. The log-odds are gate × input + offset."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.standardise = nn.ModuleList(nn.BatchNorm2d(width, affine=False) for width in trunk.WIDTHS)
-        self.colours = nn.Conv2d(3, _FINE, 4, 4)
-        self.features = nn.ModuleList(
-            nn.Conv2d(given, width, 1)
-            for given, width in zip(trunk.WIDTHS, (_FINE, _MIDDLE, _COARSE, _COARSE), strict=True)
-        )
         self.fine = nn.Conv2d(CHANNELS, _FINE, 2, 2)
         self.middle, self.coarse = nn.Conv2d(_FINE, _MIDDLE, 3, 2, 1), nn.Conv2d(_MIDDLE, _COARSE, 3, 2, 1)
         self.direct = nn.Conv2d(CHANNELS * 4, _COARSE, 1)
-        self.context = nn.Sequential(*(_Attention(_COARSE) for _ in range(_BLOCKS)))
+        self.context = nn.Sequential(*(_Attention(_COARSE) for _ in range(_OBJECT_BLOCKS)))
         self.up = nn.ModuleList([_Up(_COARSE, _MIDDLE), _Up(_MIDDLE, _FINE)])
         self.last = nn.Conv2d(_FINE, 8, 1)
         nn.init.zeros_(self.last.weight)
 
-    def forward(self, rgb: Tensor, maps: Sequence[Tensor], inputs: Tensor) -> Tensor:
+    def forward(self, seen: Sequence[Tensor], inputs: Tensor) -> Tensor:
         """`inputs` is (K N, CHANNELS, H/2, W/2), for the N pictures K times over."""
-        seen = [
-            layer(norm(each)) for layer, norm, each in zip(self.features, self.standardise, maps, strict=True)
-        ]
 
         def joined(values: Tensor, picture: Tensor) -> Tensor:
-            return (values.unflatten(0, (-1, picture.shape[0])) + picture).flatten(0, 1)
+            grid = values.movedim(1, -1).unflatten(0, (-1, picture.shape[0])) + picture.movedim(1, -1)
+            return grid.flatten(0, 1).movedim(-1, 1)
 
-        fine = joined(self.fine(inputs), seen[0] + self.colours(rgb / 64 - 2)).relu()
+        fine = joined(self.fine(inputs), seen[0]).relu()
         middle = joined(self.middle(fine), seen[1]).relu()
         pooled = pixel_unshuffle(nn.functional.avg_pool2d(inputs, 4), 2)
-        coarse = self.context(joined(self.coarse(middle) + self.direct(pooled), seen[2] + _doubled(seen[3])))
-        outputs = pixel_shuffle(self.last(self.up[1](self.up[0](coarse, middle), fine)), 2).contiguous()
+        coarse = self.context(joined(self.coarse(middle) + self.direct(pooled), seen[2]))
+        outputs = pixel_shuffle(self.last(self.up[1](self.up[0](coarse, middle), fine)).float(), 2)
         return torch.stack([outputs[:, 0].sigmoid(), 4 * outputs[:, 1]], 1)
 
 
 class ObjectNet(nn.Module):
-    """The head on its trunk, as it is exported."""
-
     def __init__(self) -> None:
         super().__init__()
-        self.trunk, self.head = trunk.Trunk(), ObjectHead()
+        self.picture, self.head = PictureNet(), ObjectHead()
 
     def forward(self, rgb: Tensor, inputs: Tensor) -> Tensor:
-        return self.head(rgb, self.trunk(rgb), inputs)
+        return self.head(self.picture(rgb), inputs)

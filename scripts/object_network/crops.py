@@ -1,133 +1,190 @@
-"""Square crops around a target: an object, a part of one, stuff, or a shape that has no visible outline."""
+"""Square crops around a target: an object, a region, stuff, or a shape that has no visible outline."""
 
 from collections.abc import Sequence
-from functools import cache
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image
 
-from lsm_seg.training.perturbations import Random, log_uniform, recoloured
+from lsm_seg.training.perturbations import Random, blurred, log_uniform, recoloured, smooth_noise
 from lsm_seg.training.synthetic_scenes import free_photographs, generate_scene, random_shape
 
-_SCENES, _GENERATED = 1200, 0.07  # how many there are, and their part of the crops
+_GENERATED, _FREEHAND = 0.06, 0.07  # of the crops
 _VOID = 255
 
 
 class TrainingSet(NamedTuple):
-    """Pairs of an image and its truth, which is a soft mask of one object if `salient`, else a label map."""
+    """Pairs of an image and its truth: a soft mask of its subject if `salient`, and else a label map."""
 
     files: Sequence[tuple[Path, Path]]
-    salient: bool
     weight: float
+    salient: bool = False
 
 
 class Crop(NamedTuple):
-    """`neighbour` is a region that a rough mask might take in, or lose."""
+    """Attributes:
+    neighbour: a region that a rough mask might take in, or lose.
+    subject: what a box around the whole crop means, if that is known.
+    visible: whether the picture shows the truth's outline.
+    """
 
     picture: np.ndarray
     truth: np.ndarray
     known: np.ndarray
     neighbour: np.ndarray
+    subject: np.ndarray | None = None
     visible: bool = True
 
 
+def _read(files: tuple[Path, Path], salient: bool) -> tuple[np.ndarray, np.ndarray]:
+    image, truth = files
+    labels = cv2.imread(str(truth), cv2.IMREAD_GRAYSCALE)
+    labels = (labels > labels.max() // 2).view(np.uint8) if salient else labels
+    return cv2.imread(str(image), cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION), labels
+
+
 class Crops:
-    def __init__(self, sets: Sequence[TrainingSet], seed: int) -> None:
-        self._sets, self._weights = sets, np.array([each.weight for each in sets])
-        self._scene = cache(lambda n: generate_scene(np.random.default_rng([seed, n]), free_photographs()))
+    """It holds all the pictures in memory, for the processes that are forked from it to share."""
+
+    def __init__(self, sets: Sequence[TrainingSet]) -> None:
+        with ThreadPoolExecutor() as pool:
+            sources = [pool.map(partial(_read, salient=each.salient), each.files) for each in sets]
+            self._sources = [[own for own in each if own[0].shape[:2] == own[1].shape] for each in sources]
+        self._salient = [each.salient for each in sets]
+        self._odds = np.array([each.weight for each in sets]) / sum(each.weight for each in sets)
 
     def draw(self, random: Random, side: int) -> Crop:
         while True:
             crop = self._attempt(random, side)
             if crop and 0.002 < crop.truth.mean() < 0.95:
-                picture = recoloured(random, crop.picture) if random.random() < 0.6 else crop.picture
-                return crop._replace(picture=picture)
-
-    def _read(self, random: Random, source: TrainingSet) -> tuple[np.ndarray, np.ndarray]:
-        image, truth = source.files[int(random.integers(len(source.files)))]
-        labels = np.asarray(Image.open(truth).convert("L"))
-        labels = (labels > labels.max() // 2).view(np.uint8) if source.salient else labels
-        return np.asarray(Image.open(image).convert("RGB")), labels
+                picture = recoloured(random, crop.picture) if random.random() < 0.5 else crop.picture
+                crop = crop._replace(picture=picture)
+                return _freehand(random, crop) if random.random() < _FREEHAND else crop
 
     def _attempt(self, random: Random, side: int) -> Crop | None:
-        source = self._sets[random.choice(len(self._sets), p=self._weights / self._weights.sum())]
+        number, kind = random.choice(len(self._sources), p=self._odds), random.random()
+        first, second = (
+            self._sources[number][at] for at in random.integers(len(self._sources[number]), size=2)
+        )
         if random.random() < _GENERATED:
-            picture, labels = self._scene(int(random.integers(_SCENES)))
-        else:
-            picture, labels = self._read(random, source)
-            if picture.shape[:2] != labels.shape:
-                return None
-            if source.salient:
-                return self._salient(random, source, _cut(random, picture, labels, labels > 0, side))
-        areas = np.bincount(labels.ravel(), minlength=256)[:_VOID]
-        odds = areas**0.5 * (areas > 60)
-        if not odds.any():
-            return None
-        target = labels == random.choice(_VOID, p=odds / odds.sum())
-        if random.random() < 0.3:  # Touching regions make one target, as the parts of an object do.
-            around = np.unique(labels[cv2.dilate(target.view(np.uint8), np.ones((3, 3))) > 0])
-            target |= np.isin(labels, random.choice(around, 2)) & (labels != _VOID)
-        return _cut(random, picture, labels, target, side)
-
-    def _salient(self, random: Random, source: TrainingSet, crop: Crop | None) -> Crop | None:
-        if crop is None:
-            return None
-        kind, side = random.random(), len(crop.truth)
-        if kind < 0.23:
-            picture, labels = self._read(random, source)
-            other = _cut(random, picture, labels, labels > 0, side)
-            return other and _pasted(random, crop, other)
-        if kind < 0.28:
-            return crop._replace(truth=crop.truth & _basins(random, crop), neighbour=crop.truth)
-        if kind < 0.34:
-            shape = random_shape(random, side)
-            truth = (shape, crop.truth & ~shape, crop.truth | shape)[random.integers(3)]
-            return crop._replace(truth=truth, visible=False)
-        if kind < 0.36:
-            return crop._replace(truth=~crop.truth)
-        return crop._replace(neighbour=crop.neighbour if crop.neighbour.any() else _basins(random, crop))
+            return _of_labels(random, side, *generate_scene(random, free_photographs()))
+        if not self._salient[number]:
+            return _of_labels(random, side, *first)
+        if kind < 0.02:
+            return _without_subject(random, side, *first)
+        if kind < 0.125:
+            return _of_zone(random, side, *first)
+        if (crop := _of_subject(random, side, *first)) is None or kind > 0.405:
+            return crop
+        if kind < 0.145:
+            return crop._replace(truth=~crop.truth, subject=None)
+        other = _of_subject(random, side, *second)
+        return other and _pasted(random, crop._replace(subject=None), other)
 
 
-def _cut(
-    random: Random, picture: np.ndarray, labels: np.ndarray, target: np.ndarray, side: int
-) -> Crop | None:
-    """Mostly the target's box with a margin, else the whole picture or a close-up, stretched to a square."""
-    others = np.zeros_like(target)
-    if target.any() and random.random() < 0.7:
-        parts = cv2.connectedComponents(target.view(np.uint8))[1]
-        chosen = parts == random.choice(parts[target])
-        target, others = (chosen, target & ~chosen) if chosen.sum() > 150 else (target, others)
-    if not target.any():
+def _of_labels(random: Random, side: int, picture: np.ndarray, labels: np.ndarray) -> Crop | None:
+    areas = np.bincount(labels[::2, ::2].ravel(), minlength=256)[:_VOID]
+    if not (odds := areas**0.5 * (areas > 15)).any():
         return None
-    if not others.any() and labels.max() > 1:
-        around = labels[(cv2.dilate(target.view(np.uint8), np.ones((5, 5))) > 0) & ~target]
-        others = (labels == random.choice(around)) & ~target if len(around) else others
-    corner, size = np.reshape(cv2.boundingRect(target.view(np.uint8)), (2, 2))
-    kind, whole = random.random(), np.array(target.shape[::-1])
-    margins = ((size + size.max()) / 2 * log_uniform(random, 0.1, 0.4) + 4) * random.uniform(0.4, 1.6, (2, 2))
-    if kind < 0.15:
-        margins *= 8
-    elif kind < 0.23:
-        margins = -size * random.uniform(-0.1, 0.4, (2, 2))
-    low, high = np.clip([corner - margins[0], corner + size + margins[1]], 0, whole)
-    zoom = side / np.maximum(high - low, 8) * [random.choice([-1, 1]), 1]
-    turn = cv2.getRotationMatrix2D(
-        (0, 0), random.choice([0, random.normal(0, 12), 90], p=[0.75, 0.2, 0.05]), 1
+    target, known = labels == random.choice(_VOID, p=odds / odds.sum()), labels != _VOID
+    around = labels[_rim(target) & known]
+    neighbour = labels == (random.choice(around) if len(around) else -1)
+    if random.random() < 0.3:  # Touching regions make one target, as the parts of an object do.
+        target, neighbour = target | neighbour, np.zeros_like(target)
+    elif random.random() < 0.5:
+        target = _one_part(random, target)
+    return _cut(random, side, Crop(picture, target, known, neighbour), whole=0.3)
+
+
+def _of_subject(random: Random, side: int, picture: np.ndarray, labels: np.ndarray) -> Crop | None:
+    subject = labels.view(bool)
+    target = _one_part(random, subject) if random.random() < 0.5 else subject
+    return _cut(
+        random, side, Crop(picture, target, np.ones_like(target), subject ^ target, subject), whole=0.35
     )
+
+
+def _of_zone(random: Random, side: int, picture: np.ndarray, labels: np.ndarray) -> Crop | None:
+    """A shape that is drawn anywhere, or that cuts the subject or adds to it."""
+    shape, size, kind = np.zeros_like(labels), np.array(labels.shape[::-1]), random.random()
+    place = tuple(size * random.uniform(0.15, 0.85, 2)), tuple(size * random.uniform(0.1, 0.9, 2))
+    angle = random.choice([0, random.uniform(0, 180)])
+    if kind < 0.25:
+        cv2.ellipse(shape, (*place, angle), 1, cv2.FILLED)
+    elif kind < 0.6:
+        corners = cv2.boxPoints((*place, angle)) + random.choice([0, 25]) * random.normal(size=(4, 2))
+        cv2.fillPoly(shape, [corners.astype(np.int32)], 1)
+    else:
+        shape = cv2.resize(random_shape(random, side).view(np.uint8), tuple(size))
+    truth = (shape, shape, labels & shape, labels & ~shape, labels | shape)[random.integers(5)] > 0
+    crop = _cut(random, side, Crop(picture, truth, np.ones_like(truth), np.zeros_like(truth)), whole=0.1)
+    return crop and crop._replace(visible=False)
+
+
+def _without_subject(random: Random, side: int, picture: np.ndarray, labels: np.ndarray) -> Crop | None:
+    """A piece of the background, with a zone drawn on it."""
+    size = int(min(labels.shape) * random.uniform(0.25, 0.6))
+    top, left = random.integers(np.array(labels.shape) - size)
+    if labels[top : top + size, left : left + size].any():
+        return None
+    picture, nothing = picture[top : top + size, left : left + size], np.zeros((side, side), bool)
+    return Crop(
+        cv2.resize(picture, (side, side)), random_shape(random, side), ~nothing, nothing, nothing, False
+    )
+
+
+def _freehand(random: Random, crop: Crop) -> Crop:
+    """The truth as a person might draw it and mean it: smooth, near the edges, perhaps with a neighbour."""
+    side = len(crop.truth)
+    truth = crop.truth ^ crop.neighbour if random.random() < 0.3 else crop.truth
+    smooth = blurred(truth.astype(np.float32), side * log_uniform(random, 0.006, 0.016))
+    truth = smooth > random.uniform(0.4, 0.52) + 0.1 * smooth_noise(random, side, side / 16).clip(-3, 3)
+    return crop._replace(truth=truth, visible=False) if 0.002 < truth.mean() < 0.95 else crop
+
+
+def _rim(target: np.ndarray) -> np.ndarray:
+    return cv2.morphologyEx(target.view(np.uint8), cv2.MORPH_GRADIENT, np.ones((5, 5))).view(bool) & ~target
+
+
+def _one_part(random: Random, target: np.ndarray) -> np.ndarray:
+    count, parts = cv2.connectedComponents(target.view(np.uint8), ltype=cv2.CV_16U)
+    chosen = parts == random.choice(parts[target]) if count > 2 else target
+    return chosen if np.count_nonzero(chosen) > 150 else target
+
+
+def _cut(random: Random, side: int, source: Crop, whole: float) -> Crop | None:
+    """The target's box with a margin or, as often as `whole`, the picture; at times a close-up. Stretched."""
+    corner, size = np.reshape(cv2.boundingRect(source.truth.view(np.uint8)), (2, 2))
+    if not size.all():
+        return None
+    kind, frame, subject = random.random(), np.array(source.truth.shape[::-1]), source.subject
+    margins = ((size + size.max()) / 2 * log_uniform(random, 0.1, 0.5) + 4) * random.uniform(0.4, 1.6, (2, 2))
+    if kind < whole:
+        room = np.array([corner, frame - corner - size])
+        margins = room - np.minimum(room, frame / 4) * random.random((2, 2)) ** 3
+    elif kind > 0.94:
+        margins, subject = -size * random.uniform(-0.1, 0.4, (2, 2)), None
+    low, high = np.clip([corner - margins[0], corner + size + margins[1]], 0, frame)
+    zoom = side / np.maximum(high - low, 8) * [random.choice([-1, 1]), 1]
+    angle = random.choice([0, random.normal(0, 12), 90], p=[0.67, 0.3, 0.03])
+    turn = cv2.getRotationMatrix2D((0, 0), angle, 1)
     turn[:, :2] *= zoom
     turn[:, 2] = (side - 1) / 2 - turn[:, :2] @ ((low + high - 1) / 2)
 
     def cut(values: np.ndarray) -> np.ndarray:
         return cv2.warpAffine(values, turn, (side, side), borderMode=cv2.BORDER_REFLECT)
 
+    def cut_mask(mask: np.ndarray) -> np.ndarray:
+        return cut(mask.view(np.uint8) * np.uint8(255)) > 127
+
+    picture = source.picture
     if (shrinking := 1 / np.abs(zoom).min()) > 1.5:
         picture = cv2.GaussianBlur(picture, (3, 3), shrinking / 3)
-    masks = (cut(mask.view(np.uint8) * np.uint8(255)) > 127 for mask in (target, labels != _VOID, others))
-    truth, known, neighbour = masks
-    return Crop(cut(picture), truth, known, neighbour)
+    subject = subject if subject is None else cut_mask(subject)
+    return Crop(cut(picture), *map(cut_mask, source[1:4]), subject)
 
 
 def _pasted(random: Random, crop: Crop, other: Crop) -> Crop:
@@ -143,15 +200,6 @@ def _pasted(random: Random, crop: Crop, other: Crop) -> Crop:
     )
     if random.random() < 0.12:  # The truth goes on behind the occluder.
         return crop._replace(picture=picture, visible=False)
+    if random.random() < 0.15:  # Both are meant.
+        return Crop(picture, crop.truth | (cover >= 0.5), crop.known, cover >= 0.5, visible=False)
     return Crop(picture, crop.truth & (cover < 0.5), crop.known, cover >= 0.5)
-
-
-def _basins(random: Random, crop: Crop) -> np.ndarray:
-    """A watershed basin that starts in the target: a region whose outline follows the picture's edges."""
-    side = len(crop.truth)
-    seeds = np.zeros((side + 2, side + 2), np.int32)
-    for number, (y, x) in enumerate(random.integers(1, side - 4, (random.integers(8, 24), 2)), 1):
-        seeds[y : y + 4, x : x + 4] = number
-    smooth = cv2.copyMakeBorder(cv2.blur(crop.picture, (3, 3)), 1, 1, 1, 1, cv2.BORDER_REPLICATE)
-    basins = cv2.dilate(cv2.watershed(smooth, seeds).astype(np.int16), np.ones((2, 2)))[1:-1, 1:-1]
-    return basins == (random.choice(basins[crop.truth]) if crop.truth.any() else 0)

@@ -1,79 +1,89 @@
-"""Training the object network: small crops first, since they cost least, and those of full size last."""
+"""Training the object network on rough masks, prompts and subjects at once."""
 
+import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import numpy as np
 import torch
+from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, interpolate
 
+from lsm_seg._base.pretrained import choose_device
 from lsm_seg.refiner.network import OBJECTS_KEY, OBJECTS_VERSION
 from lsm_seg.refiner.object_inputs import CHANNELS
 from lsm_seg.training.loop import Trainer, as_onnx, training_device
 from object_network.architecture import ObjectNet
+from object_network.batches import FEATURES, start_batches
 from object_network.crops import Crops, TrainingSet
-from object_network.samples import Episode
 
-_BATCH = 12  # crops, each with a rough mask and with prompts
-_SIDES = ((0.75, 128), (0.9, 160), (1, 192))  # up to which part of the run each serves
-_EPISODES, _RENEWED = 240, 5  # how many are kept, and how many of a batch then make way for new ones
-_MASK_WEIGHT, _MARK_WEIGHT, _IOU_WEIGHT = 2.0, 3.0, 0.3
+_MASK_WEIGHT, _MARK_WEIGHT, _IOU_WEIGHT, _SUBJECT_WEIGHT = 2.0, 3.0, 0.4, 0.7
+_RATE = 0.4  # of the usual, since the batches are small
+
+
+def _iou(found: Tensor, truth: Tensor, known: Tensor) -> Tensor:
+    """The mean over the crops that have an object."""
+    both = (found * truth).sum((1, 2))
+    return (both / (((found + truth) * known).sum((1, 2)) - both + 1)).sum() / (
+        truth.amax((1, 2)).sum() + 1e-6
+    )
+
+
+def _narrowed(features: Tensor, width: int) -> Tensor:
+    """(N, h, w, width): a random projection of (N, C, h, w) maps, each standardised over its crop."""
+    features = nn.functional.instance_norm(features.detach().float(), eps=1e-2).movedim(1, -1)
+    return features @ torch.randn(features.shape[-1], width, device=features.device) / width**0.5
 
 
 def train_objects(
-    sets: Sequence[TrainingSet], steps: int, checkpoint: Path, report: Callable[..., None], seed: int = 0
+    sets: Sequence[TrainingSet], steps: int, size: int, checkpoint: Path, report: Callable[..., None]
 ) -> ObjectNet:
-    """`report` hears of each step, and of the mean IoU of its rough masks, their results and its prompts'."""
+    """`report` hears of each step, and of the mean IoU of its rough masks and its three kinds of answer."""
+    # A resumed run must not see the same crops again.
+    sources = start_batches(
+        Crops(sets), size, [zlib.crc32(checkpoint.read_bytes()) if checkpoint.exists() else 0]
+    )
     device = training_device()
-    torch.manual_seed(seed)
-    network = ObjectNet().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    trunk, head = network.trunk, network.head
-    crops, episodes = Crops(sets, seed), list[Episode]()
+    torch.manual_seed(0)
+    network, halved = (
+        ObjectNet().to(device),
+        device.type == "cuda" or choose_device(torch)[1] == torch.bfloat16,
+    )
 
-    def stacked(arrays: Sequence[np.ndarray]) -> torch.Tensor:
-        return torch.from_numpy(np.stack(arrays)).to(device, torch.float32)
-
-    def loss(step: int) -> torch.Tensor:
-        random = np.random.default_rng([seed, step])
-        side = next(side for until, side in _SIDES if step <= until * steps)
-        episodes[:] = [each for each in episodes if len(each.crop.truth) == side]
-        while len(episodes) < _EPISODES:
-            new = [crops.draw(random, side) for _ in range(_RENEWED)]
-            maps = trunk(stacked([crop.picture for crop in new]).movedim(-1, 1))
-            features = zip(*(each.movedim(1, -1).cpu().numpy() for each in maps), strict=True)
-            episodes.extend(
-                Episode(crop, [*map(np.copy, own)]) for crop, own in zip(new, features, strict=True)
-            )
-        episodes[:] = [episodes[index] for index in random.permutation(len(episodes))]
-        batch = episodes[:_BATCH]
-        del episodes[:_RENEWED]
-
-        samples = [each.mask(random) for each in batch] + [each.prompts(random) for each in batch]
-        inputs, given = map(stacked, zip(*samples, strict=True))
-        pictures, truth, known = (
-            stacked([np.asarray(each.crop[part]) for each in batch]) for part in range(3)
+    def loss(step: int) -> Tensor:
+        batch = sources[step % len(sources)]
+        batch.wait()
+        rgb, inputs, given, truth, known = (
+            each.to(device).float()
+            for each in (batch.pictures, batch.inputs, batch.given, batch.truth, batch.known)
         )
-        maps = [
-            stacked(level).movedim(-1, 1) for level in zip(*(each.features for each in batch), strict=True)
-        ]
-        outputs = head(pictures.movedim(-1, 1), maps, inputs.movedim(-1, 1))
-        gate, offset = interpolate(outputs, scale_factor=2, mode="bilinear").unbind(1)
-        logit = (gate * given + offset).unflatten(0, (2, -1))
-        for episode, answer in zip(batch, logit[1].detach().cpu().numpy(), strict=True):
-            episode.answer = answer.copy()
+        rgb, inputs = rgb.movedim(-1, 1), inputs.flatten(0, 1)
+        with torch.autocast(device.type, torch.bfloat16, enabled=halved):
+            seen = network.picture(rgb)
+            outputs = network.head(seen, inputs.contiguous(memory_format=torch.channels_last))
+        gate, offset = interpolate(outputs, scale_factor=2, mode="bilinear").unflatten(0, (3, -1)).unbind(2)
+        (mask, prompted), subject = gate[:2] * given + offset[:2], offset[2]
 
-        def iou(found: torch.Tensor) -> torch.Tensor:
-            both = (found * truth).sum((1, 2))
-            return (both / (((found + truth) * known).sum((1, 2)) - both + 1)).mean()
+        batch.answers.copy_(torch.stack([prompted, subject]).detach().half())
+        for shared, own, (_, width) in zip(batch.features, seen, FEATURES, strict=True):
+            shared.copy_(_narrowed(own, width))
+        batch.renew()
+        ious = [_iou(each > 0, truth[0], known[0]) for each in (given[0], mask, prompted)]
+        report(step, *torch.stack([*ious, _iou(subject > 0, truth[1], known[1])]).tolist())
 
-        report(step, *(float(iou(each > 0)) for each in (given[:_BATCH], *logit)))
         # Pixels near a mark count more. The weights follow from the input, so the optimum stays calibrated.
-        near = interpolate(inputs[None, _BATCH:, ..., 3:5].amax(-1).clamp(max=1), scale_factor=2)[0]
-        masks = binary_cross_entropy_with_logits(logit[0], truth, known)
-        prompts = binary_cross_entropy_with_logits(logit[1], truth, known * (1 + _MARK_WEIGHT * near))
-        return _MASK_WEIGHT * masks + prompts + _IOU_WEIGHT * (1 - iou(logit[1].sigmoid()))
+        near = interpolate(inputs.unflatten(0, (3, -1))[1, :, 3:5].amax(1, True).clamp(max=1), scale_factor=2)
+        total = _MASK_WEIGHT * binary_cross_entropy_with_logits(mask, truth[0], known[0])
+        for logit, own, weights, weight in (
+            (prompted, 0, 1 + _MARK_WEIGHT * near[:, 0], 1),
+            (subject, 1, 1 / (known[1].mean() + 1e-6), _SUBJECT_WEIGHT),
+        ):
+            total += weight * binary_cross_entropy_with_logits(logit, truth[own], known[own] * weights)
+            total += weight * _IOU_WEIGHT * (1 - _iou(logit.sigmoid(), truth[own], known[own]))
+        return total
 
-    Trainer(head).fit(loss, steps, checkpoint, {"seed": seed, "network": "objects"})
+    Trainer(network, _RATE, pretrained=network.picture.trunk).fit(
+        loss, steps, checkpoint, {"network": "objects"}
+    )
     return network
 
 

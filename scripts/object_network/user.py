@@ -31,6 +31,21 @@ def box_around(truth: np.ndarray, margins: np.ndarray | float) -> np.ndarray:
     return np.clip(tight + np.array([[-1], [1]]) * margins, 0, truth.shape).round().astype(int)
 
 
+def drawn_box(truth: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """True inside a box that is tight, cuts the object a little, or is loose."""
+    kind, size = random.random(), np.diff(box_around(truth, 0), axis=0)
+    if kind < 0.4:
+        margins = random.uniform(0, 0.04) * random.uniform(0.3, 1, (2, 2)) * size.mean()
+    elif kind < 0.52:
+        margins = random.uniform(-0.07, 0.05, (2, 2)) * size
+    else:
+        spread = random.random()
+        margins = random.uniform(0.04, 0.24) * random.uniform(1 - spread, 1 + spread, (2, 2)) * size
+    box = np.zeros(truth.shape, bool)
+    box[tuple(map(slice, *box_around(truth, margins)))] = True
+    return box
+
+
 def strokes(truth: np.ndarray, counts: tuple[int, int], random: np.random.Generator) -> np.ndarray:
     """(2, H, W): lines in the background, near the object or anywhere, and lines in the object."""
     unit = truth.size**0.5
