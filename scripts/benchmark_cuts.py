@@ -1,9 +1,11 @@
-"""Score cut-outs from a box, scribbles and clicks beside OpenCV's grabCut, in one run and on one thread.
+"""Score cut-outs from any prompt or none, some beside OpenCV's grabCut, in one run and on one thread.
 
 DATA holds SET/PART/{images,truth,rough/KIND}, as docs/results.md describes. Times are the processor's.
 """
 
 import time
+import warnings
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,12 +18,13 @@ from PIL import Image
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from lsm_seg import Cutter, cut_out
+from lsm_seg import Cutter, cut_out, segment_instances
 from lsm_seg._base.threads import use_threads
 from lsm_seg.evaluation.report.tables import Table
 
 PROMPTS = ("more-scribbles", "few-scribbles", "box")
 UNMARKED, BOX_MARGIN, ITERATIONS = 255, 5, 5
+LOOSER = 0.15  # of a box, on each side
 GOOD, MOST_CLICKS, QUESTIONS = 0.9, 20, 5
 
 
@@ -46,6 +49,26 @@ def samples(folder, limit=None):
     for path in tqdm(paths[:: -(-len(paths) // (limit or len(paths)))], leave=False, disable=None):
         truth = np.asarray(Image.open(folder / "truth" / f"{path.stem}.png"))
         yield LabelledImage(path, np.asarray(Image.open(path).convert("RGB")), truth == 1, truth != UNMARKED)
+
+
+def objects(folder, limit):
+    """Each instance, where a set has them."""
+    for sample in samples(folder, limit):
+        if (file := folder / "instances" / f"{sample.path.stem}.png").exists():
+            ids = np.asarray(Image.open(file))
+            yield from (sample._replace(truth=ids == each) for each in np.unique(ids[ids > 0]))
+        else:
+            yield sample
+
+
+def boxes(truth):
+    """Tight, and looser."""
+    corners = box_around(truth, 0)[:, ::-1]
+    looser = corners + np.outer([-LOOSER, LOOSER], corners[1] - corners[0])
+    return [
+        box_around(truth, BOX_MARGIN)[:, ::-1].ravel(),
+        np.int64(looser.clip(0, truth.shape[::-1])).ravel(),
+    ]
 
 
 def ours(image, **prompt):
@@ -154,7 +177,34 @@ def question_row(folder, limit):
     return [*map(percent, found.T), f"{np.count_nonzero(found[:, 0] > found[:, 1])} of {len(found)}"]
 
 
+def subject_row(folder, limit):
+    ious, seconds, unclear = [], [], []
+    for sample in samples(folder, limit):
+        with warnings.catch_warnings(record=True) as told:
+            warnings.simplefilter("always")
+            started = time.process_time()
+            ious.append(sample.iou(ours(sample.image)))
+        seconds.append(time.process_time() - started)
+        unclear.append(bool(told))
+    return [percent(ious), percent(min(ious)), f"{sum(unclear)} of {len(ious)}", milliseconds(seconds)]
+
+
+def box_row(folder, limit):
+    """The boxes of one picture are given together."""
+    ious, seconds = ([], []), []
+    for _, group in groupby(objects(folder, limit), key=lambda each: each.path):
+        together = list(group)
+        for found, own in zip(ious, zip(*(boxes(each.truth) for each in together), strict=True), strict=True):
+            started = time.process_time()
+            masks = segment_instances(together[0].image, boxes=own).masks
+            seconds.append((time.process_time() - started) / len(own))
+            found += map(LabelledImage.iou, together, masks)
+    return [str(len(ious[0])), *map(percent, ious), percent(min(ious[0])), milliseconds(seconds)]
+
+
 SET_TABLES = {
+    "subjects": ("No prompt:", ["IoU", "Worst image", "No clear subject", "Median ms"], subject_row),
+    "boxes": ("Boxes:", ["Objects", "IoU, tight", "Looser", "Worst tight one", "Median ms"], box_row),
     "clicks": (
         "Clicks at the middle of the largest error:",
         ["Clicks to 90 %", f"Not there after {MOST_CLICKS}", "IoU after one", "First, ms", "Later, ms"],
@@ -174,7 +224,7 @@ SET_TABLES = {
 @click.option(
     "--table", "tables", type=click.Choice(["prompts", *SET_TABLES]), multiple=True, help="[default: all]"
 )
-@click.option("--sets", default="grabcut,davis", show_default=True, help="The sets that are clicked on.")
+@click.option("--sets", default="grabcut,davis", show_default=True, help="For all tables but prompts.")
 @click.option("--limit", type=click.IntRange(min=1), help="At most this many images of a set, evenly spread.")
 def benchmark(data, part, tables, sets, limit):
     cv2.setNumThreads(1)

@@ -12,9 +12,9 @@ from pathlib import Path
 import click
 import cv2
 import numpy as np
-from benchmark_cuts import BOX_MARGIN, GOOD, MOST_CLICKS, percent, samples
+from benchmark_cuts import GOOD, MOST_CLICKS, boxes, objects, percent, samples
 from markdown_tables import markdown
-from object_network.user import box_around, correcting_click
+from object_network.user import correcting_click
 from PIL import Image
 from plain_sam2 import Predictor
 
@@ -29,7 +29,7 @@ from lsm_seg.sam2.network import Sam2
 from lsm_seg.sam2.runtimes import TorchRuntime
 from lsm_seg.sam2.weights import DEFAULT_BACKBONE, Weights
 
-LOOSER, TIMED = 0.15, 5  # of a box, on each side; images
+TIMED = 5  # images
 
 
 class Ours:
@@ -53,26 +53,6 @@ def clicks_needed(sample, cutter):
         if sample.iou(found) >= GOOD:
             return count
     return MOST_CLICKS
-
-
-def objects(folder, limit):
-    """Each instance, where a set has them."""
-    for sample in samples(folder, limit):
-        if (file := folder / "instances" / f"{sample.path.stem}.png").exists():
-            ids = np.asarray(Image.open(file))
-            yield from (sample._replace(truth=ids == each) for each in np.unique(ids[ids > 0]))
-        else:
-            yield sample
-
-
-def boxes(truth):
-    """Tight, and looser."""
-    corners = box_around(truth, 0)[:, ::-1]
-    looser = corners + np.outer([-LOOSER, LOOSER], corners[1] - corners[0])
-    return [
-        box_around(truth, BOX_MARGIN)[:, ::-1].ravel(),
-        np.int64(looser.clip(0, truth.shape[::-1])).ravel(),
-    ]
 
 
 def cut_row(folder, limit, stages):

@@ -1,9 +1,9 @@
-"""Make the object network that ships in the wheel.
+"""Train the object network. The wheel has the result as prompts.onnx.
 
     python scripts/train_objects.py MASKS DUTS WORK [--steps N]
 
 MASKS is the mask benchmark, of which only train parts are read. DUTS holds DUTS-TR and DUTS-TE.
-It needs the torch extra. A stopped run goes on from WORK.
+It needs the torch extra, and a system that can fork. A stopped run goes on from WORK.
 """
 
 import argparse

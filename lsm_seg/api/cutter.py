@@ -1,12 +1,13 @@
-"""`cut_out` and `Cutter`: an object from a box, clicks or strokes."""
+"""`cut_out` and `Cutter`: the main subject, or an object from a box, clicks or strokes."""
 
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from lsm_seg._base.forks import forks_wait
 from lsm_seg._base.threads import use_threads
-from lsm_seg.api.results import ImageResult, image_result
+from lsm_seg.api.results import ImageResult, image_result, warned
 from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.raster import require_flat
 from lsm_seg.engine.config import PredictConfig
@@ -112,6 +113,7 @@ class Cutter:
         return self._result
 
 
+@forks_wait()
 def cut_out(
     image: Any,
     box: Any = None,
@@ -125,6 +127,8 @@ def cut_out(
     threads: int | None = None,
 ) -> ImageResult:
     """Cut an object out of a picture. Every prompt but `mask` is obeyed exactly.
+
+    With no prompt, it is the picture's main subject.
 
     Args:
         image: an array, tensor or Pillow image, or the path of a picture.
@@ -143,6 +147,9 @@ def cut_out(
 
     Raises:
         InputError: a prompt is outside the picture or contradicts another, or none marks an object.
+
+    Warns:
+        UserWarning: the main subject was asked for, but the picture has no clear one.
     """
     prompts = {
         "box": box,
@@ -153,7 +160,7 @@ def cut_out(
     }
     source, config = _source(image, prompts), PredictConfig.of(model, {"backbone": backbone})
     with use_threads(threads):
-        return image_result(predict(source.read(), config), source.image)
+        return image_result(warned(predict(source.read(), config)), source.image)
 
 
 def _source(image: Any, prompts: Mapping[str, Any]) -> SampleSource:

@@ -1,5 +1,6 @@
 """What the functions on images return: views of a Prediction, to save, draw, outline and cut out."""
 
+import warnings
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from io import BytesIO
@@ -220,3 +221,11 @@ def _marginals(prediction: Prediction) -> np.ndarray | None:
 
 def _absolute(image: Any) -> Path | None:
     return image.absolute() if isinstance(image, Path) else None
+
+
+def warned(prediction: Prediction) -> Prediction:
+    """Gives its warnings to the caller of the public function that calls this."""
+    for category, words in prediction.warnings.items():
+        if words:
+            warnings.warn(words, category, stacklevel=4)
+    return prediction

@@ -1,7 +1,6 @@
 """From an image and what is to be refined on it, as paths or arrays, to a result in one call."""
 
 import inspect
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,7 +14,7 @@ from lsm_seg._base.cache import NO_CACHE
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.forks import forks_wait
 from lsm_seg._base.threads import map_threads, thread_count, use_threads
-from lsm_seg.api.results import ImageInstances, ImageResult, image_instances, image_result
+from lsm_seg.api.results import ImageInstances, ImageResult, image_instances, image_result, warned
 from lsm_seg.core.terms.protocol import Term
 from lsm_seg.data.classes import Code
 from lsm_seg.data.decoded import as_array
@@ -24,7 +23,6 @@ from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.predict import predict
 from lsm_seg.engine.read.inputs import Inputs, UnarySource
 from lsm_seg.engine.read.source import SampleSource
-from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.formats.class_files import given_classes
 from lsm_seg.formats.load import as_source, read_raster
 from lsm_seg.formats.registry import decode
@@ -64,6 +62,7 @@ def segment(
     present: Iterable[int | str] | None = None,
     min_confidence: float | None = None,
     backbone: str | Path | None = None,
+    roughness: float | None = None,
 ) -> ImageResult:
     """Refine rough class scores into labels, marginals and a certificate. The disk cache is not used.
 
@@ -100,6 +99,7 @@ def segment(
         present: the classes that the image holds, by name or value. No other is given.
         min_confidence: a pixel whose label is less probable gets the label 255. A mask's 255 then becomes 1.
         backbone: for a model with a layer of the kind sam2, SAM 2's name on the hub, or its folder.
+        roughness: how many pixels the outlines are off, in place of the estimate. Raising it moves them more.
 
     Returns:
         A Result. For a mask, its labels are the mask's own values, and its marginals are in their order.
@@ -118,7 +118,7 @@ def segment(
     overrides = {"alpha": alpha, "beta": beta, "gamma": gamma, "theta": theta, "epsilon": epsilon}
     config = PredictConfig.of(
         model,
-        overrides | source.inputs.unary.model_overrides,
+        overrides | {"roughness": roughness} | source.inputs.unary.model_overrides,
         superpixels is not None,
         ("alpha", "beta", "theta"),  # A loop over presets passes one set of these to all of them.
         solver=solver,
@@ -128,7 +128,7 @@ def segment(
         terms=list(terms) if isinstance(terms, Iterable) else [terms],
     )
     with use_threads(threads):
-        return image_result(_warned(predict(source.read(), config)), source.image)
+        return image_result(warned(predict(source.read(), config)), source.image)
 
 
 @forks_wait()
@@ -149,6 +149,7 @@ def segment_instances(
     spacing: Sequence[float] | None = None,
     threads: int | None = None,
     backbone: str | Path | None = None,
+    roughness: float | None = None,
 ) -> ImageInstances:
     """Refine each instance of an image in a window around itself.
 
@@ -160,6 +161,7 @@ def segment_instances(
         exclusive: solve neighbours jointly, so that they neither overlap nor leave a seam.
         unknown: a value or colour of a map that is no instance, or a list of them.
         model, solver, tol, max_iter, layout, fit, confidence, spacing, threads, backbone: as for `segment`.
+        roughness: likewise.
 
     Returns:
         Instances, in the stack's order or by rising id.
@@ -176,9 +178,11 @@ def segment_instances(
     source = _source(image, masks, options, spacing=spacing, backbone=backbone)
     source = source if boxes is None else replace(source, boxes=boxes)
     solving: dict[str, Any] = {"solver": solver, "tol": tol, "max_iter": max_iter, "exclusive": exclusive}
-    config = PredictConfig.of(model, source.inputs.unary.model_overrides, **solving)
+    config = PredictConfig.of(
+        model, {"roughness": roughness} | source.inputs.unary.model_overrides, **solving
+    )
     with use_threads(threads):
-        return image_instances(_warned(predict(source.read(), config)), source.image)
+        return image_instances(warned(predict(source.read(), config)), source.image)
 
 
 def _source(
@@ -229,13 +233,6 @@ def _masks(masks: Any) -> dict[str, Any]:
         masks = np.array(planes)
     is_empty = masks is None or tuple(getattr(masks, "shape", ()))[:1] == (0,)
     return {"boxes": ()} if is_empty else {"scores": as_source(masks, "the masks")}
-
-
-def _warned(prediction: Prediction) -> Prediction:
-    for category, words in prediction.warnings.items():
-        if words:
-            warnings.warn(words, category, stacklevel=4)
-    return prediction
 
 
 def _codes(unknown: Code | list[Code] | None) -> tuple[Code, ...]:

@@ -10,7 +10,16 @@ import click
 
 from lsm_seg._base.errors import InputError, dimensions, one_line
 from lsm_seg.cli import options
-from lsm_seg.cli.batches import Batch, force_option, memory_option, say, shown, warn
+from lsm_seg.cli.batches import (
+    Batch,
+    force_option,
+    images_argument,
+    memory_option,
+    say,
+    share_memory,
+    shown,
+    warn,
+)
 from lsm_seg.cli.summaries import warn_of
 
 if TYPE_CHECKING:
@@ -42,7 +51,8 @@ def _once(_context: click.Context, _option: click.Parameter, values: tuple[Any, 
 
 
 @click.command()
-@click.argument("image", type=options.FILE)
+@images_argument
+@click.option("--auto", is_flag=True, help="The main subject, with no prompt. It takes folders too.")
 @click.option(
     "--box",
     type=_Numbers("X0,Y0,X1,Y1"),
@@ -80,7 +90,8 @@ def _once(_context: click.Context, _option: click.Parameter, values: tuple[Any, 
 @memory_option
 @options.threads_option
 def command(
-    image: Path,
+    images: Sequence[Path],
+    auto: bool,
     box: list[float] | None,
     clicks: Sequence[list[float]],
     nots: Sequence[list[float]],
@@ -93,13 +104,14 @@ def command(
     force: bool,
     max_memory: float,
 ) -> None:
-    """Cut an object out of a picture. With no prompt, a window opens in which to click, drag and paint.
+    """Cut an object out of a picture. With no option, a window opens in which to click, drag and paint.
 
     For photo.jpg it writes photo.cutout.png, with a transparent background, beside what `infer` writes.
 
     \b
     Examples:
       lsm-seg cut photo.jpg
+      lsm-seg cut photos --auto -o out
       lsm-seg cut photo.jpg --box 40,30,310,420
       lsm-seg cut photo.jpg --click 170,200 --click 180,90 --not 60,300
       lsm-seg cut photo.jpg --scribbles strokes.png -o out
@@ -113,22 +125,27 @@ def command(
     inference = Inference(model, config, _OUTPUTS, max_memory)
     points = {"points": [*clicks, *nots], "point_labels": [1] * len(clicks) + [0] * len(nots)}
     prompts = {"box": box, "scribbles": scribbles, "mask": mask, **points}
-    prompts = prompts if any(prompts.values()) else {}
+    if auto and (box or mask):
+        raise InputError("--auto finds the object itself, so it takes no --box or --mask")
+    if (any(prompts.values()) or not auto) and (len(images) > 1 or images[0].is_dir()):
+        raise InputError("a prompt or the window is for one picture; for many, give --auto alone")
+    prompts = prompts | {"subject": auto} if auto or any(prompts.values()) else {}
     if not prompts:
         from lsm_seg.cli.window import new_figure
 
         figure = new_figure()
-    is_new, batch = not output.exists(), Batch([image], output, Inputs())
+    is_new, batch = not output.exists(), Batch(images, output, Inputs())
     batch.pending = {
         path: replace(files, volume=False, prompts=prompts) for path, files in batch.pending.items()
     }
-    batch.survey(
+    needs = batch.survey(
         inference.check if prompts else lambda files: whole_bytes(files.extent(), max_memory, config)
     )
     batch.plan(_OUTPUTS, force, "json")
     if prompts:
+        share_memory([*needs.values()], max_memory)
         for job, record in batch.run(inference):
-            _tell(job, record or job.destination.earlier())
+            _tell(job, record or job.destination.earlier(), len(batch.images) == 1)
     else:
         for job in batch.jobs.values():
             _edit(figure, inference, job)
@@ -137,14 +154,14 @@ def command(
     batch.finish()
 
 
-def _tell(job: "Job", record: dict[str, Any]) -> None:
+def _tell(job: "Job", record: dict[str, Any], alone: bool = True) -> None:
     pixels, output = record["shape"][0] * record["shape"][1], job.destination.output
     found = ", ".join(f"{entry['name']} ({entry['pixels'] / pixels:.1%})" for entry in record["classes"][1:])
     gap = "no certificate" if record["gap"] is None else f"gap {record['gap'] / pixels:.1e} a pixel"
     say(f"{shown(job.files.image)}: {dimensions(record['shape'])}, found {found}, {gap}")
     warn_of(job.files.image, record)
-    say(f"Wrote {shown(output('cutout.png'))} and {shown(output('*'))}")
-    if job.files.prompts and (point := ",".join(map(str, record.get("least_sure") or ()))):
+    say(f"Wrote {shown(output('cutout.png'))}" + f" and {shown(output('*'))}" * alone)
+    if alone and job.files.prompts and (point := ",".join(map(str, record.get("least_sure") or ()))):
         say(f"Least sure near {point}: to settle it, add --click {point} or --not {point}")
 
 

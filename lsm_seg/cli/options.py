@@ -156,6 +156,12 @@ cache_options = bundle(
 override_options = bundle(
     "overrides",
     lambda **values: {name: value for name, value in values.items() if value is not None},
+    member(
+        "--roughness",
+        type=float,
+        metavar="PIXELS",
+        help="How far the outlines are off; higher moves them more, 0 not at all.  [default: estimated]",
+    ),
     member("--alpha", type=float, help="Exponent α of the region term (n − k)^α, in (0, 1]."),
     member("--beta", type=float, help="Weight of the region term; higher makes regions more uniform."),
     member("--gamma", type=float, help="Weight of the Potts term; above 0 adds it to any model."),

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from lsm_seg.runner.review import Review
 
 _MOST_WARNINGS = 5  # An image. The review lists them all.
+_HIGH_DOUBT = 0.25
+_BOLDER = "try --model sam2, or a higher --roughness"
 
 
 def summary(job: "Destination", record: dict[str, Any], alone: bool, verbose: bool = False) -> str:
@@ -37,7 +39,22 @@ def summary(job: "Destination", record: dict[str, Any], alone: bool, verbose: bo
         f"{record['changed']:.2%} of the pixels changed; {size}from {record['scores']}",
         _outcome(record),
     ]
+    if alone and _is_timid(record):
+        parts.append(
+            f"little changed, yet the doubt is high: {_BOLDER} (it was {record['chosen']['roughness']:.1f})"
+        )
     return "\n".join([("\n  " if alone else "; ").join(parts), *_details(record) * verbose])
+
+
+def _is_timid(record: dict[str, Any]) -> bool:
+    """Whether the refiner alone left as it was something that is likely to be wrong."""
+    by_sam2 = any(layer["kind"] == "sam2" for layer in record["settings"].get("layers", ()))
+    doubts = [each for each in record.get("review", ()) if "doubt" in each and not each.get("box")]
+    return (
+        "roughness" in record.get("chosen", ())
+        and not by_sam2
+        and any(each["doubt"] > max(_HIGH_DOUBT, 4 * each["changed"]) for each in doubts)
+    )
 
 
 def _outcome(record: dict[str, Any]) -> str:
@@ -102,6 +119,8 @@ def tell_of_set(review: "Review", has_page: bool) -> None:
         )
     if lost := [data.names[each["image"]] for each in data.results.values() if each.get("lost")]:
         lines["lost"] = f"most of an object in {len(lost)}, rightly or not: {first_few(lost)}"
+    if timid := [data.names[each["image"]] for each in data.results.values() if _is_timid(each)]:
+        lines["in doubt"] = f"yet little changed in {len(timid)}: {first_few(timid)}; {_BOLDER}"
     lines["failed"] = f"{len(failed)}: {first_few(item.title for item in failed)}" if failed else "none"
     if data.withdrawn:
         gone = first_few(Path(each["image"]).name for each in data.withdrawn)

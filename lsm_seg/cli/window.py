@@ -10,6 +10,7 @@ from lsm_seg._base.errors import InputError
 from lsm_seg.api.cutter import Cutter
 from lsm_seg.data.classes import VOID
 from lsm_seg.data.prompts import Prompts, checked_box
+from lsm_seg.engine.result.panel import BOX_COLOUR, MARK_COLOURS, draw_prompts
 
 KEYS = (
     "click: object      right-click: background      drag: box      "
@@ -19,9 +20,6 @@ KEYS = (
 _LONGEST_SHOWN = 1400  # pixels
 _LEAST_DRAG = 5  # pixels on the screen
 _LEFT, _RIGHT = 1, 3
-_RED = (255, 60, 60)
-_GREEN = (40, 230, 90)
-_YELLOW = (255, 230, 0)
 _VEIL = (30, 30, 60)
 _DOUBT = (255, 0, 255)
 
@@ -37,7 +35,7 @@ def new_figure() -> Any:
         plt.close(figure)
         raise InputError(
             "no window can open here (that needs a display, and Tk or Qt); "
-            "give --box, --click, --not, --scribbles or --mask"
+            "give --auto, --box, --click, --not, --scribbles or --mask"
         )
     return figure
 
@@ -107,7 +105,7 @@ class CutWindow:
         (x0, y0), (x1, y1) = self._path[0], self._path[-1]
         if self._paints():
             (left, _), (right, _) = self._axes.transData.transform([(0, 0), (self._brush, 0)])
-            colour = _RED if self._press.button == _RIGHT else _GREEN
+            colour = MARK_COLOURS[self._press.button != _RIGHT]
             width = (right - left) * 72 / self._figure.dpi
             self._trail.set(data=np.transpose(self._path), color=np.divide(colour, 255), linewidth=width)
         else:
@@ -189,25 +187,15 @@ class CutWindow:
             )
             cv2.drawContours(shown, outlines, -1, (255, 255, 255))
         drawn = shown.astype(np.uint8)
-        self._draw_prompts(drawn)
+        draw_prompts(drawn, self._cutter.state.prompts)
         if self._doubts and (place := self._cutter.suggest()):
-            cv2.circle(drawn, self._on_shown(place[::-1]), max(self._size) // 60 + 2, _YELLOW, 2, cv2.LINE_AA)
+            cv2.circle(
+                drawn, self._on_shown(place[::-1]), max(self._size) // 60 + 2, BOX_COLOUR, 2, cv2.LINE_AA
+            )
             told = told or "Pink is uncertain. A click in the ring would help most"
         self._picture.set_data(drawn)
         self._status.set_text(told)
         self._figure.canvas.draw_idle()
-
-    def _draw_prompts(self, drawn: np.ndarray) -> None:
-        prompts = self._cutter.state.prompts
-        if prompts.box is not None:
-            cv2.rectangle(drawn, self._on_shown(prompts.box[0]), self._on_shown(prompts.box[1] - 1), _YELLOW)
-        disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (max(self._size) // 160 * 2 + 1,) * 2)
-        for on_object, colour in enumerate((_RED, _GREEN)):
-            marked = np.zeros(drawn.shape[:2], np.uint8)
-            places = prompts.places[(prompts.labels > 0) == on_object] * self._scale
-            marked[tuple(np.minimum(places, np.array(marked.shape) - 1).astype(int).T)] = 1
-            alone = marked & (cv2.boxFilter(marked, -1, (3, 3), normalize=False) == 1)
-            drawn[(marked > 0) | (cv2.dilate(alone, disc) > 0)] = colour
 
     def _on_shown(self, place: Any) -> tuple[int, int]:
         return int(place[1] * self._scale), int(place[0] * self._scale)

@@ -24,6 +24,7 @@ class Prompts:
         places: (M, 2), the row and column of each marked pixel.
         labels: (M,), the class of each.
         box: ((top, left), (bottom, right)), the second beyond its last pixel. All outside it is background.
+            One around the whole picture asks for its main subject.
         mask: (H, W) classes: a result to be corrected.
         named: the objects of the whole picture, if these are the prompts of a part of it.
     """
@@ -48,6 +49,10 @@ class Prompts:
         if self.mask is not None:
             named |= set(np.flatnonzero(np.bincount(self.mask.ravel())).tolist())
         return sorted(named - {0}) or ([] if self.box is None else [1])
+
+    @property
+    def asks_for_subject(self) -> bool:
+        return self.box is not None and np.array_equal(self.box, [(0, 0), self.shape])
 
     @property
     def classes(self) -> Classes:

@@ -197,9 +197,15 @@ def read_prompts(
     point_labels: Any = None,
     scribbles: Any = None,
     mask: Any = None,
+    subject: bool = False,
 ) -> Prompts:
-    """For a raster, lazy or not. `objects` are the classes of earlier prompts, which a point may name."""
+    """For a raster, lazy or not. `objects` are the classes of earlier prompts, which a point may name.
+
+    With no prompt at all, or with `subject`, the box is the whole picture.
+    """
     require_flat(shape := image.shape, "a cut")
+    if subject or all(each is None for each in (box, points, point_labels, scribbles, mask)):
+        box = 0, 0, *shape[::-1]
     first = Prompts(shape)
     if scribbles is not None:
         with about(source := as_source(scribbles, "scribbles")):
@@ -214,5 +220,5 @@ def read_prompts(
     if odd := set(labels.tolist()) - {0, 1, *objects, *first.objects}:
         raise InputError(f"point_labels are 1 for the object and 0 for the background, not {odd.pop()}")
     if scribbles is None and box is None and mask is None and not len(labels):
-        raise InputError("there is no prompt: give a box, points, scribbles or a mask")
+        raise InputError("there are no points; for the main subject, leave them out")
     return first.joined(Prompts(shape, places, labels))

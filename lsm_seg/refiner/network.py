@@ -14,6 +14,7 @@ from lsm_seg.refiner.corrections import Correction
 from lsm_seg.refiner.features import LOGIT_UNIT, TRUSTED, network_inputs
 
 SHIPPED = Path(__file__).parent / "weights" / "refiner.onnx"
+FOR_MASKS, FOR_PROMPTS = SHIPPED.with_name("objects.onnx"), SHIPPED.with_name("prompts.onnx")
 VERSION_KEY, FORMAT_VERSION = "lsm_seg_refiner", "1"
 OBJECTS_KEY, OBJECTS_VERSION = "lsm_seg_objects", "1"
 STRIDE = 16  # The sides of the boundary network's input are multiples of this.
@@ -74,10 +75,14 @@ class BoundaryNetwork(OnnxNetwork):
 class ObjectNetwork(OnnxNetwork):
     format = OBJECTS_KEY, OBJECTS_VERSION
 
-    def __call__(self, picture: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-        """(K, 2, H/2, W/2) gates and offsets, for (H, W) uint8 RGB and K of `object_inputs`."""
-        feed = {"rgb": picture[None].astype(np.float32), "inputs": inputs}
-        return self._session.run(None, {name: np.moveaxis(each, -1, 1) for name, each in feed.items()})[0]
+    def __call__(self, picture: np.ndarray, inputs: np.ndarray, across: int = 1) -> np.ndarray:
+        """(K, 2, H/2, W/2) gates and offsets, for (H, W) uint8 RGB and K of `object_inputs`.
+
+        With an `across` of −1 it sees them in a mirror, which gives a second opinion.
+        """
+        given = {"rgb": picture[None].astype(np.float32), "inputs": inputs}
+        feed = {name: np.moveaxis(each, -1, 1)[..., ::across] for name, each in given.items()}
+        return self._session.run(None, feed)[0][..., ::across]
 
 
 def load_network(path: str | Path | None = None) -> BoundaryNetwork:
@@ -88,8 +93,8 @@ def load_network(path: str | Path | None = None) -> BoundaryNetwork:
     return _load(BoundaryNetwork, file, file.stat().st_mtime_ns, os.getpid())
 
 
-def object_network() -> ObjectNetwork:
-    return _load(ObjectNetwork, SHIPPED.with_name("objects.onnx"), 0, os.getpid())
+def object_network(weights: Path = FOR_MASKS) -> ObjectNetwork:
+    return _load(ObjectNetwork, weights, 0, os.getpid())
 
 
 @lru_cache(maxsize=5)

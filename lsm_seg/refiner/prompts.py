@@ -18,7 +18,7 @@ from lsm_seg.refiner.config import CONFIG
 from lsm_seg.refiner.corrections import FULL_AFFINITY, Corrections, Corrector
 from lsm_seg.refiner.features import MOST_LOGIT, sigmoid
 from lsm_seg.refiner.intensity import IntensityScale
-from lsm_seg.refiner.network import object_network
+from lsm_seg.refiner.network import FOR_PROMPTS, object_network
 from lsm_seg.refiner.object_inputs import colour_cells, object_inputs
 from lsm_seg.refiner.object_pass import (
     bounds,
@@ -29,7 +29,7 @@ from lsm_seg.refiner.object_pass import (
     side_for,
     squared,
 )
-from lsm_seg.refiner.outlines import outline, touching, widened
+from lsm_seg.refiner.outlines import connected_parts, outline, touching, widened
 from lsm_seg.refiner.probabilities import likeliest
 from lsm_seg.refiner.refine import Refinement
 
@@ -37,6 +37,8 @@ _MARK_RADIUS = 2  # cells
 _MOST_CLICKS = 20  # More marked pixels than this are strokes.
 _PEAK_GRID = 96
 _UNMARKED = -1.5  # the log-odds of another object, which no mark touches
+_SUBJECT_SHARE = 0.4  # of the log-odds of a box's first answer
+_DEBRIS = 0.04  # of the area of an object's largest part
 _LEAST_EXTENT = 0.1  # of the picture's side: the crop does not close in on a first, timid answer
 
 
@@ -69,18 +71,16 @@ Predictor = Callable[[np.ndarray, Prompts, int, Answer | None], Answer]
 
 
 def predict_object(picture: np.ndarray, prompts: Prompts, label: int, last: Answer | None) -> Answer:
-    """The object network's answer. A first one is run again, on a crop that closes in on the object."""
-    for _ in range(2 if last is None else 1):
-        last = _run(picture, prompts, label, last, _crop(prompts, label, last))
-    assert last is not None
-    return last
+    """The object network's answer. A first one is run again, mirrored, on a crop that closes in on it."""
+    found = _run(picture, prompts, label, last, _crop(prompts, label, last))
+    return found if last else _run(picture, prompts, label, found, _crop(prompts, label, found), across=-1)
 
 
 def _crop(prompts: Prompts, label: int, last: Answer | None) -> Window:
-    if prompts.box is not None:
-        return crop_around(prompts.box, prompts.shape)
+    """Around the last answer and the marks, as far as they are in the box; at first around all of that."""
+    widest = whole(prompts.shape) if prompts.box is None else crop_around(prompts.box, prompts.shape)
     if last is None or len(prompts.objects) > 1:
-        return whole(prompts.shape)
+        return widest
     places, (start, stop) = prompts.places[prompts.labels == label], corners_of(last.window)
     if (inside := last.logit > -1).any():
         places = np.vstack([places, start + bounds(inside) * (stop - start) // inside.shape])
@@ -88,10 +88,13 @@ def _crop(prompts: Prompts, label: int, last: Answer | None) -> Window:
         return last.window
     low, high = places.min(axis=0), places.max(axis=0)
     lacking = np.maximum(int(_LEAST_EXTENT * np.prod(prompts.shape) ** 0.5) - (high - low), 0) // 2
-    return crop_around(np.array([low - lacking, high + lacking]), prompts.shape)
+    closer = common(crop_around(np.array([low - lacking, high + lacking]), prompts.shape), widest)
+    return closer if all(extent(closer)) else widest
 
 
-def _run(picture: np.ndarray, prompts: Prompts, label: int, last: Answer | None, window: Window) -> Answer:
+def _run(
+    picture: np.ndarray, prompts: Prompts, label: int, last: Answer | None, window: Window, across: int = 1
+) -> Answer:
     side, (start, stop) = side_for(window), corners_of(window)
     crop, marks, box = squared(picture[window], side), np.zeros((2, side, side), bool), None
     given = np.zeros((side, side), np.float32) if last is None else last.on(window, (side, side))
@@ -100,13 +103,19 @@ def _run(picture: np.ndarray, prompts: Prompts, label: int, last: Answer | None,
     marks[((prompts.labels[shown] == label).astype(int), *places[shown].T)] = True
     if prompts.box is not None:
         box = np.zeros((side, side), bool)
-        box[tuple(map(slice, *np.rint((prompts.box - start) / (stop - start) * side).astype(int)))] = True
+        corners = np.rint((prompts.box - start) / (stop - start) * side).clip(0).astype(int)
+        box[tuple(map(slice, *corners))] = True
     if (rejected := touching(given > 0, marks[0]) & ~touching(given > 0, marks[1])).sum() < (
         given > 0
     ).sum() / 2:
         given[rejected] = -MOST_LOGIT / 2  # A background mark on a lesser, separate part means all of it.
-    outputs = object_network()(crop, object_inputs(colour_cells(crop), given, marks, box)[None])[0]
-    gate, offset = (cv2.resize(each, (side, side)) for each in outputs)
+    # A box that its object leaves nearly empty would give the background, so the crop's subject has a say.
+    readings = [box, np.ones_like(box)] if box is not None and not last and not box.all() else [box]
+    cells = colour_cells(crop)
+    inputs = np.stack([object_inputs(cells, given, marks, each) for each in readings])
+    outputs = object_network(FOR_PROMPTS)(crop, inputs, across)
+    fields = outputs[0] + np.float32(_SUBJECT_SHARE) * (outputs[-1] - outputs[0])
+    gate, offset = (cv2.resize(each, (side, side)) for each in fields)
     logit = np.clip(gate * given + offset, -MOST_LOGIT, MOST_LOGIT)
     if marks.any():  # A mark claims the pixels around it, as far as no other mark does.
         far, near = (
@@ -117,10 +126,18 @@ def _run(picture: np.ndarray, prompts: Prompts, label: int, last: Answer | None,
             np.maximum(logit, 2 * (_MARK_RADIUS - near)),
             np.minimum(logit, 2 * (far - _MARK_RADIUS)),
         )
-    if marks[1].any() and box is None and prompts.mask is None and len(prompts.objects) == 1:
-        near_marked = widened(touching(logit > 0, marks[1]).view(np.uint8), 2)
-        np.minimum(logit, _UNMARKED, out=logit, where=near_marked == 0)
+    if prompts.mask is None and len(prompts.objects) == 1:
+        np.minimum(logit, _UNMARKED, out=logit, where=widened(_meant(logit > 0, marks[1], box), 2) == 0)
     return Answer(window, logit)
+
+
+def _meant(found: np.ndarray, marked: np.ndarray, box: np.ndarray | None) -> np.ndarray:
+    """The connected parts that hold a mark. A box, or the lack of a mark, adds all the others but debris."""
+    parts = connected_parts(found if box is None else found & box)
+    areas = np.bincount(parts.ravel())
+    meant = (areas >= _DEBRIS * areas[1:].max(initial=0)) & (box is not None or not marked.any())
+    meant[parts[marked]], meant[0] = True, False
+    return meant.view(np.uint8)[parts]
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +176,7 @@ class PromptState:
     def most_salient(self) -> tuple[int, int]:
         """(row, column) of a likely object, before any is marked."""
         shape = self.prompts.shape
-        everything = replace(self.prompts, box=np.outer([0.05, 0.95], shape))
+        everything = replace(self.prompts, box=corners_of(whole(shape)))
         logit = _run(self.picture, everything, 1, None, whole(shape)).on(whole(shape), shape)
         return peak(sigmoid(logit), self.prompts)
 

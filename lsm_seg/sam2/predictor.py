@@ -1,6 +1,7 @@
 """SAM 2's answers to a box, clicks and strokes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -11,7 +12,7 @@ from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.windows import Shape, Window, common, extent, whole
 from lsm_seg.refiner.features import MOST_LOGIT
 from lsm_seg.refiner.object_pass import bounds, corners_of
-from lsm_seg.refiner.prompts import Answer
+from lsm_seg.refiner.prompts import Answer, predict_object
 from lsm_seg.sam2.network import POSITIVE, Prompt, box_points
 from lsm_seg.sam2.views import FOR_PROMPTS, View, closest, window_around
 
@@ -40,6 +41,13 @@ class Sam2Predictor:
     def __call__(self, picture: np.ndarray, prompts: Prompts, label: int, last: Answer | None) -> Answer:
         """A box or a small first answer gets a closer view, which stays while it holds the object."""
         everything, own = whole(prompts.shape), prompts.places[prompts.labels == label]
+        if (
+            prompts.asks_for_subject
+        ):  # SAM 2 would give the background, so the object network says where it is.
+            subject = predict_object(picture, prompts, label, last)
+            if subject.logit.max() <= 0:
+                return subject
+            prompts = replace(prompts, box=corners_of(_around(subject, own)))
         if prompts.box is not None:
             box = tuple(map(slice, *prompts.box.tolist()))
             if view := closest(self._shared, box):

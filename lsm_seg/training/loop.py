@@ -5,7 +5,6 @@ import logging
 import time
 import warnings
 from collections.abc import Callable, Mapping
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -97,26 +96,25 @@ class Trainer:
         done, saved = self._resume(checkpoint, run) if checkpoint.exists() else 0, time.monotonic()
         for moments in self._adam.state.values():
             moments["step"] = torch.tensor(float(done))
-        names = [
-            name
-            for name, each in self._state.items()
-            if name.startswith("weight/") and each.is_floating_point()
-        ]
-        weights, averages = (
-            [self._state[name.replace("weight/", part)] for name in names] for part in ("weight/", "average/")
-        )
-        average = torch.optim.swa_utils.get_ema_multi_avg_fn
         for step in range(done + 1, steps + 1):
             self._network.zero_grad()
             loss(step).backward()
             self._descend(min(step / _WARM_UP_STEPS, 1, (1.01 - step / steps) / (1 - _DECAY_FROM)))
-            average(1 - 1 / min(step / 10 + 1, _AVERAGED_STEPS))(averages, weights, step)
+            for weight, average in self._pairs():
+                average.lerp_(weight, 1 / min(step / 10 + 1, _AVERAGED_STEPS))
             if step in (1, steps) or time.monotonic() - saved > _SECONDS_BETWEEN_SAVES:
                 self._save(checkpoint, {"run": run, "step": step})
                 saved = time.monotonic()
-        for weight, averaged in zip(weights, averages, strict=True):
-            weight.copy_(averaged)
+        for weight, average in self._pairs():
+            weight.copy_(average)
         return max(done, steps)
+
+    def _pairs(self) -> list[tuple[torch.Tensor, torch.Tensor]]:
+        return [
+            (weight, self._state[name.replace("weight/", "average/")])
+            for name, weight in self._state.items()
+            if name.startswith("weight/") and weight.is_floating_point()
+        ]
 
     def _descend(self, rate: float) -> None:
         torch.nn.utils.clip_grad_norm_(self._network.parameters(), 1)
@@ -125,7 +123,7 @@ class Trainer:
         for optimiser in (self._muon, self._adam):
             for group in optimiser.param_groups:
                 group["lr"] = rate * group["peak"]
-            with nullcontext() if weight.is_cuda else _SinglePrecision():
+            with _SinglePrecision():
                 optimiser.step()
 
     def _save(self, path: Path, header: dict[str, Any]) -> None:

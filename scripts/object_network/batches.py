@@ -5,7 +5,6 @@ import mmap
 import multiprocessing
 from multiprocessing.connection import Connection
 
-import cv2
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
@@ -85,6 +84,5 @@ class Batches:
 
 
 def start_batches(crops: Crops, size: int, seed: list[int]) -> list[Batches]:
-    """Call it before a GPU or OpenCV's threads are in use, since it forks."""
-    cv2.setNumThreads(0)
+    """Call it before a GPU is in use, since it forks."""
     return [Batches(crops, side, size, [*seed, number]) for number, side in enumerate(SIDES)]

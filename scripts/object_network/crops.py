@@ -1,8 +1,6 @@
 """Square crops around a target: an object, a region, stuff, or a shape that has no visible outline."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,9 +48,8 @@ class Crops:
     """It holds all the pictures in memory, for the processes that are forked from it to share."""
 
     def __init__(self, sets: Sequence[TrainingSet]) -> None:
-        with ThreadPoolExecutor() as pool:
-            sources = [pool.map(partial(_read, salient=each.salient), each.files) for each in sets]
-            self._sources = [[own for own in each if own[0].shape[:2] == own[1].shape] for each in sources]
+        sources = [[_read(pair, each.salient) for pair in each.files] for each in sets]
+        self._sources = [[own for own in each if own[0].shape[:2] == own[1].shape] for each in sources]
         self._salient = [each.salient for each in sets]
         self._odds = np.array([each.weight for each in sets]) / sum(each.weight for each in sets)
 

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import cv2
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, interpolate
@@ -38,6 +39,7 @@ def train_objects(
     sets: Sequence[TrainingSet], steps: int, size: int, checkpoint: Path, report: Callable[..., None]
 ) -> ObjectNet:
     """`report` hears of each step, and of the mean IoU of its rough masks and its three kinds of answer."""
+    cv2.setNumThreads(0)  # A process that forks after a thread has used OpenCV can hang.
     # A resumed run must not see the same crops again.
     sources = start_batches(
         Crops(sets), size, [zlib.crc32(checkpoint.read_bytes()) if checkpoint.exists() else 0]

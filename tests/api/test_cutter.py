@@ -1,7 +1,10 @@
+import warnings
+
 import numpy as np
 import pytest
+from skimage import data
 
-from lsm_seg import Cutter, cut_out, segment
+from lsm_seg import Cutter, cut_out, segment, segment_instances
 from tests.cutouts import BOX, DISC, GROUND, SQUARE, iou, scribbles, things
 from tests.scenes import refused
 
@@ -90,7 +93,7 @@ def test_odd_pictures(shape):
 @pytest.mark.parametrize(
     ("prompts", "message"),
     [
-        ({}, "no prompt"),
+        ({"points": []}, "no points"),
         ({"points": [(96, 5)]}, "96,5 lies outside the picture, which is 96 wide and 72 high"),
         ({"points": [(5, float("nan"))]}, "finite"),
         ({"points": [DISC], "point_labels": [1, 0]}, "one label for each point"),
@@ -109,3 +112,31 @@ def test_odd_pictures(shape):
 def test_bad_prompts(prompts, message):
     with refused(message):
         cut_out(IMAGE, **prompts)
+
+
+def test_no_prompt_is_a_box_around_everything():
+    image = data.astronaut()[::2, ::2]
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        labels = cut_out(image).labels
+    assert labels[58, 112] == labels[190, 80] == 1 and not labels[:20, 200:].any()
+    assert np.array_equal(labels, cut_out(image, box=(0, 0, 256, 256)).labels)
+    assert np.array_equal(labels, Cutter(image).add().labels)
+
+
+@pytest.mark.parametrize("image", [np.full((80, 90, 3), 128, np.uint8), data.grass()], ids=["blank", "grass"])
+def test_a_picture_without_a_subject_is_said_to_have_none(image):
+    with pytest.warns(UserWarning, match="no clear subject"):
+        cut_out(image)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_boxes_share_no_pixel_unless_one_object_lies_in_the_other(seed):
+    corners = np.array([(20, 10, 150, 256), (90, 150, 256, 256)]) - np.random.default_rng(seed).integers(
+        0, 20, 4
+    ) * [1, 0.5, 0, 0]
+    image, face = data.astronaut()[::2, ::2], (84, 28, 140, 95)
+    alone = [segment_instances(image, boxes=[box]).masks[0] for box in (*corners, face)]
+    first, second, inner = segment_instances(image, boxes=[*corners, face]).masks
+    assert (first & second).sum() < 0.02 * (alone[0] & alone[1]).sum()
+    assert np.array_equal(inner, alone[2]) and (first & inner).sum() > 0.8 * inner.sum()

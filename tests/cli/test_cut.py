@@ -9,7 +9,10 @@ import numpy as np
 import pytest
 from matplotlib.backend_bases import CloseEvent, KeyEvent, MouseEvent
 from PIL import Image
+from skimage import data
 
+from lsm_seg import cut_out
+from lsm_seg.engine.result.panel import BOX_COLOUR, MARK_COLOURS
 from tests.cutouts import BOX, DISC, GROUND, SQUARE, iou, scribbles, things
 from tests.scenes import run
 
@@ -54,7 +57,8 @@ def test_infer_writes_a_cutout_from_scribbles_and_hints_at_unknown():
 @pytest.mark.parametrize(
     ("prompts", "status", "message"),
     [
-        ("", 1, "--box, --click"),
+        ("", 1, "--auto, --box, --click"),
+        ("--auto --box 9,9,30,30", 1, "takes no --box"),
         ("--click 500,5", 1, "outside the picture"),
         ("--click 5,5 --not 5,5", 1, "contradict"),
         ("--box 9,9,9,30", 1, "empty"),
@@ -155,3 +159,25 @@ def test_work_is_kept_elsewhere_if_a_strangers_file_appears(in_window, monkeypat
     in_window(act)
     assert Path("out/photo.cutout.png").read_text() == "mine"
     assert cut(next(tmp_path.glob("lsm-seg-cut-*")))[DISC[::-1]]
+
+
+def test_auto_cuts_a_folder_as_python_does_and_says_which_picture_has_no_subject():
+    Path("photos").mkdir()
+    photo = Image.fromarray(data.astronaut()).resize((200, 200))
+    photo.save("photos/photo.png")
+    Image.fromarray(data.gravel()[:200, :200]).save("photos/gravel.png")
+    (warning,) = [line for line in run("cut photos --auto").stderr.splitlines() if "Warning" in line]
+    assert "gravel.png" in warning and "no clear subject" in warning
+    assert np.array_equal(Image.open("out/photo.labels.png"), cut_out(photo).labels)
+    alpha = np.asarray(Image.open("out/photo.cutout.png"))[..., 3]
+    assert alpha[45, 87] == 255 and alpha[10, 190] == 0 and len(np.unique(alpha)) > 50
+
+    run("cut photos/photo.png --auto --not 87,45 -o less")
+    assert not cut("less")[45, 87] and cut("less")[150, 70]
+    assert "one picture" in run("cut photos --click 5,5", status=1).output
+
+
+def test_the_panel_shows_the_prompts():
+    run("cut photo.png --box 10,14,50,54 --click 30,34 --not 12,16")
+    colours = {colour for _, colour in Image.open("out/photo.panel.png").getcolors(1 << 20)}
+    assert {BOX_COLOUR, *MARK_COLOURS} <= colours

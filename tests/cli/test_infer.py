@@ -270,3 +270,27 @@ def test_an_images_channels_count_towards_its_memory():
     for channels, message in ((3, "cannot be read"), (200, "would fit")):
         write_header("bands.npy", (1200, 1600, channels))
         assert message in run("unary bands.npy --unary scores/0.npy --max-memory 4", status=1).output
+
+
+def test_roughness_is_an_option_which_the_summary_names_where_doubt_remains(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    y, x = np.indices((96, 112))
+    disc = np.hypot(y - 48, x - 56) < 28
+    image = np.uint8(np.where(disc[..., None], (200, 60, 50), (60, 110, 90)))
+    unsure = np.where(disc, np.float32(0.65), np.float32(0.35))
+    Image.fromarray(image).save("disc.png")
+    Image.fromarray(np.roll(disc, 3, axis=1)).save("shifted.png")
+    np.save("unsure.npy", unsure)
+    for roughness in (0, 3):
+        told = run(f"infer disc.png --unary shifted.png --roughness {roughness} -o {roughness}").output
+        found = np.asarray(Image.open(f"{roughness}/disc.labels.png")) > 0
+        assert np.array_equal(found, segment(image, "shifted.png", roughness=roughness).labels > 0)
+        assert (np.mean(found == disc) > 0.99) == bool(roughness)
+    assert "--roughness" not in told
+    assert (
+        "--model sam2, or a higher --roughness"
+        in run("infer disc.png --unary unsure.npy --model guided").output
+    )
+    assert (
+        "roughness" in run("infer disc.png --unary shifted.png --roughness 2 --model pair", status=1).output
+    )

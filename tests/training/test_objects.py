@@ -3,14 +3,17 @@ import pytest
 from object_network.crops import Crops, TrainingSet
 from object_network.samples import Episode, Seen
 
-from lsm_seg.refiner.network import SHIPPED, object_network
+from lsm_seg.refiner.network import FOR_MASKS, FOR_PROMPTS, object_network
 from lsm_seg.refiner.object_inputs import CHANNELS
 from tests.scenes import save_scenes
 
 
-def test_the_shipped_network_is_small_and_names_its_sources():
-    assert SHIPPED.with_name("objects.onnx").stat().st_size < 8e6
-    assert all(name in object_network().notes["trained_on"] for name in ("mobilenetv4", "Apache", "DUTS"))
+def test_the_shipped_weights_are_small_and_name_their_sources():
+    assert FOR_MASKS.stat().st_size + FOR_PROMPTS.stat().st_size < 8e6
+    for weights in (FOR_MASKS, FOR_PROMPTS):
+        assert all(
+            name in object_network(weights).notes["trained_on"] for name in ("mobilenetv4", "Apache", "DUTS")
+        )
 
 
 @pytest.mark.parametrize("salient", [True, False])

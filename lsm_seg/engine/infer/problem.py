@@ -24,7 +24,8 @@ from lsm_seg.refiner import Potentials
 from lsm_seg.refiner.class_merging import ClassMerging, merging_of
 from lsm_seg.refiner.specks import Levelled
 
-_MOST_SOLVES, _MARGIN = 5, 0.3  # the log-odds by which a speck is outweighed
+_MOST_SOLVES = 5
+_MARGIN = 0.3  # the log-odds by which a speck is outweighed
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,9 +91,10 @@ def _without_new_specks(
 ) -> tuple[Potentials, Result]:
     """Most go within the tolerance. Where the terms insist on some, the unary energies answer them."""
     potentials, specks = problem.potentials, problem.potentials.specks
-    if specks is None or not goal.epsilon:
+    if specks is None:
         return potentials, solve(potentials, goal)
-    variables = np.arange(specks.labels.size)[potentials.doubtful if problem.screened else ...]
+    variables = potentials.doubtful if problem.screened else np.arange(specks.labels.size)
+    assert variables is not None
     offers: list[Levelled] = []
 
     def preferred(marginals: np.ndarray) -> np.ndarray | None:
@@ -101,14 +103,15 @@ def _without_new_specks(
 
     for further in reversed(range(_MOST_SOLVES)):
         result = solve(potentials, replace(goal, preferred=preferred))
-        rows, labels, before, after = offers[-1]
-        if not (further and result.converged) or np.array_equal(result.labels[variables[rows]], labels):
+        if not (further and result.converged and offers):  # At ε = 0 there are no marginals to move.
+            break
+        rows, labels, before, after = offers.pop()
+        if np.array_equal(result.labels[variables[rows]], labels):
             break
         energy, own = potentials.energy.copy("K"), (np.arange(len(rows)), labels)
-        odds = np.log(after[own] / (1 - after[own]) * (1 - before[own]) / before[own])
-        energy[(*np.unravel_index(variables[rows], specks.labels.shape), labels)] -= goal.epsilon * (
-            odds + _MARGIN
-        )
+        wanted, had = (np.float64(each[own]) for each in (after, before))
+        odds = np.log(wanted / (1 - wanted) * (1 - had) / had) + _MARGIN
+        energy[(*np.unravel_index(variables[rows], specks.labels.shape), labels)] -= goal.epsilon * odds
         potentials = replace(potentials, energy=energy)
     return potentials, result
 

@@ -73,6 +73,9 @@ class GrabCut:
         states = np.where(marks == VOID, np.where(inside, cv2.GC_PR_FGD, cv2.GC_PR_BGD), marks)
         further = -(-max(overview.shape) // _LONGEST_SIDE)
         small = states[::further, ::further].astype(np.uint8)
+        if prompts.asks_for_subject:  # The frame is all that shows the background's colours.
+            for side in (small[0], small[-1], small[:, 0], small[:, -1]):
+                side[side == cv2.GC_PR_FGD] = cv2.GC_PR_BGD
         if min(np.count_nonzero(small & 1), np.count_nonzero(~small & 1)) < _LEAST_PIXELS:
             return cls(prompts, None, 1)
         picture = picture_scale(overview.raster)(overview.raster.pixels)

@@ -58,7 +58,8 @@ class Cutout:
         self.profile = reading.profile if (reading := self._sample.image.reading) else None
         if (background := prediction.classes.background) is None:
             raise InputError(
-                "no class is the background, so there is nothing to cut away; name one so in `classes`"
+                "no class is the background, so there is nothing to cut away; name one so in `classes`. "
+                "For a photograph's main subject, use lsm-seg cut --auto, or cut_out(image)"
             )
         self._background, classes = background, prediction.classes
         self._objects = classes.objects if prediction.pieces is None else range(1, len(classes))

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from lsm_seg.data.classes import VOID, Classes, Colour, distinct_colours
+from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.raster import as_rgb
 from lsm_seg.data.windows import nearest_cells
 from lsm_seg.engine.result.prediction import Prediction, preview_index
@@ -17,6 +18,7 @@ _LEAST_WIDTH, _MARGIN, _LINE, _SWATCH = 160, 10, 24, 14
 _MOST_LEGEND_ENTRIES = 30
 _TINT = 0.55
 _UNMARKED, _UNKNOWN, _CHANGED = (215, 215, 215), (255, 235, 0), (230, 0, 90)
+BOX_COLOUR, MARK_COLOURS = (255, 230, 0), ((255, 60, 60), (40, 230, 90))
 
 
 def entropy_levels(entropy: np.ndarray, most: float) -> np.ndarray:
@@ -45,6 +47,8 @@ def draw_panel(prediction: Prediction) -> Image.Image:
             photo, coarsest
         )
     tiles["input"], tiles["result"] = (_tinted(photo, colours.take(each, axis=0)) for each in (given, labels))
+    if prompts := prediction.sample.prompts:
+        tiles["input"] = draw_prompts(photo.copy() if prompts.mask is None else tiles["input"], prompts)
     if prediction.changed is not None:
         changed = (after[plane] != before[plane]) & (before[plane] != VOID)
         tiles[f"changed, {prediction.changed:.2%}"] = highlighted(photo, {_CHANGED: changed})
@@ -57,6 +61,23 @@ def draw_panel(prediction: Prediction) -> Image.Image:
     listed = [label for label in np.argsort(-areas, kind="stable") if areas[label]][:_MOST_LEGEND_ENTRIES]
     names = *classes.names, "unknown"
     return lay_out([tiles], [(names[label], tuple(colours[label].tolist())) for label in listed])
+
+
+def draw_prompts(picture: np.ndarray, prompts: Prompts) -> np.ndarray:
+    """On RGB of any size, in place: the box, and marks in red for the background and in green for objects."""
+    import cv2
+
+    scale = np.divide(picture.shape[:2], prompts.shape)
+    if prompts.box is not None:
+        first, last = ((prompts.box - [[0], [1]]) * scale).astype(int)[:, ::-1].tolist()
+        cv2.rectangle(picture, first, last, BOX_COLOUR, 2)
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (max(max(picture.shape) // 160, 3) * 2 + 1,) * 2)
+    for on_object, colour in enumerate(MARK_COLOURS):
+        marked = np.zeros(picture.shape[:2], np.uint8)
+        marked[tuple((prompts.places[(prompts.labels > 0) == on_object] * scale).astype(int).T)] = 1
+        clicks = marked & (cv2.boxFilter(marked, -1, (3, 3), normalize=False) == 1)
+        picture[(marked > 0) | (cv2.dilate(clicks, disc) > 0)] = colour
+    return picture
 
 
 def drawn_colours(classes: Classes) -> np.ndarray:

@@ -39,6 +39,10 @@ from lsm_seg.engine.result.changes import Doubt, Loss, describe_losses, find_los
 from lsm_seg.engine.result.instances import RefinedInstance, largest_entropy, lazy_stack, painted
 
 _PREVIEW_SIDE = 320
+_UNCLEAR = 0.25  # expected errors for each pixel of the subject
+_NO_SUBJECT = (
+    "the picture has no clear subject, so the cut is a guess; give a box around the object or click it"
+)
 _UNKNOWN = (
     "is unlike anything that the unary model knows, and is labelled 255, unknown. For its guesses there, "
     "give `min_confidence=0`"
@@ -290,6 +294,9 @@ class Prediction:
         notes = list(self.sample.notes)
         if self.unknown is not None:
             notes.append(f"{self.unknown.mean():.1%} of the picture {_UNKNOWN}")
+        if self.sample.prompts and self.sample.prompts.asks_for_subject:
+            doubt = Doubt.total(self.doubts)
+            notes += [_NO_SUBJECT] * (doubt.after >= _UNCLEAR * doubt.size)
         return {
             ConvergenceWarning: where * (len(self.certificates) > 1) + short[0] if short else None,
             UserWarning: "; ".join(notes) or None,
