@@ -18,7 +18,7 @@ _LEAST_STRENGTH = 0.1
 _SURE = 0.75  # of the highest probability
 _TOLERATED_DISSENT, _TOLERATED_CLASSES = 0.085, 6.5
 _MORE_IF_BLOTCHY = 0.45  # of both, since blotches add to them
-_PRESENT = 0.005  # of the pixels
+_PRESENT = 0.005  # of the pixels, at which a class counts half
 
 
 def _strength(refined: Refinement, regions_of: Callable[[np.ndarray], np.ndarray]) -> float:
@@ -33,7 +33,7 @@ def _strength(refined: Refinement, regions_of: Callable[[np.ndarray], np.ndarray
     labels = probabilities.argmax(axis=0)
     dissent = 1 - majority_votes(regions, labels, sureness) / sureness.sum(dtype=np.float64)
     # Among many classes, some that are too small to be sure of share their colours with others.
-    classes = np.count_nonzero(np.bincount(labels) > _PRESENT * len(pixels))
+    classes = np.clip(np.bincount(labels) / (_PRESENT * len(pixels)) - 0.5, 0, 1).sum()
     excess = (dissent / _TOLERATED_DISSENT) ** 8 + (classes / _TOLERATED_CLASSES) ** 8
     return float(1 / (1 + excess / (1 + _MORE_IF_BLOTCHY * refined.stats.distrust.blotchiness) ** 8))
 
