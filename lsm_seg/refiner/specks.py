@@ -21,6 +21,13 @@ class Levelled(NamedTuple):
     before: np.ndarray
     after: np.ndarray
 
+    @property
+    def gained_odds(self) -> np.ndarray:
+        """How far the log-odds of each row's label have risen."""
+        own = np.arange(len(self.rows)), self.labels
+        after, before = (each[own].astype(np.float64) for each in (self.after, self.before))
+        return np.log(after / (1 - after) * (1 - before) / before)
+
     def within(self, marginals: np.ndarray) -> np.ndarray:
         changed = marginals.copy()
         changed[self.rows] = self.after

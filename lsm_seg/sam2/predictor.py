@@ -41,9 +41,8 @@ class Sam2Predictor:
     def __call__(self, picture: np.ndarray, prompts: Prompts, label: int, last: Answer | None) -> Answer:
         """A box or a small first answer gets a closer view, which stays while it holds the object."""
         everything, own = whole(prompts.shape), prompts.places[prompts.labels == label]
-        if (
-            prompts.asks_for_subject
-        ):  # SAM 2 would give the background, so the object network says where it is.
+        # SAM 2 would give the background for a whole picture, so the object network finds its subject.
+        if prompts.asks_for_subject:
             subject = predict_object(picture, prompts, label, last)
             if subject.logit.max() <= 0:
                 return subject

@@ -52,14 +52,7 @@ def build_problem(sample: Sample, model: ModelConfig, shortcuts: bool = True) ->
 def solve_problem(problem: CropProblem, config: PredictConfig) -> Result:
     """The labels are positions in the crop's classes. Nothing is warned of: see the result's `converged`."""
     merging, terms = problem.merging, [*problem.terms, *config.terms]
-    goal = Goal(config.model.epsilon, config.tol, config.max_iter, config.callback, config.flows)
-
-    def solve(potentials: Potentials, goal: Goal) -> Result:
-        if problem.screened:
-            return solve_screened(potentials, terms, goal, config.solver)
-        return solve_quietly(potentials.rows, terms, goal, config.solver)
-
-    potentials, result = _without_new_specks(problem, goal, solve)
+    potentials, result = _without_new_specks(replace(problem, terms=terms), config)
     assert result.marginals is not None
     marginals = result.marginals.reshape(potentials.energy.shape)
     result = replace(
@@ -86,13 +79,22 @@ def solve_problem(problem: CropProblem, config: PredictConfig) -> Result:
     return replace(result, labels=labels, marginals=divided, energy=energy)
 
 
-def _without_new_specks(
-    problem: CropProblem, goal: Goal, solve: Callable[[Potentials, Goal], Result]
-) -> tuple[Potentials, Result]:
+def _solve_once(
+    problem: CropProblem,
+    config: PredictConfig,
+    preferred: Callable[[np.ndarray], np.ndarray | None] | None = None,
+) -> Result:
+    goal = Goal(config.model.epsilon, config.tol, config.max_iter, config.callback, config.flows, preferred)
+    if problem.screened:
+        return solve_screened(problem.potentials, problem.terms, goal, config.solver)
+    return solve_quietly(problem.potentials.rows, problem.terms, goal, config.solver)
+
+
+def _without_new_specks(problem: CropProblem, config: PredictConfig) -> tuple[Potentials, Result]:
     """Most go within the tolerance. Where the terms insist on some, the unary energies answer them."""
     potentials, specks = problem.potentials, problem.potentials.specks
     if specks is None:
-        return potentials, solve(potentials, goal)
+        return potentials, _solve_once(problem, config)
     variables = potentials.doubtful if problem.screened else np.arange(specks.labels.size)
     assert variables is not None
     offers: list[Levelled] = []
@@ -102,16 +104,17 @@ def _without_new_specks(
         return found.within(marginals) if len(found.rows) else None
 
     for further in reversed(range(_MOST_SOLVES)):
-        result = solve(potentials, replace(goal, preferred=preferred))
+        result = _solve_once(replace(problem, potentials=potentials), config, preferred)
         if not (further and result.converged and offers):  # At ε = 0 there are no marginals to move.
             break
-        rows, labels, before, after = offers.pop()
-        if np.array_equal(result.labels[variables[rows]], labels):
+        found = offers.pop()
+        if np.array_equal(result.labels[variables[found.rows]], found.labels):
             break
-        energy, own = potentials.energy.copy("K"), (np.arange(len(rows)), labels)
-        wanted, had = (np.float64(each[own]) for each in (after, before))
-        odds = np.log(wanted / (1 - wanted) * (1 - had) / had) + _MARGIN
-        energy[(*np.unravel_index(variables[rows], specks.labels.shape), labels)] -= goal.epsilon * odds
+        energy, places = (
+            potentials.energy.copy("K"),
+            np.unravel_index(variables[found.rows], specks.labels.shape),
+        )
+        energy[(*places, found.labels)] -= config.model.epsilon * (found.gained_odds + _MARGIN)
         potentials = replace(potentials, energy=energy)
     return potentials, result
 
