@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from lsm_seg.api.cutter import Cutter, cut_out
     from lsm_seg.api.metrics import evaluate
     from lsm_seg.api.segmentation import mean_shift, segment, segment_batch, segment_instances
+    from lsm_seg.api.video import segment_video
     from lsm_seg.core.solve import solve
     from lsm_seg.core.solvers.progress import Progress
     from lsm_seg.core.solvers.result import Result
@@ -36,6 +37,7 @@ _MODULES = {
     "api.cutter": ["Cutter", "cut_out"],
     "api.metrics": ["evaluate"],
     "api.segmentation": ["mean_shift", "segment", "segment_batch", "segment_instances"],
+    "api.video": ["segment_video"],
     "core.solve": ["solve"],
     "core.solvers.progress": ["Progress"],
     "core.solvers.result": ["Result"],
@@ -69,6 +71,7 @@ __all__ = [
     "segment",
     "segment_batch",
     "segment_instances",
+    "segment_video",
     "solve",
 ]
 

@@ -1,6 +1,7 @@
 """The metrics of the command `evaluate`, for results in memory."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,9 @@ from typing import Any
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.threads import map_threads, use_threads
 from lsm_seg.api.results import ImageInstances, ImageResult
+from lsm_seg.api.video import VideoResult
 from lsm_seg.data.classes import Code
-from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums
+from lsm_seg.evaluation.accumulator import Flicker, MetricAccumulator, MetricSums
 from lsm_seg.evaluation.datasets.labelled import (
     label_maps,
     read_truth,
@@ -32,7 +34,7 @@ def evaluate(
     """Score results against their truth as the command `evaluate` does, with pixels pooled over the images.
 
     Args:
-        results: one result of an image, or a list of them.
+        results: one result of an image, a list of them, or that of a clip.
         truth: for each, a label map as a path, array or Pillow image; for instances, a map of ids or a stack.
             Or a folder of such files, named like the images.
         trimap: the widths of further bands around the truth's boundaries.
@@ -41,9 +43,10 @@ def evaluate(
 
     Returns:
         The figures by name, such as "accuracy", "miou", "boundary_iou", "kl" and "ece", and for instances
-        "iou", "pq" and "f1". One that cannot be given is None. "classes" has those of each class, and
-        "trimap" those of each width.
+        "iou", "pq" and "f1", and for a clip "flicker". One that cannot be given is None. "classes" has
+        those of each class, and "trimap" those of each width.
     """
+    results = results.frames if isinstance(results, VideoResult) else results
     alone = not isinstance(results, Iterable)
     results = [results] if alone else list(results)
     if not results or not all(isinstance(each, ImageResult | ImageInstances) for each in results):
@@ -67,6 +70,8 @@ def evaluate(
         shared_classes([each.classes for each in predictions], sources, ignore) if dense else INSTANCE_CLASSES
     )
 
+    is_clip, scored = all(each.is_frame for each in predictions), dict[int, Any]()
+
     def sums_of(index: int) -> MetricSums:
         found, source = predictions[index], sources[index]
         if not dense:
@@ -78,12 +83,15 @@ def evaluate(
         found = found if len(found.classes) == len(classes) else found.in_classes(classes)
         if len(found.classes) != len(classes):
             raise InputError("the results have different classes")
+        scored[index] = (found.labels[()], labels) if is_clip else None
         marginals = found.marginals if found.marginals is None else found.marginals[()]
         return MetricAccumulator(labels, widths, len(classes), found.given).measure(found.labels, marginals)
 
     with use_threads(threads):
-        pools = band_pools(map_threads(sums_of, range(len(results))), widths)
-    bands = by_band(pools)
+        all_sums, flicker = map_threads(sums_of, range(len(results))), Flicker(len(classes))
+    for index, each in enumerate(predictions * is_clip):
+        all_sums[index] = replace(all_sums[index], flicker=flicker.of(each.details["frame"], *scored[index]))
+    bands = by_band(pools := band_pools(all_sums, widths))
     whole = {
         name: value for name, value in bands.pop("all").items() if name not in ("seconds", "stopped_short")
     }

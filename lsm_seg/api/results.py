@@ -26,7 +26,7 @@ from lsm_seg.engine.result.encoding import (
 )
 from lsm_seg.engine.result.instances import Instances, lazy_stack
 from lsm_seg.engine.result.matting import Cutout
-from lsm_seg.engine.result.panel import draw_panel, drawn_colours
+from lsm_seg.engine.result.panel import draw_panel, overlaid
 from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.formats.polygons import joined, outlines
 
@@ -91,10 +91,8 @@ class _View:
         """The image with each class or instance but the background in its colour. A notebook shows it."""
         prediction, image = self._prediction, self._prediction.sample.raster
         require_flat(image.shape, "`overlay`")
-        colours, labels = drawn_colours(prediction.classes), prediction.output_labels[()]
-        weights = np.isin(labels, self._objects)[..., None] * np.clip(opacity, 0, 1)
-        drawn = (1 - weights) * as_rgb(image.pixels, image.reading) + weights * colours[labels]
-        return Image.fromarray(np.rint(drawn).astype(np.uint8))
+        photo, labels = as_rgb(image.pixels, image.reading), prediction.output_labels[()]
+        return Image.fromarray(overlaid(photo, labels, prediction.classes, self._objects, opacity))
 
     def panel(self) -> Image.Image:
         """The image, input, result, changed pixels and entropy side by side, as `infer` draws them."""

@@ -112,8 +112,7 @@ def segment(
         LossWarning: a class or a sizeable object has lost most of its area.
         UserWarning: the input may have been meant otherwise, or the unary model does not know the picture.
     """
-    reading = layout, given_classes(classes), _confidence(confidence), _codes(unknown), fit
-    options = ScoreOptions(kind, *reading, background_threshold, _listed(present))
+    options = score_options(kind, layout, classes, confidence, unknown, fit, background_threshold, present)
     source = _source(image, scores, options, superpixels, spacing, window, backbone)
     overrides = {"alpha": alpha, "beta": beta, "gamma": gamma, "theta": theta, "epsilon": epsilon}
     config = PredictConfig.of(
@@ -174,7 +173,7 @@ def segment_instances(
     """
     if (masks is None) == (boxes is None):
         raise InputError("give either `masks` or `boxes`")
-    options = ScoreOptions("instances", layout, None, _confidence(confidence), _codes(unknown), fit)
+    options = score_options("instances", layout, None, confidence, unknown, fit)
     source = _source(image, masks, options, spacing=spacing, backbone=backbone)
     source = source if boxes is None else replace(source, boxes=boxes)
     solving: dict[str, Any] = {"solver": solver, "tol": tol, "max_iter": max_iter, "exclusive": exclusive}
@@ -183,6 +182,20 @@ def segment_instances(
     )
     with use_threads(threads):
         return image_instances(warned(predict(source.read(), config)), source.image)
+
+
+def score_options(
+    kind: str,
+    layout: str | None,
+    classes: Any,
+    confidence: Any,
+    unknown: Code | list[Code] | None,
+    fit: str | None,
+    background_threshold: float | None = None,
+    present: Any = None,
+) -> ScoreOptions:
+    reading = layout, given_classes(classes), _confidence(confidence), _codes(unknown), fit
+    return ScoreOptions(kind, *reading, background_threshold, _listed(present))
 
 
 def _source(
@@ -196,7 +209,7 @@ def _source(
 ) -> SampleSource:
     """Paths are paired as the commands pair them, and arrays are taken as they are."""
     network = str(backbone) if backbone else None
-    unary = _unary(scores, options, network)
+    unary = unary_of(scores, options, network)
     are_masks, arrays = options.kind in SEPARATE_KINDS, dict[str, Any]()
     if not unary.name:
         arrays = _masks(scores) if are_masks else {"scores": as_source(scores, "the scores")}
@@ -214,7 +227,7 @@ def _source(
     return replace(files_for(image, inputs), **arrays)
 
 
-def _unary(scores: Any, options: ScoreOptions, backbone: str | None = None) -> UnarySource:
+def unary_of(scores: Any, options: ScoreOptions, backbone: str | None = None) -> UnarySource:
     if isinstance(scores, str | PathLike):
         return UnarySource.of(scores, options, backbone=backbone)
     return UnarySource(options=options, backbone=backbone)
@@ -279,7 +292,7 @@ def segment_batch(
         InputError: an image, which it numbers, or a setting cannot be used.
     """
     inspect.signature(segment).bind(images, scores, **options)  # A misspelt keyword fails before any work.
-    unary = _unary(scores, ScoreOptions(kind, confidence=_path(confidence)))
+    unary = unary_of(scores, ScoreOptions(kind, confidence=_path(confidence)))
     given = {"image": _paired(images, Inputs(unary, superpixels=_path(superpixels)))}
     for name, entries in (("scores", scores), ("superpixels", superpixels)):
         if not isinstance(entries, str | PathLike | None):

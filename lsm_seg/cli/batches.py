@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from lsm_seg.engine.read.source import SampleSource
     from lsm_seg.runner.destination import Destination
     from lsm_seg.runner.inference import Job
+    from lsm_seg.runner.pairing import Pairing
 
 images_argument = click.argument(
     "images", metavar="IMAGE...", nargs=-1, required=True, type=click.Path(path_type=Path)
@@ -44,6 +45,19 @@ memory_option = click.option(
     metavar="GB",
     help="The memory that the command may use.  [default: 80 % of the machine's]",
 )
+
+
+def is_for_clips(
+    paths: Sequence[Path], stated: bool, temporal_weight: float | None = None, wants_video: bool = False
+) -> bool:
+    """A video file needs no --video. Without a clip, the options for one are refused."""
+    from lsm_seg.formats.video import is_video
+
+    found = stated or any(map(is_video, paths))
+    if not found and (temporal_weight is not None or wants_video):
+        option = "--outputs video" if wants_video else "--temporal-weight"
+        raise InputError(f"{option} is for a clip; give a video file, or --video")
+    return found
 
 
 def share_memory(needs: Sequence[float], limit: float) -> None:
@@ -104,12 +118,18 @@ def plan_summary(
 class Batch:
     """The images of one command. One that fails is reported and dropped, and the others go on."""
 
-    def __init__(self, paths: Sequence[Path], output: Path, inputs: "Inputs") -> None:
-        from lsm_seg.runner.pairing import pair
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        output: Path,
+        inputs: "Inputs",
+        clips: "Pairing | None" = None,
+    ) -> None:
+        from lsm_seg.runner.pairing import common_folder, pair
         from lsm_seg.runner.plan import prepare_folder
 
-        root = os.path.commonpath([(each if each.is_dir() else each.parent).resolve() for each in paths])
-        self.pairing = pair(paths, inputs, output, root=Path(root))
+        self.pairing = clips or pair(paths, inputs, output, root=common_folder(paths))
+        self._of_clips = clips is not None
         self.folder = prepare_folder(output)
         self.images = [*self.pairing.files, *self.pairing.failures]
         self.pending = dict(self.pairing.files)
@@ -118,7 +138,7 @@ class Batch:
         for note in self.pairing.notes:
             warn(note)
         for image, error in self.pairing.failures.items():
-            self._fail(image, error if image.exists() else f"{image}: No such file or directory")
+            self.fail(image, error if image.exists() else f"{image}: No such file or directory")
         self.survey(lambda files: files.image.stat())
         announce_unary(inputs.unary)
 
@@ -129,7 +149,7 @@ class Batch:
             try:
                 found[image] = look(files)
             except (InputError, OSError) as error:
-                self._fail(image, one_line(error))
+                self.fail(image, one_line(error))
                 del self.pending[image]
         return found
 
@@ -187,7 +207,7 @@ class Batch:
             if outcome.error is None:
                 yield outcome.item, outcome.value
             else:
-                self._fail(getattr(outcome.item, "files", outcome.item).image, outcome.error)
+                self.fail(getattr(outcome.item, "files", outcome.item).image, outcome.error)
 
     def write_each(
         self,
@@ -207,14 +227,17 @@ class Batch:
     def finish(self) -> None:
         if self.failed and len(self.images) > 1:
             names = ", ".join(str(shown(path)) for path in sorted(self.failed))
-            say(f"Error: {len(self.failed)} of {len(self.images)} images failed: {names}", warning=True)
+            count = (
+                "the clips of these" if self._of_clips else f"{len(self.failed)} of {len(self.images)} images"
+            )
+            say(f"Error: {count} failed: {names}", warning=True)
         if self.failed:
             sys.exit(1)
 
     def inputs(self) -> list[Path]:
         return [*self.pairing.seen, *(file for files in self.pairing.files.values() for file in files.beside)]
 
-    def _fail(self, image: Path, error: str) -> None:
-        self.failed[image] = error
-        named = len(self.images) == 1 or error.startswith(str(image))
-        say(f"Error: {error}" if named else f"Error: {image}: {error}", warning=True)
+    def fail(self, image: Path, error: str, clip: Path | None = None) -> None:
+        self.failed[image], place = error, clip or image
+        named = len(self.images) == 1 or error.startswith(str(place))
+        say(f"Error: {error}" if named else f"Error: {place}: {error}", warning=True)

@@ -14,6 +14,7 @@ from lsm_seg.cli.batches import (
     Batch,
     force_option,
     images_argument,
+    is_for_clips,
     memory_option,
     say,
     share_memory,
@@ -80,6 +81,7 @@ def _once(_context: click.Context, _option: click.Parameter, values: tuple[Any, 
     callback=_once,
     help="A mask or an earlier cut-out, to be corrected.",
 )
+@options.video_option
 @options.output_option()
 @options.model_option()
 @click.option(
@@ -97,6 +99,7 @@ def command(
     nots: Sequence[list[float]],
     scribbles: Path | None,
     mask: Path | None,
+    video: bool,
     output: Path,
     model: str,
     backbone: str | None,
@@ -107,6 +110,7 @@ def command(
     """Cut an object out of a picture. With no option, a window opens in which to click, drag and paint.
 
     For photo.jpg it writes photo.cutout.png, with a transparent background, beside what `infer` writes.
+    Of a clip, the prompts are for the first frame, and the object is followed through the others.
 
     \b
     Examples:
@@ -115,6 +119,7 @@ def command(
       lsm-seg cut photo.jpg --box 40,30,310,420
       lsm-seg cut photo.jpg --click 170,200 --click 180,90 --not 60,300
       lsm-seg cut photo.jpg --scribbles strokes.png -o out
+      lsm-seg cut clip.mp4 --box 40,30,310,420 --model sam2
     """
     from lsm_seg.engine.config import PredictConfig
     from lsm_seg.engine.memory import whole_bytes
@@ -127,6 +132,10 @@ def command(
     prompts = {"box": box, "scribbles": scribbles, "mask": mask, **points}
     if auto and (box or mask):
         raise InputError("--auto finds the object itself, so it takes no --box or --mask")
+    if is_for_clips(images, video):
+        if not (auto or any(prompts.values())):
+            raise InputError("a clip needs --box, --click, --scribbles, --mask or --auto for its first frame")
+        return _cut_clips(images, output, inference, prompts | {"subject": auto}, force)
     if (any(prompts.values()) or not auto) and (len(images) > 1 or images[0].is_dir()):
         raise InputError("a prompt or the window is for one picture; for many, give --auto alone")
     prompts = prompts | {"subject": auto} if auto or any(prompts.values()) else {}
@@ -152,6 +161,25 @@ def command(
     if is_new and batch.failed and not any(output.iterdir()):  # A refused prompt leaves nothing behind.
         output.rmdir()
     batch.finish()
+
+
+def _cut_clips(
+    paths: Sequence[Path], output: Path, inference: "Inference", prompts: dict[str, Any], force: bool
+) -> None:
+    from lsm_seg.cli.clips import clip_batch, run_clips
+    from lsm_seg.cli.set_files import SetFiles
+    from lsm_seg.engine.read.inputs import Inputs
+    from lsm_seg.runner.clip_pairing import clips_among
+    from lsm_seg.runner.data_set import DataSet
+
+    batch = clip_batch(paths, output, Inputs(), True, force)
+    firsts = [frames[0] for frames in clips_among(batch.pending).values()]
+    if len(firsts) > 1 and any(value for name, value in prompts.items() if name != "subject"):
+        raise InputError("a prompt is for one clip; for many, give --auto alone")
+    batch.join({image: replace(batch.pending[image], prompts=prompts) for image in firsts})
+    inference = replace(inference, outputs=("labels", "cutout"), of_clips=True)
+    batch.plan([*inference.outputs, "frame"], force, "json")
+    run_clips(batch, paths, inference, SetFiles(batch, DataSet(batch.folder), None, force), True, False)
 
 
 def _tell(job: "Job", record: dict[str, Any], alone: bool = True) -> None:

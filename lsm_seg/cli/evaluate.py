@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lsm_seg.cli import options, scoring
+from lsm_seg.cli.batches import is_for_clips
 
 if TYPE_CHECKING:
     from lsm_seg.engine.read.inputs import Inputs
@@ -38,9 +39,17 @@ THESIS_MODELS = (
 @scoring.dataset_options("test")
 @options.experiment_input_options
 @options.override_options
+@options.clip_options
 @scoring.run_options
 def command(
-    models: tuple[str, ...], widths: list[int], inputs: "Inputs", overrides: dict[str, float], **run: Any
+    models: tuple[str, ...],
+    widths: list[int],
+    inputs: "Inputs",
+    overrides: dict[str, Any],
+    video: bool,
+    keyframes: bool,
+    temporal_weight: float | None,
+    **run: Any,
 ) -> None:
     """Score models against ground truth, overall and near boundaries, and write a report.
 
@@ -52,6 +61,7 @@ def command(
       lsm-seg evaluate --model thesis --unary published/ --truth fine-truth/ --split all
       lsm-seg evaluate --images photos/ --truth masks/ --unary scores/ --model unary,my-model.yaml
       lsm-seg evaluate --images photos/ --truth truth.json --unary rough.json
+      lsm-seg evaluate --video --images clips/ --truth masks/ --unary tracked/
     """
     from lsm_seg._base.errors import portable
     from lsm_seg.evaluation.evaluator import INPUT_MODEL
@@ -60,6 +70,11 @@ def command(
     from lsm_seg.models.baselines.settings import MissingExtraError, check_baseline
     from lsm_seg.models.loading import load_model
 
+    clips: dict[str, Any] = {}
+    if is_for_clips((), video or keyframes, temporal_weight):
+        from lsm_seg.evaluation.clips import ClipEvaluator
+
+        clips, overrides["temporal_weight"] = {"kind": ClipEvaluator, "keyframes": keyframes}, temporal_weight
     experiment = scoring.Experiment(**run)
     given = [name.strip() for listed in models for name in listed.split(",") if name.strip()]
     names = [each for name in given for each in (THESIS_MODELS if name == "thesis" else [name])]
@@ -77,7 +92,7 @@ def command(
             if name in given:
                 raise
             click.echo(f"Leaving out a row: {error}", err=True)
-    evaluator = experiment.add(inputs, configs.values(), overrides, widths=widths)
+    evaluator = experiment.add(inputs, configs.values(), overrides, widths=widths, **clips)
     destination = experiment.plan("report", REPORT_FILES)
     with evaluator.counting(solved := [INPUT_MODEL, *configs.values()]):
         evaluator.run(solved)

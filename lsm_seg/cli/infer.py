@@ -10,7 +10,16 @@ import click
 
 from lsm_seg._base.errors import InputError, with_flags
 from lsm_seg.cli import options
-from lsm_seg.cli.batches import Batch, images_argument, memory_option, say, share_memory, shown, warn
+from lsm_seg.cli.batches import (
+    Batch,
+    images_argument,
+    is_for_clips,
+    memory_option,
+    say,
+    share_memory,
+    shown,
+    warn,
+)
 from lsm_seg.cli.summaries import summary, warn_of
 
 if TYPE_CHECKING:
@@ -21,7 +30,7 @@ if TYPE_CHECKING:
     from lsm_seg.runner.inference import Inference
 
 USUAL_OUTPUTS = ("labels", "marginals", "entropy", "panel")
-OUTPUTS = (*USUAL_OUTPUTS, "cutout")
+OUTPUTS = (*USUAL_OUTPUTS, "cutout", "video")
 _MOST_LOSS_WARNINGS = 3  # The summary counts them all, and the review has each.
 
 
@@ -38,6 +47,7 @@ def _outputs(_context: click.Context, _option: click.Parameter, text: str) -> tu
 @options.input_options
 @options.model_option()
 @options.override_options
+@options.clip_options
 @options.solver_options
 @click.option(
     "--min-confidence",
@@ -51,7 +61,8 @@ def _outputs(_context: click.Context, _option: click.Parameter, text: str) -> tu
     show_default=True,
     callback=_outputs,
     metavar="LIST",
-    help="What to write beside the JSON record. There is also cutout, with a transparent background.",
+    help="What to write beside the JSON record. There is also cutout, with a transparent background, "
+    "and for a clip video, which shows it before and after. A clip's default is labels.",
 )
 @options.exclusive_option
 @click.option(
@@ -87,7 +98,7 @@ def command(
     scheduler: str | None,
     inputs: "Inputs",
     model: str,
-    overrides: dict[str, float],
+    overrides: dict[str, Any],
     max_memory: float,
     force: bool,
     exclusive: bool,
@@ -99,8 +110,11 @@ def command(
     min_confidence: float | None,
     outputs: tuple[str, ...],
     verbose: bool,
+    video: bool,
+    keyframes: bool,
+    temporal_weight: float | None,
 ) -> None:
-    """Segment image files, or folders of them.
+    """Segment image files, folders of them, or video.
 
     For photo.png it writes photo.labels.png, photo.marginals.npy, photo.entropy.png, photo.panel.png and the
     record photo.json. Run the same command again to finish an interrupted batch. COCO, labelme, YOLO and
@@ -116,6 +130,8 @@ def command(
       lsm-seg infer photos --unary instances.json -o out
       lsm-seg infer photos --unary masks --to coco
       lsm-seg infer cells.png --unary ids.png --unary-kind instances --exclusive
+      lsm-seg infer clip.mp4 --unary masks --outputs labels,video
+      lsm-seg infer frames --video --unary first-and-last --keyframes
     """
     from lsm_seg.cli.set_files import SetFiles
     from lsm_seg.engine.config import PredictConfig, refuse_unusable
@@ -125,10 +141,15 @@ def command(
     from lsm_seg.runner.inference import Inference
 
     solving = solving | {"min_confidence": min_confidence, "exclusive": exclusive}
-    overrides = overrides | inputs.unary.model_overrides
+    video = is_for_clips(images, video or keyframes, temporal_weight, "video" in outputs)
+    overrides = overrides | inputs.unary.model_overrides | {"temporal_weight": temporal_weight}
     config = PredictConfig.of(model, overrides, inputs.superpixels is not None, **solving)
     inputs = replace(inputs, converted=to not in (None, "yolo"))
-    batch, tracing = Batch(images, output, inputs), Tracing(simplify, min_area, rle)
+    if video:
+        from lsm_seg.cli.clips import clip_batch, run_clips
+
+    batch = clip_batch(images, output, inputs, keyframes, force) if video else Batch(images, output, inputs)
+    tracing = Tracing(simplify, min_area, rle)
     pairing, source = batch.pairing, Path(inputs.unary.name)
     own_format, converts = pairing.annotation_format, _converts(batch, to)
     if converts:
@@ -136,16 +157,22 @@ def command(
     refuse_unusable(pairing.kind, config)
     _refuse_idle(tracing, own_format, to, converts)
     if click.get_current_context().get_parameter_source("outputs") == click.core.ParameterSource.DEFAULT:
-        outputs = () if own_format else ("labels",) if to else outputs
+        outputs = () if own_format else ("labels",) if to or video else outputs
+    if wants_video := "video" in outputs:  # It is drawn from the labels' files.
+        outputs = ("labels", *(each for each in outputs if each not in ("labels", "video")))
     conversion = Conversion(to) if to and converts else None
     data = DataSet(batch.folder, {source: pairing.coco} if pairing.coco else {})
-    inference = _within_set(batch, data, Inference(model, config, outputs, max_memory, tracing, conversion))
+    inference = Inference(model, config, outputs, max_memory, tracing, conversion, of_clips=video)
+    inference = _within_set(batch, data, inference)
     kinds = [*outputs, *["instances"] * (pairing.kind == "stack" and "labels" in outputs)]
+    kinds += ["frame"] * (video and "labels" in outputs)
     kinds += [kind for kind in (own_format, converts and to) if kind and kind != "coco"]
     # Among the user's own JSON files, photo.json is theirs.
     among = own_format == "json" and batch.folder == (source if source.is_dir() else source.parent).resolve()
     batch.plan(kinds, force, "lsm.json" if among else "json")
     set_files = SetFiles(batch, data, inference.conversion, force)
+    if video:
+        return run_clips(batch, images, inference, set_files, keyframes, wants_video, scheduler)
     _run(batch, replace(inference, show_iterations=len(batch.images) == 1), set_files, scheduler, verbose)
 
 

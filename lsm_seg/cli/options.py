@@ -169,6 +169,23 @@ override_options = bundle(
     member("--epsilon", type=float, help="Smoothing: 1 gives marginals, 0 the most probable labelling."),
 )
 
+video_option = click.option(
+    "--video", is_flag=True, help="Take a folder of pictures, each of its subfolders, or a TIFF for a clip."
+)
+# They pass `video`, `keyframes` and `temporal_weight`.
+clip_options = together(
+    video_option,
+    click.option(
+        "--keyframes", is_flag=True, help="Keep the masks as they are, and fill the frames without."
+    ),
+    click.option(
+        "--temporal-weight",
+        type=float,
+        metavar="W",
+        help="How strongly a clip's frames are joined; 0 leaves each to itself.  [default: estimated]",
+    ),
+)
+
 # Passes `solving`: the keywords solver, tol and max_iter of PredictConfig.
 solver_options = bundle(
     "solving",

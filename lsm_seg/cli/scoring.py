@@ -168,6 +168,7 @@ class Experiment:
         inputs: "Inputs",
         models: Iterable["ModelConfig"],
         overrides: Mapping[str, float],
+        kind: "type[Evaluator] | None" = None,
         **settings: Any,
     ) -> "Evaluator":
         """An evaluator of these inputs. What cannot run is refused here, before any work."""
@@ -175,7 +176,7 @@ class Experiment:
         from lsm_seg.evaluation.evaluator import Evaluator
 
         runs = [PredictConfig(model, **self.solving, exclusive=self.exclusive) for model in models]
-        new = Evaluator(
+        new = (kind or Evaluator)(
             self.dataset, inputs, self.output, options=runs[0], scheduler=self.scheduler, **settings
         )
         check_models(runs, overrides, any(files.layers for files in new.files))

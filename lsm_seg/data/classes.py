@@ -116,6 +116,11 @@ class Classes:
         """Whether they are known only by the colours of a mask."""
         return all(map(is_colour_name, self.names[:2]))
 
+    @property
+    def are_ids(self) -> bool:
+        """Whether in a clip's masks they could be objects: they have no names, and lie on a background."""
+        return self.background == 0 and (self.is_coloured or self.names == tuple(map(str, self.values)))
+
     def positions_in(self, other: "Classes") -> list[int | None]:
         """Matched by value, or by colour where they have nothing else."""
         column = "colours" if other.is_coloured else "values"

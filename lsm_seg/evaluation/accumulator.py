@@ -4,6 +4,7 @@ import io
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.ndimage import distance_transform_cdt, maximum_filter, minimum_filter
@@ -44,6 +45,7 @@ class MetricSums:
         input_counts: (3, L): the input's own `counts`, over all rings.
         matches: for instances, (2, true objects): each one's IoU and Boundary IoU with the mask paired to it.
         masks: for instances, how many were predicted.
+        flicker: of a clip's frame, as `Flicker` counts it.
     """
 
     counts: np.ndarray
@@ -58,6 +60,7 @@ class MetricSums:
     input_counts: np.ndarray | None = None
     matches: np.ndarray | None = None
     masks: int = 0
+    flicker: np.ndarray | None = None
 
     def pack(self) -> bytes:
         content = io.BytesIO()
@@ -235,6 +238,25 @@ def roc_curve(
             [(weights[side] * halves[level[side]]).sum(axis=1), counts[side]]
         )
     return np.interp(FALSE_POSITIVE_RATES, false_alarms, hits), sums.reshape(-1, 4)
+
+
+class Flicker:
+    """It is told of a clip's frames in order."""
+
+    def __init__(self, label_count: int) -> None:
+        self._is_binary = label_count == 2
+        self._last: tuple[int, Any, Any] = (-2, None, None)
+
+    def of(self, at: int, labels: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """The pixels that are right in this frame and wrong in the last or the reverse, and the area that
+        they are measured against: the object's, or with more classes all that is scored."""
+        (before, was_wrong, was_scored), wrong, scored = self._last, labels != truth, truth != VOID
+        self._last = at, wrong, scored
+        if at != before + 1:
+            return np.zeros(2, int)
+        scored = scored & was_scored
+        area = scored & (truth == 1) if self._is_binary else scored
+        return np.array([np.count_nonzero((wrong != was_wrong) & scored), np.count_nonzero(area)])
 
 
 class Shapes:

@@ -8,7 +8,6 @@ from lsm_seg.evaluation.metrics import (
     INSTANCE_METRICS,
     LOWER_IS_BETTER,
     METRICS,
-    SHAPE_METRICS,
     Pool,
     central_interval,
 )
@@ -27,7 +26,7 @@ def compare(pools: Pools, given: Mapping[str, Pool], names: Sequence[str], class
     for band, plain in given.items():
         start = plain.resampled()
         resampled = {model: pools[model][band].resampled() if model in refining else start for model in pools}
-        of_whole = (*SHAPE_METRICS, *INSTANCE_METRICS * plain.has_instances) if band == "all" else ()
+        of_whole = (*plain.shape_metrics, *INSTANCE_METRICS * plain.has_instances) if band == "all" else ()
         for metric in (*METRICS, *of_whole):
             values = {model: float(bands[band].values(metric)) for model, bands in pools.items()}
             draws = {model: resampled[model].values(metric) for model in pools if not np.isnan(values[model])}

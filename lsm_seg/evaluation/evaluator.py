@@ -26,7 +26,9 @@ from lsm_seg.data.scores import Scores
 from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.infer.potentials import given_unaries, layers_for
 from lsm_seg.engine.predict import predict
+from lsm_seg.engine.read.clip import Clip
 from lsm_seg.engine.read.inputs import Inputs
+from lsm_seg.engine.read.sample import Sample
 from lsm_seg.engine.read.source import SampleSource
 from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.evaluation.accumulator import MetricAccumulator, MetricSums
@@ -45,6 +47,7 @@ _on_solved: ContextVar[Callable[[str], None] | None] = ContextVar("on_solved", d
 class Item(NamedTuple):
     labelled: LabelledImage
     files: SampleSource
+    place: tuple[Clip, int] | None = None  # Of a frame.
 
 
 Job = tuple[Item, dict[str, ModelConfig]]  # An image, and the models that it lacks, by their keys.
@@ -65,7 +68,14 @@ class ImageEvaluator:
         return self.score(self.load(job[0]), job[1])
 
     def load(self, item: Item) -> LoadedImage:
-        sample, labelled = item.files.read(), item.labelled
+        return self.beside_truth(item.files.read(), item.labelled)
+
+    def shown(self, item: Item, model: ModelConfig) -> tuple[LoadedImage, Prediction, Prediction]:
+        """For a picture: the image, its input, and the model's result."""
+        (given, _), (result, _) = self.solve(loaded := self.load(item), [INPUT_MODEL, model])
+        return loaded, given, result
+
+    def beside_truth(self, sample: Sample, labelled: LabelledImage) -> LoadedImage:
         if isinstance(target := sample.target, InstanceSet):
             given, multilabel = labelled.annotated or labelled.truth, target.kind == "multilabel"
             objects = InstanceAccumulator(given, labelled.ignore, sample.shape, self.widths, multilabel)
@@ -125,6 +135,8 @@ class Evaluator:
         warm_start: whether a solve starts from the last one's dual solution.
     """
 
+    _scorer = ImageEvaluator
+
     def __init__(
         self,
         dataset: Dataset,
@@ -142,13 +154,15 @@ class Evaluator:
         self.failures: dict[str, str] = {}
         self._scheduler, self._keys, self._folder = scheduler, {}, folder
         self._kept: KeptSamples | None = None
-        files_of = dataset.paired(inputs)
+        item_of = self._paired(inputs)
         for sample in dataset.samples:
             try:
-                files = files_of(sample)
-                truth = sample.annotated.identity() if sample.annotated else sample.truth
-                self._keys[sample.name] = content_key(files.identity(), truth, sample.ignore)
-                self.items[sample.name] = Item(sample, files)
+                item, truth = (
+                    item_of(sample),
+                    sample.annotated.identity() if sample.annotated else sample.truth,
+                )
+                self._keys[sample.name] = content_key(self._identity(item), truth, sample.ignore)
+                self.items[sample.name] = item
             except (InputError, OSError) as error:
                 self.failures[sample.name] = one_line(error)
         self._require_images()
@@ -165,6 +179,13 @@ class Evaluator:
                 f"with {what}, --unary must be annotations, or masks with --unary-kind instances"
             )
 
+    def _paired(self, inputs: Inputs) -> Callable[[LabelledImage], Item]:
+        files_of = self.dataset.paired(inputs)
+        return lambda sample: Item(sample, files_of(sample))
+
+    def _identity(self, item: Item) -> object:
+        return item.files.identity()
+
     @property
     def files(self) -> list[SampleSource]:
         return [item.files for item in self.items.values()]
@@ -178,7 +199,7 @@ class Evaluator:
         """The first image that can be read names the classes. No pixels are read before this."""
         for name, item in self.items.items():
             try:
-                target = item.files.read().target
+                target = (item.place[0].first if item.place else item.files.read()).target
                 break
             except (InputError, OSError) as error:
                 self.failures[name] = one_line(error)
@@ -191,7 +212,7 @@ class Evaluator:
                 "annotations" if item.files.annotation_format else self.unary.options.kind
             )
             classes = scored = INSTANCE_CLASSES
-        return ImageEvaluator(classes, scored, self.widths, self._options, self._for_report, self._warm_start)
+        return self._scorer(classes, scored, self.widths, self._options, self._for_report, self._warm_start)
 
     def _classes_of_masks(self, first: Scores) -> Classes | None:
         """Unnamed masks show only their own classes, so several are those of all of them and of the truth."""

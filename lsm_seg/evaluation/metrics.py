@@ -15,7 +15,7 @@ METRICS = ("accuracy", "class_accuracy", "miou", "auc", "kl", "ece")
 SHAPE_METRICS = ("boundary_iou", "objects_lost")  # Of whole images: no trimap has its own.
 INSTANCE_METRICS = ("iou", "boundary_iou", "pq", "f1_50", "f1")
 _F1_THRESHOLDS = np.arange(10, 20) / 20
-LOWER_IS_BETTER = ("kl", "ece", "objects_lost")
+LOWER_IS_BETTER = ("kl", "ece", "objects_lost", "flicker")
 _RESAMPLES = 1000
 NEED_MARGINALS = ("auc", "kl", "ece")
 
@@ -48,6 +48,8 @@ class Pool:
         support, _, right = self._counts.sum(axis=-1)
         if name == "accuracy":
             return _ratio(right, support)
+        if name == "flicker":
+            return _ratio(*self._pooled([image_sums.flicker for image_sums in self.all_sums]))
         if name == "objects_lost":
             had, lost = self._whole("objects", 2).sum(axis=-1)
             return _ratio(lost, had)
@@ -76,6 +78,10 @@ class Pool:
             return areas
         total = support if name == "class_accuracy" else support + predicted - right
         return _ratio(right, total * (support > 0))
+
+    @property
+    def shape_metrics(self) -> tuple[str, ...]:
+        return SHAPE_METRICS if self.all_sums[0].flicker is None else (*SHAPE_METRICS, "flicker")
 
     @property
     def has_instances(self) -> bool:

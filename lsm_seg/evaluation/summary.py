@@ -10,7 +10,7 @@ from lsm_seg import __version__
 from lsm_seg._base.errors import portable
 from lsm_seg.evaluation.accumulator import MetricSums, band_names
 from lsm_seg.evaluation.evaluator import Evaluator
-from lsm_seg.evaluation.metrics import METRICS, SHAPE_METRICS, Pool
+from lsm_seg.evaluation.metrics import METRICS, Pool
 from lsm_seg.models import ModelConfig
 
 SUMMARY_FORMAT = 1
@@ -88,7 +88,7 @@ def by_band(bands: Mapping[str, Pool], in_trimaps: Sequence[str] = _REPORTED) ->
     }
     trimaps = {band: pool_figures(pool, in_trimaps) for band, pool in bands.items() if band != "all"}
     objects = whole.instance_figures if whole.has_instances else {}
-    return {"all": pool_figures(whole, (*_REPORTED, *SHAPE_METRICS)) | objects | effort, **trimaps}
+    return {"all": pool_figures(whole, (*_REPORTED, *whole.shape_metrics)) | objects | effort, **trimaps}
 
 
 def pool_figures(pool: Pool, metrics: Sequence[str]) -> Summary:

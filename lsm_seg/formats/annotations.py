@@ -21,6 +21,7 @@ class Labelled(NamedTuple):
     name: str
     mask: CroppedMask
     depth: float = 0
+    track: int | None = None  # Its id throughout a clip.
 
 
 class Layer(NamedTuple):

@@ -35,7 +35,10 @@ def is_coco(content: Any) -> bool:
 
 def coco_entries(objects: Sequence[Labelled], shape: Shape, rle: bool = False) -> list[dict[str, Any]]:
     """New annotations, which lack only their ids."""
-    entries = [{"category_id": each.number, "iscrowd": 0} for each in objects]
+    entries = [
+        {"category_id": each.number, "iscrowd": 0} | ({} if each.track is None else {"track_id": each.track})
+        for each in objects
+    ]
     masks = {index: each.mask for index, each in enumerate(objects)}
     changes = CocoAnnotations(entries, [], (None, None), rle, False).revised(masks, shape)
     return [entry | change for entry, change in zip(entries, changes, strict=True)]

@@ -103,7 +103,7 @@ def feature_collection(
             "properties": {"class": name, "class_id": number},
             "geometry": frame.geometry(mask, shape),
         }
-        for number, name, mask, _ in objects
+        for number, name, mask, *_ in objects
     ]
     code = frame.own and frame.own.to_epsg(100)
     system = f"urn:ogc:def:crs:EPSG::{code}" if code else frame.own and frame.own.to_wkt()

@@ -164,7 +164,12 @@ def generated_masks(content: Any, shape: Shape) -> OverlappingMasks:
 def mask_files(folder: Path) -> list[Path]:
     """In the order of the numbers in their names."""
     files = (path for path in folder.iterdir() if suffix(path) in IMAGE_SUFFIXES and path.name[0] != ".")
-    return sorted(files, key=lambda path: re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), path.name))
+    return sorted(files, key=natural_order)
+
+
+def natural_order(path: Path) -> str:
+    """A key by which 2.png comes before 10.png."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), path.name)
 
 
 def read_mask_folder(folder: Path, image: Header, shape: Shape, options: ScoreOptions) -> InstanceSet:

@@ -110,8 +110,9 @@ class YoloAnnotations:
 
 
 def yolo_lines(objects: Sequence[Labelled], shape: Shape) -> str:
-    """Its classes count from 0."""
-    return "".join(f"{each.number - 1} {_text(_outline(each.mask, shape))}\n" for each in objects)
+    """Its classes count from 0. A track's id comes last, as Ultralytics writes it."""
+    rows = ((each.number - 1, _text(_outline(each.mask, shape)), each.track) for each in objects)
+    return "".join(" ".join(str(word) for word in row if word is not None) + "\n" for row in rows)
 
 
 def _in_pixels(points: Polygon, shape: Shape) -> Polygon:

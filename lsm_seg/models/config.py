@@ -42,6 +42,7 @@ class ModelConfig(Settings):
     layers: tuple[Layer, ...] = ()
     gamma: NonNegativeFloat = 0
     theta: NonNegativeFloat = 10
+    temporal_weight: Annotated[float, Field(ge=0, le=1000)] | None = None
     tree: LabelTree | None = None
     label_cost: NonNegativeFloat = 0
     class_costs: dict[str, NonNegativeFloat] = {}

@@ -60,6 +60,7 @@ def refine(
     roughness: float | None = None,
     stats: ImageStats | None = None,
     overview: Overview = _EVERY_PIXEL,
+    least_roughness: float = 0,
 ) -> Refinement:
     """`stats` are those of the whole image. By default it is this one, with that `overview`."""
     given = (
@@ -74,7 +75,7 @@ def refine(
     if stats is None:
         index = every(overview.step, image.shape)
         small = (image, given) if overview.step == 1 else (image.sampled(index), given.sampled(index))
-        stats = ImageStats.of(image.shape, overview, *small, read, corrector, roughness)
+        stats = ImageStats.of(image.shape, overview, *small, read, corrector, roughness, least_roughness)
     given.temper(stats.distrust.temperature, stats.classes.likely)
     picture, several = stats.intensity(image.pixels), len(stats.classes.likely) > 2 and not given.hard
     corrections = Corrections(corrector, picture, stats.shape, stats.origin)

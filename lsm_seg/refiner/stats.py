@@ -85,10 +85,12 @@ class ImageStats:
         read: Callable[[Index, int], tuple[np.ndarray, np.ndarray]],
         corrector: Corrector,
         stated: float | None,
+        least: float = 0,
     ) -> "ImageStats":
         """`image` and `given` are the overview's, and `read` gives a box's own pixels and a class's `lead`.
 
-        A mask that the image does not show counts as exact, unless its roughness was `stated`.
+        A mask that the image does not show counts as exact, unless its roughness was `stated`. An estimate is
+        raised to the `least`.
         """
         places, step = places_near_outlines(given.labels, image.valid), overview.step
         intensity = IntensityScale.of(image.pixels[places], given.labels[places], not image.windowed)
@@ -100,7 +102,7 @@ class ImageStats:
         roughness = estimate_roughness(corrector, given, step, shape, crop) if stated is None else stated
         picture = cache(lambda: intensity(image.pixels))  # Without a network, it is seldom needed.
         distrust = estimate_distrust(given, picture, step, roughness)
-        roughness += distrust.roughness if stated is None else 0
+        roughness = max(roughness + distrust.roughness, least) if stated is None else stated
         classes = given.stats._replace(areas=given.stats.areas * step ** len(shape))
         stats = cls(shape, (0,) * len(shape), overview, intensity, classes, roughness, distrust)
         if not corrector.learned or stated == 0:

@@ -65,6 +65,7 @@ class Conversion:
         if self.to == "png":
             return {ending: class_picture(prediction, categories, drawing, self.colours)}, told
         objects, told["specks"] = objects_of(prediction, categories, tracing, drawing)
+        told |= {"tracks": True} if any(each.track is not None for each in objects) else {}
         told |= {"keeps_zero": self.keeps_zero} if in_doubt else {}
         if self.to == "coco":  # As text, or each number would get a line of its own.
             entries = coco_entries([each for each in objects if each.mask.area], sample.shape, tracing.rle)

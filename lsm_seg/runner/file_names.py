@@ -22,6 +22,7 @@ from lsm_seg.runner.records import is_record
 # Each kind of output with every ending that its files may have. These are never taken for inputs.
 KINDS = {
     "labels": ("labels.png", "labels.npy", "labels.tif", "labels.nii.gz", "labels.nrrd"),
+    "frame": ("png",),
     "marginals": (
         *(f"{name}.{form}" for name in ("marginals", "nodes") for form in ("npy", "tif", "nii.gz")),
         "marginals.npz",

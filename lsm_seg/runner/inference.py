@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -78,6 +78,7 @@ class Inference:
     options: str = ""
     show_iterations: bool = False
     tile_scheduler: str | None = None
+    of_clips: bool = False
 
     def check(self, files: SampleSource) -> float:
         """The bytes to solve an image whole, by its headers. Raises if not even tiles would do."""
@@ -103,9 +104,8 @@ class Inference:
         )
 
     def __call__(self, job: Job) -> Record | None:
-        keys, limit, destination = self._keys(job.files), self.memory_limit, job.destination
-        if destination.is_finished(keys.files, self.outputs) and self._is_exported(destination, keys):
-            destination.amend(lambda record: record | self._placed(job.files, record["settings"]))
+        keys, limit = self.keys(job.files), self.memory_limit
+        if self.is_finished(job, keys):
             return None
         needs_entropy = "cutout" in self.outputs or "panel" in self.outputs
         kept = {*self.outputs, *["entropy"] * needs_entropy, *["marginals"] * self._traces}
@@ -114,6 +114,13 @@ class Inference:
             workspace = Workspace(limit, folder, keys.files, kept, self.tile_scheduler)
             sample = job.files.read(workspace if self.check(job.files) > limit else None)
             return self.write(job, self._predict(sample, workspace), keys)
+
+    def is_finished(self, job: Job, keys: _Keys) -> bool:
+        """If it is, its record learns where its inputs now lie."""
+        destination = job.destination
+        if done := destination.is_finished(keys.files, self.outputs) and self._is_exported(destination, keys):
+            destination.amend(lambda record: record | self._placed(job.files, record["settings"]))
+        return done
 
     def write(self, job: Job, prediction: Prediction, keys: _Keys | None = None) -> Record:
         """Without `keys`, the result never counts as finished."""
@@ -126,7 +133,7 @@ class Inference:
         record |= {"matte": cutout.method} if cutout else {}
         if source.annotation_format:
             files |= self._annotated(job, prediction, record)
-        elif not sample.prompts:
+        elif not sample.prompts or prediction.is_frame:
             record["review"] = findings(prediction)
         elif isinstance(prediction.labels, np.ndarray):
             record["least_sure"] = suggestion(prediction.marginals, sample.prompts)
@@ -205,8 +212,8 @@ class Inference:
         is_for_export = self.conversion is not None and self.conversion.to == "coco"
         return Tracing(self.tracing.simplify, rle=self.tracing.rle and not is_for_export)
 
-    def _keys(self, files: SampleSource) -> _Keys:
-        own = files.annotation_format and asdict(self._own_tracing)
+    def keys(self, files: SampleSource, in_clip: Any = None) -> _Keys:
+        own = in_clip or (files.annotation_format and asdict(self._own_tracing))
         refinement = content_key(RESULTS_VERSION, files.identity(), self.config.settings(), own)
         written = content_key(refinement, files.classes and files.classes.entries)
         export = content_key(written, asdict(self.tracing), _numbering(files, self.conversion))

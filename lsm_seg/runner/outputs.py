@@ -104,7 +104,8 @@ def _label_files(prediction: Prediction) -> dict[str, Content]:
         )
     few = len(classes) <= 256 or prediction.pieces is not None  # Hundreds of ids are usual.
     if values.ndim == 2 and few and values.dtype in (np.uint8, np.uint16):
-        files["labels.png"] = partial(write_png, values=values, palette=palette_of(classes, values.dtype))
+        name = "png" if prediction.is_frame else "labels.png"  # As DAVIS has a frame's mask.
+        files[name] = partial(write_png, values=values, palette=palette_of(classes, values.dtype))
     else:
         files["labels.npy"] = values
     if values.ndim == 2 and (place or not prediction.sample.in_memory or "tiles" in prediction.details):

@@ -1,6 +1,7 @@
 """The one pairing of images with their scores, masks, annotations, layers and confidence."""
 
 import filecmp
+import os
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -54,6 +55,7 @@ _NEVER_IMAGES = (*_INPUT_SUFFIXES, ".csv", ".html", ".yaml", ".yml", ".xml", ".s
 class Pairing:
     """Attributes:
     failures: why each of the other images cannot be done.
+    unmatched: those of them for which a folder has no file at all.
     incomplete: those of them that have their scores, but lack a further file.
     notes: what was passed over.
     seen: every file that was taken for an image, masks among them included.
@@ -66,6 +68,7 @@ class Pairing:
     root: Path | None = None
     files: dict[Path, SampleSource] = field(default_factory=dict)
     failures: dict[Path, str] = field(default_factory=dict)
+    unmatched: list[Path] = field(default_factory=list)
     incomplete: dict[Path, SampleSource] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     seen: list[Path] = field(default_factory=list)
@@ -134,9 +137,18 @@ def pair(
         pairing.files = {image: replace(files, outlines=True) for image, files in pairing.files.items()}
     if inputs.coco_dataset and not (coco and not coco.file_names):
         raise InputError("--coco-dataset is for a list of COCO results, given with --unary")
-    _pair_extra(pairing, "layers", inputs.superpixels, (".superpixels", ""))
-    _pair_extra(pairing, "confidence", unary.options.confidence, ("", ".confidence", "_confidence"))
+    pair_extras(pairing)
     return pairing
+
+
+def pair_extras(pairing: Pairing) -> None:
+    inputs = pairing.inputs
+    _pair_extra(pairing, "layers", inputs.superpixels, (".superpixels", ""))
+    _pair_extra(pairing, "confidence", inputs.unary.options.confidence, ("", ".confidence", "_confidence"))
+
+
+def common_folder(paths: Sequence[Path]) -> Path:
+    return Path(os.path.commonpath([(each if each.is_dir() else each.parent).resolve() for each in paths]))
 
 
 def is_results(inputs: Inputs) -> bool:
@@ -244,6 +256,7 @@ def _pair_folder(
         # Tools find annotations by their folder and name, so the outputs keep both.
         images = {image: files[0].parent.relative_to(folder) for image, files in matches.items()}
     files, pairing.failures = sole_files(_without_masks(images, matches), matches, folder)
+    pairing.unmatched = [image for image in pairing.failures if image not in matches]
     pairing.files = {
         image: pairing.source(image, own, subfolder=images[image]) for image, own in files.items()
     }

@@ -32,7 +32,7 @@ from lsm_seg.runner.records import Record, is_as_recorded
 from lsm_seg.runner.repainting import instances_edit, mask_edit, on_its_grid
 from lsm_seg.runner.review import Item, Review
 
-_LABELS = ("labels.png", "labels.npy", "labels.nii.gz")
+_LABELS = ("labels.png", "png", "labels.npy", "labels.nii.gz")
 
 
 @dataclass

@@ -42,7 +42,8 @@ def kinds_of(data: DataSet) -> list[str]:
     records = [*data.results.values(), *data.withdrawn, *data.renamed]
     formats = {to for each in records for to in each["exports"] if to != "png" or each["given"]["format"]}
     has_items = len(data.names) > 1 or any("classes" not in each for each in records)
-    due = {*formats, *["review"] * has_items, *["ultralytics"] * ("yolo" in formats)}
+    has_tracks = any(each["exports"].get("yolo", {}).get("tracks") for each in records)  # It trains on none.
+    due = {*formats, *["review"] * has_items, *["ultralytics"] * ("yolo" in formats and not has_tracks)}
     had = {kind for kind, record in _KEPT_UP.items() if (data.folder / record).exists()}
     return [kind for kind in SET_FILES if kind in due | had]
 
@@ -95,7 +96,12 @@ def _listed(data: DataSet, to: str) -> list[str]:
 
 
 def _coco(data: DataSet) -> str:
-    records = sorted(exported(data, "coco").values(), key=lambda each: each["image"])
+    records = sorted(exported(data, "coco").values(), key=_place)
     names = relative_names([each["image"] for each in records], (each["root"] for each in records))
     images = [(names[each["image"]], each["shape"], json.loads(each["converted"])) for each in records]
     return json.dumps(coco_dataset(images, names_by_number(categories_in(records, "coco")))) + "\n"
+
+
+def _place(record: Record) -> tuple[str, int]:
+    """A clip's frames stay in their order."""
+    return (str(Path(record["image"]).parent), record["frame"]) if "frame" in record else (record["image"], 0)

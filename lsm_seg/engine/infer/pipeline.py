@@ -13,15 +13,18 @@ from lsm_seg.data.interpret.instances import InstanceSet
 from lsm_seg.data.windows import Window, completed, corner_of, whole
 from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.infer.potentials import corrector_for, find_layers, layers_for, refinement, step_for
-from lsm_seg.engine.infer.problem import run
+from lsm_seg.engine.infer.problem import node_marginals, run
 from lsm_seg.engine.infer.prompted import GrabCut, answers_for
 from lsm_seg.engine.memory import Extent, peak_bytes
 from lsm_seg.engine.read.sample import Sample, overview_of
 from lsm_seg.engine.result.prediction import Certificate, Prediction
+from lsm_seg.models import ModelConfig
+from lsm_seg.refiner.carrying import FlowTracker, StartTracker
 from lsm_seg.refiner.probabilities import ClassProbabilities
 from lsm_seg.refiner.prompts import Answer
 from lsm_seg.refiner.stats import ImageStats, Overview
 from lsm_seg.refiner.windows import Index
+from lsm_seg.sam2.tracker import Sam2Tracker, check_tracker
 from lsm_seg.sam2.views import views_of_instances
 
 
@@ -32,6 +35,32 @@ class Pipeline:
     @property
     def stated_roughness(self) -> float:
         return self.config.model.roughness or 0
+
+    @property
+    def temporal_weight(self) -> float | None:
+        """None where it is to be estimated."""
+        return 0 if self.config.is_plain else self.config.model.temporal_weight
+
+    def plain(self) -> "Pipeline":
+        """One that leaves the scores as they are."""
+        return Pipeline(replace(self.config, model=ModelConfig()))
+
+    def tracker(self, are_objects: bool = True) -> StartTracker:
+        """What carries a keyframe's classes: SAM 2 if the model has it, and otherwise the flow."""
+        model = self.config.model
+        if not model.sam2:
+            return partial(FlowTracker, learned=are_objects and model.evidence == "learned")
+        check_tracker()
+        return partial(Sam2Tracker, backbone=model.sam2.backbone)
+
+    def after_tracker(self) -> "Pipeline":
+        """SAM 2's proposals would only repeat its tracker's answer."""
+        model = self.config.model
+        layers = tuple(layer for layer in model.layers if layer is not model.sam2)
+        return Pipeline(replace(self.config, model=model.model_copy(update={"layers": layers})))
+
+    def node_marginals(self, sample: Sample, marginals: np.ndarray) -> dict[str, np.ndarray]:
+        return node_marginals(sample, self.config.model, marginals)
 
     def peak_bytes(self, extent: Extent) -> float:
         return peak_bytes(extent, self.config)

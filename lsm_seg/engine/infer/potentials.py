@@ -203,7 +203,15 @@ def refinement(sample: Sample, config: ModelConfig, merging: ClassMerging | None
     def of_mask() -> Refinement:
         overview = Overview(step_for(sample), merging.lows if merging else None)
         own = stats.merged(merging.kept) if stats and merging else stats
-        return refine(image, (merging or sample).scores, corrector, config.roughness, own, overview)
+        return refine(
+            image,
+            (merging or sample).scores,
+            corrector,
+            config.roughness,
+            own,
+            overview,
+            sample.least_roughness,
+        )
 
     def find() -> Refinement:
         if not (answers := sample.answers):

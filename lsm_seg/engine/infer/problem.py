@@ -79,44 +79,57 @@ def solve_problem(problem: CropProblem, config: PredictConfig) -> Result:
     return replace(result, labels=labels, marginals=divided, energy=energy)
 
 
-def _solve_once(
-    problem: CropProblem,
-    config: PredictConfig,
-    preferred: Callable[[np.ndarray], np.ndarray | None] | None = None,
-) -> Result:
-    goal = Goal(config.model.epsilon, config.tol, config.max_iter, config.callback, config.flows, preferred)
-    if problem.screened:
-        return solve_screened(problem.potentials, problem.terms, goal, config.solver)
-    return solve_quietly(problem.potentials.rows, problem.terms, goal, config.solver)
-
-
 def _without_new_specks(problem: CropProblem, config: PredictConfig) -> tuple[Potentials, Result]:
-    """Most go within the tolerance. Where the terms insist on some, the unary energies answer them."""
     potentials, specks = problem.potentials, problem.potentials.specks
+    goal = Goal(config.model.epsilon, config.tol, config.max_iter, config.callback, config.flows)
+
+    def solve(goal: Goal) -> Result:
+        if problem.screened:
+            return solve_screened(potentials, problem.terms, goal, config.solver)
+        return solve_quietly(potentials.rows, problem.terms, goal, config.solver)
+
     if specks is None:
-        return potentials, _solve_once(problem, config)
+        return potentials, solve(goal)
     variables = potentials.doubtful if problem.screened else np.arange(specks.labels.size)
     assert variables is not None
+
+    def favour(pixels: np.ndarray, labels: np.ndarray, amounts: np.ndarray) -> None:
+        nonlocal potentials
+        potentials = replace(potentials, energy=potentials.energy.copy("K"))
+        potentials.energy[(*np.unravel_index(pixels, specks.labels.shape), labels)] -= amounts
+
+    result = solve_without_specks(solve, goal, partial(specks.among, variables), variables, favour)
+    return potentials, result
+
+
+def solve_without_specks(
+    solve: Callable[[Goal], Result],
+    goal: Goal,
+    among: Callable[[np.ndarray], Levelled],
+    variables: np.ndarray,
+    favour: Callable[[np.ndarray, np.ndarray, np.ndarray], None],
+) -> Result:
+    """Most go within the tolerance. Where the terms insist on some, the unary energies answer them.
+
+    Args:
+        among: finds the new specks in the solver's marginals, whose rows are the result's `variables`.
+        favour: lowers the energies of some of those, for a label each, by so much.
+    """
     offers: list[Levelled] = []
 
     def preferred(marginals: np.ndarray) -> np.ndarray | None:
-        offers.append(found := specks.among(variables, marginals))
+        offers.append(found := among(marginals))
         return found.within(marginals) if len(found.rows) else None
 
     for further in reversed(range(_MOST_SOLVES)):
-        result = _solve_once(replace(problem, potentials=potentials), config, preferred)
+        result = solve(replace(goal, preferred=preferred))
         if not (further and result.converged and offers):  # At ε = 0 there are no marginals to move.
             break
         found = offers.pop()
         if np.array_equal(result.labels[variables[found.rows]], found.labels):
             break
-        energy, places = (
-            potentials.energy.copy("K"),
-            np.unravel_index(variables[found.rows], specks.labels.shape),
-        )
-        energy[(*places, found.labels)] -= config.model.epsilon * (found.gained_odds + _MARGIN)
-        potentials = replace(potentials, energy=energy)
-    return potentials, result
+        favour(variables[found.rows], found.labels, goal.epsilon * (found.gained_odds + _MARGIN))
+    return result
 
 
 def run(sample: Sample, config: PredictConfig) -> Result:
@@ -134,10 +147,12 @@ def run(sample: Sample, config: PredictConfig) -> Result:
     result = solve_problem(build_problem(sample, model, shortcuts=not config.terms), config)
     if not model.tree:
         return result
-    nodes, marginals = model.tree.inner_nodes(_class_names(sample, model)), np.asarray(result.marginals)
-    return replace(
-        result, node_marginals={name: marginals[..., below].sum(axis=-1) for name, below in nodes.items()}
-    )
+    return replace(result, node_marginals=node_marginals(sample, model, np.asarray(result.marginals)))
+
+
+def node_marginals(sample: Sample, model: ModelConfig, marginals: np.ndarray) -> dict[str, np.ndarray]:
+    nodes = model.tree.inner_nodes(_class_names(sample, model)) if model.tree else {}
+    return {name: marginals[..., below].sum(axis=-1) for name, below in nodes.items()}
 
 
 def _merging(sample: Sample, config: ModelConfig) -> ClassMerging | None:

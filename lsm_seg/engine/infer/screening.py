@@ -19,6 +19,11 @@ _BLOCK_VALUES = 1 << 17
 _LENT, _MOST_LOOSENING = 0.9, 8
 
 
+def loosened(goal: Goal, pixels: int, doubtful: int) -> Goal:
+    """The settled pixels leave no gap, so the others may have some of theirs."""
+    return replace(goal, tol=goal.tol * min(1 + _LENT * (pixels / doubtful - 1), _MOST_LOOSENING))
+
+
 def solve_screened(evidence: Potentials, terms: Sequence[Term], goal: Goal, solver: str) -> Result:
     """`terms` are over the doubtful pixels, numbered from 0. The result has a row for every pixel."""
     assert evidence.doubtful is not None
@@ -26,8 +31,7 @@ def solve_screened(evidence: Potentials, terms: Sequence[Term], goal: Goal, solv
     count, pixels = planes.shape
     # The solver needs a variable, and checks its own settings.
     doubtful = evidence.doubtful if len(evidence.doubtful) else np.zeros(1, np.intp)
-    # The settled pixels leave no gap, so the others may have some of theirs.
-    inner_goal = replace(goal, tol=goal.tol * min(1 + _LENT * (pixels / len(doubtful) - 1), _MOST_LOOSENING))
+    inner_goal = loosened(goal, pixels, len(doubtful))
     inner = solve_quietly(planes.T[doubtful], terms, inner_goal, solver, prefer_single=True)
     assert inner.upper_bound is not None and inner.gap is not None and inner.marginals is not None
     assert inner.energy is not None and inner.energy_lower_bound is not None

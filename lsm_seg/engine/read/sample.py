@@ -50,6 +50,7 @@ class Sample:
         unknown: on any grid, the pixels that are unlike all that the unary model knows. None if none is.
         prompts: those of a cut.
         stats, answers, views: what the refiner, the prompts and SAM 2 have made of the whole image.
+        least_roughness: how many pixels its outlines must be off, as a clip's other frames show.
     """
 
     image: Raster | LazyRaster
@@ -65,6 +66,7 @@ class Sample:
     stats: ImageStats | None = None
     answers: Answers | None = None
     views: Sequence[View] | None = None
+    least_roughness: float = 0
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -15,6 +15,7 @@ import numpy as np
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.classes import (
     VOID,
+    WHITE,
     Classes,
     Colour,
     distinct_colours,
@@ -77,12 +78,19 @@ def categories_of(prediction: Prediction, keeps_zero: bool | None = None) -> Cat
             name.isdigit() or is_colour_name(name) for name in names.values()
         ):
             return dict.fromkeys(names, OBJECT)
+    elif prediction.is_frame and classes.are_ids and _is_mask(prediction):
+        return dict.fromkeys(names, OBJECT)
     elif all(name == str(classes.values[at]) for at, name in names.items()):
         if classes.background is not None and [*names.values()] in (["1"], ["255"]):
             return dict.fromkeys(names, OBJECT)
         return {at: (int(name) + ("0" in names.values()), name) for at, name in names.items()}
     numbers = {name: number for number, name in enumerate(dict.fromkeys(names.values()), 1)}
     return {at: (numbers[name], name) for at, name in names.items()}
+
+
+def _is_mask(prediction: Prediction) -> bool:
+    is_filled = "from_keyframe" in prediction.details
+    return is_filled or len(prediction.classes) == 2 or prediction.sample.corner.from_mask
 
 
 def numbered_categories(
@@ -173,19 +181,22 @@ def _annotated(layers: Sequence[Layer], categories: Categories) -> Iterator[Labe
 
 
 def _parts(prediction: Prediction, categories: Categories) -> Iterator[Labelled]:
-    """Corners connect."""
+    """Corners connect. In a clip of objects, all the parts of an id are one, which is its track."""
     from scipy.ndimage import find_objects, label
 
     labels, marginals = prediction.accepted[()], prediction.marginals
+    are_tracks, values = prediction.is_frame and {*categories.values()} == {OBJECT}, prediction.classes.values
     for position, category in categories.items():
         if not prediction.class_counts[position]:
             continue
-        parts = label(labels == position, np.ones((3, 3)))[0]
+        inside = labels == position
+        parts = inside.view(np.uint8) if are_tracks else label(inside, np.ones((3, 3)))[0]
+        track = None if not are_tracks else 1 if values == (0, WHITE) else values[position]
         for number, window in enumerate(find_objects(parts), 1):
             near, own = widened(window, 4, labels.shape), None
             if marginals is not None:
                 own = CroppedMask(near, marginals[(*near, slice(position, position + 1))][..., 0].copy())
-            yield Labelled(*category, OutlinedMask(window, parts[window] == number, (), own))
+            yield Labelled(*category, OutlinedMask(window, parts[window] == number, (), own), track=track)
 
 
 def _is_speck(mask: Any) -> bool:

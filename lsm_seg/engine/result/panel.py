@@ -159,3 +159,11 @@ def lay_out(
         pen.rectangle((x, y, x + _SWATCH, y + _SWATCH), colour, "grey")
         pen.text((x + _SWATCH + 5, y - 1), name, "black", font)
     return panel
+
+
+def overlaid(
+    photo: np.ndarray, labels: np.ndarray, classes: Classes, shown: Sequence[int], opacity: float = 0.5
+) -> np.ndarray:
+    """An RGB photo with the `shown` classes in their colours."""
+    weights = np.isin(labels, shown)[..., None] * np.clip(opacity, 0, 1)
+    return np.rint((1 - weights) * photo + weights * drawn_colours(classes)[labels]).astype(np.uint8)

@@ -160,6 +160,10 @@ class Prediction:
         return self.sample.target
 
     @property
+    def is_frame(self) -> bool:
+        return "frame" in self.details
+
+    @property
     def certificate(self) -> Certificate:
         total = Certificate.total(self.certificates)
         return replace(total, energy=None) if any(piece.kept for piece in self.pieces or ()) else total
@@ -298,7 +302,9 @@ class Prediction:
             doubt = Doubt.total(self.doubts)
             notes += [_NO_SUBJECT] * (doubt.after >= _UNCLEAR * doubt.size)
         return {
-            ConvergenceWarning: where * (len(self.certificates) > 1) + short[0] if short else None,
+            ConvergenceWarning: where * (len(self.certificates) > 1 and not self.is_frame) + short[0]
+            if short
+            else None,
             UserWarning: "; ".join(notes) or None,
             LossWarning: describe_losses(self.losses, self.sample.corner, self.config.model)
             if self.losses
@@ -377,3 +383,9 @@ def preview_index(shape: Shape) -> list[np.ndarray]:
     scale = _PREVIEW_SIDE / max(shape[-2:])
     cells = nearest_cells(shape[-2:], tuple(max(1, round(size * scale)) for size in shape[-2:]))
     return [*(np.array([size // 2]) for size in shape[:-2]), *map(np.ravel, cells)]
+
+
+def next_keyframe(frames: Sequence[Mapping[str, Any]]) -> int | None:
+    """The frame that is most worth a mask: far from a keyframe, and uncertain. They are given as records."""
+    worth = [(each.get("from_keyframe") or 0) * (each["uncertain"] + 1e-3) for each in frames]
+    return int(np.argmax(worth)) if any(worth) else None

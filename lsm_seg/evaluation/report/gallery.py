@@ -18,7 +18,7 @@ from lsm_seg.data.raster import as_rgb
 from lsm_seg.data.windows import extent, widened
 from lsm_seg.engine.result.panel import drawn_colours, entropy_levels, highlighted, lay_out
 from lsm_seg.evaluation.accumulator import true_objects
-from lsm_seg.evaluation.evaluator import INPUT_MODEL, Evaluator, ImageEvaluator, Item
+from lsm_seg.evaluation.evaluator import Evaluator, ImageEvaluator, Item
 from lsm_seg.evaluation.report.tables import figure
 from lsm_seg.evaluation.summary import Summary
 from lsm_seg.models import ModelConfig
@@ -71,8 +71,7 @@ def _draw(draw: Callable[..., Any], per_image: ImageEvaluator, job: tuple[int, t
 
 
 def _tiles(per_image: ImageEvaluator, item: Item, model: ModelConfig) -> dict[str, Image.Image]:
-    loaded = per_image.load(item)
-    (given, _), (result, _) = per_image.solve(loaded, [INPUT_MODEL, model])
+    loaded, given, result = per_image.shown(item, model)
     maps = {"truth": loaded.truth, "input": given.labels[()], "result": result.labels[()]}
     colours, (truth, before, after) = drawn_colours(per_image.classes), maps.values()
     if isinstance(loaded.sample.target, InstanceSet):  # Their numbers are not the truth's.

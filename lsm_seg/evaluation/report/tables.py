@@ -18,6 +18,7 @@ HEADINGS = {
     "ece": "ECE",
     "boundary_iou": "Boundary IoU %",
     "objects_lost": "Objects lost %",
+    "flicker": "Flicker %",
     "iou": "IoU %",
     "pq": "PQ %",
     "f1_50": "F1 at 0.5 %",
@@ -187,7 +188,9 @@ def main_tables(summary: Summary) -> dict[str, Table]:
     tables, first = {}, next(iter(summary["models"].values()))["all"]
     if "pq" in first:
         tables["instances"] = of_whole(f"Means over {first['objects']} objects", INSTANCE_METRICS)
-    tables["overall"] = of_whole("All scored pixels", (*METRICS, *SHAPE_METRICS, "seconds"))
+    tables["overall"] = of_whole(
+        "All scored pixels", (*METRICS, *SHAPE_METRICS, *first.keys() & {"flicker"}, "seconds")
+    )
     if summary["changes"]:
         tables["changes"] = change_table(summary)
     for metric in _BY_WIDTH if summary["trimap"] else ():

@@ -1,0 +1,49 @@
+"""A window's certificate, against enumeration."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+from scipy.special import logsumexp
+
+from lsm_seg.engine.config import PredictConfig
+from lsm_seg.engine.infer import temporal
+from lsm_seg.engine.infer.temporal import Frame, Link, solve_window
+from lsm_seg.models import ModelConfig
+from lsm_seg.refiner.motion import Motion, disagreement
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_bounds_hold_for_edges_along_the_flow(seed, monkeypatch):
+    monkeypatch.setattr(temporal, "solve_without_specks", lambda solve, goal, *_: solve(goal))
+    random, (count, width, labels) = np.random.default_rng(seed), (3, 3, 3)
+    marginals = np.float32(random.dirichlet([3] * labels, (count, 1, width)))
+    marginals[0, 0] = np.eye(labels) / 2 + 1 / 6  # So that every label is in play.
+    frames = [
+        Frame(each, np.arange(labels), np.int16(each.argmax(axis=-1)), np.zeros((1, width), bool))
+        for each in marginals
+    ]
+    ends = random.integers(width, size=(count - 1, 2, width))
+    trust = np.float32(random.uniform(0.2, 1, ends.shape))
+    flows = np.float32(np.stack([ends - np.arange(width), 0 * ends], -1))
+    links = [Link(*map(Motion, flows[at, :, None], trust[at, :, None]), 0.7) for at in range(count - 1)]
+    found = solve_window(frames, links, PredictConfig(ModelConfig(), tol=1e-5))
+    assert len(found.labels) == labels and all(len(each) == width for each in found.pixels)
+
+    states = np.array([*product(range(labels), repeat=count * width)]).reshape(-1, count, width)
+    energies = -np.log(marginals[np.arange(count)[:, None], 0, np.arange(width), states]).sum(axis=(1, 2))
+    for at, side in product(range(count - 1), range(2)):
+        differ = states[:, at + side] != states[:, at + 1 - side][:, ends[at, side]]
+        energies += 0.7 * differ @ trust[at, side]
+    chosen = np.ravel_multi_index(np.concatenate(found.marginals).argmax(axis=1), (labels,) * count * width)
+    certificate = found.certificate
+    assert certificate.energy == pytest.approx(energies[chosen], rel=1e-4)
+    assert certificate.energy_lower_bound <= energies.min() + 1e-4
+    assert certificate.upper_bound >= logsumexp(-energies) and certificate.converged
+
+
+@pytest.mark.parametrize("shift", [0, 1, 4, 8])
+def test_the_jitter_is_the_mean_shift_of_an_outline_but_for_slivers(shift):
+    own = np.int16(np.indices((40, 40))[1] < 20)
+    area, length = disagreement(own, np.int16(np.indices((40, 40))[1] < 20 + shift), np.ones(own.shape))
+    assert area / length == shift * (shift > 2)
