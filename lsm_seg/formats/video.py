@@ -18,7 +18,23 @@ from lsm_seg.formats import tiff
 from lsm_seg.formats.registry import ARRAY_SUFFIXES, decode, least_block, look, suffix
 
 VIDEO_SUFFIXES = tuple(
-    f".{each}" for each in ["mp4", "m4v", "mov", "3gp", "avi", "mkv", "webm", "mpg", "mpeg", "wmv", "ts", "mts", "ogv", "flv"]
+    f".{each}"
+    for each in [
+        "mp4",
+        "m4v",
+        "mov",
+        "3gp",
+        "avi",
+        "mkv",
+        "webm",
+        "mpg",
+        "mpeg",
+        "wmv",
+        "ts",
+        "mts",
+        "ogv",
+        "flv",
+    ]
 )
 _USUAL_RATE = 12  # frames a second
 _TRIES_PAST_THE_END = 64

@@ -14,13 +14,19 @@ from lsm_seg.refiner.outlines import outline
 
 _CELLS = 240 * 427  # of the grid on which flow is found, whatever the frame's size
 _LEAST_SIDE = 32  # DIS needs room for its pyramid.
+_PATCH = 9  # cells
 _COLOUR_CHANGE = 25  # levels, at which the trust has fallen to 1/e
 _LEAST_TRUST = 0.05
 
 
+def cell_side(shape: Shape) -> float:
+    """In pixels."""
+    return max((shape[0] * shape[1] / _CELLS) ** 0.5, 2)
+
+
 def thumbnail(image: Raster) -> np.ndarray:
     """The frame as uint8 RGB on the flow's grid."""
-    step = max((np.prod(image.shape) / _CELLS) ** 0.5, 2)
+    step = cell_side(image.shape)
     size = [max(round(side / step), _LEAST_SIDE) for side in image.shape[::-1]]
     small = Raster(np.atleast_3d(cv2.resize(image.pixels, size, interpolation=cv2.INTER_AREA)))
     return picture_scale(small)(small.pixels)
@@ -33,6 +39,12 @@ def _places(shape: Shape) -> np.ndarray:
 
 def _nearest(values: np.ndarray, shape: Shape) -> np.ndarray:
     return cv2.resize(values, shape[::-1], interpolation=cv2.INTER_NEAREST)
+
+
+def too_thin(labels: np.ndarray) -> np.ndarray:
+    """The pixels whose label is not the median of a patch of the flow around them."""
+    own, step = labels.astype(np.uint8), round(cell_side(labels.shape))
+    return _nearest(cv2.medianBlur(own[::step, ::step], _PATCH), own.shape) != own
 
 
 class Motion(NamedTuple):

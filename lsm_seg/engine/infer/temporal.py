@@ -21,10 +21,11 @@ from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.infer.problem import solve_without_specks
 from lsm_seg.engine.infer.screening import loosened
 from lsm_seg.engine.result.prediction import Certificate
-from lsm_seg.refiner.motion import Motion
+from lsm_seg.refiner.motion import Motion, too_thin
 from lsm_seg.refiner.specks import Levelled, Specks
 
 _MOST_COST = 6.0  # nats: no frame is surer of itself than this against its neighbours
+_THIN = 0.1  # of the weight, for an edge at a structure that the flow cannot follow
 _GAPS = np.ones((9, 9), np.uint8)  # Between disputed pixels, such gaps are too, or they would stay as holes.
 
 
@@ -127,7 +128,7 @@ def solve_window(frames: Sequence[Frame], links: Sequence[Link], config: Predict
         return Solution(certificate, labels, pixels, [energy] * len(frames))
     starts, specks = _starts(pixels), [frame.specks(labels) for frame in frames]
     # It may be solved again, and splitting the edges into paths is a fifth of the work.
-    terms: Any = [SimpleNamespace(parts=cache(_along_flow(frames[0].labels.shape, pixels, links).parts))]
+    terms: Any = [SimpleNamespace(parts=cache(_along_flow(frames, pixels, links).parts))]
 
     def solve(goal: Goal) -> Result:
         return solve_quietly(energy, terms, goal, config.solver, prefer_single=True)
@@ -177,9 +178,9 @@ def _starts(pixels: Sequence[np.ndarray]) -> np.ndarray:
     return np.cumsum([0, *map(len, pixels)])
 
 
-def _along_flow(shape: tuple[int, ...], pixels: Sequence[np.ndarray], links: Sequence[Link]) -> Term:
+def _along_flow(frames: Sequence[Frame], pixels: Sequence[np.ndarray], links: Sequence[Link]) -> Term:
     """An edge from each pixel to where it lies in the next frame, and in the last."""
-    starts, edges, weights = _starts(pixels), [], []
+    shape, starts, edges, weights = frames[0].labels.shape, _starts(pixels), [], []
 
     def numbered(at: int) -> np.ndarray:
         numbers = np.full(np.prod(shape), -1, np.int32)
@@ -202,4 +203,8 @@ def _along_flow(shape: tuple[int, ...], pixels: Sequence[np.ndarray], links: Seq
             kept = (along > 0) & (np.minimum(*pair) >= 0)
             edges.append(np.column_stack(pair)[kept])
             weights.append(link.weight * along[kept])
-    return Potts(np.concatenate(edges), np.concatenate(weights))
+    thin = np.concatenate(
+        [too_thin(each.labels).ravel()[own] for each, own in zip(frames, pixels, strict=True)]
+    )
+    ends = np.concatenate(edges)
+    return Potts(ends, np.concatenate(weights) * np.where(thin[ends[:, 0]] | thin[ends[:, 1]], _THIN, 1))

@@ -21,7 +21,7 @@ from lsm_seg.engine.read.sample import Sample, timed
 from lsm_seg.engine.result.changes import given_labels
 from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.engine.split.keyframes import Filler, refuse_new_ids
-from lsm_seg.refiner.motion import Motion, disagreement, matches, thumbnail
+from lsm_seg.refiner.motion import Motion, cell_side, disagreement, matches, thumbnail
 from lsm_seg.refiner.refine import binding_pixels
 
 _CORE, _LEAST_CORE, _OVERLAP = 24, 4, 4  # frames that a window gives, and that it has on either side of them
@@ -116,7 +116,7 @@ class _Alone(NamedTuple):
 
 class _Splitter:
     def __init__(self, clip: Clip, pipeline: Pipeline) -> None:
-        self._clip, self._stated = clip, pipeline.temporal_weight
+        self._clip, self._stated, self._cell = clip, pipeline.temporal_weight, cell_side(clip.shape)
         self._pipeline = pipeline.after_tracker() if clip.keyframes else pipeline
         self._given, self._pairs = _Recent(self._read), _Recent(self._pair)
         self._alone, self._keyframes = _Recent(self._refined), _Recent(partial(self._keyframe, pipeline))
@@ -167,11 +167,6 @@ class _Splitter:
         forward, backward = Motion.between(first.thumbnail, second.thumbnail)
         followed = forward.followed(first.labels, second.labels)
         return _Pair(forward, backward, (*disagreement(*followed), *matches(*followed, 0)))
-
-    @property
-    def _cell(self) -> float:
-        """The pixels across a cell of the flow."""
-        return (math.prod(self._clip.shape) / next(iter(self._given.values())).thumbnail[..., 0].size) ** 0.5
 
     def _jitter(self, at: int) -> float:
         """How far the input's outlines move against the flow from frame to frame, in its cells."""
