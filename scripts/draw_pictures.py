@@ -56,6 +56,21 @@ def mending():
     side_by_side("mending", {"Image": image, **tiles, "Entropy": result.entropy})
 
 
+def video():
+    """A generated clip: the cup slides over gravel, and each frame's mask is spoilt anew."""
+    random, cup, ground = np.random.default_rng(1), data.coffee(), np.dstack([data.gravel()[:400]] * 3)
+    inside, places = lsm_seg.cut_out(cup, box=CUP).labels > 0, np.indices((400, 640))
+    ground, frames, masks = np.tile(ground, (1, 2, 1)), [], []
+    for at in range(12):
+        own, shown = (np.roll(np.insert(each, [600] * 40, 0, 1), 12 * at, 1) for each in (inside, cup))
+        frames.append(np.where(own[..., None], shown, ground[:, 2 * at : 2 * at + 640]))
+        spot = np.hypot(*(places - random.uniform((60, 150), (340, 520))[:, None, None])) < 70
+        masks.append(np.roll(own, random.integers(-4, 5, 2), (0, 1)) ^ spot)
+    found = {"Given": masks, "After lsm-seg": lsm_seg.segment_video(frames, masks).labels > 0}
+    rows = [np.hstack([on_blue(frames[at], each[at]) for at in range(4, 8)]) for each in found.values()]
+    side_by_side("video", {"Four frames as given, and after lsm-seg": np.vstack(rows)}, width=11)
+
+
 def cutout():
     image = data.coffee()
     boxed = image.copy()

@@ -15,6 +15,7 @@ import pytest
 import rasterio
 from PIL import Image
 
+from tests import clips
 from tests.scenes import run, save_scenes, scene
 
 ROOT = Path(__file__).parents[1]
@@ -49,6 +50,11 @@ def inputs(tmp_path, monkeypatch):
         Image.open("photos/0.png").save(name)
     np.save("scan.npy", np.stack([Image.open(f"photos/{n}.png").convert("L") for n in range(5)]))
     np.save("scan_logits.npy", np.stack([np.load(f"scores/{n}.npy") for n in range(5)]))
+    frames, truth = clips.clip(6)
+    clips.save_video("clip.mkv", frames)
+    saved = {"frames": frames, "drawn": truth, "tracked": clips.flickering(truth)}
+    for folder, arrays in (saved | {"first-and-last": {0: truth[0], 5: truth[5]}}).items():
+        clips.save(folder, arrays)
 
 
 def save_recipe_inputs():

@@ -24,10 +24,14 @@ def cell_side(shape: Shape) -> float:
     return max((shape[0] * shape[1] / _CELLS) ** 0.5, 2)
 
 
+def grid_size(shape: Shape) -> list[int]:
+    """The flow's columns and rows."""
+    return [max(round(side / cell_side(shape)), _LEAST_SIDE) for side in shape[::-1]]
+
+
 def thumbnail(image: Raster) -> np.ndarray:
     """The frame as uint8 RGB on the flow's grid."""
-    step = cell_side(image.shape)
-    size = [max(round(side / step), _LEAST_SIDE) for side in image.shape[::-1]]
+    size = grid_size(image.shape)
     small = Raster(np.atleast_3d(cv2.resize(image.pixels, size, interpolation=cv2.INTER_AREA)))
     return picture_scale(small)(small.pixels)
 
@@ -114,9 +118,10 @@ class Motion(NamedTuple):
 def disagreement(own: np.ndarray, other: np.ndarray, trust: np.ndarray) -> tuple[float, float]:
     """Of `followed` labels: the area that differs, and the outlines' length. Their ratio is the jitter.
 
-    Slivers do not count, since the flow itself is a cell or so off.
+    The flow's own errors must not count, so slivers do not, and only the flow that is well trusted does.
     """
-    differs = cv2.morphologyEx((own != other).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    differs = cv2.morphologyEx((own != other).view(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))
+    trust = np.square(np.square(trust))
     length = sum(trust[outline(each)].sum() for each in (own, other)) / 2
     return float(trust[differs > 0].sum()), float(length)
 

@@ -42,7 +42,7 @@ def test_the_bounds_hold_for_edges_along_the_flow(seed, monkeypatch):
     assert certificate.upper_bound >= logsumexp(-energies) and certificate.converged
 
 
-@pytest.mark.parametrize("shift", [0, 1, 4, 8])
+@pytest.mark.parametrize("shift", [0, 1, 6, 8])
 def test_the_jitter_is_the_mean_shift_of_an_outline_but_for_slivers(shift):
     own = np.int16(np.indices((40, 40))[1] < 20)
     area, length = disagreement(own, np.int16(np.indices((40, 40))[1] < 20 + shift), np.ones(own.shape))

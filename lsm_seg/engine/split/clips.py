@@ -28,9 +28,9 @@ _CORE, _LEAST_CORE, _OVERLAP = 24, 4, 4  # frames that a window gives, and that 
 _REACH = 8  # frames on either side, over which the jitter is measured
 _PIXEL_BYTES, _CLASS_BYTES = 32, 20  # for each frame of a window
 # The jitter is in the flow's cells, and exact masks have a little.
-_FLOW_JITTER, _WEIGHT_A_CELL, _MOST_WEIGHT = 0.1, 8, 16
-_ROUGHNESS_A_JITTER, _MOST_JITTER = 2, 0.75
-_CARRIED_JITTER = 0.4  # Carried masks agree with one another, so their own jitter understates their errors.
+_FLOW_JITTER, _WEIGHT_A_CELL, _MOST_WEIGHT = 0.05, 10, 16
+_ROUGHNESS_A_JITTER, _MOST_JITTER = 3, 0.5
+_CARRIED_JITTER = 0.3  # Carried masks agree with one another, so their own jitter understates their errors.
 Value = TypeVar("Value")
 
 
