@@ -34,7 +34,7 @@ def side_by_side(name, tiles, width=3.0):
     figure, axes = plt.subplots(
         1, len(tiles), figsize=(width * len(tiles), height + 0.35), layout="constrained"
     )
-    for axis, (title, tile) in zip(axes, tiles.items(), strict=True):
+    for axis, (title, tile) in zip(np.ravel(axes), tiles.items(), strict=True):
         axis.imshow(tile, cmap="gray")
         axis.set_title(title, fontsize=12)
         axis.set_axis_off()
@@ -151,7 +151,7 @@ if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        for draw in (mending, cutout, window, layers, review, report):
+        for draw in (mending, video, cutout, window, layers, review, report):
             if draw.__name__ in sys.argv[1:] or len(sys.argv) == 1:
                 draw()
         os.chdir(FOLDER)
