@@ -73,6 +73,7 @@ def test_the_records_keys(tmp_path, monkeypatch):
         "categories",
         "converted",
         "least_sure",
+        *("frame", "frames", "from_keyframe"),
     }
     listed = set(", ".join(table("The record")).split(", "))
     assert set(json.loads(Path("out/0.json").read_text())) == listed - only_some

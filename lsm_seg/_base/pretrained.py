@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
@@ -88,12 +88,11 @@ def _on_hub(source: str) -> tuple[str, str | None]:
     return found[1], found[3] or REVISIONS.get(found[1])
 
 
-def read_network(kind: Any, folder: Path, title: str, adjust: Callable[[Any], None] = lambda _: None) -> Any:
-    """A class of transformers, in float32. `title` is its name in a message. `adjust` may edit its config."""
-    with reading(folder, title), _quietly():
-        adjust(config := kind.config_class.from_pretrained(folder))
+def read_network(kind: Any, folder: Path, title: str, **settings: Any) -> Any:
+    """A class of transformers, in float32. `title` is the network's name in a message."""
+    with reading(folder, title), quietly():
         network, report = kind.from_pretrained(
-            folder, config=config, use_safetensors=True, output_loading_info=True
+            folder, use_safetensors=True, output_loading_info=True, **settings
         )
         if report["missing_keys"]:
             raise InputError(f"its weights are not those of {title}")
@@ -101,7 +100,7 @@ def read_network(kind: Any, folder: Path, title: str, adjust: Callable[[Any], No
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     from transformers.utils import logging
 
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()

@@ -9,7 +9,7 @@ from typing import Any
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.threads import map_threads, use_threads
 from lsm_seg.api.results import ImageInstances, ImageResult
-from lsm_seg.api.video import VideoResult
+from lsm_seg.api.video import VideoResult, by_frame
 from lsm_seg.data.classes import Code
 from lsm_seg.evaluation.accumulator import Flicker, MetricAccumulator, MetricSums
 from lsm_seg.evaluation.datasets.labelled import (
@@ -36,7 +36,8 @@ def evaluate(
     Args:
         results: one result of an image, a list of them, or that of a clip.
         truth: for each, a label map as a path, array or Pillow image; for instances, a map of ids or a stack.
-            Or a folder of such files, named like the images.
+            Or a folder of such files, named like the images. A clip's is given as its masks may be, and may
+            leave frames out.
         trimap: the widths of further bands around the truth's boundaries.
         ignore: values or colours of the truth that are not scored, besides 255.
         threads: how many cores to use; all by default.
@@ -46,7 +47,8 @@ def evaluate(
         "iou", "pq" and "f1", and for a clip "flicker". One that cannot be given is None. "classes" has
         those of each class, and "trimap" those of each width.
     """
-    results = results.frames if isinstance(results, VideoResult) else results
+    if isinstance(results, VideoResult):
+        results, truth = _frames_with_truth(results, truth)
     alone = not isinstance(results, Iterable)
     results = [results] if alone else list(results)
     if not results or not all(isinstance(each, ImageResult | ImageInstances) for each in results):
@@ -99,6 +101,19 @@ def evaluate(
         "classes": by_class(pools["all"], classes.names, "all"),
         "trimap": dict(zip(widths, bands.values(), strict=True)),
     }
+
+
+def _frames_with_truth(clip: VideoResult, truth: Any) -> tuple[list[ImageResult], list[Any]]:
+    images: list[Any] = [each._path for each in clip.frames]
+    is_folder = isinstance(truth, str | PathLike) and Path(truth).is_dir()
+    if is_folder and None not in images:
+        named = label_maps(Path(truth), dict.fromkeys(images, Path()))
+        found = {at: named[image] for at, image in enumerate(images) if image in named}
+    else:
+        found = by_frame(truth, images, is_folder)
+    if not found:
+        raise InputError("there is no truth for any frame")
+    return [clip.frames[at] for at in sorted(found)], [found[at] for at in sorted(found)]
 
 
 def _in_folder(folder: Path, images: list[Any]) -> list[Path]:

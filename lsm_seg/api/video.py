@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from numbers import Integral
+from numbers import Integral, Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,6 @@ from lsm_seg.engine.read.inputs import Inputs
 from lsm_seg.engine.read.source import SampleSource
 from lsm_seg.engine.result.prediction import Certificate, next_keyframe
 from lsm_seg.formats.load import as_source
-from lsm_seg.formats.registry import stem
 from lsm_seg.formats.video import read_frames
 from lsm_seg.models import DEFAULT_MODEL
 from lsm_seg.runner.clip_pairing import (
@@ -35,9 +34,10 @@ from lsm_seg.runner.clip_pairing import (
     for_clips,
     masks_by_number,
     masks_for,
+    masks_of_stack,
     pair_frames,
 )
-from lsm_seg.runner.file_names import find_images
+from lsm_seg.runner.pairing import Pairing
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -103,7 +103,7 @@ def segment_video(
     Warns:
         ConvergenceWarning: a window's gap did not reach `tol`.
     """
-    if not isinstance(confidence, float | int | None):
+    if not isinstance(confidence, Real | None):
         raise InputError("a clip's `confidence` is one number")
     options = score_options(kind, layout, classes, confidence, unknown, fit, None, present)
     inputs = for_clips(Inputs(unary_of(masks, options, backbone and str(backbone)), window=window))  # type: ignore[arg-type]
@@ -122,36 +122,51 @@ def segment_video(
 def _sources(frames: Any, masks: Any, inputs: Inputs, keyframes: bool) -> list[SampleSource]:
     unary, path = inputs.unary, Path(frames) if isinstance(frames, str | PathLike) else None
     if path and path.is_dir():
-        if len(clips := clips_among(find_images([path], skip=[Path(unary.name)]))) > 1:
+        pairing = _paired([path], inputs if unary.is_folder else Inputs(), keyframes)
+        if len(clips := clips_among(pairing.files)) > 1:
             raise InputError(f"{path} holds {len(clips)} clips; give one at a time")
-        (frames,) = clips.values()
+        frames = [image for own in clips.values() for image in own if image != Path(unary.name)]
     elif path:
         frames = list(read_frames(path))
-    images: list[Any] = [as_source(each, "each frame") for each in frames]
+    images: list[Any] = [as_source(each, "each frame") for each in _listed(frames, "frames")]
     if not images:
         raise InputError("there are no frames")
-    are_files = all(isinstance(each, Path) for each in images)
-    if are_files and unary.is_folder:
-        pairing = pair_frames(images, inputs, keyframes)
-        for why in pairing.failures.values():
-            raise InputError(why)
-        return list(map(pairing.of, images))
-    if unary.name:
-        names, source = list(map(stem, images)) if are_files else [""] * len(images), masks_for(path, unary)
-        given = masks_by_number(source, names, keyframes, lambda file: [*read_frames(file)]) if source else {}
-    else:
-        given = _given(masks, len(images), keyframes)
+    if unary.is_folder and all(isinstance(each, Path) for each in images):
+        return list(map(_paired(images, inputs, keyframes).of, images))
+    given = {} if unary.is_model else by_frame(masks_for(path, unary) or masks, images, keyframes)
     return [SampleSource(inputs, image, given.get(at), volume=False) for at, image in enumerate(images)]
 
 
-def _given(masks: Any, count: int, keyframes: bool) -> dict[int, Any]:
+def _paired(paths: Sequence[Path], inputs: Inputs, keyframes: bool) -> Pairing:
+    pairing = pair_frames(paths, inputs, keyframes)
+    for why in pairing.failures.values():
+        raise InputError(why)
+    return pairing
+
+
+def by_frame(masks: Any, frames: Sequence[Any], keyframes: bool) -> dict[int, Any]:
+    """A source for each frame that has a mask."""
+
+    def source(mask: Any) -> Any:
+        return mask if mask is None else as_source(getattr(mask, "labels", mask), "each mask")
+
+    if isinstance(masks, str | PathLike):
+        return masks_by_number(Path(masks), frames, keyframes)
     if not isinstance(masks, Mapping):
-        if len(masks := dict(enumerate(masks))) != count:
-            raise InputError(f"there are {count} frames, but {len(masks)} masks; give keyframes as a dict")
-    elif not all(isinstance(at, Integral) for at in masks):
+        return masks_of_stack([*map(source, _listed(masks, "masks"))], len(frames), keyframes)
+    if not all(isinstance(at, Integral) for at in masks):
         raise InputError("the keyframes' keys must be the frames' numbers, from 0")
-    own = {at: getattr(mask, "labels", mask) for at, mask in masks.items() if mask is not None}
-    return checked_masks({at: as_source(mask, "each mask") for at, mask in own.items()}, count, keyframes)
+    return checked_masks(
+        {at: source(each) for at, each in masks.items() if each is not None}, len(frames), True
+    )
+
+
+def _listed(given: Any, name: str) -> Iterable[Any]:
+    if not isinstance(given := getattr(given, "labels", given), Iterable) or getattr(given, "ndim", 3) < 3:
+        raise InputError(
+            f"`{name}` needs an entry for each frame; give keyframes as a dict, like {{0: mask}}"
+        )
+    return given
 
 
 def _frame_result(clip: Clip, frame: tuple[int, Any]) -> ImageResult:

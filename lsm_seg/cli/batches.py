@@ -50,10 +50,14 @@ memory_option = click.option(
 def is_for_clips(
     paths: Sequence[Path], stated: bool, temporal_weight: float | None = None, wants_video: bool = False
 ) -> bool:
-    """A video file needs no --video. Without a clip, the options for one are refused."""
+    """A video, or a folder of only videos, needs no --video. Without a clip, its options are refused."""
     from lsm_seg.formats.video import is_video
+    from lsm_seg.runner.file_names import images_in
 
-    found = stated or any(map(is_video, paths))
+    def has_only_videos(path: Path) -> bool:
+        return path.is_dir() and any(map(is_video, path.iterdir())) and not images_in(path)
+
+    found = stated or any(is_video(path) or has_only_videos(path) for path in paths)
     if not found and (temporal_weight is not None or wants_video):
         option = "--outputs video" if wants_video else "--temporal-weight"
         raise InputError(f"{option} is for a clip; give a video file, or --video")
@@ -225,12 +229,9 @@ class Batch:
         self.finish()
 
     def finish(self) -> None:
-        if self.failed and len(self.images) > 1:
+        if self.failed and len(self.images) > 1 and not self._of_clips:
             names = ", ".join(str(shown(path)) for path in sorted(self.failed))
-            count = (
-                "the clips of these" if self._of_clips else f"{len(self.failed)} of {len(self.images)} images"
-            )
-            say(f"Error: {count} failed: {names}", warning=True)
+            say(f"Error: {len(self.failed)} of {len(self.images)} images failed: {names}", warning=True)
         if self.failed:
             sys.exit(1)
 
@@ -238,6 +239,7 @@ class Batch:
         return [*self.pairing.seen, *(file for files in self.pairing.files.values() for file in files.beside)]
 
     def fail(self, image: Path, error: str, clip: Path | None = None) -> None:
-        self.failed[image], place = error, clip or image
+        place = clip or image
+        self.failed[image] = error
         named = len(self.images) == 1 or error.startswith(str(place))
         say(f"Error: {error}" if named else f"Error: {place}: {error}", warning=True)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lsm_seg._base.errors import InputError, dimensions, one_line
+from lsm_seg._base.errors import InputError, dimensions, first_few, one_line
 from lsm_seg._base.jobs import run_jobs
 from lsm_seg.cli.batches import Batch, named_files, say, share_memory, shown
 from lsm_seg.cli.set_files import SetFiles
@@ -86,10 +86,10 @@ def _planned(
 
 
 def _tell(job: ClipJob, frames: Sequence[dict[str, Any]]) -> None:
-    keyframes = sum(each["from_keyframe"] == 0 for each in frames)
+    keyframes = [str(each["frame"]) for each in frames if each["from_keyframe"] == 0]
     parts = [f"{len(frames)} frames of {dimensions(frames[0]['shape'])}"]
     if keyframes:
-        parts.append(f"filled in from {keyframes} keyframe{'s' * (keyframes > 1)}")
+        parts.append(f"filled in from frame {first_few(keyframes, 8)} (counted from 0)")
     else:
         weight = statistics.median(each["chosen"]["temporal_weight"] for each in frames)
         changed = statistics.mean(each["changed"] for each in frames)

@@ -137,7 +137,7 @@ def command(
             raise InputError("a clip needs --box, --click, --scribbles, --mask or --auto for its first frame")
         return _cut_clips(images, output, inference, prompts | {"subject": auto}, force)
     if (any(prompts.values()) or not auto) and (len(images) > 1 or images[0].is_dir()):
-        raise InputError("a prompt or the window is for one picture; for many, give --auto alone")
+        raise InputError("a prompt or the window is for one picture; for many, give --auto alone, or --video")
     prompts = prompts | {"subject": auto} if auto or any(prompts.values()) else {}
     if not prompts:
         from lsm_seg.cli.window import new_figure

@@ -13,6 +13,7 @@ from lsm_seg._base.cache import content_key
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.jobs import run_jobs
 from lsm_seg._base.threads import use_threads
+from lsm_seg.data.scores import Scores
 from lsm_seg.engine.predict import predict_frames
 from lsm_seg.engine.read.clip import Clip
 from lsm_seg.engine.read.inputs import Inputs
@@ -31,7 +32,7 @@ ClipJob = tuple[list[Item], dict[str, ModelConfig]]  # A clip's frames, and the 
 class FrameEvaluator(ImageEvaluator):
     def shown(self, item: Item, model: ModelConfig) -> tuple[LoadedImage, Prediction, Prediction]:
         given = self._one(item, INPUT_MODEL)
-        return self.beside_truth(given.sample, item.labelled), given, self._one(item, model)
+        return self._loaded(given, item), given, self._one(item, model)
 
     def of_clip(self, job: ClipJob) -> dict[str, dict[str, bytes]]:
         """By the frames' names."""
@@ -39,7 +40,7 @@ class FrameEvaluator(ImageEvaluator):
         for key, model in job[1].items():
             flicker = Flicker(len(self.classes))
             for at, found, seconds in self._solved(_place(job[0][0])[0], model, items):
-                loaded, labels = self.beside_truth(found.sample, items[at].labelled), found.labels[()]
+                loaded, labels = self._loaded(found, items[at]), found.labels[()]
                 sums = loaded.accumulator.measure(labels, found.marginals[()])  # type: ignore[union-attr,index]
                 packed[items[at].labelled.name][key] = replace(
                     sums,
@@ -48,6 +49,10 @@ class FrameEvaluator(ImageEvaluator):
                     flicker=flicker.of(at, labels, loaded.truth),
                 ).pack()
         return packed
+
+    def _loaded(self, found: Prediction, item: Item) -> LoadedImage:
+        given = Scores(found.given[()], "labels", found.sample.shape, found.classes, "")
+        return self.beside_truth(replace(found.sample, target=given), item.labelled)
 
     def _one(self, item: Item, model: ModelConfig) -> Prediction:
         clip, at = _place(item)

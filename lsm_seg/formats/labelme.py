@@ -111,9 +111,13 @@ def labelme_content(
 ) -> dict[str, Any]:
     """A new file, which holds the `picture` if there is one. The parts of an object share a group id."""
     shapes: list[dict[str, Any]] = []
-    for group, (_, name, mask, *_) in enumerate(objects, 1):
+    for group, (_, name, mask, _, track) in enumerate(objects, 1):
         parts = outlines(mask, shape, _fill, _INSET)
-        entry = {"label": name, "group_id": group if len(parts) > 1 else None, "shape_type": "polygon"}
+        entry = {
+            "label": name,
+            "group_id": track or (group if len(parts) > 1 else None),
+            "shape_type": "polygon",
+        }
         shapes += [entry | {"flags": {}, "points": joined(rings).tolist()} for rings in parts]
     return {
         "version": "5.0.0",

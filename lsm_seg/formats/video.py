@@ -162,7 +162,8 @@ def _matroska_end(file: BinaryIO) -> int:
     """Where its segment says that it ends; 0 for a streamed file, which does not say."""
 
     def size() -> int:
-        first = file.read(1)
+        if not (first := file.read(1)):
+            raise InputError("is cut short")
         length = 9 - first[0].bit_length()
         unknown = (1 << 7 * length) - 1
         return (int.from_bytes(first + file.read(length - 1), "big") & unknown) % unknown

@@ -66,6 +66,7 @@ class Motion(NamedTuple):
     def between(cls, first: np.ndarray, second: np.ndarray) -> tuple["Motion", "Motion"]:
         """From one `thumbnail` to the next, and back, by DIS (Kroeger et al. 2016)."""
         finder = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+        finder.setFinestScale(int(first[..., 0].size > _CELLS / 3))  # A small frame has no detail to spare.
         greys = [cv2.cvtColor(each, cv2.COLOR_RGB2GRAY) for each in (first, second)]
         there, back = finder.calc(*greys, None), finder.calc(*greys[::-1], None)  # type: ignore[call-overload]
         return cls._checked(there, back, first, second), cls._checked(back, there, second, first)

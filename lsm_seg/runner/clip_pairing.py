@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lsm_seg._base.errors import InputError, first_few, one_line
+from lsm_seg._base.errors import InputError, about, first_few, one_line
 from lsm_seg.engine.read.clip import Clip
 from lsm_seg.engine.read.inputs import Inputs, UnarySource
 from lsm_seg.engine.read.source import SampleSource
 from lsm_seg.formats.load import natural_order
-from lsm_seg.formats.registry import ARRAY_SUFFIXES, SCORE_SUFFIXES, look, stem, suffix
+from lsm_seg.formats.registry import ARRAY_SUFFIXES, SCORE_SUFFIXES, Source, decode, look, stem, suffix
 from lsm_seg.formats.video import is_stack, is_video, read_frames, write_frame
 from lsm_seg.runner.batch_classes import agreed, surveyed
 from lsm_seg.runner.file_names import find_images, is_output, visible
@@ -61,6 +61,10 @@ def pair_clips(paths: Sequence[Path], inputs: Inputs, keyframes: bool, output: P
     """
     unary, unpack = inputs.unary, partial(_unpacked, output, force, inputs.unary.key)
     files = [file for file in clip_files(paths) if file != Path(unary.name)]
+    if not files and len(paths) == 1 and paths[0].is_file():
+        raise InputError(
+            f"{paths[0]} is no video, nor a TIFF whose first axis is time; save it as one, or as frames"
+        )
     if not files:
         return pair_frames(paths, inputs, keyframes, output, force)
     if len({stem(file).casefold() for file in files}) < len(files):
@@ -119,22 +123,36 @@ def _within(folder: Path, root: Path) -> Path:
 
 def masks_by_number(
     source: Path,
-    names: Sequence[str],
+    frames: Sequence[Source],
     keyframes: bool,
-    unpack: Callable[[Path], Sequence[Any]],
+    unpack: Callable[[Path], Sequence[Source]] = lambda file: [*read_frames(file)],
     key: str | None = None,
 ) -> dict[int, Any]:
-    """For the frames of these `names`: from a folder of numbered files, a stack, a video or one keyframe."""
+    """From a folder of numbered files, a stack, a video, or one keyframe: without a number, the first."""
     if source.is_dir():
-        return checked_masks(_numbered(source, len(names)), len(names), keyframes)
-    is_array = suffix(source) in ARRAY_SUFFIXES
-    shape = look(source, "masks", key).shape if is_array else ()
-    if is_video(source) or is_stack(source) or (len(shape) > 2 and (shape[0] == len(names) or not keyframes)):
-        if len(masks := unpack(source)) != len(names):
-            raise InputError(f"{source} has {len(masks)} masks for {len(names)} frames")
-        return dict(enumerate(masks))
-    at = names.index(stem(source)) if stem(source) in names else 0
-    return checked_masks({at: source}, len(names), keyframes)
+        return checked_masks(_numbered(source, len(frames)), len(frames), keyframes)
+    shape = look(source, "masks", key).shape if suffix(source) in ARRAY_SUFFIXES else ()
+    if (
+        is_video(source)
+        or is_stack(source)
+        or (len(shape) > 2 and (shape[0] == len(frames) or not keyframes))
+    ):
+        with about(source):
+            return masks_of_stack(unpack(source), len(frames), keyframes)
+    files = [each for each in frames if isinstance(each, Path)]
+    numbers, (own,) = _numbers(files) if files else [*range(len(frames))], _numbers([source])
+    if own is not None and own not in numbers:
+        raise InputError(f"{source}: no frame has the number {own}; name a keyframe like its frame")
+    return checked_masks({0 if own is None else numbers.index(own): source}, len(frames), keyframes)
+
+
+def masks_of_stack(planes: Sequence[Source | None], count: int, keyframes: bool) -> dict[int, Any]:
+    """Among keyframes, a plane on which nothing was drawn is none."""
+    if len(planes) != count:
+        raise InputError(f"there are {count} frames, but {len(planes)} masks")
+    given = {at: each for at, each in enumerate(planes) if each}
+    drawn = {at: each for at, each in given.items() if not keyframes or decode(each, "a mask").array.any()}
+    return checked_masks(drawn, count, keyframes)
 
 
 def checked_masks(masks: Mapping[int, Any], count: int, keyframes: bool) -> dict[int, Any]:
@@ -147,15 +165,22 @@ def checked_masks(masks: Mapping[int, Any], count: int, keyframes: bool) -> dict
     return dict(masks)
 
 
+def _numbers(files: Sequence[Path]) -> list[int | None]:
+    """In each name, the last number that is not the same in all; or else the longest."""
+    found = [re.findall("[0-9]+", stem(file))[::-1] for file in files]
+    varying = next((at for at, column in enumerate(zip(*found, strict=False)) if len({*column}) > 1), None)
+    return [int(max(own, key=len) if varying is None else own[varying]) if own else None for own in found]
+
+
 def _numbered(folder: Path, count: int) -> dict[int, Path]:
-    """By the last number in their names. A full run of them may start anywhere, as FFmpeg's starts at 1."""
+    """A full run of numbers may start anywhere, as FFmpeg's starts at 1."""
     found: dict[int, Path] = {}
-    for file in visible(folder):
-        if suffix(file) in SCORE_SUFFIXES and not is_output(file):
-            if not (numbers := re.findall("[0-9]+", stem(file))):
-                raise InputError(f"{file} has no frame's number in its name, as 00000.png has")
-            if (other := found.setdefault(int(numbers[-1]), file)) != file:
-                raise InputError(f"{folder} has both {other.name} and {file.name} for one frame; keep one")
+    files = [file for file in visible(folder) if suffix(file) in SCORE_SUFFIXES and not is_output(file)]
+    for file, number in zip(files, _numbers(files), strict=True):
+        if number is None:
+            raise InputError(f"{file} has no frame's number in its name, as 00000.png has")
+        if (other := found.setdefault(number, file)) != file:
+            raise InputError(f"{folder} has both {other.name} and {file.name} for frame {number}")
     first = min(found, default=0)
     is_full = sorted(found) == list(range(first, first + count))
     return {number - first * is_full: file for number, file in found.items()}
@@ -186,9 +211,8 @@ def _by_number(
 ) -> None:
     masks, key = {}, pairing.inputs.unary.key
     if source:
-        names = list(map(stem, frames))
         masks = masks_by_number(
-            source, names, keyframes, lambda file: unpack(file, f"{within.name}_masks"), key
+            source, frames, keyframes, lambda file: unpack(file, f"{within.name}_masks"), key
         )
         pairing.seen.append(source)
     inputs = pairing.inputs

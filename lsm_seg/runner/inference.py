@@ -223,12 +223,14 @@ class Inference:
         inputs, settings = files.inputs, {"model": portable(self.model), **self.config.settings()}
         if prompts := sample.prompts:
             listed = np.column_stack([prompts.places[:, ::-1], prompts.labels])
-            return settings | {
+            settings |= {
                 "box": None if prompts.box is None else prompts.box[:, ::-1].ravel().tolist(),
                 "points": listed.tolist() if len(listed) <= _MOST_LISTED else None,
                 "marked_pixels": len(listed),
                 "corrects_a_mask": prompts.mask is not None,
             }
+            if not self.of_clips:  # A frame is reviewed, and is read again for that.
+                return settings
         options = inputs.unary.options.key()
         del options["classes"]
         if self.config.model.evidence == "given" and options["confidence"] is None:

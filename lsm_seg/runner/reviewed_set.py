@@ -100,7 +100,7 @@ class ReviewedSet:
         elif files.scores:
             self._keep(files.scores)
         else:
-            self._warn("a rejected result of a unary model has no input to keep, and is left out")
+            self._warn("a rejected result that had no mask of its own is left out")
 
     def _add_annotations(self, files: SampleSource, result: "_Result", changed: Collection[int]) -> None:
         if not files.scores:  # It was exported as an image without objects.
@@ -256,6 +256,10 @@ def _own_names(data: DataSet) -> dict[str, str]:
         is_inside = has_file and root and source != root
         roots[source] = root if is_inside else Path(source).parents[name.count("/")]
     names = {source: Path(source).relative_to(root).as_posix() for source, root in roots.items()}
+    for name, record in data.results.items():
+        if "from_keyframe" in record:  # Given or filled in, a clip's frames stay together.
+            source = record["settings"]["unary"] if record["given"]["digest"] else record["image"]
+            names[source] = Path(name).with_suffix(suffix(Path(source))).as_posix()
     folders = {each.get("unary_root") for each in data.results.values()} - {None}
     is_one = len(folders) < 2 and len({name.casefold() for name in names.values()}) == len(names)
     return names if is_one else relative_names(roots, roots.values())

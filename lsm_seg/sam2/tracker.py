@@ -7,8 +7,15 @@ from typing import Any
 import cv2
 import numpy as np
 
-from lsm_seg._base.errors import InputError
-from lsm_seg._base.pretrained import choose_device, has_torch, normalised, read_network, torch_inference
+from lsm_seg._base.errors import InputError, reading
+from lsm_seg._base.pretrained import (
+    choose_device,
+    has_torch,
+    normalised,
+    quietly,
+    read_network,
+    torch_inference,
+)
 from lsm_seg.data.windows import Window, extent, whole
 from lsm_seg.refiner.features import sigmoid
 from lsm_seg.refiner.motion import Motion
@@ -28,14 +35,14 @@ def check_tracker() -> None:
 @lru_cache(maxsize=1)
 def _network(weights: Weights) -> Any:
     import torch
-    from transformers import Sam2VideoModel
+    from transformers import Sam2VideoConfig, Sam2VideoModel
 
-    def resized(config: Any) -> None:
-        config.image_size = config.prompt_encoder_config.image_size = _SIDE
-        config.vision_config.backbone_feature_sizes = [[_SIDE // stride] * 2 for stride in (4, 8, 16)]
-        config.memory_attention_rope_feat_sizes = [_SIDE // 16] * 2
-
-    network = read_network(Sam2VideoModel, weights.files[0].parent, "SAM 2's tracker", resized)
+    with reading(folder := weights.files[0].parent, "SAM 2's tracker"), quietly():
+        config: Any = Sam2VideoConfig.from_pretrained(folder)
+    config.image_size = config.prompt_encoder_config.image_size = _SIDE
+    config.vision_config.backbone_feature_sizes = [[_SIDE // stride] * 2 for stride in (4, 8, 16)]
+    config.memory_attention_rope_feat_sizes = [_SIDE // 16] * 2
+    network = read_network(Sam2VideoModel, folder, "SAM 2's tracker", config=config)
     return network.to(*choose_device(torch))
 
 

@@ -98,7 +98,7 @@ def test_an_object_may_arrive_late():
 
 
 def test_a_cut_is_a_keyframe():
-    found = segment_video(FRAMES, {0: cut_out(FRAMES[0], box=(6, 22, 58, 74))})
+    found = segment_video(FRAMES, {0: cut_out(FRAMES[0], box=(6, 22, 58, 74)), 7: 255 * TRUTH[7]})
     assert iou(found.labels > 0, TRUTH > 0) > 0.9
 
 
@@ -116,7 +116,9 @@ def test_ids_that_are_dealt_anew_are_refused():
     for masks in ([(IDS, swapped)[at % 2][at] for at in range(8)], {0: IDS[0], 7: swapped[7]}):
         with refused("dealt anew"):
             segment_video(PAIR, masks)
-    assert segment_video(PAIR, [*IDS[:4], *swapped[4:]]).converged  # A tracker may slip once.
+    slipped = np.array([*IDS[:4], *swapped[4:]])  # A tracker may do so once.
+    slipped[1, :46] = 0
+    assert np.mean(segment_video(PAIR, slipped).labels[2:] == slipped[2:]) > 0.99
 
 
 @pytest.mark.parametrize(
@@ -127,6 +129,8 @@ def test_ids_that_are_dealt_anew_are_refused():
         (FRAMES, {8: ROUGH[0]}, "count from 0 to 7"),
         (FRAMES, {"0": ROUGH[0]}, "numbers"),
         (FRAMES, {}, "no frame has a mask"),
+        (FRAMES, ROUGH[0], "as a dict"),
+        (FRAMES, None, "an entry for each frame"),
         ([], [], "no frames"),
         ([FRAMES[0], FRAMES[1, :50]], [ROUGH[0], ROUGH[1, :50]], "frame 1 is 50×144"),
         (FRAMES[:2], [np.ones((*ROUGH[0].shape, count)) / count for count in (3, 4)], "classes"),

@@ -119,6 +119,9 @@ def test_cut_follows_a_box():
     run("cut clip.mkv --box 6,22,58,74")
     alpha = masks_in("out/clip", 12, "{:05}.cutout.png")[..., 3]
     assert iou(masks_in("out/clip", 12) > 0, TRUTH == 1) > 0.9 and iou(alpha > 127, TRUTH == 1) > 0.9
+    Path("d.json").write_text('{"version": 1, "decisions": []}')
+    run("apply d.json -o applied")
+    assert np.array_equal(masks_in("applied/clip", 12), masks_in("out/clip", 12))
     assert "first frame" in run("cut clip.mkv", status=1).stderr
 
 
@@ -190,3 +193,39 @@ def test_evaluate_scores_clips_as_python_does(expected):
     save("masks", {0: TRUTH[0]})
     run("evaluate --keyframes --images frames --truth truth --unary masks")
     assert json.loads(Path("out/evaluate/metrics.json").read_text())["models"]["auto"]["all"]["miou"] > 0.9
+
+
+@pytest.mark.parametrize("frames, folder", [("clip.mkv", "out/clip"), ("frames", "out")])
+@pytest.mark.parametrize("masks", ["one/take2_00005_mask.png", "two", "stack.npy"])
+def test_keyframes_land_on_their_frames_and_are_applied_together(frames, folder, masks):
+    keys = {5: TRUTH[5]} if masks.startswith("one") else {5: TRUTH[5], 9: TRUTH[9]}
+    save("one", keys, "take2_{:05}_mask.png")
+    save("two", keys, "{:05}_sam2.png")
+    np.save("stack.npy", TRUTH * np.isin(range(12), [*keys])[:, None, None])
+    assert "from frame 5" in run(f"infer {frames} --unary {masks} --keyframes --model guided").stdout
+    found = segment_video(FRAMES, keys, model="guided").labels
+    assert np.array_equal(masks_in(folder, 12), found)
+    assert np.array_equal(segment_video(frames, masks, model="guided", keyframes=True).labels, found)
+    Path("d.json").write_text('{"version": 1, "decisions": []}')
+    run("apply d.json -o applied")
+    assert len(list(Path(folder.replace("out", "applied")).glob("000*"))) == 12
+
+
+def test_a_clips_other_objects_and_other_clips_change_nothing():
+    for name, truth in (("a", TRUTH), ("b", TRUTH * (TRUTH == 2))):
+        save(f"clips/{name}", FRAMES[:4])
+        save(f"truth/{name}", truth[:4])
+        save(f"keys/{name}", truth[:1])
+    run("infer clips --unary keys --keyframes")
+    assert np.array_equal(masks_in("out/b", 4), segment_video("clips/b", "keys/b", keyframes=True).labels)
+    run("evaluate --keyframes --images clips --truth truth --unary keys --model unary")
+    assert json.loads(Path("out/evaluate/metrics.json").read_text())["data"]["images"] == 8
+
+
+def test_python_takes_masks_beside_frames_and_truth_for_some(expected):
+    save("frames", ROUGH, "{:05}_mask.png")
+    assert np.array_equal(segment_video("frames", "frames").labels, expected.labels)
+    save("truth", some := {2: TRUTH[2], 3: TRUTH[3]})
+    assert (
+        evaluate(expected, "truth") == evaluate(expected, some) == evaluate(expected.frames[2:4], TRUTH[2:4])
+    )

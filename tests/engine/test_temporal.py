@@ -16,6 +16,7 @@ from lsm_seg.refiner.motion import Motion, disagreement
 @pytest.mark.parametrize("seed", range(5))
 def test_the_bounds_hold_for_edges_along_the_flow(seed, monkeypatch):
     monkeypatch.setattr(temporal, "solve_without_specks", lambda solve, goal, *_: solve(goal))
+    monkeypatch.setattr(temporal, "too_thin", lambda labels: labels < 0)
     random, (count, width, labels) = np.random.default_rng(seed), (3, 3, 3)
     marginals = np.float32(random.dirichlet([3] * labels, (count, 1, width)))
     marginals[0, 0] = np.eye(labels) / 2 + 1 / 6  # So that every label is in play.

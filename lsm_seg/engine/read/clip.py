@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from lsm_seg._base.errors import InputError, about, dimensions
-from lsm_seg.data.classes import Classes
+from lsm_seg._base.errors import InputError, about, dimensions, first_few
+from lsm_seg.data.classes import VOID, WHITE, Classes
 from lsm_seg.data.raster import Raster, require_flat
 from lsm_seg.data.scores import Scores
 from lsm_seg.data.windows import Shape
@@ -54,6 +54,10 @@ class Clip:
         """Those on which the frames have agreed."""
         return next((each.classes for each in self.frames if each.classes), self.first.classes)
 
+    @cached_property
+    def has_ids(self) -> bool:
+        return self.classes.are_ids and self.first.corner.kind == "labels"
+
     def read(self, at: int) -> Sample:
         with about(f"frame {at}"):
             return self.frames[at].read()
@@ -63,21 +67,24 @@ class Clip:
             return self.frames[at].raster()
 
     def channels(self, sample: Sample) -> np.ndarray:
-        """The position of each of a frame's own classes among the clip's. An empty mask's second is any."""
+        """The position of each of a frame's own classes among the clip's."""
         own, places = sample.classes, sample.classes.positions_in(self.classes)
-        if places == [0, None] and not sample.scores.best_labels().any():
+        # Black and white are 0 and 1, and an empty mask's second class is any.
+        is_white = own.values == (0, WHITE) and places == [0, None]
+        if is_white and (len(self.classes) == 2 or not sample.scores.best_labels().any()):
             return np.arange(2)
-        is_mask = sample.prompts or sample.scores.kind == "labels"
+        is_mask = self.by_keyframes or sample.scores.kind == "labels"
         if None in places or (len(own) != len(self.classes) and not is_mask):
-            raise InputError(
-                f"one frame has {len(own)} classes that are not the others' {len(self.classes)}; "
-                "name them all with `classes`"
-            )
+            mine, others = (first_few(each.names, 6) for each in (own, self.classes))
+            raise InputError(f"one frame has the classes {mine}, but the others {others}; give `classes`")
         return np.array(places)
 
     def in_classes(self, sample: Sample) -> Sample:
-        """Without what models have derived from it."""
+        """Without what models have derived from it. Of a frame that lacks some, only its labels are kept."""
         target = sample.target
-        if isinstance(target, Scores):
-            target = replace(target.in_classes(self.classes), classes=self.classes)
-        return replace(sample, target=target)
+        if isinstance(target, Scores) and len(target.classes) < len(self.classes):
+            labels = np.append(self.channels(sample), VOID).astype(np.int32).take(target.best_labels())
+            target = replace(target, values=labels, kind="labels")
+        return replace(
+            sample, target=replace(target, classes=self.classes) if isinstance(target, Scores) else target
+        )

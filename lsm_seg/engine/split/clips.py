@@ -166,7 +166,10 @@ class _Splitter:
             return _Pair(still := Motion.none(), still, (0,) * 4)
         forward, backward = Motion.between(first.thumbnail, second.thumbnail)
         followed = forward.followed(first.labels, second.labels)
-        return _Pair(forward, backward, (*disagreement(*followed), *matches(*followed, 0)))
+        moved, found = matches(*followed, 0) if self._clip.has_ids else (0, 0)
+        if moved:  # A tracker has given an object another id. Joined, it would get a part of both.
+            return _Pair(still := Motion.none(), still, (0, 0, moved, found))
+        return _Pair(forward, backward, (*disagreement(*followed), moved, found))
 
     def _jitter(self, at: int) -> float:
         """How far the input's outlines move against the flow from frame to frame, in its cells."""

@@ -5,12 +5,13 @@ from bisect import bisect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.threads import map_threads
+from lsm_seg.data.classes import Classes
 from lsm_seg.data.cropped_masks import CroppedMask
 from lsm_seg.data.interpret.label_maps import present_values
 from lsm_seg.data.interpret.unlabelled import border_shares
@@ -45,7 +46,7 @@ _Carried = Iterator[tuple[int, Mapping[int, _Packed]]]  # Frames in turn, with e
 
 def refuse_new_ids(clip: Clip, moved: int, found: int) -> None:
     """Of the `found` objects that were followed, so many came back under another id."""
-    if clip.first.corner.kind == "labels" and clip.classes.are_ids and moved > max(found / 4, 1):
+    if clip.has_ids and moved > max(found / 4, 1):
         raise InputError(
             f"the ids seem to be dealt anew in each frame: {moved} of {found} objects changed theirs. "
             "Give ids that persist, as a tracker's do; or one keyframe; or binary masks"
@@ -79,16 +80,19 @@ class Filler:
             self._onward = self._carried(range(before, after)) if gap else iter(())
         onward = next((objects for frame, objects in self._onward if frame == at), {})
         back, late = self._back.pop(at, {}), (at - before) / (after - before)
-        planes = np.zeros((len(clip.classes), *clip.shape), np.float32)
+        ground = {clip.classes.background} - {None}
+        shown: Any = {*onward, *back, *ground}  # The clip's other classes must not change this frame.
+        shown = sorted(shown if len(shown) > 1 else {*shown, int(0 in shown)})
+        planes = np.zeros((len(shown), *clip.shape), np.float32)
         for objects, others, weight in ((onward, back, 1 - late), (back, onward, late)):
             for label, packed in objects.items():
-                packed.add_to(planes[label], weight if label in others else 1)
-        if (background := clip.classes.background) is not None:
-            planes[background] = np.maximum(1 - planes.sum(axis=0), 0)
+                packed.add_to(planes[shown.index(label)], weight if label in others else 1)
+        planes[[*map(shown.index, ground)]] = np.maximum(1 - planes.sum(axis=0), 0)
         planes += np.float32(_ANY_CLASS / (len(planes) - 1))
         planes /= planes.sum(axis=0)
-        values = np.ascontiguousarray(np.moveaxis(planes, 0, -1))
-        return Scores(values, "probability", clip.shape, clip.classes, "the keyframes' masks, carried")
+        values, entries = np.ascontiguousarray(np.moveaxis(planes, 0, -1)), clip.classes.entries
+        classes = Classes.from_entries([entries[label] for label in shown])
+        return Scores(values, "probability", clip.shape, classes, "the keyframes' masks, carried")
 
     def _carried(self, frames: range) -> _Carried:
         """From the first of the `frames`, which is a keyframe, through the others."""
