@@ -1,4 +1,4 @@
-"""Train the object network. The wheel has the result as prompts.onnx.
+"""Train the object network. The wheel has the result as objects.onnx.
 
     python scripts/train_objects.py MASKS DUTS WORK [--steps N]
 
@@ -15,7 +15,7 @@ from object_network.crops import TrainingSet
 from object_network.training import exported, train_objects
 from object_network.trunk import WEIGHTS
 
-STEPS, BATCH = 24_000, 10
+STEPS, BATCH = 32_500, 10
 TRAINED_ON = (
     f"{WEIGHTS} (Apache-2.0; ImageNet); then DUTS, generated scenes, and the train parts of ECSSD, BSDS500, "
     "CamVid and the 2018 Data Science Bowl"

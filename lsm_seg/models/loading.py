@@ -6,18 +6,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from lsm_seg._base.cache import content_key
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.pretrained import stored_weights
 from lsm_seg.formats.settings_files import validated
 from lsm_seg.models import ModelConfig
 from lsm_seg.models.baselines.settings import Baseline
 from lsm_seg.models.files import preset_names, read_model_file
-from lsm_seg.refiner.network import PROMPT_WEIGHTS, load_network, object_network
+from lsm_seg.refiner.network import load_network, object_network
 from lsm_seg.sam2.weights import Weights
 
 Model = str | Path | Mapping[str, Any] | ModelConfig
-_shipped_key = cache(content_key)
 
 
 def load_model(model: Model) -> ModelConfig:
@@ -37,7 +35,6 @@ def model_key(config: ModelConfig) -> dict[str, Any]:
     if config.evidence == "learned":
         keyed["network_digest"] = load_network(config.network).digest
         keyed["object_network_digest"] = object_network().digest
-        keyed["prompt_network_key"] = _shipped_key(PROMPT_WEIGHTS)  # Most runs need not load it.
     if config.sam2 and stored_weights(config.sam2.backbone):  # With the user's own regions, none are fetched.
         weights = Weights.of(config.sam2.backbone)
         keyed |= {"backbone_key": weights.digest, "backbone_revision": weights.revision}

@@ -8,7 +8,7 @@ import numpy as np
 
 from lsm_seg.refiner.features import sigmoid
 from lsm_seg.refiner.motion import Motion, grid_size
-from lsm_seg.refiner.object_pass import object_updates, updated
+from lsm_seg.refiner.object_pass import Caution, object_updates, updated
 
 _LEAST = 0.02  # probability, as the network is told
 # Where the flow fails within a few cells of the object, so much of its probability gives way to a guess.
@@ -45,7 +45,7 @@ class FlowTracker:
         moved = moved * cv2.resize(1 - lost, size) + cv2.resize(lost * guess, size)
         given = moved.clip(_LEAST, 1 - _LEAST)
         logit = np.log(given / (1 - given))
-        if updates := object_updates(picture, {1: logit}, hard=False).get(1):
+        if updates := object_updates(picture, {1: logit}, False, Caution(), again=False).get(1):
             window = tuple(map(slice, *updates[0].corners))
             answer = updated(logit, updates)[0] + cv2.resize(_ANCHOR_ODDS * self._anchor, size)
             moved[window] += _STEP * (sigmoid(answer[window]) - moved[window])

@@ -6,20 +6,22 @@ from typing import NamedTuple
 class RefinerConfig(NamedTuple):
     """Lengths are in pixels of the image, or in cells, which are pixels of the object network's crop."""
 
-    side: int = 192  # of the square that a crop is stretched to
+    side: int = 192  # of the square that a prompt's crop is stretched to
+    mask_side: int = 224  # and a mask's
     margin: float = 0.2  # around the object, as a fraction of its size
     least_thickness: float = 3  # cells of area for each of outline; a finer class gets no object pass
-    closer: float = 0.5  # A crop of this fraction of the last one's area is worth another run.
+    again_from: float = 0.01  # the fraction of an object that the first run must mend, for a second
 
     # A patch that the object pass changes must hold a disc of this radius, in cells.
-    patch_radius_if_rough: int = 1
-    patch_radius: int = 2
+    patch_radius: int = 1
     patch_radius_of_several: int = 3
     patch_margin: int = 3
-    rough_from: float = 0.6  # cells of roughness
-    exact_below: float = 1.0  # pixels of roughness: such a mask is meant as it is, and gets no patches
-    least_alignment: float = 1.25  # A mask's outline below this is one that the image does not show.
+    # The `Caution` for a mask. It falls to nothing as the mask is known to be rougher.
+    patch_lead: float = 1
+    old_border: float = 0.3
+    smallness: float = 5
 
+    trust: float = 2  # the weight of the object network's log-odds for a mask, where it agrees with it
     wider_search: float = 1.3  # times the roughness, for a mask that is not one whole object
     lead: float = 2.6  # log-odds for an exact mask's own label
     lead_until: float = 3.0  # pixels of roughness, at which none of the lead is left

@@ -14,7 +14,7 @@ from lsm_seg.refiner.corrections import Correction
 from lsm_seg.refiner.features import LOGIT_UNIT, TRUSTED, network_inputs
 
 SHIPPED = Path(__file__).parent / "weights" / "refiner.onnx"
-MASK_WEIGHTS, PROMPT_WEIGHTS = SHIPPED.with_name("objects.onnx"), SHIPPED.with_name("prompts.onnx")
+OBJECT_WEIGHTS = SHIPPED.with_name("objects.onnx")
 VERSION_KEY, FORMAT_VERSION = "lsm_seg_refiner", "1"
 OBJECTS_KEY, OBJECTS_VERSION = "lsm_seg_objects", "1"
 STRIDE = 16  # The sides of the boundary network's input are multiples of this.
@@ -93,8 +93,8 @@ def load_network(path: str | Path | None = None) -> BoundaryNetwork:
     return _load(BoundaryNetwork, file, file.stat().st_mtime_ns, os.getpid())
 
 
-def object_network(weights: Path = MASK_WEIGHTS) -> ObjectNetwork:
-    return _load(ObjectNetwork, weights, 0, os.getpid())
+def object_network() -> ObjectNetwork:
+    return _load(ObjectNetwork, OBJECT_WEIGHTS, 0, os.getpid())
 
 
 @lru_cache(maxsize=5)

@@ -17,9 +17,6 @@ from lsm_seg.refiner.object_inputs import colour_cells, object_inputs
 from lsm_seg.refiner.outlines import outline, touching, widened
 
 _LEAST_SIDE, _LEAST_FOR_A_MASK = 128, 64
-# So coarse that even a rough outline runs along the edges that it misses.
-_ALIGNMENT_SIDE, _BLUR = 96, 2.0
-_LEAST_AREA, _LEAST_RESOLVED = 0.03, 0.8  # of the crop; of the mask
 
 
 def crop_around(corners: np.ndarray, shape: Shape) -> Window:
@@ -53,9 +50,9 @@ def squared(values: np.ndarray, side: int) -> np.ndarray:
     return cv2.resize(values, (side, side))
 
 
-def side_for(window: Window, least: int = _LEAST_SIDE) -> int:
+def side_for(window: Window, least: int = _LEAST_SIDE, most: int = CONFIG.side) -> int:
     """A small crop gains nothing from being enlarged more than about twice."""
-    return int(np.clip(max(extent(window)) // 16 * 32, least, CONFIG.side))
+    return int(np.clip(max(extent(window)) // 16 * 32, least, most))
 
 
 def no_surer_than(coarse: np.ndarray, logit: np.ndarray, reach: float) -> np.ndarray:
@@ -87,44 +84,63 @@ class ObjectUpdate(NamedTuple):
 def updated(
     logit: np.ndarray, updates: Sequence[ObjectUpdate], origin: Sequence[int] = (0, 0)
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The network's log-odds and its patches, for a part that starts at `origin`. The last update stands."""
+    """The network's log-odds and its patches, for a part that starts at `origin`. Updates follow on."""
     coarse, patches = logit.copy(), np.zeros(logit.shape, bool)
     for corners, fields, _ in updates:
         low, high = own = np.clip(corners - origin, 0, logit.shape)
         if (low < high).all():
             window = tuple(map(slice, low, high))
             gate, offset, patch = cv2.split(resampled(fields, corners, own + origin, (high - low).tolist()))
-            coarse[window], patches[window] = gate * logit[window] + offset, patch > 0.5
+            coarse[window], patches[window] = gate * coarse[window] + offset, patch > 0.5
     return coarse, patches
 
 
+class Caution(NamedTuple):
+    """What a patch needs if it is to change.
+
+    Attributes:
+        lead: the log-odds that the network must reach against the input, somewhere in it.
+        old_border: the share of its border that is the input's outline. Above a half, that gets shorter.
+        smallness: how many times its area must fit into the input's.
+    """
+
+    lead: float = 0
+    old_border: float = 0
+    smallness: float = 0
+
+
 def object_updates(
-    picture: np.ndarray, logits: Mapping[int, np.ndarray], hard: bool, step: int = 1, roughness: float = 0
+    picture: np.ndarray,
+    logits: Mapping[int, np.ndarray],
+    hard: bool,
+    caution: Caution,
+    step: int = 1,
+    again: bool = True,
 ) -> dict[int, list[ObjectUpdate]]:
-    """For each class, from every `step`th pixel of an image. Several classes share one crop."""
+    """For each class, from every `step`th pixel of an image. Several classes share one crop.
+
+    A lone class that has needed mending is likely to need more, so the network looks at its answer `again`.
+    """
     present = {label: logit for label, logit in logits.items() if (logit > 0).any()}
     if not present:
         return {}
 
-    def run(window: Window) -> list[ObjectUpdate]:
-        side = side_for(window, _LEAST_FOR_A_MASK)
+    def run(window: Window, answer: np.ndarray | None = None) -> list[ObjectUpdate]:
+        side, across = side_for(window, _LEAST_FOR_A_MASK, CONFIG.mask_side), 1 if answer is None else -1
         crop = squared(picture[window], side)
         smalls = [squared(each[window], side) for each in present.values()]
         if hard:  # A soft rim would pass for a network's doubt.
             smalls = [hard_logit(small > 0) for small in smalls]
-        cells = colour_cells(crop)
-        outputs = object_network()(crop, np.stack([object_inputs(cells, small) for small in smalls]))
-        rough = roughness * side > CONFIG.rough_from * step * np.prod(extent(window)) ** 0.5
-        radius = CONFIG.patch_radius_if_rough if rough else CONFIG.patch_radius
-        radius = radius if len(logits) == 1 else CONFIG.patch_radius_of_several
-        exact = hard and roughness < CONFIG.exact_below
+        shown, cells = smalls if answer is None else [squared(answer[window], side)], colour_cells(crop)
+        outputs = object_network()(crop, np.stack([object_inputs(cells, each) for each in shown]), across)
+        radius = CONFIG.patch_radius if len(logits) == 1 else CONFIG.patch_radius_of_several
         updates = []
-        for small, own in zip(smalls, outputs, strict=True):
+        for small, seen, own in zip(smalls, shown, outputs, strict=True):
             gate, offset = (cv2.resize(each, small.shape) for each in own)
-            found = gate * small + offset
+            found = gate * seen + offset
             # An opening drops the uncertainty that any outline has.
             solid = cv2.morphologyEx(sigmoid(-found * np.sign(small)), cv2.MORPH_OPEN, np.ones((7, 7)))
-            patches = cv2.resize(_patches(small > 0, found > 0, radius), own.shape[1:]) * (not exact)
+            patches = cv2.resize(_patches(small > 0, found, radius, caution), own.shape[1:])
             wrong = float(np.square(solid).mean() * np.prod(extent(window)))
             updates.append(ObjectUpdate(corners_of(window), np.dstack([*own, patches]), wrong))
         return updates
@@ -134,12 +150,13 @@ def object_updates(
     if not present:
         return {}
     found = {label: [update] for label, update in zip(present, run(window), strict=True)}
-    if len(present) == 1:  # False specks far away may have made the crop too wide.
+    if again and len(logits) == 1:
         ((label, logit),) = present.items()
-        inside = updated(logit, found[label])[0] > 0
-        closer = crop_around(bounds(inside), logit.shape)
-        if inside.any() and logit[closer].size < CONFIG.closer * logit[window].size:
-            found[label] += run(closer)
+        answer, patches = updated(logit, found[label])
+        given, inside = logit > 0, answer > 0
+        mended = np.count_nonzero(patches & (inside != given))
+        if inside.any() and mended > CONFIG.again_from * np.count_nonzero(given):
+            found[label] += run(crop_around(bounds(inside), logit.shape), answer)
     return {
         label: [each._replace(corners=each.corners * step) for each in own] for label, own in found.items()
     }
@@ -150,37 +167,20 @@ def _resolved(logit: np.ndarray, window: Window) -> bool:
     return bool(inside.sum() > CONFIG.least_thickness * outline(inside).sum())
 
 
-def _patches(given: np.ndarray, found: np.ndarray, radius: int) -> np.ndarray:
-    """Where the network changes the label, but for slivers, which are finer than it can resolve."""
+def _patches(given: np.ndarray, found: np.ndarray, radius: int, caution: Caution) -> np.ndarray:
+    """Where the log-odds `found` change the label, but for slivers, which are finer than they resolve."""
     disc, wider = (
         cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * each + 1,) * 2)
         for each in (radius, CONFIG.patch_margin)
     )
-    solid: np.ndarray = cv2.morphologyEx((found != given).view(np.uint8), cv2.MORPH_OPEN, disc)
+    solid: np.ndarray = cv2.morphologyEx(((found > 0) != given).view(np.uint8), cv2.MORPH_OPEN, disc)
+    solid &= touching(solid > 0, cv2.erode(np.abs(found), disc) > caution.lead)
     solid &= touching(given | (solid > 0), given)  # It may add a part, but no object of its own.
+    for own in (given, ~given) if solid.any() else ():
+        count, parts = cv2.connectedComponents(solid & own, ltype=cv2.CV_16U)
+        near = np.asarray(cv2.dilate(parts, np.ones((5, 5))), np.uint16)
+        ring = (near > 0) & (parts == 0)
+        old, length = (np.bincount(near[each], minlength=count) for each in (ring & ~own, ring))
+        large = np.bincount(parts[parts > 0], minlength=count) * caution.smallness > np.count_nonzero(given)
+        solid[((old < caution.old_border * length) | large)[parts]] = 0
     return cv2.dilate(solid, wider).astype(np.float32)
-
-
-def edge_alignment(picture: np.ndarray, inside: np.ndarray) -> float:
-    """The image's gradient across the outline, over that along it: about 1 by chance, and 2 for objects.
-
-    It is infinite for a mask that is too thin or scattered to tell.
-    """
-    window = crop_around(bounds(inside), inside.shape)
-    mask = squared(inside[window].astype(np.float32), _ALIGNMENT_SIDE)
-    solid = cv2.GaussianBlur(mask, (0, 0), _BLUR) > 0.5
-    if solid.mean() < max(_LEAST_AREA, _LEAST_RESOLVED * mask.mean()):
-        return np.inf
-    (image_y, image_x), (mask_y, mask_x) = (
-        _gradients(each) for each in (squared(picture[window], _ALIGNMENT_SIDE), solid)
-    )
-    across, along = (
-        float(np.linalg.norm(each, axis=-1).sum())
-        for each in (image_x * mask_x + image_y * mask_y, image_x * mask_y - image_y * mask_x)
-    )
-    return across / along if along else np.inf
-
-
-def _gradients(values: np.ndarray) -> np.ndarray:
-    blurred = np.atleast_3d(cv2.GaussianBlur(values.astype(np.float32), (0, 0), _BLUR))
-    return np.array(np.gradient(blurred, axis=(0, 1)), np.float32)

@@ -18,7 +18,7 @@ from lsm_seg.refiner.config import CONFIG
 from lsm_seg.refiner.corrections import FULL_AFFINITY, Corrections, Corrector
 from lsm_seg.refiner.features import MOST_LOGIT, sigmoid
 from lsm_seg.refiner.intensity import IntensityScale
-from lsm_seg.refiner.network import PROMPT_WEIGHTS, object_network
+from lsm_seg.refiner.network import object_network
 from lsm_seg.refiner.object_inputs import colour_cells, object_inputs
 from lsm_seg.refiner.object_pass import (
     bounds,
@@ -113,7 +113,7 @@ def _run(
     readings = [box, np.ones_like(box)] if box is not None and not last and not box.all() else [box]
     cells = colour_cells(crop)
     inputs = np.stack([object_inputs(cells, given, marks, each) for each in readings])
-    outputs = object_network(PROMPT_WEIGHTS)(crop, inputs, across)
+    outputs = object_network()(crop, inputs, across)
     fields = outputs[0] + np.float32(_SUBJECT_SHARE) * (outputs[-1] - outputs[0])
     gate, offset = (cv2.resize(each, (side, side)) for each in fields)
     logit = np.clip(gate * given + offset, -MOST_LOGIT, MOST_LOGIT)

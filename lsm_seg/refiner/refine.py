@@ -152,7 +152,7 @@ def _both_passes(
         # A mask's label changes only against a lead, part of which is the object network's trust in it.
         lead = CONFIG.lead * max(1 - roughness / CONFIG.lead_until, 0) / (2 if updates else 1)
         placed += np.float32(lead * (CONFIG.lead_factor_of_several if several else 1) / MOST_LOGIT) * start
-        placed += coarse * agrees if updates else 0
+        placed += np.float32(CONFIG.trust) * coarse * agrees if updates else 0
     elif several:
         weight = CONFIG.weight_of_several * min(roughness / CONFIG.several_full_from, 1)
         placed = logit + np.float32(weight) * (placed - logit)

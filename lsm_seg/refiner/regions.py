@@ -15,6 +15,8 @@ from lsm_seg.superpixels.colour import lab_features
 _SAMPLES = 8000
 _WIDER = 2  # times, so that a sample still fills the boxes
 _LEAST_STRENGTH = 0.1
+SETTLED = 0.95  # A pixel this sure of its class is left out of the terms.
+_TORN_BETWEEN = 0.12, 0.28  # of the doubtful pixels
 _SURE = 0.75  # of the highest probability
 _TOLERATED_DISSENT, _TOLERATED_CLASSES = 0.085, 6.5
 _MORE_IF_BLOTCHY = 0.45  # of both, since blotches add to them
@@ -82,11 +84,16 @@ class DoubtRegions:
         self._colours = cv2.blur(rows, (width, width)).reshape(-1, 3)
 
     def strength(self) -> float:
-        """Regions settle which of several classes a surface has. One object is better off without."""
+        """Regions settle which of several classes a surface has. One object is better off without.
+
+        Doubt along an outline is between two classes. Where none has a majority, a whole surface is torn.
+        """
         if not self._refined.several:
             return _LEAST_STRENGTH
         agreement = _strength(self._refined, lambda pixels: self._boxes(self._points(pixels) / _WIDER, 0))
-        return max(agreement, _LEAST_STRENGTH)
+        highest = self._refined.probabilities[..., ::3, ::3].max(axis=0)
+        torn = np.count_nonzero(highest < 0.5) / (np.count_nonzero(highest < SETTLED) + 1)
+        return max(agreement, float(np.interp(torn, _TORN_BETWEEN, (_LEAST_STRENGTH, 1))))
 
     def layers(self, pixels: np.ndarray) -> list[np.ndarray]:
         """For each of the shifted grids of boxes, the region of each of `pixels`."""

@@ -18,7 +18,7 @@ from lsm_seg.data.windows import Shape
 from lsm_seg.refiner.config import CONFIG
 from lsm_seg.refiner.corrections import Corrector
 from lsm_seg.refiner.intensity import IntensityScale, places_near_outlines
-from lsm_seg.refiner.object_pass import ObjectUpdate, edge_alignment, object_updates
+from lsm_seg.refiner.object_pass import Caution, ObjectUpdate, object_updates
 from lsm_seg.refiner.probabilities import ClassProbabilities, ClassStats
 from lsm_seg.refiner.roughness import estimate_roughness
 from lsm_seg.refiner.temperature import Distrust, estimate_distrust
@@ -89,8 +89,7 @@ class ImageStats:
     ) -> "ImageStats":
         """`image` and `given` are the overview's, and `read` gives a box's own pixels and a class's `lead`.
 
-        A mask that the image does not show counts as exact, unless its roughness was `stated`. An estimate is
-        raised to the `least`.
+        Unless the roughness was `stated`, it is estimated, and raised to the `least`.
         """
         places, step = places_near_outlines(given.labels, image.valid), overview.step
         intensity = IntensityScale.of(image.pixels[places], given.labels[places], not image.windowed)
@@ -105,18 +104,18 @@ class ImageStats:
         roughness = max(roughness + distrust.roughness, least) if stated is None else stated
         classes = given.stats._replace(areas=given.stats.areas * step ** len(shape))
         stats = cls(shape, (0,) * len(shape), overview, intensity, classes, roughness, distrust)
-        if not corrector.learned or stated == 0:
+        if not corrector.learned or stated == 0 or len(classes.likely) < 2:  # It is to invent no object.
             return stats
         given.temper(distrust.temperature, classes.likely)
         logits = {label: given.logit(label) for label in classes.corrected}
-        objects = object_updates(picture(), logits, given.hard, step, roughness)
-        wrong = sum(updates[0].wrong for updates in objects.values()) * (len(classes.likely) > 1)
-        stats = replace(stats, misplaced=wrong / max(int(given.stats.areas[classes.corrected].sum()), 1))
-        if given.hard and stated is None and len(logits) == 1:
-            (logit,) = logits.values()
-            if edge_alignment(picture(), logit > 0) < CONFIG.least_alignment:
-                return replace(stats, roughness=0.0)
-        return replace(stats, objects=objects)
+        # One object's scores state their own doubt, and a mask that is known to be rough has some too.
+        wary = max(1 - (stated or least) / CONFIG.lead_until, 0) * (given.hard or len(logits) > 1)
+        shape_rules = (wary * given.hard * each for each in (CONFIG.old_border, CONFIG.smallness))
+        caution = Caution(wary * CONFIG.patch_lead, *shape_rules)
+        objects = object_updates(picture(), logits, given.hard, caution, step)
+        wrong = sum(updates[0].wrong for updates in objects.values())
+        area = max(int(given.stats.areas[classes.corrected].sum()), 1)
+        return replace(stats, objects=objects, misplaced=wrong / area)
 
     def merged(self, kept: np.ndarray) -> "ImageStats":
         """For the `kept` classes, and then all the others as one."""

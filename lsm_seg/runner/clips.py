@@ -14,7 +14,7 @@ import numpy as np
 from lsm_seg._base.cache import content_key
 from lsm_seg._base.countdown import Countdown
 from lsm_seg._base.threads import map_threads
-from lsm_seg.data.classes import Classes
+from lsm_seg.data.classes import VOID, Classes
 from lsm_seg.data.raster import as_rgb
 from lsm_seg.engine.infer.pipeline import Pipeline
 from lsm_seg.engine.predict import predict_frames
@@ -106,18 +106,10 @@ def _before_and_after(job: ClipJob, clip: Clip) -> Iterator[np.ndarray]:
     scale = min(_WIDEST / max(clip.shape), 1)
     size = [2 * math.ceil(side * scale / 2) for side in clip.shape[::-1]]
     for at, (files, destination) in enumerate(job.frames):
-        classes = recorded_classes(destination.earlier() or {})
-        order, image = np.argsort(classes.values), clip.image(at)
+        classes, image = recorded_classes(destination.earlier() or {}), clip.image(at)
         photo = cv2.resize(as_rgb(image.pixels, image.reading), size, interpolation=cv2.INTER_AREA)
-        tinted = partial(_tinted, photo, classes)
-        values = _labels(destination)
-        after = tinted(
-            np.where(
-                np.isin(values, classes.values),
-                order.take(np.sort(classes.values).searchsorted(values), mode="clip"),
-                -1,
-            )
-        )
+        tinted, values = partial(_tinted, photo, classes), _labels(destination)
+        after = tinted(np.select([values == each for each in classes.values], [*range(len(classes))], VOID))
         has_own = files.scores or files.inputs.unary.is_model
         before = tinted(given_labels(clip.in_classes(clip.read(at)).scores)) if has_own else photo
         yield np.hstack([before, after])

@@ -10,7 +10,7 @@ import numpy as np
 from lsm_seg.training.perturbations import Random, blurred, log_uniform, recoloured, smooth_noise
 from lsm_seg.training.synthetic_scenes import free_photographs, generate_scene, random_shape
 
-_GENERATED, _FREEHAND = 0.06, 0.07  # of the crops
+_GENERATED, _FREEHAND, _PLAIN = 0.06, 0.07, 0.05  # of the crops
 _VOID = 255
 
 
@@ -27,6 +27,7 @@ class Crop(NamedTuple):
     neighbour: a region that a rough mask might take in, or lose.
     subject: what a box around the whole crop means, if that is known.
     visible: whether the picture shows the truth's outline.
+    plain: whether the picture is little but two colours.
     """
 
     picture: np.ndarray
@@ -35,6 +36,7 @@ class Crop(NamedTuple):
     neighbour: np.ndarray
     subject: np.ndarray | None = None
     visible: bool = True
+    plain: bool = False
 
 
 def _read(files: tuple[Path, Path], salient: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -59,6 +61,8 @@ class Crops:
             if crop and 0.002 < crop.truth.mean() < 0.95:
                 picture = recoloured(random, crop.picture) if random.random() < 0.5 else crop.picture
                 crop = crop._replace(picture=picture)
+                if crop.visible and random.random() < _PLAIN:
+                    return _plain(random, crop)
                 return _freehand(random, crop) if random.random() < _FREEHAND else crop
 
     def _attempt(self, random: Random, side: int) -> Crop | None:
@@ -116,7 +120,7 @@ def _of_zone(random: Random, side: int, picture: np.ndarray, labels: np.ndarray)
         cv2.fillPoly(shape, [corners.astype(np.int32)], 1)
     else:
         shape = cv2.resize(random_shape(random, side).view(np.uint8), tuple(size))
-    truth = (shape, shape, labels & shape, labels & ~shape, labels | shape)[random.integers(5)] > 0
+    truth = (shape, shape, shape, labels & shape, labels & ~shape, labels | shape)[random.integers(6)] > 0
     crop = _cut(random, side, Crop(picture, truth, np.ones_like(truth), np.zeros_like(truth)), whole=0.1)
     return crop and crop._replace(visible=False)
 
@@ -140,6 +144,18 @@ def _freehand(random: Random, crop: Crop) -> Crop:
     smooth = blurred(truth.astype(np.float32), side * log_uniform(random, 0.006, 0.016))
     truth = smooth > random.uniform(0.4, 0.52) + 0.1 * smooth_noise(random, side, side / 16).clip(-3, 3)
     return crop._replace(truth=truth, visible=False) if 0.002 < truth.mean() < 0.95 else crop
+
+
+def _plain(random: Random, crop: Crop) -> Crop:
+    """As in a drawing or under a microscope: the target, or a round one, in one colour on another."""
+    side, truth = len(crop.truth), crop.truth
+    if random.random() < 0.5:
+        place = tuple(side * random.uniform(0.4, 0.6, 2)), tuple(side * random.uniform(0.55, 0.85, 2))
+        truth = cv2.ellipse(np.zeros(truth.shape, np.uint8), (*place, random.uniform(0, 180)), 1, -1) > 0
+    colours = blurred(random.uniform(0, 255, (2, 3)).astype(np.float32)[truth.view(np.uint8)], 0.5)
+    grain = random.uniform(0, 0.2) ** 2 * 5 * (crop.picture - 128.0) + random.normal(size=colours.shape) * 3
+    picture = np.clip(colours + grain, 0, 255).astype(np.uint8)
+    return Crop(picture, truth, np.ones_like(truth), np.zeros_like(truth), plain=True)
 
 
 def _rim(target: np.ndarray) -> np.ndarray:
@@ -197,6 +213,6 @@ def _pasted(random: Random, crop: Crop, other: Crop) -> Crop:
     )
     if random.random() < 0.12:  # The truth goes on behind the occluder.
         return crop._replace(picture=picture, visible=False)
-    if random.random() < 0.15:  # Both are meant.
+    if random.random() < 0.22:  # Both are meant.
         return Crop(picture, crop.truth | (cover >= 0.5), crop.known, cover >= 0.5, visible=False)
     return Crop(picture, crop.truth & (cover < 0.5), crop.known, cover >= 0.5)

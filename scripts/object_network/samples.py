@@ -61,7 +61,8 @@ class Episode:
         size, kind = log_uniform(random, 0.004, 0.03) * len(truth), random.random()
         if random.random() < (0.12 if crop.visible else 0.75):
             return hard_logit(truth)
-        if crop.subject is not None and random.random() < 0.08:  # It looks just like a zone that is meant.
+        # It looks just like a zone that is meant. In a plain picture, that is seldom so.
+        if crop.visible and random.random() < (0.4 if crop.plain else 0.08):
             return hard_logit(_slipped(random, truth))
         if not crop.visible or (seen is None and kind < 0.7):
             return rough_logit(random, truth, crop.picture, largest=0.05 * len(truth))
@@ -74,7 +75,7 @@ class Episode:
             logit = self._probed(random, seen) if kind < 0.55 else self._misled(random, seen)
         if np.count_nonzero((logit > 0) & truth) < 0.25 * np.count_nonzero((logit > 0) | truth):
             return self._rough(random)
-        return hard_logit(logit > 0) if random.random() < 0.55 else logit
+        return hard_logit(logit > 0) if random.random() < 0.48 else logit
 
     def _probed(self, random: Random, seen: Seen) -> np.ndarray:
         """A coarse network's kind of error: a poorly fitted linear probe, beside the truth."""
@@ -85,7 +86,7 @@ class Episode:
         score = _probe(random, levels, inside, random.uniform(0, 1.5))
         score -= np.quantile(score, np.clip(1 - inside.mean() * log_uniform(random, 0.6, 1.6), 0.02, 0.998))
         prior = blurred(2 * inside - 1, log_uniform(random, 0.3, 0.3 + cells / 16))
-        logit = 2 * score + log_uniform(random, 0.2, 3) * prior
+        logit = 2 * score + log_uniform(random, 0.15, 2.5) * prior
         logit = cv2.resize(
             logit, truth.shape, interpolation=random.choice([cv2.INTER_LINEAR, cv2.INTER_CUBIC])
         )
@@ -109,7 +110,7 @@ class Episode:
             sway = _probe(random, seen.features[random.integers(3) :], inside, log_uniform(random, 0.7, 6))
             sway = sway * (0.5 + 0.5 * blurred(inside, side / 40).clip(max=0.4) / 0.4)
             sway += 0.35 * smooth_noise(random, side // 4, log_uniform(random, 3, 16))
-            logit += random.uniform(1.5, 6) * cv2.resize(sway, truth.shape, interpolation=cv2.INTER_CUBIC)
+            logit += random.uniform(2, 8) * cv2.resize(sway, truth.shape, interpolation=cv2.INTER_CUBIC)
         return miscalibrated(random, 1.3 * logit)
 
     def _with_wrong_parts(self, random: Random) -> np.ndarray:
@@ -123,10 +124,15 @@ class Episode:
                 operation = cv2.MORPH_OPEN if kind < 0.2 else cv2.MORPH_CLOSE
                 changed = cv2.morphologyEx(inside.view(np.uint8), operation, disc) > 0
             else:
-                patch = self._patch(random, self.seen) if self.seen and kind > 0.55 else self.crop.neighbour
+                patch = self._patch(random, self.seen) if self.seen and kind > 0.55 else self._spill(random)
                 changed = inside & ~patch if (patch & truth).sum() > patch.sum() / 2 else inside | patch
             inside = changed if (changed ^ truth).sum() < 0.6 * truth.sum() else inside
         return inside
+
+    def _spill(self, random: Random) -> np.ndarray:
+        """A ragged part of the neighbour. A whole one with a good outline is more often meant than not."""
+        side = len(self.crop.truth)
+        return self.crop.neighbour & (smooth_noise(random, side, side / 8) > random.uniform(-0.7, 0.5))
 
     def _patch(self, random: Random, seen: Seen) -> np.ndarray:
         features, side = seen.features[random.integers(1, 3)], len(self.crop.truth)
@@ -138,7 +144,7 @@ class Episode:
         cost = np.float32(unlike / (unlike.mean() + 1e-6) + apart * random.uniform(1, 6))
         cost = cv2.resize(cost, (side, side), interpolation=cv2.INTER_CUBIC)
         cost += 0.08 * smooth_noise(random, side, log_uniform(random, 4, 20))
-        return cost < np.quantile(cost[::4, ::4], log_uniform(random, 0.004, 0.12))
+        return cost < np.quantile(cost[::4, ::4], log_uniform(random, 0.006, 0.16))
 
     def prompts(self, random: Random) -> Sample:
         """The first prompts, or the last answer with perhaps a click on its largest error."""

@@ -22,7 +22,7 @@ def joint():
 def test_frames_mend_one_another(joint):
     alone = segment_video(FRAMES, ROUGH, temporal_weight=0)
     assert joint.labels.shape == TRUTH.shape and joint.marginals.shape == (*TRUTH.shape, 2)
-    assert iou(joint.labels > 0, TRUTH > 0) > iou(alone.labels > 0, TRUTH > 0) > 0.85
+    assert iou(joint.labels > 0, TRUTH > 0) > iou(alone.labels > 0, TRUTH > 0) + 0.02
     before, after = evaluate(alone, TRUTH), evaluate(joint, TRUTH)
     wrong = alone.labels != TRUTH
     assert before["flicker"] == pytest.approx((wrong[1:] != wrong[:-1]).sum() / TRUTH[1:].sum())

@@ -3,17 +3,14 @@ import pytest
 from object_network.crops import Crops, TrainingSet
 from object_network.samples import Episode, Seen
 
-from lsm_seg.refiner.network import MASK_WEIGHTS, PROMPT_WEIGHTS, object_network
+from lsm_seg.refiner.network import OBJECT_WEIGHTS, object_network
 from lsm_seg.refiner.object_inputs import CHANNELS
 from tests.scenes import save_scenes
 
 
 def test_the_shipped_weights_are_small_and_name_their_sources():
-    assert MASK_WEIGHTS.stat().st_size + PROMPT_WEIGHTS.stat().st_size < 8e6
-    for weights in (MASK_WEIGHTS, PROMPT_WEIGHTS):
-        assert all(
-            name in object_network(weights).notes["trained_on"] for name in ("mobilenetv4", "Apache", "DUTS")
-        )
+    assert OBJECT_WEIGHTS.stat().st_size < 8e6
+    assert all(name in object_network().notes["trained_on"] for name in ("mobilenetv4", "Apache", "DUTS"))
 
 
 @pytest.mark.parametrize("salient", [True, False])

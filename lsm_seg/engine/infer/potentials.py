@@ -23,7 +23,7 @@ from lsm_seg.refiner.guided import GuidedCorrector, contrast_affinities
 from lsm_seg.refiner.network import LearnedCorrector, load_network
 from lsm_seg.refiner.prompts import refine_prompted
 from lsm_seg.refiner.refine import Refinement, binding_pixels, refine
-from lsm_seg.refiner.regions import BlotchRegions, DoubtRegions
+from lsm_seg.refiner.regions import SETTLED, BlotchRegions, DoubtRegions
 from lsm_seg.refiner.specks import Specks
 from lsm_seg.refiner.stats import Overview, overview_step
 from lsm_seg.sam2.fusion import fused
@@ -32,7 +32,6 @@ from lsm_seg.sam2.views import closest, views_of_scores
 from lsm_seg.superpixels import searches
 from lsm_seg.superpixels.searches import Frame
 
-_SETTLED = 0.95  # A pixel this sure of its class is left out of the terms.
 _LEAST_WEIGHT = 0.05  # Weaker regions or edges are not worth their time.
 _LEAST_EDGES = 0.1  # of γ
 
@@ -159,7 +158,7 @@ def _proposals(
 def _doubtful(refined: Refinement, valid: np.ndarray | None) -> np.ndarray:
     highest = refined.probabilities.max(axis=0)
     # Scores that are sure of nothing have no settled pixels.
-    doubtful = highest < (_SETTLED if highest.max() > _SETTLED else 1)
+    doubtful = highest < (SETTLED if highest.max() > SETTLED else 1)
     for allowed in (refined.on_outline, valid):
         if allowed is not None:
             doubtful &= allowed
