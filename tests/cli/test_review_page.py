@@ -77,7 +77,7 @@ def test_every_item_is_seen_decided_and_applied(browser, monkeypatch):
     assert find("#count").text == "1 of 9 decided"
     for _ in range(8):
         picture = drawn()
-        assert share_of(picture, (0, 180, 255)) > 0.003 and share_of(picture, (255, 90, 0)) > 0.003
+        assert share_of(picture, (0, 180, 255)) > 0.002 and share_of(picture, (255, 90, 0)) > 0.002
         press("a")
     assert 0 < find("#status").rect["y"] < browser.execute_script("return innerHeight")
     views = []

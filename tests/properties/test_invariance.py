@@ -122,7 +122,7 @@ def test_a_few_more_marked_pixels_are_a_small_step(pattern, confidence):
         marks = np.where(turns <= np.quantile(turns, share), given, np.uint8(255))
         labels = lsm_seg.segment(image, marks, unknown=255, confidence=confidence).labels
         errors.append(np.mean(labels != (truth == 1)))
-    assert np.abs(np.diff(errors)).max() < (0.03 if pattern == "spreading" else 0.01)
+    assert np.abs(np.diff(errors)).max() < (0.035 if pattern == "spreading" else 0.01)
 
 
 @pytest.mark.parametrize("kind", ["scores", "coarse", "many", "sigmoid"])

@@ -39,7 +39,7 @@ from lsm_seg.engine.result.changes import Doubt, Loss, describe_losses, find_los
 from lsm_seg.engine.result.instances import RefinedInstance, largest_entropy, lazy_stack, painted
 
 _PREVIEW_SIDE = 320
-_UNCLEAR = 0.25  # expected errors for each pixel of the subject
+_UNCLEAR = 0.2  # expected errors for each pixel of the subject
 _NO_SUBJECT = (
     "the picture has no clear subject, so the cut is a guess; give a box around the object or click it"
 )
