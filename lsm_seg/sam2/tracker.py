@@ -29,7 +29,7 @@ _ROOM = 24  # The crop has this part of the frame to spare, for the object to mo
 
 def check_tracker() -> None:
     if not (has_torch() and find_spec("transformers.models.sam2_video")):
-        raise InputError("SAM 2's tracker needs the sam2 extra: pip install 'lsm-seg[sam2]'")
+        raise InputError("SAM 2's tracker needs the sam2 extra: pip install torch 'transformers>=4.56'")
 
 
 @lru_cache(maxsize=1)
