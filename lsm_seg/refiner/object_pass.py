@@ -176,7 +176,7 @@ def _patches(given: np.ndarray, found: np.ndarray, radius: int, caution: Caution
     solid: np.ndarray = cv2.morphologyEx(((found > 0) != given).view(np.uint8), cv2.MORPH_OPEN, disc)
     solid &= touching(solid > 0, cv2.erode(np.abs(found), disc) > caution.lead)
     solid &= touching(given | (solid > 0), given)  # It may add a part, but no object of its own.
-    for own in (given, ~given) if solid.any() else ():
+    for own in (given, ~given) if (caution.old_border or caution.smallness) and solid.any() else ():
         count, parts = cv2.connectedComponents(solid & own, ltype=cv2.CV_16U)
         near = np.asarray(cv2.dilate(parts, np.ones((5, 5))), np.uint16)
         ring = (near > 0) & (parts == 0)

@@ -102,11 +102,14 @@ class _Given(NamedTuple):
 
 
 class _Pair(NamedTuple):
-    """A frame and the next. `sums` are their `disagreement` and `matches`."""
+    """A frame and the next: their motions, their `disagreement` and their `matches`. By default, unjoined."""
 
-    forward: Motion
-    backward: Motion
-    sums: tuple[float, ...]
+    forward: Motion = Motion.none()
+    backward: Motion = Motion.none()
+    area: float = 0
+    length: float = 0
+    moved: int = 0
+    found: int = 0
 
 
 class _Alone(NamedTuple):
@@ -135,7 +138,7 @@ class _Splitter:
             self._carried = {at: self._filler.scores(at) for at in unread if at not in clip.keyframes}
         self._given.hold(range(min(unread.start, frames.start), seen.stop))
         pairs = self._pairs.hold(seen[:-1])
-        refuse_new_ids(clip, *(int(sum(pair.sums[at] for pair in pairs)) for at in (2, 3)))
+        refuse_new_ids(clip, sum(pair.moved for pair in pairs), sum(pair.found for pair in pairs))
         alone = self._alone.hold(frames)
         links = [Link(*self._pairs[at][:2], self._weight(at)) for at in frames[:-1]]
         with timed(seconds := dict[str, float](), "across frames"):
@@ -163,18 +166,19 @@ class _Splitter:
     def _pair(self, at: int) -> _Pair:
         first, second = self._given[at], self._given[at + 1]
         if self._stated == 0:
-            return _Pair(still := Motion.none(), still, (0,) * 4)
+            return _Pair()
         forward, backward = Motion.between(first.thumbnail, second.thumbnail)
         followed = forward.followed(first.labels, second.labels)
         moved, found = matches(*followed, 0) if self._clip.has_ids else (0, 0)
         if moved:  # A tracker has given an object another id. Joined, it would get a part of both.
-            return _Pair(still := Motion.none(), still, (0, 0, moved, found))
-        return _Pair(forward, backward, (*disagreement(*followed), moved, found))
+            return _Pair(moved=moved, found=found)
+        return _Pair(forward, backward, *disagreement(*followed), found=found)
 
     def _jitter(self, at: int) -> float:
         """How far the input's outlines move against the flow from frame to frame, in its cells."""
         around = range(max(at - _REACH, 0), min(at + _REACH, len(self._clip.frames) - 1))
-        area, length = (sum(self._pairs[each].sums[part] for each in around) for part in (0, 1))
+        pairs = [self._pairs[each] for each in around]
+        area, length = sum(pair.area for pair in pairs), sum(pair.length for pair in pairs)
         return max(area / max(length, 1), _CARRIED_JITTER * self._clip.by_keyframes)
 
     def _weight(self, at: int) -> float:

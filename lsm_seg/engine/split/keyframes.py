@@ -98,13 +98,10 @@ class Filler:
         """From the first of the `frames`, which is a keyframe, through the others."""
         clip, labels = self.clip, self.labels_of(frames[0])
         scale, last = picture_scale(image := clip.image(frames[0])), thumbnail(image)
-        picture, objects = (
-            scale(image.pixels),
-            set(present_values(labels).tolist()) - {clip.classes.background},
-        )
+        picture, ground = scale(image.pixels), clip.classes.background
+        objects = set(present_values(labels).tolist()) - {ground}
         # Most of the border shows what objects lie on. Without such a ground, the classes are stuff.
         shares = [*border_shares(labels, clip.classes).values()]
-        ground = clip.classes.background
         start = self.tracker(len(objects) == 1 or (ground is not None and shares[ground].mean() > 0.5))
         trackers = {label: start(picture, labels == label) for label in sorted(objects)}
         for at in frames[1:]:
