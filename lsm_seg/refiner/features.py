@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from lsm_seg.refiner.colours import colour_bins, colour_evidence
+from lsm_seg.refiner.colours import colour_evidence
 from lsm_seg.refiner.outlines import trusted_logit
 
 CHANNELS = 12
@@ -41,7 +41,7 @@ def network_inputs(picture: np.ndarray, logit: np.ndarray, roughness: float | No
     probability = sigmoid(logit)
     inputs[TRUSTED] = trusted_logit(logit, roughness) / LOGIT_UNIT
     inputs[5], inputs[6] = logit / (2 * LOGIT_UNIT), 2 * probability - 1
-    colours = colour_evidence(colour_bins(ycc), probability)
+    colours = colour_evidence(ycc, probability)
     for plane, odds, unit in zip(inputs[7:], colours, (2, 2, 4), strict=False):
         np.multiply(odds, 1 / unit, out=plane)
     inputs[10] = np.log(roughness + 0.25)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from lsm_seg.refiner.colours import CELL, colour_bins, colour_evidence
+from lsm_seg.refiner.colours import CELL, colour_evidence
 from lsm_seg.refiner.corrections import FULL_AFFINITY, Correction
 from lsm_seg.refiner.features import sigmoid
 from lsm_seg.refiner.outlines import SURE, distance_to_boundary, outline, specks, trusted_logit
@@ -60,7 +60,7 @@ class GuidedCorrector:
         rows = np.ascontiguousarray(picture).reshape(-1, *picture.shape[-2:])
         ycc = cv2.cvtColor(rows, cv2.COLOR_RGB2YCrCb).reshape(picture.shape)
         planes = max(round(CELL * self._spacing[-1] / self._spacing[0]), 1)
-        colours = colour_evidence(colour_bins(ycc), sigmoid(logit), planes)
+        colours = colour_evidence(ycc, sigmoid(logit), planes)
         return colours.near + colours.far
 
 

@@ -14,7 +14,7 @@ from lsm_seg.refiner.outlines import distance_to_boundary, outline, specks
 from lsm_seg.refiner.probabilities import ClassProbabilities
 from lsm_seg.refiner.windows import Index
 
-_SIDE, _CROPS = 64, 8
+_SIDE, _CROPS = 64, 6
 _MOST_CROP_VALUES = 1 << 22  # probabilities in a crop, for memory's sake
 _FARTHEST_ERROR = 16  # An error further from the outline is a wrong object, not a rough one.
 _SPECK = 6  # A lone pixel adds more to the outline than to the errors, yet is the surest sign of them.

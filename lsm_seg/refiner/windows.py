@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 CELL = 8  # pixels along each of the last two axes; in a volume a cell is one plane thick
-_MARGIN = 2  # cells of context around a window
+_MARGIN = 1  # cells of context around a window
 _LONGEST = 48  # cells, so that a window's arrays stay in the processor's cache
 BLOCK = _LONGEST * CELL
-_CALL_COST = 40  # cells that could be worked in the time that starting on a window takes
+_CALL_COST = 15  # cells that could be worked in the time that starting on a window takes
 _PLANE_MARGIN = 8
 
 Index = tuple[Any, ...]  # A slice for each axis, or the number of a plane.

@@ -4,7 +4,7 @@ from scipy.ndimage import distance_transform_edt
 
 from lsm_seg._base.errors import InputError
 from lsm_seg.models.assembly import runs_among
-from lsm_seg.refiner.colours import colour_bins, colour_evidence
+from lsm_seg.refiner.colours import colour_evidence
 from lsm_seg.refiner.network import SHIPPED, VERSION_KEY, load_network
 from lsm_seg.refiner.outlines import SURE, distance_to_boundary, specks, trusted_logit
 from lsm_seg.refiner.probabilities import likeliest
@@ -55,7 +55,7 @@ def test_colours_speak_for_the_class_that_mostly_has_them():
     tones[:, 20:] = 200
     share = np.zeros((40, 40), np.float32)
     share[:, 17:] = 1
-    for odds in colour_evidence(colour_bins(tones), share):
+    for odds in colour_evidence(tones, share):
         assert (odds[:, :20] < -1).all() and (odds[:, 20:] > 1).all()
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from lsm_seg.data.cropped_masks import CroppedMask
 from lsm_seg.data.raster import Raster
 from lsm_seg.data.windows import Window, around, common, extent, meeting, within
-from lsm_seg.refiner.colours import colour_bins, colour_evidence
+from lsm_seg.refiner.colours import colour_evidence
 from lsm_seg.refiner.intensity import to_rgb8
 from lsm_seg.refiner.outlines import distance_to_boundary
 
@@ -92,7 +92,7 @@ def _alike(image: Raster, covered: np.ndarray, between: np.ndarray) -> np.ndarra
 
     picture = to_rgb8(image.pixels, covered.view(np.uint8), image.valid)
     tones = cv2.cvtColor(picture.reshape(-1, *picture.shape[-2:]), cv2.COLOR_RGB2YCrCb).reshape(picture.shape)
-    odds = colour_evidence(colour_bins(tones), covered).near
+    odds = colour_evidence(tones, covered).near
     return uniform_filter((odds - _UNLIKE) * between, 3) > 0
 
 
