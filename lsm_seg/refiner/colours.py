@@ -17,8 +17,9 @@ _BIN_OF_RANK = np.r_[
     : _CHROMA_BINS // 2, np.resize(np.r_[_CHROMA_BINS // 2 : _CHROMA_BINS], _CHROMA_LEVELS**2)
 ]
 # For each of two staggered histograms, the level of each value.
-_LUMAS = np.uint16([(np.arange(256) + half * _LUMA_STEP // 2) // _LUMA_STEP for half in (0, 1)])
-_CHROMAS = np.uint16([(np.arange(256) + 1 + half * _CHROMA_STEP // 2) // _CHROMA_STEP for half in (0, 1)])
+_VALUES, _HALVES = np.arange(256, dtype=np.uint16), np.array([[0], [1]], np.uint16)
+_LUMAS = (_VALUES + _HALVES * _LUMA_STEP // 2) // _LUMA_STEP
+_CHROMAS = (_VALUES + 1 + _HALVES * _CHROMA_STEP // 2) // _CHROMA_STEP
 _UNSEEN = 2e-3  # the fraction of a class that any colour is granted
 
 
@@ -66,9 +67,8 @@ def _slots(ycc: np.ndarray) -> tuple[np.ndarray, int]:
     some, bins = ycc[:, ::2, ::2], np.empty((2, _CHROMA_LEVELS**2), np.uint16)
     for chroma, own in zip(_CHROMAS, bins, strict=True):
         cells = (chroma * _CHROMA_LEVELS).take(some[..., 1]) + chroma.take(some[..., 2])
-        own[np.argsort(-np.bincount(cells.ravel(), minlength=len(own)), kind="stable")] = _BIN_OF_RANK[
-            : len(own)
-        ]
+        counts = np.bincount(cells.ravel(), minlength=len(own))
+        own[np.argsort(-counts, kind="stable")] = _BIN_OF_RANK[: len(own)]
     slots = np.empty((*ycc.shape[:-1], 2), np.uint16)
     known = np.zeros((2, _LUMA_BINS, _CHROMA_BINS), np.uint16)
     return slots, _number(ycc.reshape(-1, 3), _LUMAS, _CHROMAS, bins, known, slots.reshape(-1, 2))

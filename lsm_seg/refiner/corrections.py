@@ -18,7 +18,7 @@ _LEFT_BY_COARSER = 1.2  # the roughness of a correction that was made at half th
 # A cell is in doubt if such a fraction of it is within these log-odds.
 _UNSURE_ODDS, _UNSURE_FRACTION = 2.2, 0.2
 _ON_A_GRID_FROM = 1024  # pixels along a side, from which an image may come to be tiled
-_REACH = 2.5  # how many times the roughness an outline may have to move
+_REACH = 1.5  # how many times the roughness an outline may have to move
 _LEAST_OBJECT_SIDE, _LEAST_PICTURE_SIDE = 48, 48
 
 

@@ -68,7 +68,7 @@ class ObjectUpdate(NamedTuple):
 
     Attributes:
         fields: (h, w, 3): the gate, the offset, and 1 in the patches that it adds to or takes from the class.
-        wrong: the area, in pixels of the picture that it saw, that it finds wrong in solid patches.
+        wrong: the area, in pixels of the picture that it saw, that it expects to be wrong in solid patches.
     """
 
     corners: np.ndarray
@@ -139,9 +139,9 @@ def object_updates(
             gate, offset = (cv2.resize(each, small.shape) for each in own)
             found = gate * seen + offset
             # An opening drops the uncertainty that any outline has.
-            solid = cv2.morphologyEx(sigmoid(-found * np.sign(small)), cv2.MORPH_OPEN, np.ones((7, 7)))
+            solid = cv2.morphologyEx(sigmoid(-found * np.sign(small)), cv2.MORPH_OPEN, np.ones((11, 11)))
             patches = cv2.resize(_patches(small > 0, found, radius, caution), own.shape[1:])
-            wrong = float(np.square(solid).mean() * np.prod(extent(window)))
+            wrong = float(solid.mean() * np.prod(extent(window)))
             updates.append(ObjectUpdate(corners_of(window), np.dstack([*own, patches]), wrong))
         return updates
 

@@ -21,6 +21,7 @@ from lsm_seg.refiner.windows import Index
 _BINDING_CONFIDENCE = 0.99
 _EVERY_PIXEL = Overview(1)
 _SPECK = 16  # pixels
+_LEAST_CLAIM = 1e-5  # A sum of probabilities below this is mostly rounding.
 _MOST_GAIN, _IMPLIED_REACH = 6, 3  # times its highest probability within so many times the roughness
 
 
@@ -132,7 +133,11 @@ def _corrected(given: ClassProbabilities, stats: ImageStats, corrections: Correc
         # A seam between two other classes is no sign of this one.
         most = _MOST_GAIN * widened(own, _IMPLIED_REACH * max(stats.roughness, 1))
         np.clip(1 + own - probabilities.sum(axis=0), own / _MOST_GAIN**2, most, out=own)
-    probabilities /= probabilities.sum(axis=0)
+    total = probabilities.sum(axis=0)
+    unclaimed = np.flatnonzero(total < _LEAST_CLAIM)  # Every class has denied them, so they stay as given.
+    probabilities.reshape(given.count, -1)[given.labels.flat[unclaimed], unclaimed] += 1
+    total.flat[unclaimed] += 1
+    probabilities /= total
     return probabilities
 
 

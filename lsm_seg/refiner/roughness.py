@@ -14,7 +14,7 @@ from lsm_seg.refiner.outlines import distance_to_boundary, outline, specks
 from lsm_seg.refiner.probabilities import ClassProbabilities
 from lsm_seg.refiner.windows import Index
 
-_SIDE, _CROPS = 64, 6
+_SIDE, _CROPS_A_CLASS, _MOST_CROPS = 64, 2, 8
 _MOST_CROP_VALUES = 1 << 22  # probabilities in a crop, for memory's sake
 _FARTHEST_ERROR = 16  # An error further from the outline is a wrong object, not a rough one.
 _SPECK = 6  # A lone pixel adds more to the outline than to the errors, yet is the surest sign of them.
@@ -38,7 +38,7 @@ def estimate_roughness(
     cells, sizes, hard = np.argwhere(outline(overview.labels)), overview.stats.areas, overview.hard
     if not len(cells):
         return 0.0
-    count = min(_CROPS, 2 + len(cells) * step // (4 * _SIDE))
+    count = min(_CROPS_A_CLASS * int((sizes > 0).sum()), _MOST_CROPS, 2 + len(cells) * step // (4 * _SIDE))
     places = cells[((np.arange(count) + 0.5) * len(cells) / count).astype(int)]
     most = largest_scale((sizes.sum() - sizes.max()) * step**2, shape)
     most = min(most, (_MOST_CROP_VALUES / overview.count) ** 0.5 / _SIDE)
