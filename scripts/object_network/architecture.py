@@ -11,10 +11,22 @@ from object_network import trunk
 
 _FINE, _MIDDLE, _COARSE = 24, 48, 128  # channels at strides 4, 8 and 16
 _PICTURE_BLOCKS, _OBJECT_BLOCKS, _HEADS = 2, 3, 4
+_MOST_DEVIATIONS, _MEASURED_BATCHES = 20, 300
 
 
 def _doubled(values: Tensor) -> Tensor:
     return interpolate(values, scale_factor=2, mode="bilinear")
+
+
+class _Standardised(nn.BatchNorm2d):
+    """By the statistics of the first batches, so that training sees what a single picture will give.
+
+    A channel that seldom fires does so by hundreds of its deviations, which would swamp the others.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        self.train(self.training and int(self.num_batches_tracked) < _MEASURED_BATCHES)
+        return super().forward(input).clamp(max=_MOST_DEVIATIONS)
 
 
 class _Attention(nn.Module):
@@ -53,7 +65,7 @@ class PictureNet(nn.Module):
         super().__init__()
         self.trunk, self.colours = trunk.Trunk(), nn.Conv2d(3, _FINE, 4, 4)
         self.features = nn.ModuleList(
-            nn.Sequential(nn.BatchNorm2d(given, affine=False), nn.Conv2d(given, width, 1))
+            nn.Sequential(_Standardised(given, momentum=None, affine=False), nn.Conv2d(given, width, 1))
             for given, width in zip(trunk.WIDTHS, (_FINE, _MIDDLE, _COARSE, _COARSE, _COARSE), strict=True)
         )
         self.context = nn.Sequential(*(_Attention(_COARSE) for _ in range(_PICTURE_BLOCKS)))
