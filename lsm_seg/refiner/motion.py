@@ -36,9 +36,19 @@ def thumbnail(image: Raster) -> np.ndarray:
     return picture_scale(small)(small.pixels)
 
 
+def cell_labels(labels: np.ndarray) -> np.ndarray:
+    """On the flow's grid."""
+    return cv2.resize(labels, grid_size(labels.shape), interpolation=cv2.INTER_NEAREST_EXACT)
+
+
 @lru_cache(maxsize=4)
-def _places(shape: Shape) -> np.ndarray:
+def cell_places(shape: Shape) -> np.ndarray:
     return np.dstack([*np.indices(shape, np.float32)[::-1]])
+
+
+def sampled(values: np.ndarray, places: np.ndarray, interpolation: int = cv2.INTER_NEAREST) -> np.ndarray:
+    """At (h, w, 2) `places` in x and y."""
+    return cv2.remap(values, places, None, interpolation, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
 
 
 def _nearest(values: np.ndarray, shape: Shape) -> np.ndarray:
@@ -89,8 +99,7 @@ class Motion(NamedTuple):
 
     def pulled(self, values: np.ndarray, interpolation: int = cv2.INTER_LINEAR) -> np.ndarray:
         """The other frame's `values`, on any grid, at the places where this frame's pixels lie in it."""
-        targets = self._targets(values.shape[:2])
-        return cv2.remap(values, targets, None, interpolation, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+        return sampled(values, self._targets(values.shape[:2]), interpolation)
 
     def trusted(self, shape: Shape) -> np.ndarray:
         return _nearest((self.trust > 0).view(np.uint8), shape).view(bool)
@@ -104,8 +113,7 @@ class Motion(NamedTuple):
         return ends, self.trust.ravel()[cells]
 
     def followed(self, own: np.ndarray, other: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For each cell, its label in this frame and in the other, and the trust; 0 where one has none."""
-        own, other = (_nearest(each.astype(np.int16), self.trust.shape) for each in (own, other))
+        """Of both frames' `cell_labels`: each cell's here and there, and the trust; 0 where one has none."""
         other = self.pulled(other, cv2.INTER_NEAREST)
         return own, other, self.trust * ((own != VOID) & (other != VOID))
 
@@ -113,7 +121,7 @@ class Motion(NamedTuple):
         return cv2.transform(self.flow, np.diag(np.divide(shape, self.trust.shape)[::-1]))
 
     def _targets(self, shape: Shape) -> np.ndarray:
-        return _nearest(self._in_pixels(shape), shape) + _places(shape)
+        return _nearest(self._in_pixels(shape), shape) + cell_places(shape)
 
 
 def disagreement(own: np.ndarray, other: np.ndarray, trust: np.ndarray) -> tuple[float, float]:

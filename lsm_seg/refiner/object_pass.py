@@ -11,6 +11,7 @@ import numpy as np
 
 from lsm_seg.data.windows import Shape, Window, extent
 from lsm_seg.refiner.config import CONFIG
+from lsm_seg.refiner.consensus import Consensus
 from lsm_seg.refiner.features import hard_logit, sigmoid
 from lsm_seg.refiner.network import object_network
 from lsm_seg.refiner.object_inputs import colour_cells, object_inputs
@@ -116,47 +117,54 @@ def object_updates(
     caution: Caution,
     step: int = 1,
     again: bool = True,
+    consensus: Consensus | None = None,
 ) -> dict[int, list[ObjectUpdate]]:
     """For each class, from every `step`th pixel of an image. Several classes share one crop.
 
-    A lone class that has needed mending is likely to need more, so the network looks at its answer `again`.
+    The network sees a `consensus` in place of the input. A lone class that has needed mending is likely to
+    need more, so the network looks at its answer `again`.
     """
     present = {label: logit for label, logit in logits.items() if (logit > 0).any()}
     if not present:
         return {}
+    frame = np.array([(0, 0), picture.shape[:2]])
 
-    def run(window: Window, answer: np.ndarray | None = None) -> list[ObjectUpdate]:
-        side, across = side_for(window, _LEAST_FOR_A_MASK, CONFIG.mask_side), 1 if answer is None else -1
+    def run(window: Window, instead: Sequence[np.ndarray], across: int = 1) -> list[ObjectUpdate]:
+        side, corners = side_for(window, _LEAST_FOR_A_MASK, CONFIG.mask_side), corners_of(window)
         crop = squared(picture[window], side)
         smalls = [squared(each[window], side) for each in present.values()]
         if hard:  # A soft rim would pass for a network's doubt.
             smalls = [hard_logit(small > 0) for small in smalls]
-        shown, cells = smalls if answer is None else [squared(answer[window], side)], colour_cells(crop)
+        shown = [resampled(each, frame, corners, (side, side)) for each in instead] or smalls
+        cells = colour_cells(crop)
         outputs = object_network()(crop, np.stack([object_inputs(cells, each) for each in shown]), across)
         radius = CONFIG.patch_radius if len(logits) == 1 else CONFIG.patch_radius_of_several
         updates = []
         for small, seen, own in zip(smalls, shown, outputs, strict=True):
             gate, offset = (cv2.resize(each, small.shape) for each in own)
             found = gate * seen + offset
+            if instead:  # Then the answer owes nothing to the input.
+                own = np.stack([np.zeros_like(own[0]), cv2.resize(found, own.shape[1:])])
             # An opening drops the uncertainty that any outline has.
             solid = cv2.morphologyEx(sigmoid(-found * np.sign(small)), cv2.MORPH_OPEN, np.ones((11, 11)))
             patches = cv2.resize(_patches(small > 0, found, radius, caution), own.shape[1:])
             wrong = float(solid.mean() * np.prod(extent(window)))
-            updates.append(ObjectUpdate(corners_of(window), np.dstack([*own, patches]), wrong))
+            updates.append(ObjectUpdate(corners, np.dstack([*own, patches]), wrong))
         return updates
 
     window = crop_around(bounds(np.any([each > 0 for each in present.values()], axis=0)), picture.shape[:2])
     present = {label: logit for label, logit in present.items() if _resolved(logit, window)}
     if not present:
         return {}
-    found = {label: [update] for label, update in zip(present, run(window), strict=True)}
+    first = run(window, [*map(consensus.logit, present)] if consensus else ())
+    found = {label: [update] for label, update in zip(present, first, strict=True)}
     if again and len(logits) == 1:
         ((label, logit),) = present.items()
         answer, patches = updated(logit, found[label])
         given, inside = logit > 0, answer > 0
         mended = np.count_nonzero(patches & (inside != given))
         if inside.any() and mended > CONFIG.again_from * np.count_nonzero(given):
-            found[label] += run(crop_around(bounds(inside), logit.shape), answer)
+            found[label] += run(crop_around(bounds(inside), logit.shape), [answer], across=-1)
     return {
         label: [each._replace(corners=each.corners * step) for each in own] for label, own in found.items()
     }

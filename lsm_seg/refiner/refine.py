@@ -10,6 +10,7 @@ from lsm_seg.data.raster import Raster
 from lsm_seg.data.scores import Scores
 from lsm_seg.data.windows import every
 from lsm_seg.refiner.config import CONFIG
+from lsm_seg.refiner.consensus import Consensus
 from lsm_seg.refiner.corrections import Corrections, Corrector
 from lsm_seg.refiner.features import MOST_LOGIT, sigmoid
 from lsm_seg.refiner.object_pass import no_surer_than, updated
@@ -61,7 +62,7 @@ def refine(
     roughness: float | None = None,
     stats: ImageStats | None = None,
     overview: Overview = _EVERY_PIXEL,
-    least_roughness: float = 0,
+    consensus: Consensus | None = None,
 ) -> Refinement:
     """`stats` are those of the whole image. By default it is this one, with that `overview`."""
     given = (
@@ -76,7 +77,7 @@ def refine(
     if stats is None:
         index = every(overview.step, image.shape)
         small = (image, given) if overview.step == 1 else (image.sampled(index), given.sampled(index))
-        stats = ImageStats.of(image.shape, overview, *small, read, corrector, roughness, least_roughness)
+        stats = ImageStats.of(image.shape, overview, *small, read, corrector, roughness, consensus)
     given.temper(stats.distrust.temperature, stats.classes.likely)
     picture, several = stats.intensity(image.pixels), len(stats.classes.likely) > 2 and not given.hard
     corrections = Corrections(corrector, picture, stats.shape, stats.origin)

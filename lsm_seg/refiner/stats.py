@@ -16,6 +16,7 @@ from lsm_seg.data.raster import Raster
 from lsm_seg.data.scores import Scores
 from lsm_seg.data.windows import Shape
 from lsm_seg.refiner.config import CONFIG
+from lsm_seg.refiner.consensus import Consensus
 from lsm_seg.refiner.corrections import Corrector
 from lsm_seg.refiner.intensity import IntensityScale, places_near_outlines
 from lsm_seg.refiner.object_pass import Caution, ObjectUpdate, object_updates
@@ -85,11 +86,11 @@ class ImageStats:
         read: Callable[[Index, int], tuple[np.ndarray, np.ndarray]],
         corrector: Corrector,
         stated: float | None,
-        least: float = 0,
+        consensus: Consensus | None = None,
     ) -> "ImageStats":
         """`image` and `given` are the overview's, and `read` gives a box's own pixels and a class's `lead`.
 
-        Unless the roughness was `stated`, it is estimated, and raised to the `least`.
+        Unless the roughness was `stated`, it is estimated. A mask with a `consensus` is known to be rough.
         """
         places, step = places_near_outlines(given.labels, image.valid), overview.step
         intensity = IntensityScale.of(image.pixels[places], given.labels[places], not image.windowed)
@@ -101,6 +102,7 @@ class ImageStats:
         roughness = estimate_roughness(corrector, given, step, shape, crop) if stated is None else stated
         picture = cache(lambda: intensity(image.pixels))  # Without a network, it is seldom needed.
         distrust = estimate_distrust(given, picture, step, roughness)
+        least = CONFIG.lead_until if consensus else 0
         roughness = max(roughness + distrust.roughness, least) if stated is None else stated
         classes = given.stats._replace(areas=given.stats.areas * step ** len(shape))
         stats = cls(shape, (0,) * len(shape), overview, intensity, classes, roughness, distrust)
@@ -112,7 +114,7 @@ class ImageStats:
         wary = max(1 - (stated or least) / CONFIG.lead_until, 0) * (given.hard or len(logits) > 1)
         shape_rules = (wary * given.hard * each for each in (CONFIG.old_border, CONFIG.smallness))
         caution = Caution(wary * CONFIG.patch_lead, *shape_rules)
-        objects = object_updates(picture(), logits, given.hard, caution, step)
+        objects = object_updates(picture(), logits, given.hard, caution, step, consensus=consensus)
         wrong = sum(updates[0].wrong for updates in objects.values())
         area = max(int(given.stats.areas[classes.corrected].sum()), 1)
         return replace(stats, objects=objects, misplaced=wrong / area)

@@ -10,6 +10,7 @@ from lsm_seg.engine.config import PredictConfig
 from lsm_seg.engine.infer import temporal
 from lsm_seg.engine.infer.temporal import Frame, Link, solve_window
 from lsm_seg.models import ModelConfig
+from lsm_seg.refiner.consensus import Consensus
 from lsm_seg.refiner.motion import Motion, disagreement
 
 
@@ -48,3 +49,22 @@ def test_the_jitter_is_the_mean_shift_of_an_outline_but_for_slivers(shift):
     own = np.int16(np.indices((40, 40))[1] < 20)
     area, length = disagreement(own, np.int16(np.indices((40, 40))[1] < 20 + shift), np.ones(own.shape))
     assert area / length == shift * (shift > 2)
+
+
+def test_the_consensus_follows_the_flow_and_outvotes_one_frame():
+    def square(at, label=2):
+        labels = np.zeros((48, 96), np.int16)
+        labels[12:36, 30 + 4 * at : 54 + 4 * at] = label
+        return labels
+
+    def way(sign, trust=1):
+        motion = Motion(np.full((48, 96, 2), (4 * sign, 0), np.float32), np.full((48, 96), trust, np.float32))
+        return [(motion, square(sign * step)) for step in range(1, 6)]
+
+    def voted(*ways):
+        return Consensus.of(square(0, label=0), np.array([0, 2]), *ways).logit(1) > 0
+
+    truth = square(0)[::2, ::2] > 0
+    found = voted(way(-1), way(1))
+    assert not (found & ~truth).any() and found.sum() > 0.8 * truth.sum()
+    assert not voted(way(-1, trust=0), way(1, trust=0)).any()

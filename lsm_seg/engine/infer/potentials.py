@@ -202,14 +202,11 @@ def refinement(sample: Sample, config: ModelConfig, merging: ClassMerging | None
     def of_mask() -> Refinement:
         overview = Overview(step_for(sample), merging.lows if merging else None)
         own = stats.merged(merging.kept) if stats and merging else stats
+        consensus = (
+            sample.consensus.merged(merging.kept) if sample.consensus and merging else sample.consensus
+        )
         return refine(
-            image,
-            (merging or sample).scores,
-            corrector,
-            config.roughness,
-            own,
-            overview,
-            sample.least_roughness,
+            image, (merging or sample).scores, corrector, config.roughness, own, overview, consensus
         )
 
     def find() -> Refinement:

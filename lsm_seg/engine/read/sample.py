@@ -19,6 +19,7 @@ from lsm_seg.data.scores import Scores
 from lsm_seg.data.windows import Shape, Window, corner_of, every, index_within, nearest_cells, whole
 from lsm_seg.engine.memory import Extent
 from lsm_seg.engine.read.lazy import LazyLayers, LazyRaster
+from lsm_seg.refiner.consensus import Consensus
 from lsm_seg.refiner.probabilities import ClassProbabilities
 from lsm_seg.refiner.prompts import Answers
 from lsm_seg.refiner.stats import ImageStats
@@ -50,7 +51,7 @@ class Sample:
         unknown: on any grid, the pixels that are unlike all that the unary model knows. None if none is.
         prompts: those of a cut.
         stats, answers, views: what the refiner, the prompts and SAM 2 have made of the whole image.
-        least_roughness: how many pixels its outlines must be off, as a clip's other frames show.
+        consensus: that of a clip's other frames, if they show this one's mask to be rough.
     """
 
     image: Raster | LazyRaster
@@ -66,7 +67,7 @@ class Sample:
     stats: ImageStats | None = None
     answers: Answers | None = None
     views: Sequence[View] | None = None
-    least_roughness: float = 0
+    consensus: Consensus | None = None
     _derived: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -21,16 +21,17 @@ from lsm_seg.engine.read.sample import Sample, timed
 from lsm_seg.engine.result.changes import given_labels
 from lsm_seg.engine.result.prediction import Prediction
 from lsm_seg.engine.split.keyframes import Filler, refuse_new_ids
-from lsm_seg.refiner.motion import Motion, cell_side, disagreement, matches, thumbnail
+from lsm_seg.refiner.consensus import Consensus
+from lsm_seg.refiner.motion import Motion, cell_labels, cell_side, disagreement, matches, thumbnail
 from lsm_seg.refiner.refine import binding_pixels
 
 _CORE, _LEAST_CORE, _OVERLAP = 24, 4, 4  # frames that a window gives, and that it has on either side of them
-_REACH = 8  # frames on either side, over which the jitter is measured
+_REACH = 8  # frames on either side, that give the jitter and the consensus
 _PIXEL_BYTES, _CLASS_BYTES = 32, 20  # for each frame of a window
-# The jitter is in the flow's cells, and exact masks have a little.
-_FLOW_JITTER, _WEIGHT_A_CELL, _MOST_WEIGHT = 0.05, 10, 16
-_ROUGHNESS_A_JITTER, _MOST_JITTER = 3, 0.5
-_CARRIED_JITTER = 0.3  # Carried masks agree with one another, so their own jitter understates their errors.
+_WEIGHT_A_CELL, _MOST_WEIGHT = 10, 16  # of jitter, which is in the flow's cells
+# True masks have some, since the flow errs. Masks with still more are rough, however sharp they look.
+_TRUE_JITTER, _ROUGH_FROM = 0.2, 0.1
+_CARRIED_JITTER = 0.25  # Carried masks agree with one another, so their own jitter understates their errors.
 Value = TypeVar("Value")
 
 
@@ -94,7 +95,7 @@ class _Recent(dict[int, Value]):
 
 
 class _Given(NamedTuple):
-    """`labels` are positions among the clip's classes, or VOID."""
+    """`labels` are on the flow's grid: positions among the clip's classes, or VOID."""
 
     sample: Sample
     labels: np.ndarray
@@ -102,8 +103,9 @@ class _Given(NamedTuple):
 
 
 class _Pair(NamedTuple):
-    """A frame and the next: their motions, their `disagreement` and their `matches`. By default, unjoined."""
+    """A frame and the next: their `labels`, motions, `disagreement` and `matches`. By default, unjoined."""
 
+    labels: tuple[np.ndarray, np.ndarray]
     forward: Motion = Motion.none()
     backward: Motion = Motion.none()
     area: float = 0
@@ -140,7 +142,9 @@ class _Splitter:
         pairs = self._pairs.hold(seen[:-1])
         refuse_new_ids(clip, sum(pair.moved for pair in pairs), sum(pair.found for pair in pairs))
         alone = self._alone.hold(frames)
-        links = [Link(*self._pairs[at][:2], self._weight(at)) for at in frames[:-1]]
+        links = [
+            Link(self._pairs[at].forward, self._pairs[at].backward, self._weight(at)) for at in frames[:-1]
+        ]
         with timed(seconds := dict[str, float](), "across frames"):
             solution = solve_window([each.frame for each in alone], links, self._pipeline.config)
         chosen = [
@@ -154,44 +158,57 @@ class _Splitter:
         clip = self._clip
         if at in clip.keyframes:
             prediction, frame = self._keyframes[at]
-            return _Given(prediction.sample, frame.labels, thumbnail(prediction.sample.raster))
+            return _Given(prediction.sample, cell_labels(frame.labels), thumbnail(prediction.sample.raster))
         if clip.keyframes:
             source = clip.frames[at]
             sample = Sample(clip.image(at), self._carried.pop(at), None, source.inputs.cache, source.place)
         else:
             sample = clip.read(at)
         labels = np.append(clip.channels(sample), VOID).astype(np.int16).take(given_labels(sample.scores))
-        return _Given(sample, labels, thumbnail(sample.raster))
+        return _Given(sample, cell_labels(labels), thumbnail(sample.raster))
 
     def _pair(self, at: int) -> _Pair:
         first, second = self._given[at], self._given[at + 1]
+        labels = first.labels, second.labels
         if self._stated == 0:
-            return _Pair()
+            return _Pair(labels)
         forward, backward = Motion.between(first.thumbnail, second.thumbnail)
-        followed = forward.followed(first.labels, second.labels)
+        followed = forward.followed(*labels)
         moved, found = matches(*followed, 0) if self._clip.has_ids else (0, 0)
         if moved:  # A tracker has given an object another id. Joined, it would get a part of both.
-            return _Pair(moved=moved, found=found)
-        return _Pair(forward, backward, *disagreement(*followed), found=found)
+            return _Pair(labels, moved=moved, found=found)
+        return _Pair(labels, forward, backward, *disagreement(*followed), found=found)
+
+    def _around(self, at: int) -> tuple[list[_Pair], list[_Pair]]:
+        """The pairs before a frame and those after it, from the nearest."""
+        before, after = (
+            range(max(at - _REACH, 0), at),
+            range(at, min(at + _REACH, len(self._clip.frames) - 1)),
+        )
+        return [self._pairs[each] for each in reversed(before)], [self._pairs[each] for each in after]
 
     def _jitter(self, at: int) -> float:
-        """How far the input's outlines move against the flow from frame to frame, in its cells."""
-        around = range(max(at - _REACH, 0), min(at + _REACH, len(self._clip.frames) - 1))
-        pairs = [self._pairs[each] for each in around]
-        area, length = sum(pair.area for pair in pairs), sum(pair.length for pair in pairs)
-        return max(area / max(length, 1), _CARRIED_JITTER * self._clip.by_keyframes)
+        """How far the input's outlines move against the flow, beyond what true ones do."""
+        clip, pairs = self._clip, [*chain(*self._around(at))]
+        jitter = sum(pair.area for pair in pairs) / max(sum(pair.length for pair in pairs), 1)
+        if clip.keyframes:
+            return max(jitter, _CARRIED_JITTER)
+        return max(jitter - _TRUE_JITTER * clip.first.corner.from_mask, 0)
 
     def _weight(self, at: int) -> float:
-        if self._stated is not None:
-            return self._stated
-        return min(_WEIGHT_A_CELL * max(self._jitter(at) - _FLOW_JITTER, 0), _MOST_WEIGHT)
+        return min(_WEIGHT_A_CELL * self._jitter(at), _MOST_WEIGHT) if self._stated is None else self._stated
 
     def _refined(self, at: int) -> _Alone:
-        """Outlines that jitter are rough, however sharp they look."""
         if at in self._clip.keyframes:
             return self._keyframes[at]
-        roughness = _ROUGHNESS_A_JITTER * min(self._jitter(at), _MOST_JITTER) * self._cell
-        sample = replace(self._given[at].sample, least_roughness=roughness)
+        sample, labels, _ = self._given[at]
+        if sample.extent.is_mask and self._jitter(at) > _ROUGH_FROM:
+            before, after = self._around(at)
+            back = [(pair.backward, pair.labels[0]) for pair in before]
+            onward = [(pair.forward, pair.labels[1]) for pair in after]
+            sample = replace(
+                sample, consensus=Consensus.of(labels, self._clip.channels(sample), back, onward)
+            )
         return self._as_frame(sample, self._pipeline, binding_pixels(sample.scores))
 
     def _keyframe(self, pipeline: Pipeline, at: int) -> _Alone:
@@ -213,7 +230,9 @@ class _Splitter:
             raise InputError("frames are joined by their marginals, which this model does not give")
         pinned = np.broadcast_to(False if pinned is None else pinned, sample.shape)
         frame = Frame(found.marginals, channels, channels.astype(np.int16).take(found.labels), pinned)
-        return _Alone(replace(found, sample=replace(sample), labels=None, marginals=None), frame)
+        return _Alone(
+            replace(found, sample=replace(sample, consensus=None), labels=None, marginals=None), frame
+        )
 
 
 @dataclass(frozen=True, eq=False)
