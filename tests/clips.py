@@ -50,3 +50,13 @@ def save_video(path, frames, codec="FFV1"):
 
 def masks_in(folder, count, name="{:05}.png"):
     return np.array([Image.open(Path(folder, name.format(at))) for at in range(count)])
+
+
+def cells(count=6, side=5):
+    """A grid of bright discs that drift, with scattered ids; each frame's mask has lost one of them."""
+    random, (rows, columns) = np.random.default_rng(0), np.indices((32 * side,) * 2)
+    ids = random.permutation(np.arange(1, 400))[: side**2].reshape(side, side)
+    first = ids[rows // 32, columns // 32] * (np.hypot(rows % 32 - 14, columns % 32 - 12) < 10)
+    picture = np.uint8(40 + 150 * (first > 0) + random.integers(30, size=first.shape))
+    frames, truth = (np.array([np.roll(each, at, 1) for at in range(count)]) for each in (picture, first))
+    return frames, truth, np.where(truth == ids.flat[: 4 * count : 4][:, None, None], 0, truth)

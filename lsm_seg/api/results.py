@@ -214,7 +214,7 @@ def image_instances(prediction: Prediction, image: Any) -> ImageInstances:
 
 
 def _marginals(prediction: Prediction) -> np.ndarray | None:
-    return prediction.marginals[()] if prediction.pieces is not None else prediction.marginals
+    return None if prediction.marginals is None else prediction.marginals[()]
 
 
 def _absolute(image: Any) -> Path | None:

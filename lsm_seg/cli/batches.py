@@ -133,7 +133,6 @@ class Batch:
         from lsm_seg.runner.plan import prepare_folder
 
         self.pairing = clips or pair(paths, inputs, output, root=common_folder(paths))
-        self._of_clips = clips is not None
         self.folder = prepare_folder(output)
         self.images = [*self.pairing.files, *self.pairing.failures]
         self.pending = dict(self.pairing.files)
@@ -229,7 +228,7 @@ class Batch:
         self.finish()
 
     def finish(self) -> None:
-        if self.failed and len(self.images) > 1 and not self._of_clips:
+        if self.failed and len(self.images) > 1 and not self.pairing.inputs.of_clips:
             names = ", ".join(str(shown(path)) for path in sorted(self.failed))
             say(f"Error: {len(self.failed)} of {len(self.images)} images failed: {names}", warning=True)
         if self.failed:

@@ -14,7 +14,7 @@ from lsm_seg.cli.summaries import warn_of
 from lsm_seg.engine.infer.pipeline import Pipeline
 from lsm_seg.engine.read.inputs import Inputs
 from lsm_seg.engine.result.prediction import next_keyframe
-from lsm_seg.engine.split.clips import plan_windows
+from lsm_seg.engine.split.clip_windows import plan_windows
 from lsm_seg.formats.registry import stem
 from lsm_seg.formats.video import is_video
 from lsm_seg.runner.clip_pairing import FRAMES, clip_files, clips_among, for_clips, pair_clips
@@ -80,9 +80,10 @@ def _planned(
     kinds = {"video": (f"{name}.webm",)} if wants_video else {}
     kinds |= {"stack": (f"{name}.labels.tif",)} if is_stack else {}
     whole = name_summary(batch.folder, f"{name}.clip", (), origin, frames[:1], jobs[0].destination.force)
-    whole = replace(whole, kinds=kinds)
-    check_plan([whole] * bool(kinds), [*batch.pairing.seen, *named_files()] * bool(kinds))
-    return ClipJob(origin, jobs, whole)
+    job = ClipJob(origin, jobs, replace(whole, kinds=kinds, is_set=True))
+    if job.has_whole_files:
+        check_plan([job.whole], [*batch.pairing.seen, *named_files()])
+    return job
 
 
 def _tell(job: ClipJob, frames: Sequence[dict[str, Any]]) -> None:

@@ -177,7 +177,7 @@ def _cut_clips(
     if len(firsts) > 1 and any(value for name, value in prompts.items() if name != "subject"):
         raise InputError("a prompt is for one clip; for many, give --auto alone")
     batch.join({image: replace(batch.pending[image], prompts=prompts) for image in firsts})
-    inference = replace(inference, outputs=("labels", "cutout"), of_clips=True)
+    inference = replace(inference, outputs=("labels", "cutout"))
     batch.plan([*inference.outputs, "frame"], force, "json")
     run_clips(batch, paths, inference, SetFiles(batch, DataSet(batch.folder), None, force), True, False)
 

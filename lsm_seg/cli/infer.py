@@ -162,7 +162,7 @@ def command(
         outputs = ("labels", *(each for each in outputs if each not in ("labels", "video")))
     conversion = Conversion(to) if to and converts else None
     data = DataSet(batch.folder, {source: pairing.coco} if pairing.coco else {})
-    inference = Inference(model, config, outputs, max_memory, tracing, conversion, of_clips=video)
+    inference = Inference(model, config, outputs, max_memory, tracing, conversion)
     inference = _within_set(batch, data, inference)
     kinds = [*outputs, *["instances"] * (pairing.kind == "stack" and "labels" in outputs)]
     kinds += ["frame"] * (video and "labels" in outputs)

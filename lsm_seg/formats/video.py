@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 import cv2
 import numpy as np
+from PIL import Image, ImageSequence
 
 from lsm_seg._base.errors import InputError, about, reading
 from lsm_seg._base.threads import spans
@@ -17,25 +18,8 @@ from lsm_seg.data.decoded import Decoded, Header
 from lsm_seg.formats import tiff
 from lsm_seg.formats.registry import ARRAY_SUFFIXES, decode, least_block, look, suffix
 
-VIDEO_SUFFIXES = tuple(
-    f".{each}"
-    for each in [
-        "mp4",
-        "m4v",
-        "mov",
-        "3gp",
-        "avi",
-        "mkv",
-        "webm",
-        "mpg",
-        "mpeg",
-        "wmv",
-        "ts",
-        "mts",
-        "ogv",
-        "flv",
-    ]
-)
+VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".ogv"}
+VIDEO_SUFFIXES |= {".ts", ".mts", ".flv"}
 _USUAL_RATE = 12  # frames a second
 _TRIES_PAST_THE_END = 64
 _PAGES_AT_ONCE = 32
@@ -50,7 +34,10 @@ def is_video(path: Path) -> bool:
 
 
 def is_stack(path: Path) -> bool:
-    """Whether it is a TIFF of several pages that are not said to be channels."""
+    """Whether it is an animated GIF, or a TIFF of several pages that are not said to be channels."""
+    if suffix(path) == ".gif":
+        with reading(path, "an image"), Image.open(path) as picture:
+            return getattr(picture, "is_animated", False)
     if suffix(path) not in tiff.SUFFIXES:
         return False
     header = look(path, "an image")
@@ -59,8 +46,8 @@ def is_stack(path: Path) -> bool:
 
 def read_frames(path: Path, key: str | None = None) -> Iterator[Decoded]:
     """A video's in decoding order and upright, or else the planes along an array's first axis."""
-    if is_video(path):
-        yield from _decoded(path)
+    if is_video(path) or suffix(path) == ".gif":
+        yield from map(_as_picture, _decoded(path) if is_video(path) else _animation(path))
         return
     if suffix(path) not in ARRAY_SUFFIXES:
         raise InputError(f"{path} is neither a video nor a stack of frames")
@@ -115,7 +102,16 @@ def _quietly() -> Iterator[None]:
         cv2.utils.logging.setLogLevel(level)
 
 
-def _decoded(path: Path) -> Iterator[Decoded]:
+def _as_picture(rgb: np.ndarray) -> Decoded:
+    return Decoded(rgb, Header(rgb.shape, "YXS", picture=True, dtype=rgb.dtype))
+
+
+def _animation(path: Path) -> Iterator[np.ndarray]:
+    with reading(path, "an animation"), Image.open(path) as picture:
+        yield from (np.array(each.convert("RGB")) for each in ImageSequence.Iterator(picture))
+
+
+def _decoded(path: Path) -> Iterator[np.ndarray]:
     """OpenCV never raises, and seeks wrongly at a variable rate."""
     with reading(path, "a video"):
         _refuse_cut(path)
@@ -123,8 +119,7 @@ def _decoded(path: Path) -> Iterator[Decoded]:
     with about(path), _opened(path) as capture:
         capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
         while (frame := capture.read()[1]) is not None:
-            header = Header(frame.shape, "YXS", picture=True, dtype=frame.dtype)
-            yield Decoded(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB), header)
+            yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
             count += 1
         if any(capture.grab() for _ in range(_TRIES_PAST_THE_END)):
             raise InputError(f"is damaged: frame {count} cannot be decoded, though later ones can")

@@ -74,6 +74,11 @@ class ModelConfig(Settings):
         return self
 
     @property
+    def names_classes(self) -> bool:
+        """Whether a setting treats some class unlike the others."""
+        return bool(self.tree or self.class_costs or any(layer.classes for layer in self.layers))
+
+    @property
     def sam2(self) -> Sam2Layer | None:
         return next((layer for layer in self.layers if isinstance(layer, Sam2Layer)), None)
 

@@ -71,7 +71,7 @@ class ClassProbabilities:
         if scores.from_mask and not scores.confidence_given:
             scores = replace(scores, confidence=1.0)
         if marks := scores.kind == "labels" and scores.grid == scores.shape:
-            scores = replace(scores, values=_filled(scores.values))
+            scores = replace(scores, values=nearest_marks(scores.values))
         self.hard = marks and not scores.confidence_given
         if self.hard:
             self.labels = scores.values
@@ -184,7 +184,8 @@ def _unsmooth(planes: np.ndarray, lows: np.ndarray) -> None:
         planes /= 1 - least.sum()
 
 
-def _filled(labels: np.ndarray) -> np.ndarray:
+def nearest_marks(labels: np.ndarray) -> np.ndarray:
+    """With the nearest label in place of VOID, or 0 if there is none."""
     unmarked = labels == VOID
     if not unmarked.any() or unmarked.all():
         return np.maximum(labels, 0) if unmarked.any() else labels

@@ -21,7 +21,7 @@ def within_set(
     unary, limit = inputs.unary, inference.memory_limit
     reading = unary.options.key(), unary.key, unary.is_model and unary.name, inputs.spacing, inputs.window
     writing = inference.outputs, asdict(inference.tracing), bool(conversion)
-    key = content_key(inference.config.settings(), reading, writing, inference.of_clips)
+    key = content_key(inference.config.settings(), reading, writing, inputs.of_clips)
     names = {Path(record["image"]): name for name, record in data.results.items()}
 
     def placed(files: SampleSource) -> SampleSource:
@@ -34,7 +34,7 @@ def within_set(
     if conversion or (not own_format and (len(own) > 1 or unary.is_folder)):
         own = surveyed(own, limit)
     # A frame cannot be redone without its clip.
-    kin = {} if inference.of_clips else data.kin(inputs, key, own_format, conversion is not None)
+    kin = {} if inputs.of_clips else data.kin(inputs, key, own_format, conversion is not None)
     earlier = sorted(kin.keys() - pairing.files.keys() - pairing.failures.keys())
     everyone = own | {image: kin[image] for image in earlier}
     if conversion and own_format:  # --classes then numbers the categories.

@@ -11,7 +11,7 @@ from typing import Any
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.threads import map_threads
-from lsm_seg.data.classes import WHITE, Classes
+from lsm_seg.data.classes import WHITE, Classes, distinct_colours
 from lsm_seg.data.interpret.mask_rules import BINARY_CLASSES
 from lsm_seg.data.interpret.unlabelled import border_shares, zero_is_background, zero_is_in_doubt
 from lsm_seg.data.scores import lazy_labels
@@ -19,6 +19,7 @@ from lsm_seg.engine.read.source import SampleSource
 
 Sources = Mapping[Path, SampleSource]
 _MOST_CLASSES = 256  # More are the ids of objects, which mean nothing from one file to the next.
+_MOST_IDS = 2**15 - 1  # In a clip they do.
 _MOST_SAMPLED = 9  # images, whose borders tell the background
 
 
@@ -55,7 +56,8 @@ def agreed(batch: Sources) -> dict[Path, SampleSource]:
             "give --unknown 255 if it is void, or list it with --classes"
         )
     named = any(files.inputs.unary.options.classes for files in batch.values())
-    classes = max(own.values(), key=len, default=None) if named else united([*own.values()], bool(void))
+    most = _MOST_IDS if any(files.inputs.of_clips for files in batch.values()) else _MOST_CLASSES
+    classes = max(own.values(), key=len, default=None) if named else united([*own.values()], bool(void), most)
     others = (image for image, each in own.items() if classes and each.names != classes.names)
     told = {image: batch[image].told(classes=classes) for image in others}
     for image in white:
@@ -80,7 +82,7 @@ def keeps_zero(batch: Sources, limit: float) -> bool:
     return bool(shares) and not zero_is_background(shares, are_masks)
 
 
-def united(found: list[Classes], white_is_void: bool = False) -> Classes | None:
+def united(found: list[Classes], white_is_void: bool = False, most: int = _MOST_CLASSES) -> Classes | None:
     """All that the masks hold. An empty mask is 0/255 too, but says nothing of the others' values."""
     found = sorted({each for each in found if each.names != BINARY_CLASSES.names}, key=repr)
     coloured = any(each.is_coloured for each in found)
@@ -90,8 +92,11 @@ def united(found: list[Classes], white_is_void: bool = False) -> Classes | None:
         for key, colour in zip(each.colours if coloured else each.values, each.colours, strict=True)
         if not (white_is_void and key == WHITE)
     }
-    if not 2 <= len(keys := sorted(colours)) <= _MOST_CLASSES:
+    if not 2 <= len(keys := sorted(colours)) <= most:
         return None
     if coloured:
         return Classes.named((f"#{bytes(key).hex()}" for key in keys), keys)
-    return Classes(tuple(map(str, keys)), tuple(map(colours.__getitem__, keys)), tuple(keys))
+    own = tuple(map(colours.__getitem__, keys))  # Masks that lack different values deal them out differently.
+    return Classes(
+        tuple(map(str, keys)), own if len({*own}) == len(own) else distinct_colours(len(own)), tuple(keys)
+    )

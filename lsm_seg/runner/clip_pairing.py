@@ -29,9 +29,9 @@ _FOR_KEYFRAMES = "if only some frames have masks, give --keyframes, or in Python
 
 def for_clips(inputs: Inputs) -> Inputs:
     """In a clip, a map of ids is read as one of classes."""
-    if (options := inputs.unary.options).kind != "instances":
-        return inputs
-    return replace(inputs, unary=replace(inputs.unary, options=replace(options, kind="labels")))
+    options = inputs.unary.options
+    options = replace(options, kind="labels") if options.kind == "instances" else options
+    return replace(inputs, unary=replace(inputs.unary, options=options), of_clips=True)
 
 
 def agreed_clip(sources: Sequence[SampleSource], keyframes: bool) -> Clip:
@@ -63,7 +63,7 @@ def pair_clips(paths: Sequence[Path], inputs: Inputs, keyframes: bool, output: P
     files = [file for file in clip_files(paths) if file != Path(unary.name)]
     if not files and len(paths) == 1 and paths[0].is_file():
         raise InputError(
-            f"{paths[0]} is no video, nor a TIFF whose first axis is time; save it as one, or as frames"
+            f"{paths[0]} is no video, animation, or TIFF whose first axis is time; save it as frames"
         )
     if not files:
         return pair_frames(paths, inputs, keyframes, output, force)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ from lsm_seg.engine.predict import predict_frames
 from lsm_seg.engine.read.clip import Clip
 from lsm_seg.engine.result.changes import given_labels
 from lsm_seg.engine.result.panel import overlaid
-from lsm_seg.engine.split.clips import plan_windows
+from lsm_seg.engine.split.clip_windows import plan_windows
 from lsm_seg.formats.registry import decode
 from lsm_seg.formats.video import frame_rate, write_webm
 from lsm_seg.runner.data_set import recorded_classes
@@ -39,6 +40,11 @@ class ClipJob(NamedTuple):
     origin: Path
     frames: Sequence[Job]
     whole: Destination
+
+    @property
+    def has_whole_files(self) -> bool:
+        """To write, or to remove because they show an earlier result."""
+        return bool(self.whole.kinds or self.whole.earlier())
 
     def clip(self, by_keyframes: bool) -> Clip:
         return Clip([job.files for job in self.frames], by_keyframes)
@@ -69,7 +75,7 @@ class ClipInference:
                 countdown.advance(len(window))
                 window.clear()
         key = content_key([each.files for each in keys])
-        if job.whole.kinds and not job.whole.is_finished(key, job.whole.kinds):
+        if job.has_whole_files and not job.whole.is_finished(key, job.whole.kinds):
             with job.whole.work_folder() as work:
                 job.whole.write(_whole_files(job, clip, work), {"key": key, "outputs": list(job.whole.kinds)})
         return [_told(destination) | {"fresh": at in wanted} for at, (_, destination) in enumerate(frames)]
@@ -108,8 +114,9 @@ def _before_and_after(job: ClipJob, clip: Clip) -> Iterator[np.ndarray]:
     for at, (files, destination) in enumerate(job.frames):
         classes, image = recorded_classes(destination.earlier() or {}), clip.image(at)
         photo = cv2.resize(as_rgb(image.pixels, image.reading), size, interpolation=cv2.INTER_AREA)
-        tinted, values = partial(_tinted, photo, classes), _labels(destination)
-        after = tinted(np.select([values == each for each in classes.values], [*range(len(classes))], VOID))
+        tinted, places = partial(_tinted, photo, classes), dict(zip(classes.values, count()))
+        values, inverse = np.unique(_labels(destination), return_inverse=True)
+        after = tinted(np.array([places.get(each, VOID) for each in values.tolist()])[inverse])
         has_own = files.scores or files.inputs.unary.is_model
         before = tinted(given_labels(clip.in_classes(clip.read(at)).scores)) if has_own else photo
         yield np.hstack([before, after])

@@ -78,7 +78,6 @@ class Inference:
     options: str = ""
     show_iterations: bool = False
     tile_scheduler: str | None = None
-    of_clips: bool = False
 
     def check(self, files: SampleSource) -> float:
         """The bytes to solve an image whole, by its headers. Raises if not even tiles would do."""
@@ -229,7 +228,7 @@ class Inference:
                 "marked_pixels": len(listed),
                 "corrects_a_mask": prompts.mask is not None,
             }
-            if not self.of_clips:  # A frame is reviewed, and is read again for that.
+            if not inputs.of_clips:  # A frame is reviewed, and is read again for that.
                 return settings
         options = inputs.unary.options.key()
         del options["classes"]

@@ -5,8 +5,9 @@ import pytest
 from skimage.measure import label as pieces
 
 from lsm_seg import ConvergenceWarning, InputError, cut_out, evaluate, segment, segment_video
+from lsm_seg.engine.split.shared_classes import SharedClasses
 from lsm_seg.sam2.weights import DEFAULT_BACKBONE, Weights
-from tests.clips import clip, flickering
+from tests.clips import cells, clip, flickering
 from tests.scenes import iou, refused
 
 FRAMES, TRUTH = clip()
@@ -147,3 +148,28 @@ def test_a_solver_that_stops_short_warns_once():
         warnings.simplefilter("always")
         assert not segment_video(FRAMES, ROUGH, tol=1e-9, max_iter=1).converged
     assert [each.category for each in caught] == [ConvergenceWarning]
+
+
+@pytest.mark.parametrize("by_keyframes", [False, True])
+def test_many_ids_share_classes_and_keep_their_own(by_keyframes):
+    frames, truth, rough = cells()
+    given = {0: truth[0], 5: truth[5]} if by_keyframes else rough
+    found = segment_video(frames, given, temporal_weight=6)
+    assert min(iou(found.labels == each, truth == each) for each in np.unique(truth)) > 0.85
+    values = np.array([each.value for each in found.frames[0].classes])
+    assert np.array_equal(values[found.marginals.argmax(axis=-1)], found.labels)
+    assert np.allclose(found.marginals.sum(axis=-1), 1, atol=1e-5) and found.converged
+    assert np.array_equal(found.labels[::5], truth[::5]) or not by_keyframes
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_shared_classes_part_neighbours_and_give_every_id_back(seed):
+    random = np.random.default_rng(seed)
+    blocks = random.permutation(144).reshape(12, 12) * (random.random((12, 12)) < 0.6)
+    frames = [np.roll(np.pad(blocks.repeat(9, 0).repeat(9, 1), 9), 3 * at, 1) for at in range(3)]
+    shared = SharedClasses.of(frames, 144)
+    assert shared.size < 12
+    for ids in frames:
+        labels = shared.table[ids]
+        assert np.array_equal(shared.ids(labels), ids)
+        assert pieces(labels).max() == pieces(ids).max()

@@ -12,7 +12,7 @@ from pycocotools.coco import COCO
 from lsm_seg import evaluate, segment_video
 from lsm_seg.formats.video import read_frames
 from lsm_seg.runner.inference import Inference
-from tests.clips import clip, flickering, masks_in, save, save_video
+from tests.clips import cells, clip, flickering, masks_in, save, save_video
 from tests.scenes import iou, run
 
 FRAMES, TRUTH = clip(12, objects=2)
@@ -147,6 +147,31 @@ def test_the_video_shows_before_and_after(capfd):
     tinted = [np.abs(each[1] - FRAMES[1]).max(axis=-1) > 20 for each in (before, after)]
     assert len(before) == 12 and iou(tinted[0], ROUGH[1] > 0) > 0.7 and iou(tinted[1], TRUTH[1] > 0) > 0.7
     assert not capfd.readouterr().err
+
+
+def test_a_video_of_an_earlier_result_does_not_stay():
+    run("infer clip.mkv --unary masks --outputs labels,video")
+    run("infer clip.mkv --unary masks")
+    assert Path("out/clip.webm").exists()
+    run("infer clip.mkv --unary masks --temporal-weight 0")
+    assert not Path("out/clip.webm").exists()
+
+
+def test_an_animated_gif_is_a_clip():
+    first, *others = map(Image.fromarray, FRAMES)
+    first.save("clip.gif", save_all=True, append_images=others)
+    run("infer clip.gif --video --unary masks")
+    assert iou(masks_in("out/clip", 12) > 0, TRUTH > 0) > iou(ROUGH > 0, TRUTH > 0) + 0.05
+
+
+def test_a_time_lapse_of_hundreds_of_ids_fits_in_little_memory_and_has_every_output():
+    frames, truth, rough = cells(4, side=17)
+    for name, stack in {"film.tif": frames, "ids.tif": np.uint16(rough)}.items():
+        tifffile.imwrite(name, stack, imagej=True, metadata={"axes": "TYX"})
+    run("infer film.tif --video --unary ids.tif --max-memory 1.5 --outputs labels,entropy,panel --to coco")
+    assert np.mean(tifffile.imread("out/film.labels.tif") == truth) > 0.98
+    written = COCO("out/annotations.coco.json").dataset["annotations"]
+    assert {each["track_id"] for each in written} == {*truth[truth > 0].tolist()}
 
 
 def test_frames_are_the_reviews_items_and_can_be_applied(expected):

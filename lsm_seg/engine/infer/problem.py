@@ -157,8 +157,7 @@ def node_marginals(sample: Sample, model: ModelConfig, marginals: np.ndarray) ->
 
 def _merging(sample: Sample, config: ModelConfig) -> ClassMerging | None:
     """A sum of probabilities stands for its classes only at ε = 1, and only if no setting names one."""
-    named = config.tree or config.class_costs or any(layer.classes for layer in config.layers)
-    if named or config.epsilon != 1 or sample.answers:
+    if config.names_classes or config.epsilon != 1 or sample.answers:
         return None
     whole = sample.stats.classes if sample.stats else None
     return sample.derived(("merging", config.floor), lambda: merging_of(sample.scores, config.floor, whole))

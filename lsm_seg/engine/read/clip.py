@@ -11,6 +11,7 @@ from lsm_seg.data.classes import VOID, WHITE, Classes
 from lsm_seg.data.raster import Raster, require_flat
 from lsm_seg.data.scores import Scores
 from lsm_seg.data.windows import Shape
+from lsm_seg.engine.memory import Extent
 from lsm_seg.engine.read.sample import Sample
 from lsm_seg.engine.read.source import SampleSource
 
@@ -43,6 +44,13 @@ class Clip:
                 raise InputError(f"frame {at} is {dimensions(shape)}, but frame 0 is {dimensions(shapes[0])}")
         require_flat(shapes[0], "a frame")
         return shapes[0]
+
+    @cached_property
+    def extent(self) -> Extent:
+        """Of one frame, with as many classes as any has."""
+        shape, own = self.shape, self.frames[min(self.keyframes, default=0)].extent()
+        listed = (len(each.classes or each.surveyed.get("classes", ())) for each in self.frames)
+        return own._replace(shape=shape, classes=max(own.classes, *listed))
 
     @cached_property
     def first(self) -> Sample:

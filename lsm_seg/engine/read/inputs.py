@@ -85,6 +85,7 @@ class Inputs:
         window: the images' values for black and white.
         coco_dataset: the COCO file whose `images` give the file names of a list of results.
         converted: whether they go into another format, for which oriented boxes will do too.
+        of_clips: whether the images are frames, in which an id means the same throughout.
     """
 
     unary: UnarySource = field(default_factory=UnarySource)
@@ -94,3 +95,4 @@ class Inputs:
     window: tuple[float, float] | None = None
     coco_dataset: Path | None = None
     converted: bool = False
+    of_clips: bool = False

@@ -198,7 +198,8 @@ class Prediction:
     def output_labels(self) -> Any:
         """Positions in `output_classes`."""
         least = self.config.min_confidence
-        labels = self.labels if least is None else unsure_marked(self.labels, self.marginals, least)
+        marginals = None if least is None or self.marginals is None else self.marginals[()]
+        labels = self.labels if least is None else unsure_marked(self.labels, marginals, least)
         if self.unknown is None:
             return labels
         return np.where(
@@ -361,7 +362,7 @@ class Prediction:
 
     def slim(self) -> "Prediction":
         """Without the solver's arrays, so that a list of results stays small."""
-        target, known = self.sample.target, {"warnings": self.warnings}
+        target, known = self.sample.target, {**self.known, "warnings": self.warnings}
         if self.pieces is None:
             known |= {name: getattr(self, name) for name in ("given", "changed", "losses")}
         if isinstance(target, Scores) and target.kind != "labels" and len(target.classes) > 2:

@@ -21,8 +21,10 @@ from lsm_seg.engine.read.clip import Clip
 from lsm_seg.refiner.carrying import StartTracker
 from lsm_seg.refiner.intensity import picture_scale
 from lsm_seg.refiner.motion import Motion, matches, thumbnail
+from lsm_seg.refiner.probabilities import likeliest
 
 _ANY_CLASS = 0.02  # the probability that is spread over the classes
+_CARRIED = "the keyframes' masks, carried"
 
 
 class _Packed(NamedTuple):
@@ -69,7 +71,7 @@ class Filler:
     _onward: _Carried = field(default_factory=lambda: iter(()))
     _back: dict[int, Mapping[int, _Packed]] = field(default_factory=dict)
 
-    def scores(self, at: int) -> Scores:
+    def scores(self, at: int, as_labels: bool = False) -> Scores:
         """The nearer keyframe counts more. An object that only one of them has is that one's alone."""
         clip, keyframes = self.clip, self.clip.keyframes
         before, after = [-1, *keyframes, len(clip.frames)][(gap := bisect(keyframes, at)) : gap + 2]
@@ -88,11 +90,14 @@ class Filler:
             for label, packed in objects.items():
                 packed.add_to(planes[shown.index(label)], weight if label in others else 1)
         planes[[*map(shown.index, ground)]] = np.maximum(1 - planes.sum(axis=0), 0)
+        entries = clip.classes.entries
+        classes = Classes.from_entries([entries[label] for label in shown])
+        if as_labels:
+            return Scores(likeliest(planes).astype(np.int32), "labels", clip.shape, classes, _CARRIED, True)
         planes += np.float32(_ANY_CLASS / (len(planes) - 1))
         planes /= planes.sum(axis=0)
-        values, entries = np.ascontiguousarray(np.moveaxis(planes, 0, -1)), clip.classes.entries
-        classes = Classes.from_entries([entries[label] for label in shown])
-        return Scores(values, "probability", clip.shape, classes, "the keyframes' masks, carried")
+        values = np.ascontiguousarray(np.moveaxis(planes, 0, -1))
+        return Scores(values, "probability", clip.shape, classes, _CARRIED)
 
     def _carried(self, frames: range) -> _Carried:
         """From the first of the `frames`, which is a keyframe, through the others."""
