@@ -69,7 +69,9 @@ def evaluate(
         raise InputError("results of classes and of instances cannot be scored together")
     dense = predictions[0].pieces is None
     classes = (
-        shared_classes([each.classes for each in predictions], sources, ignore) if dense else INSTANCE_CLASSES
+        shared_classes([each.classes for each in predictions], sources, ignore, predictions[0].is_frame)
+        if dense
+        else INSTANCE_CLASSES
     )
 
     is_clip, scored = all(each.is_frame for each in predictions), dict[int, Any]()

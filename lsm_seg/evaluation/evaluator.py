@@ -220,9 +220,12 @@ class Evaluator:
             return None
         masks = surveyed({files.image: files for files in self.files}, math.inf).values()
         found = [Classes.from_entries(entries) for each in masks if (entries := each.surveyed.get("classes"))]
-        truth = [item.labelled.truth for item in self.items.values()]
+        truth, ignore = [item.labelled.truth for item in self.items.values()], self.dataset.samples[0].ignore
         with suppress(InputError):  # Bad truth is named when its image is scored.
-            if found and len(classes := shared_classes(found, truth, self.dataset.samples[0].ignore)) > 2:
+            if (
+                found
+                and len(classes := shared_classes(found, truth, ignore, self.files[0].inputs.of_clips)) > 2
+            ):
                 return classes
         return None
 

@@ -56,8 +56,10 @@ def agreed(batch: Sources) -> dict[Path, SampleSource]:
             "give --unknown 255 if it is void, or list it with --classes"
         )
     named = any(files.inputs.unary.options.classes for files in batch.values())
-    most = _MOST_IDS if any(files.inputs.of_clips for files in batch.values()) else _MOST_CLASSES
-    classes = max(own.values(), key=len, default=None) if named else united([*own.values()], bool(void), most)
+    of_clips = any(files.inputs.of_clips for files in batch.values())
+    classes = (
+        max(own.values(), key=len, default=None) if named else united([*own.values()], bool(void), of_clips)
+    )
     others = (image for image, each in own.items() if classes and each.names != classes.names)
     told = {image: batch[image].told(classes=classes) for image in others}
     for image in white:
@@ -82,7 +84,7 @@ def keeps_zero(batch: Sources, limit: float) -> bool:
     return bool(shares) and not zero_is_background(shares, are_masks)
 
 
-def united(found: list[Classes], white_is_void: bool = False, most: int = _MOST_CLASSES) -> Classes | None:
+def united(found: list[Classes], white_is_void: bool = False, of_clips: bool = False) -> Classes | None:
     """All that the masks hold. An empty mask is 0/255 too, but says nothing of the others' values."""
     found = sorted({each for each in found if each.names != BINARY_CLASSES.names}, key=repr)
     coloured = any(each.is_coloured for each in found)
@@ -92,7 +94,7 @@ def united(found: list[Classes], white_is_void: bool = False, most: int = _MOST_
         for key, colour in zip(each.colours if coloured else each.values, each.colours, strict=True)
         if not (white_is_void and key == WHITE)
     }
-    if not 2 <= len(keys := sorted(colours)) <= most:
+    if not 2 <= len(keys := sorted(colours)) <= (_MOST_IDS if of_clips else _MOST_CLASSES):
         return None
     if coloured:
         return Classes.named((f"#{bytes(key).hex()}" for key in keys), keys)

@@ -206,7 +206,9 @@ def _known_name(path: Path, known: Collection[str]) -> str:
     return next((end for end in ends if end in known), stem(path))
 
 
-def shared_classes(found: list[Classes], truth: list[Any], ignore: tuple[Code, ...]) -> Classes:
+def shared_classes(
+    found: list[Classes], truth: list[Any], ignore: tuple[Code, ...], of_clips: bool
+) -> Classes:
     """A mask without named classes has only those that it shows, and the truth may have more."""
     first = min(found, key=lambda each: each.names == BINARY_CLASSES.names)  # An empty mask is binary too.
     if any(each.names != tuple(map(str, each.values)) and not each.is_coloured for each in found):
@@ -220,7 +222,7 @@ def shared_classes(found: list[Classes], truth: list[Any], ignore: tuple[Code, .
     shown = [
         classes_in(codes, void) for codes in map(read_codes, truth) if codes.coloured == first.is_coloured
     ]
-    return united([*found, *filter(len, shown)]) or first
+    return united([*found, *filter(len, shown)], of_clips=of_clips) or first
 
 
 def grey_maps(paths: Iterable[Source]) -> Iterator[np.ndarray]:
