@@ -9,7 +9,7 @@ class RefinerConfig(NamedTuple):
     side: int = 192  # of the square that a prompt's crop is stretched to
     mask_side: int = 224  # and a mask's
     margin: float = 0.2  # around the object, as a fraction of its size
-    least_thickness: float = 1.5  # cells of area for each of outline; a finer class gets no object pass
+    least_thickness: float = 1.5  # cells; the object network is not shown a finer class
     again_from: float = 0.01  # the fraction of an object that the first run must mend, for a second
 
     # A patch that the object pass changes must hold a disc of this radius, in cells.

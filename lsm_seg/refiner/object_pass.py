@@ -121,58 +121,63 @@ def object_updates(
 ) -> dict[int, list[ObjectUpdate]]:
     """For each class, from every `step`th pixel of an image. Several classes share one crop.
 
-    The network sees a `consensus` in place of the input. A lone class that has needed mending is likely to
-    need more, so the network looks at its answer `again`.
+    The network sees a `consensus` in place of the input. Where that is too fine for it, it stands alone.
+    A lone class that has needed mending is likely to need more, so the network looks at its answer `again`.
     """
     present = {label: logit for label, logit in logits.items() if (logit > 0).any()}
     if not present:
         return {}
     frame = np.array([(0, 0), picture.shape[:2]])
+    window = crop_around(bounds(np.any([each > 0 for each in present.values()], axis=0)), picture.shape[:2])
+    least = CONFIG.least_thickness * (2 if consensus else 1)  # A consensus is blurred.
+    resolved = [label for label, logit in present.items() if _thickness(logit, window) > least]
+    radius = CONFIG.patch_radius if len(logits) == 1 else CONFIG.patch_radius_of_several
 
-    def run(window: Window, instead: Sequence[np.ndarray], across: int = 1) -> list[ObjectUpdate]:
+    def run(window: Window, instead: Mapping[int, np.ndarray], across: int = 1) -> dict[int, ObjectUpdate]:
         side, corners = side_for(window, _LEAST_FOR_A_MASK, CONFIG.mask_side), corners_of(window)
-        crop = squared(picture[window], side)
-        smalls = [squared(each[window], side) for each in present.values()]
+        smalls = {label: squared(present[label][window], side) for label in instead or resolved}
         if hard:  # A soft rim would pass for a network's doubt.
-            smalls = [hard_logit(small > 0) for small in smalls]
-        shown = [resampled(each, frame, corners, (side, side)) for each in instead] or smalls
-        cells = colour_cells(crop)
-        outputs = object_network()(crop, np.stack([object_inputs(cells, each) for each in shown]), across)
-        radius = CONFIG.patch_radius if len(logits) == 1 else CONFIG.patch_radius_of_several
-        updates = []
-        for small, seen, own in zip(smalls, shown, outputs, strict=True):
-            gate, offset = (cv2.resize(each, small.shape) for each in own)
-            found = gate * seen + offset
-            if instead:  # Then the answer owes nothing to the input.
-                own = np.stack([np.zeros_like(own[0]), cv2.resize(found, own.shape[1:])])
+            smalls = {label: hard_logit(small > 0) for label, small in smalls.items()}
+        found = smalls | {
+            label: resampled(each, frame, corners, (side, side)) for label, each in instead.items()
+        }
+        crop, fields, updates = squared(picture[window], side), {}, {}
+        if resolved:
+            cells = colour_cells(crop)
+            inputs = np.stack([object_inputs(cells, found[label]) for label in resolved])
+            fields = dict(zip(resolved, object_network()(crop, inputs, across), strict=True))
+        for label, own in fields.items():
+            gate, offset = (cv2.resize(each, (side, side)) for each in own)
+            found[label] = gate * found[label] + offset
+        for label, small in smalls.items():
+            answer, half = found[label], (side // 2,) * 2
+            # What has seen something else owes nothing to the input.
+            own = (np.zeros(half, np.float32), cv2.resize(answer, half)) if instead else fields[label]
+            patches = cv2.resize(_patches(small > 0, answer, radius, caution), half)
             # An opening drops the uncertainty that any outline has.
-            solid = cv2.morphologyEx(sigmoid(-found * np.sign(small)), cv2.MORPH_OPEN, np.ones((11, 11)))
-            patches = cv2.resize(_patches(small > 0, found, radius, caution), own.shape[1:])
+            solid = cv2.morphologyEx(sigmoid(-answer * np.sign(small)), cv2.MORPH_OPEN, np.ones((11, 11)))
             wrong = float(solid.mean() * np.prod(extent(window)))
-            updates.append(ObjectUpdate(corners, np.dstack([*own, patches]), wrong))
+            updates[label] = ObjectUpdate(corners, np.dstack([*own, patches]), wrong)
         return updates
 
-    window = crop_around(bounds(np.any([each > 0 for each in present.values()], axis=0)), picture.shape[:2])
-    present = {label: logit for label, logit in present.items() if _resolved(logit, window)}
-    if not present:
-        return {}
-    first = run(window, [*map(consensus.logit, present)] if consensus else ())
-    found = {label: [update] for label, update in zip(present, first, strict=True)}
-    if again and len(logits) == 1:
+    votes = {label: consensus.logit(label) for label in present} if consensus else {}
+    found = {label: [update] for label, update in run(window, votes).items()}
+    if again and resolved and len(logits) == 1:
         ((label, logit),) = present.items()
         answer, patches = updated(logit, found[label])
         given, inside = logit > 0, answer > 0
         mended = np.count_nonzero(patches & (inside != given))
         if inside.any() and mended > CONFIG.again_from * np.count_nonzero(given):
-            found[label] += run(crop_around(bounds(inside), logit.shape), [answer], across=-1)
+            found[label] += run(crop_around(bounds(inside), logit.shape), {label: answer}, across=-1).values()
     return {
         label: [each._replace(corners=each.corners * step) for each in own] for label, own in found.items()
     }
 
 
-def _resolved(logit: np.ndarray, window: Window) -> bool:
+def _thickness(logit: np.ndarray, window: Window) -> float:
+    """Cells of area for each of outline."""
     inside = squared(logit[window], side_for(window, _LEAST_FOR_A_MASK)) > 0
-    return bool(inside.sum() > CONFIG.least_thickness * outline(inside).sum())
+    return float(inside.sum() / max(outline(inside).sum(), 1))
 
 
 def _patches(given: np.ndarray, found: np.ndarray, radius: int, caution: Caution) -> np.ndarray:
