@@ -15,7 +15,7 @@ from object_network.crops import TrainingSet
 from object_network.training import exported, train_objects
 from object_network.trunk import WEIGHTS
 
-STEPS, BATCH = 32_500, 10
+STEPS, BATCH = 43_000, 10
 TRAINED_ON = (
     f"{WEIGHTS} (Apache-2.0; ImageNet); then DUTS, generated scenes, and the train parts of ECSSD, BSDS500, "
     "CamVid and the 2018 Data Science Bowl"

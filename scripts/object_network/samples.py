@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy.ndimage import shift
 
 from lsm_seg.refiner.features import MOST_LOGIT, hard_logit
 from lsm_seg.refiner.object_inputs import colour_cells, object_inputs
@@ -201,8 +202,11 @@ class Episode:
 
 
 def _slipped(random: Random, truth: np.ndarray) -> np.ndarray:
-    """A person's slip: a part left out along a straight line, or a round patch taken in."""
+    """A person's slip: the whole out of place, a part left out along a line, or a round patch taken in."""
     turn, places = random.uniform(0, 2 * np.pi), np.indices(truth.shape, np.float32)
+    if random.random() < 0.25:
+        step = log_uniform(random, 0.015, 0.15) * truth.sum() ** 0.5 * np.array([np.sin(turn), np.cos(turn)])
+        return shift(truth, step, order=0, mode="nearest")
     along = np.sin(turn) * places[0] + np.cos(turn) * places[1]
     if random.random() < 0.55:
         return truth & (along <= np.quantile(along[truth], random.uniform(0.6, 0.95)))
