@@ -38,8 +38,9 @@ def estimate_roughness(
     cells, sizes, hard = np.argwhere(outline(overview.labels)), overview.stats.areas, overview.hard
     if not len(cells):
         return 0.0
-    kinds = int((sizes > 0).sum()) * (len(shape) - 1)  # A crop shows little of a volume.
-    count = min(_CROPS_A_CLASS * kinds, _MOST_CROPS, 2 + len(cells) * step // (4 * _SIDE))
+    # The network's judgement is steadier than that of colours, and dearer.
+    enough = _CROPS_A_CLASS * int((sizes > 0).sum()) if corrector.learned else _MOST_CROPS
+    count = min(enough, _MOST_CROPS, 2 + len(cells) * step // (4 * _SIDE))
     places = cells[((np.arange(count) + 0.5) * len(cells) / count).astype(int)]
     most = largest_scale((sizes.sum() - sizes.max()) * step**2, shape)
     most = min(most, (_MOST_CROP_VALUES / overview.count) ** 0.5 / _SIDE)
