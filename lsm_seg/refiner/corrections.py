@@ -18,7 +18,8 @@ _LEFT_BY_COARSER = 1.2  # the roughness of a correction that was made at half th
 # A cell is in doubt if such a fraction of it is within these log-odds.
 _UNSURE_ODDS, _UNSURE_FRACTION = 2.2, 0.2
 _ON_A_GRID_FROM = 1024  # pixels along a side, from which an image may come to be tiled
-_REACH = 1.5  # how many times the roughness an outline may have to move
+# How many times the roughness an outline may move, and a window's margin. Colours alone need more context.
+_LEARNED_CONTEXT, _COLOURS_CONTEXT = (1.5, 1), (2.5, 2)
 _LEAST_OBJECT_SIDE, _LEAST_PICTURE_SIDE = 48, 48
 
 
@@ -91,10 +92,10 @@ class Corrections:
                     for least, own in zip(self.affinities, found.affinities, strict=True):
                         np.minimum(least[window.kept], own[window.inner], out=least[window.kept])
 
-        doubtful = unsure | grown(cells_with(outline(logit > 0)), _REACH * roughness)
-        map_threads(
-            correct, cover(doubtful, logit.shape, origin if max(whole) > _ON_A_GRID_FROM >> level else None)
-        )
+        reach, margin = _LEARNED_CONTEXT if self._corrector.learned else _COLOURS_CONTEXT
+        doubtful = unsure | grown(cells_with(outline(logit > 0)), reach * roughness)
+        on_grid = origin if max(whole) > _ON_A_GRID_FROM >> level else None
+        map_threads(correct, cover(doubtful, logit.shape, on_grid, margin))
         return corrected
 
     def _from_coarser(self, logit: np.ndarray, roughness: float, level: int, area: float) -> np.ndarray:

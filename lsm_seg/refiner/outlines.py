@@ -72,16 +72,11 @@ def touching(inside: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     return (np.bincount(parts[inside & seeds], minlength=parts.max() + 1) > 0)[parts]
 
 
-def erased_objects(
-    labels: np.ndarray, changed: np.ndarray, least: np.ndarray, share: float = 0
-) -> np.ndarray:
-    """The connected parts of any class of which over half has `changed`.
-
-    They must have its `least` pixels, and this `share` of those of its largest part.
-    """
+def erased_objects(labels: np.ndarray, changed: np.ndarray, least: np.ndarray) -> np.ndarray:
+    """The connected parts of any class of which over half has `changed`, if they have its `least` pixels."""
     erased, losses = np.zeros_like(changed), np.bincount(labels[changed], minlength=len(least))
     for label in np.flatnonzero(2 * losses > least):
         parts = connected_parts(inside := labels == label)
         areas, lost = (np.bincount(parts[at], minlength=parts.max() + 1) for at in (inside, inside & changed))
-        erased |= ((areas >= max(least[label], share * areas.max())) & (2 * lost > areas))[parts]
+        erased |= ((areas >= least[label]) & (2 * lost > areas))[parts]
     return erased

@@ -21,7 +21,7 @@ from lsm_seg.refiner.windows import Index
 
 _BINDING_CONFIDENCE = 0.99
 _EVERY_PIXEL = Overview(1)
-_SPECK, _LESSER = 16, 0.25  # pixels; of a class's largest object
+_SPECK = 16  # pixels
 _LEAST_CLAIM = 1e-5  # A sum of probabilities below this is mostly rounding.
 _MOST_GAIN, _IMPLIED_REACH = 6, 3  # times its highest probability within so many times the roughness
 
@@ -174,10 +174,10 @@ def _both_passes(
 def _restore_erased(given: ClassProbabilities, stats: ImageStats, probabilities: np.ndarray) -> None:
     """Objects that have mostly gone get the input's probabilities back.
 
-    Of a single class those are only its larger objects, since the lesser ones are often false.
+    Of a single class that is only its main object, since the lesser ones are often false.
     """
     changed = likeliest(probabilities) != given.labels
-    share = _LESSER * (len(stats.classes.likely) <= 2)
-    if (erased := erased_objects(given.labels, changed, np.full(given.count, _SPECK), share)).any():
+    least = np.maximum(stats.classes.areas / 2 * (len(stats.classes.likely) <= 2), _SPECK)
+    if (erased := erased_objects(given.labels, changed, least)).any():
         for label, plane in enumerate(probabilities):
             plane[erased] = given.plane(label)[erased]

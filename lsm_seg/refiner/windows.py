@@ -8,10 +8,9 @@ import cv2
 import numpy as np
 
 CELL = 8  # pixels along each of the last two axes; in a volume a cell is one plane thick
-_MARGIN = 1  # cells of context around a window
 _LONGEST = 48  # cells, so that a window's arrays stay in the processor's cache
 BLOCK = _LONGEST * CELL
-_CALL_COST = 15  # cells that could be worked in the time that starting on a window takes
+_CALL_COST = 15  # cells that a further window is taken to cost, for each cell of its margin
 _PLANE_MARGIN = 8
 
 Index = tuple[Any, ...]  # A slice for each axis, or the number of a plane.
@@ -53,12 +52,12 @@ def grown(cells: np.ndarray, pixels: float) -> np.ndarray:
 
 
 def cover(
-    cells: np.ndarray, shape: tuple[int, ...], origin: tuple[int, ...] | None = None
+    cells: np.ndarray, shape: tuple[int, ...], origin: tuple[int, ...] | None = None, margin: int = 1
 ) -> list[PaddedWindow]:
     """Windows whose kept parts share no pixel, and hold all the marked cells. The largest come first.
 
-    With the `origin` of `shape` in a large image, none crosses a grid of BLOCKs on that image, so that a tile
-    gets the same windows as the whole.
+    Each has `margin` cells of context. With the `origin` of `shape` in a large image, none crosses a grid of
+    BLOCKs on that image, so that a tile gets the same windows as the whole.
     """
     flat = cells if cells.ndim == 2 else np.asarray(cells.any(axis=0))
     edges = [
@@ -66,15 +65,15 @@ def cover(
         for axis, size in enumerate(flat.shape, -2)
     ]
     blocks = itertools.product(*map(itertools.pairwise, edges))
-    boxes = [box for (y, end), (x, side) in blocks for box in _cheapest(flat[y:end, x:side], y, x)[1]]
+    boxes = [box for (y, end), (x, side) in blocks for box in _cheapest(flat[y:end, x:side], y, x, margin)[1]]
     windows = []
-    for box in sorted(boxes, key=_cost, reverse=True):
+    for box in sorted(boxes, key=lambda box: _cost(box, margin), reverse=True):
         outer, kept = (
             tuple(
-                slice(max(part.start - margin, 0) * CELL, min((part.stop + margin) * CELL, size))
+                slice(max(part.start - more, 0) * CELL, min((part.stop + more) * CELL, size))
                 for part, size in zip(box, shape[-2:], strict=True)
             )
-            for margin in (_MARGIN, 0)
+            for more in (margin, 0)
         )
         if cells.ndim == 3:
             used = np.flatnonzero(cells[:, box[0], box[1]].any(axis=(1, 2)))
@@ -84,11 +83,11 @@ def cover(
     return windows
 
 
-def _cost(box: Index) -> int:
-    return math.prod(part.stop - part.start + 2 * _MARGIN for part in box) + _CALL_COST
+def _cost(box: Index, margin: int) -> int:
+    return math.prod(part.stop - part.start + 2 * margin for part in box) + margin * _CALL_COST
 
 
-def _cheapest(cells: np.ndarray, top: int, left: int) -> tuple[int, list[Index]]:
+def _cheapest(cells: np.ndarray, top: int, left: int, margin: int) -> tuple[int, list[Index]]:
     """One box around the marked cells, or the boxes of its two halves if they cost less."""
     rows, columns = np.flatnonzero(cells.any(axis=1)), np.flatnonzero(cells.any(axis=0))
     if not len(rows):
@@ -96,14 +95,15 @@ def _cheapest(cells: np.ndarray, top: int, left: int) -> tuple[int, list[Index]]
     cells = cells[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
     (height, width), top, left = cells.shape, top + int(rows[0]), left + int(columns[0])
     box = slice(top, top + height), slice(left, left + width)
-    too_long = max(height, width) > _LONGEST
-    if not too_long and cells.size - np.count_nonzero(cells) < _CALL_COST + 2 * _MARGIN * min(height, width):
-        return _cost(box), [box]
+    too_long, cost = max(height, width) > _LONGEST, _cost(box, margin)
+    if not too_long and cells.size - np.count_nonzero(cells) < margin * (_CALL_COST + 2 * min(height, width)):
+        return cost, [box]
     half = max(height, width) // 4 * 2
     if height > width:
-        first, second = _cheapest(cells[:half], top, left), _cheapest(cells[half:], top + half, left)
+        halves = (cells[:half], top, left), (cells[half:], top + half, left)
     else:
-        first, second = _cheapest(cells[:, :half], top, left), _cheapest(cells[:, half:], top, left + half)
-    if too_long or first[0] + second[0] < _cost(box):
+        halves = (cells[:, :half], top, left), (cells[:, half:], top, left + half)
+    first, second = (_cheapest(*each, margin) for each in halves)
+    if too_long or first[0] + second[0] < cost:
         return first[0] + second[0], first[1] + second[1]
-    return _cost(box), [box]
+    return cost, [box]
