@@ -103,7 +103,7 @@ def _cheapest(cells: np.ndarray, top: int, left: int, margin: int) -> tuple[int,
         halves = (cells[:half], top, left), (cells[half:], top + half, left)
     else:
         halves = (cells[:, :half], top, left), (cells[:, half:], top, left + half)
-    first, second = (_cheapest(*each, margin) for each in halves)
+    first, second = (_cheapest(part, y, x, margin) for part, y, x in halves)
     if too_long or first[0] + second[0] < cost:
         return first[0] + second[0], first[1] + second[1]
     return cost, [box]
