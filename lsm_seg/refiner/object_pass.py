@@ -141,13 +141,9 @@ def object_updates(
         found = smalls | {
             label: resampled(each, frame, corners, (side, side)) for label, each in instead.items()
         }
-        crop, fields, updates = squared(picture[window], side), {}, {}
-        if resolved:
-            cells = colour_cells(crop)
-            inputs = np.stack([object_inputs(cells, found[label]) for label in resolved])
-            fields = dict(zip(resolved, object_network()(crop, inputs, across), strict=True))
-        for label, own in fields.items():
-            gate, offset = (cv2.resize(each, (side, side)) for each in own)
+        fields, updates = _fields(picture[window], {label: found[label] for label in resolved}, across), {}
+        for label, pair in fields.items():
+            gate, offset = (cv2.resize(each, (side, side)) for each in pair)
             found[label] = gate * found[label] + offset
         for label, small in smalls.items():
             answer, half = found[label], (side // 2,) * 2
@@ -172,6 +168,15 @@ def object_updates(
     return {
         label: [each._replace(corners=each.corners * step) for each in own] for label, own in found.items()
     }
+
+
+def _fields(picture: np.ndarray, shown: Mapping[int, np.ndarray], across: int) -> dict[int, np.ndarray]:
+    """The network's gate and offset for each class, from square log-odds that span the `picture`."""
+    if not shown:
+        return {}
+    cells = colour_cells(crop := squared(picture, max(map(len, shown.values()))))
+    inputs = np.stack([object_inputs(cells, each) for each in shown.values()])
+    return dict(zip(shown, object_network()(crop, inputs, across), strict=True))
 
 
 def _thickness(logit: np.ndarray, window: Window) -> float:

@@ -87,11 +87,15 @@ class Clip:
             raise InputError(f"one frame has the classes {mine}, but the others {others}; give `classes`")
         return np.array(places)
 
+    def positions(self, sample: Sample, labels: np.ndarray, dtype: type) -> np.ndarray:
+        """A frame's own `labels` among the clip's classes. VOID stays."""
+        return np.append(self.channels(sample), VOID).astype(dtype).take(labels)
+
     def in_classes(self, sample: Sample) -> Sample:
         """Without what models have derived from it. Of a frame that lacks some, only its labels are kept."""
         target = sample.target
         if isinstance(target, Scores) and len(target.classes) < len(self.classes):
-            labels = np.append(self.channels(sample), VOID).astype(np.int32).take(target.best_labels())
+            labels = self.positions(sample, target.best_labels(), np.int32)
             target = replace(target, values=labels, kind="labels")
         return replace(
             sample, target=replace(target, classes=self.classes) if isinstance(target, Scores) else target

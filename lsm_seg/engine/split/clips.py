@@ -152,7 +152,7 @@ class _Splitter:
             sample = Sample(clip.image(at), self._carried.pop(at), None, source.inputs.cache, source.place)
         else:
             sample = clip.read(at)
-        labels = np.append(clip.channels(sample), VOID).astype(np.int16).take(given_labels(sample.scores))
+        labels = clip.positions(sample, given_labels(sample.scores), np.int16)
         return _Given(sample, labels, thumbnail(sample.raster))
 
     def _pair(self, at: int) -> _Pair:
