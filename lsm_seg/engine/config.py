@@ -52,7 +52,7 @@ class PredictConfig:
     min_confidence: float | None = None
     terms: Sequence[Term] = ()
     callback: Callable[[Progress], None] | None = None
-    flows: list | None = None  # A warm start; see `Goal`.
+    shares: dict | None = None  # A warm start; see `Goal`.
 
     @classmethod
     def of(

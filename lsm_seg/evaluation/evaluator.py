@@ -96,7 +96,7 @@ class ImageEvaluator:
         """Each model's prediction, and the processor seconds that inference took on one thread."""
         # A plain model without layers is there to compare with, so given layers do not change it.
         bare = loaded.sample if loaded.sample.layers is None else replace(loaded.sample, layers=None)
-        flows: dict[tuple, list] = {}
+        shares: dict[tuple, dict] = {}
         for model in models:
             sample = loaded.sample if model.layers or model.evidence != "given" else bare
             if isinstance(sample.target, Scores):  # Models share these, so the first is not charged for them.
@@ -107,8 +107,8 @@ class ImageEvaluator:
             plain = model.method == "submodular" and model.evidence == "given"
             if self.warm_start and plain and isinstance(sample.target, Scores):
                 kind = model.gamma, len(model.layers)  # Across these, a cold start is as good.
-                flows = {kind: flows.get(kind, [])}
-                options = replace(options, flows=flows[kind])
+                shares = {kind: shares.get(kind, {})}
+                options = replace(options, shares=shares[kind])
             with use_threads(1):
                 start = time.thread_time()
                 prediction = predict(sample, options)

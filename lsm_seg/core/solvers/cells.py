@@ -16,7 +16,8 @@ from lsm_seg._base.compiled.numbering import number_keys
 from lsm_seg.core.solvers.bounds import softmin
 from lsm_seg.core.solvers.dual_state import DualState
 from lsm_seg.core.solvers.problem import Problem
-from lsm_seg.core.terms.protocol import RegionPart
+from lsm_seg.core.solvers.progress import Shares
+from lsm_seg.core.terms.protocol import Part, RegionPart
 
 _LEAST_FIRMNESS = 2.0  # below this the optimum follows the pixels, and the plain start is better
 _LEAST_CELL_SIZE = 16
@@ -35,26 +36,24 @@ class CellSolution:
 
 
 def starting_point(
-    problem: Problem, epsilon: float, tol: float, flows: Sequence[np.ndarray] = ()
+    problem: Problem, epsilon: float, tol: float, earlier: Shares | None = None
 ) -> tuple[DualState, CellSolution | None]:
-    """Where soft-move starts. It is feasible only after a sweep.
-
-    Args:
-        flows: the dual variables that a similar problem left, for the parts that are not layers.
-    """
+    """Where soft-move starts, given the shares that a similar problem left. It is feasible after a sweep."""
     layers = [part for part in problem.parts if isinstance(part, RegionPart)]
     others = [part for part in problem.parts if part not in layers]
-    known = {part: part.first_share(problem.dtype) for part in others}
-    if warm := bool(flows) and [(each.shape, each.dtype) for each in flows] == [
-        (each.shape, each.dtype) for each in known.values()
-    ]:
-        known = dict(zip(others, flows, strict=True))
+
+    def shares_of(parts: Sequence[Part]) -> list[np.ndarray]:
+        fresh = {problem.parts.index(part): part.first_share(problem.dtype) for part in parts}
+        left = ((share, (earlier or {}).get(at, share)) for at, share in fresh.items())
+        return [old if (old.shape, old.dtype) == (new.shape, new.dtype) else new for new, old in left]
+
     if min(len(layers), problem.labels) > 1 and sum(layer.firmness for layer in layers) >= _LEAST_FIRMNESS:
         partitions = [layer.partition(problem.variables) for layer in layers]
         cells = number_keys(np.stack([problem.unary.argmin(axis=1).astype(np.int32), *partitions], axis=1))
         masses = np.bincount(cells)
         if len(masses) * _LEAST_CELL_SIZE <= problem.variables:
-            unary = DualState(problem.unary, others, list(flows)).total if warm else problem.unary
+            known = shares_of(others)
+            unary = DualState(problem.unary, others, known).total if earlier and others else problem.unary
             any_member, sums = np.empty_like(masses), np.zeros((len(masses), problem.labels))
             _add_rows(unary, cells, sums)
             any_member[cells] = np.arange(problem.variables)
@@ -69,10 +68,9 @@ def starting_point(
             whole = not others and problem.allowed is None
             solution = CellSolution(cells, marginals, lower - problem.allowance if whole else -math.inf)
             # The last step of a sweep leaves its ties exact, and an inexact tie costs a firm layer most.
-            shares = [*known.values(), *_lift(unary, layers, coarse, cells)]
+            shares = [*known, *_lift(unary, layers, coarse, cells)]
             return DualState(problem.unary, others + layers, shares), solution
-    shares = [known[part] if part in known else part.first_share(problem.dtype) for part in problem.parts]
-    return DualState(problem.unary, problem.parts, shares), None
+    return DualState(problem.unary, problem.parts, shares_of(problem.parts)), None
 
 
 def _solve(coarse: DualState, masses: np.ndarray, epsilon: float, tol: float) -> tuple[np.ndarray, float]:

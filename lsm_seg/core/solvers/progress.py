@@ -11,6 +11,7 @@ from lsm_seg._base.errors import InputError
 from lsm_seg._base.forks import forks_wait
 from lsm_seg.core.solvers.problem import Problem
 
+Shares = dict[int, np.ndarray]  # by the position of their part
 _LEFT_FOR_PREFERRED = 0.1  # of the tolerance
 
 
@@ -35,8 +36,8 @@ class Progress:
 class Goal:
     """Solve at `epsilon` to a gap of `tol` for each variable, within `max_iter` iterations.
 
-    `flows` is a warm start for a series of similar problems: soft-move starts its edge terms from the dual
-    variables in this list, and leaves its own there. Whatever it holds, the certificate is true.
+    `shares` is a warm start for a series of similar problems: soft-move starts from those dual variables
+    that fit, and leaves its own there. Whatever it holds, the certificate is true.
 
     `preferred` may offer marginals in place of the last ones. They are taken if their gap is within `tol`.
     """
@@ -45,7 +46,7 @@ class Goal:
     tol: float = 1e-3
     max_iter: int = 1000
     callback: Callable[[Progress], None] | None = None
-    flows: list[np.ndarray] | None = None
+    shares: Shares | None = None
     preferred: Callable[[np.ndarray], np.ndarray | None] | None = None
 
     def __post_init__(self) -> None:

@@ -9,7 +9,6 @@ from lsm_seg.core.solvers.cells import starting_point
 from lsm_seg.core.solvers.certificate import Certificate
 from lsm_seg.core.solvers.problem import Problem
 from lsm_seg.core.solvers.progress import Goal
-from lsm_seg.core.terms.protocol import RegionPart
 
 _PLAIN_SWEEPS = 2  # most problems end within these, and so never hold the momentum's copy of the shares
 _LONGEST_WAIT = 10
@@ -29,7 +28,7 @@ def sweeps_to_wait(gap: float, wanted: float, sweep: int) -> int:
 def soft_move(problem: Problem, goal: Goal) -> tuple[Certificate, int]:
     """The certificate, and the number of sweeps."""
     epsilon, allowance, wanted = problem.epsilon, problem.allowance, goal.wanted_gap(problem)
-    state, on_cells = starting_point(problem, epsilon, goal.tol, goal.flows or ())
+    state, on_cells = starting_point(problem, epsilon, goal.tol, goal.shares)
     marginals = np.empty_like(problem.unary)
     upper = gap = math.inf
     next_check = 2 if on_cells else 1
@@ -57,7 +56,6 @@ def soft_move(problem: Problem, goal: Goal) -> tuple[Certificate, int]:
         goal.report(problem, sweep, upper, gap, marginals)
         if gap <= wanted:
             break
-    if goal.flows is not None:
-        pairs = zip(state.parts, state.shares, strict=True)
-        goal.flows[:] = [share for part, share in pairs if not isinstance(part, RegionPart)]
+    if goal.shares is not None:
+        goal.shares.update(zip(map(problem.parts.index, state.parts), state.shares, strict=True))
     return certificate, sweep

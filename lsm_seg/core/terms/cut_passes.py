@@ -14,35 +14,75 @@ from lsm_seg._base.compiled.elementary import larger, smaller, soft_maximum
 from lsm_seg.core.terms.groups import Chunk
 from lsm_seg.core.terms.passes import NOTHING, aim, settle
 
-Work = tuple[np.ndarray, ...]
+Work = tuple[Any, ...] | None
 
 
-def chain_work(chunk: Chunk) -> Work:
+def chain_work(chunk: Chunk, dtype: np.dtype, rounds: int | None) -> tuple[Work, Work]:
+    """For a rough projection in so many `rounds`, or else an exact one. numba compiles none for a None."""
     size = len(chunk.members) + 1
-    return *np.empty((3, size)), np.empty(size, np.uint64)
+    if rounds:
+        return (*np.zeros((5, size), dtype), rounds), None
+    return None, (*np.empty((3, size)), np.empty(size, np.uint64))
 
 
 @inner_kernel
 def project_on_chain(
-    target: np.ndarray,
-    weights: np.ndarray,
-    length: float,
-    settled: float,
-    share: np.ndarray,
-    work: Work,
+    target: np.ndarray, weights: np.ndarray, length: float, share: np.ndarray, rough: Work, exact: Work
 ) -> None:
-    """Project onto a chain's base polytope: total-variation denoising, by the taut string in linear time.
+    """Project onto a chain's base polytope, which is total-variation denoising."""
+    if rough is not None:
+        _by_gradient(target, weights, length, share, rough)
+    if exact is not None:
+        _by_taut_string(target, weights, length, share, exact)
 
-    The string passes within each edge's weight of the targets' running sum, and their difference is the
-    edge's flow. An edge carries nothing if both its targets are above `settled`, or both below its negative.
+
+@inner_kernel
+def _by_gradient(target: np.ndarray, weights: np.ndarray, length: float, share: np.ndarray, work: Any) -> None:
+    """Accelerated projected gradient on the edges' flows, from the old share (Beck and Teboulle 2009).
+
+    A round is vectorised, and costs about a hundredth of the taut string.
     """
+    flows, ahead, spare, falls, radii, rounds = work
+    number, edges = target.dtype.type, target.size - 1
+    for place in range(edges):
+        falls[place], radii[place] = (target[place] - target[place + 1]) / number(4), length * weights[place]
+    running = number(0)
+    for place in range(edges):
+        flows[place + 1] = ahead[place + 1] = running = running + share[place]
+    for done in range(rounds):
+        _descend(flows[1 : edges + 1], ahead, falls, radii, number(done / (done + 3)), spare)
+        ahead, spare = spare, ahead
+    for place in range(share.size):
+        share[place] = flows[place + 1] - flows[place]
+
+
+@inner_kernel
+def _descend(
+    flows: np.ndarray,
+    ahead: np.ndarray,
+    falls: np.ndarray,
+    radii: np.ndarray,
+    momentum: float,
+    next_ahead: np.ndarray,
+) -> None:
+    half = flows.dtype.type(0.5)
+    for place in range(flows.size):
+        free = falls[place] + half * (ahead[place + 1] + half * (ahead[place] + ahead[place + 2]))
+        flow = smaller(larger(free, -radii[place]), radii[place])
+        flows[place], next_ahead[place + 1] = flow, flow + momentum * (flow - flows[place])
+
+
+@inner_kernel
+def _by_taut_string(
+    target: np.ndarray, weights: np.ndarray, length: float, share: np.ndarray, work: Any
+) -> None:
+    """In linear time. The string passes within each edge's weight of the targets' running sum, and their
+    difference is the edge's flow."""
     sums, radii, flows, hull = work
     size, running = target.size, 0.0
     radii[0] = radii[size] = flows[0] = 0.0
     for place in range(size - 1):
-        own, following = target[place], target[place + 1]
-        idle = (smaller(own, following) > settled) | (larger(own, following) < -settled)
-        radii[place + 1] = 0.0 if idle else length * weights[place]
+        radii[place + 1] = length * weights[place]
     # The string is fixed up to the point (origin, base). From there its slope lies between low and high.
     low_at: Any = np.uint64(0)
     origin = built = head = tail = high_at = low_at
@@ -155,17 +195,17 @@ def step(
     weights: np.ndarray,
     lengths: np.ndarray,
     epsilon: float,
-    settled: float,
     others: np.ndarray,
     target: np.ndarray,
-    work: Work,
+    rough: Work,
+    exact: Work,
 ) -> None:
     """Algorithm 2's block step for each label."""
     earlier = others[0]
     for label in range(len(scores)):
         own_scores, own = scores[label], share[label]
         aim(own_scores, own, earlier, others[label + 1], epsilon, target)
-        project_on_chain(target, weights, lengths[label], settled, own, work)
+        project_on_chain(target, weights, lengths[label], own, rough, exact)
         settle(own_scores, own, earlier, epsilon)
 
 

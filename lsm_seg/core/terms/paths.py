@@ -12,6 +12,8 @@ from lsm_seg.core.terms.layouts import gather, scatter_add
 from lsm_seg.core.terms.passes import before_first_label, scores_of
 from lsm_seg.core.terms.protocol import Part
 
+_FEWEST_ROUNDS, _ROUNDS_AN_ERROR, _MOST_ROUNDS = 7, 1 / 16, 120  # found by timing whole solves
+
 
 @dataclass(frozen=True, eq=False)
 class TreeMetric:
@@ -56,11 +58,11 @@ class _Paths:
             (self._weights[borders] * self._metric.distances[along[borders], along[borders + 1]]).sum()
         )
 
-    def _settled(self, epsilon: float, slack: float) -> float:
-        """Beyond this target, a marginal stays so near 0 or 1 that its edges leave under `slack` of gap."""
-        if not slack:
-            return math.inf
-        return self.reach / 2 + epsilon * math.log1p(2 * self.reach * len(self._metric.lengths) / slack)
+    def _rounds(self, epsilon: float, slack: float) -> int | None:
+        """Enough for a step within `slack`, or None where an exact one is as cheap."""
+        # An error δ in a share leaves a gap of the order of δ² / ε.
+        rounds = _FEWEST_ROUNDS + _ROUNDS_AN_ERROR * self.reach / (math.sqrt(slack * epsilon) or 1e-300)
+        return int(rounds) if rounds < _MOST_ROUNDS else None
 
 
 class DisjointPaths(_Paths):
@@ -104,18 +106,19 @@ class DisjointPaths(_Paths):
     def step(self, share: np.ndarray, total: np.ndarray, epsilon: float, slack: float = 0) -> None:
         """Algorithm 2's block step for each inner node, and then for each label."""
         lengths, below, epsilon = self._metric.lengths, self._metric.below, float(epsilon)
-        settled = self._settled(epsilon, slack)
+        rounds = self._rounds(epsilon, slack)
 
         def on(chunk: Chunk) -> None:
-            block, weights, work = chunk.block(share), self._weights[chunk.span], passes.chain_work(chunk)
+            block, weights = chunk.block(share), self._weights[chunk.span]
+            work = passes.chain_work(chunk, total.dtype, rounds)
             with scores_of(chunk, total) as scores:
                 for node, leaves in enumerate(below, below.shape[1]):
                     sides = chunk.buffer(2, total.dtype)
                     passes.aim_node(scores, block[node], leaves, epsilon, sides)
-                    passes.project_on_chain(sides[1], weights, lengths[node], settled, block[node], work)
+                    passes.project_on_chain(sides[1], weights, lengths[node], block[node], *work)
                     passes.add_to_leaves(block[node], -1.0, leaves, scores)
                 others, target = before_first_label(scores, epsilon)
-                passes.step(scores, block, weights, lengths, epsilon, settled, others, target, work)
+                passes.step(scores, block, weights, lengths, epsilon, others, target, *work)
 
         self._groups.map(on)
 
@@ -149,14 +152,14 @@ class TwoLabelPaths(_Paths):
         self._groups.map(lambda chunk: passes.add_opposed(chunk.block(share)[0], chunk.members, total))
 
     def step(self, share: np.ndarray, total: np.ndarray, epsilon: float, slack: float = 0) -> None:
-        settled = self._settled(epsilon / 2, slack)  # A target is half the log-odds.
+        rounds = self._rounds(epsilon / 2, slack)  # A target is half the log-odds.
 
         def on(chunk: Chunk) -> None:
             own, rows = chunk.block(share)[0], chunk.buffer(2, total.dtype)
             gather(total, chunk.members, 1, rows)
             target, change = (rows[1] - rows[0]) / 2 + own, -own
-            weights, work = self._weights[chunk.span], passes.chain_work(chunk)
-            passes.project_on_chain(target, weights, self._length[0], settled, own, work)
+            weights, work = self._weights[chunk.span], passes.chain_work(chunk, total.dtype, rounds)
+            passes.project_on_chain(target, weights, self._length[0], own, *work)
             passes.add_opposed(np.add(change, own, out=change), chunk.members, total)
 
         self._groups.map(on)

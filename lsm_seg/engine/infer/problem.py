@@ -81,7 +81,7 @@ def solve_problem(problem: CropProblem, config: PredictConfig) -> Result:
 
 def _without_new_specks(problem: CropProblem, config: PredictConfig) -> tuple[Potentials, Result]:
     potentials, specks = problem.potentials, problem.potentials.specks
-    goal = Goal(config.model.epsilon, config.tol, config.max_iter, config.callback, config.flows)
+    goal = Goal(config.model.epsilon, config.tol, config.max_iter, config.callback, config.shares)
 
     def solve(goal: Goal) -> Result:
         if problem.screened:
@@ -121,8 +121,9 @@ def solve_without_specks(
         offers.append(found := among(marginals))
         return found.within(marginals) if len(found.rows) else None
 
+    goal = replace(goal, preferred=preferred, shares={})  # Each solve starts the next.
     for further in reversed(range(_MOST_SOLVES)):
-        result = solve(replace(goal, preferred=preferred))
+        result = solve(goal)
         if not (further and result.converged and offers):  # At ε = 0 there are no marginals to move.
             break
         found = offers.pop()

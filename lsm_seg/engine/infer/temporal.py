@@ -143,7 +143,7 @@ def solve_window(frames: Sequence[Frame], links: Sequence[Link], config: Predict
         energy[rows, labels] -= amounts
 
     # The frames' marginals have had the model's ε, so here it only says whether there are any.
-    goal = Goal(float(config.model.epsilon > 0), config.tol, config.max_iter, flows=[])
+    goal = Goal(float(config.model.epsilon > 0), config.tol, config.max_iter)
     result = solve_without_specks(
         solve, loosened(goal, variables, len(energy)), among, np.arange(len(energy)), favour
     )

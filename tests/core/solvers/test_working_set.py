@@ -85,11 +85,11 @@ def test_a_merge_that_misses_the_tolerance_is_solved_again_in_full(solved_labels
 
 @pytest.mark.parametrize("beta", [0, 8])
 def test_a_warm_start_saves_sweeps_and_any_start_gives_the_same_optimum(beta):
-    unary, flows = energies(), []
-    solve_quietly(unary, terms(5, beta), Goal(flows=flows))
+    unary, shares = energies(), {}
+    solve_quietly(unary, terms(5, beta), Goal(shares=shares))
     cold = solve_quietly(unary, terms(5.05, beta), Goal())
-    starts = [flows, [-50 * each[::-1] for each in flows], [np.zeros(3)]]
-    warm, *others = (solve_quietly(unary, terms(5.05, beta), Goal(flows=start)) for start in starts)
+    starts = [shares, {at: -50 * each[::-1] for at, each in shares.items()}, {0: np.zeros(3)}]
+    warm, *others = (solve_quietly(unary, terms(5.05, beta), Goal(shares=start)) for start in starts)
     assert warm.iterations < cold.iterations
     for result in (warm, *others):
         assert result.converged and abs(result.upper_bound - cold.upper_bound) <= 1e-3 * len(unary)
