@@ -24,6 +24,9 @@ Answer = TypeVar("Answer")
 _CGROUP, _QUOTA_FILES = "/sys/fs/cgroup", (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
 _HELPER_NAME = "lsm-seg-helper"
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
+# Once glibc has freed a block this large, it reuses freed memory for our many short-lived arrays, where it
+# would hand it back and fault in new pages. That is a fifth of a solve. The block is never touched.
+bytes(31 << 20)
 
 
 @cache

@@ -3,12 +3,12 @@
 No term tells them apart, and their sum is small everywhere, so the other classes come out the same.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lsm_seg._base.threads import map_threads, spans
+from lsm_seg.core.solvers.rows import column_extremes
 from lsm_seg.data.classes import VOID, Classes
 from lsm_seg.data.energies import given_probabilities
 from lsm_seg.data.interpret.label_maps import present_values
@@ -85,19 +85,12 @@ def _of_mask(scores: Scores, absent: np.ndarray) -> ClassMerging | None:
     )
 
 
-def _extreme(rows: np.ndarray, end: Callable[..., np.ndarray]) -> np.ndarray:
-    """Of each column. numpy is slow over short rows, so many are laid end to end."""
-    whole = len(rows) // 64 * 64
-    ends = end(rows[:whole].reshape(-1, 64 * rows.shape[1]), axis=0).reshape(64, -1) if whole else rows
-    return end(np.vstack([ends, rows[whole:]]), axis=0)
-
-
 def _of_scores(scores: Scores, floor: float, whole: ClassStats | None) -> ClassMerging | None:
     if scores.kind == "energy" and not np.isfinite(scores.values.max()):
         return None
     probabilities = given_probabilities(replace(scores, shape=scores.grid))
     rows = probabilities.reshape(-1, probabilities.shape[-1])
-    peaks = whole.peaks if whole else _extreme(rows, np.max)
+    peaks = whole.peaks if whole else column_extremes(rows, np.max)
     for most in _RARE:
         if not 2 <= np.count_nonzero(rare := peaks < most) < len(peaks):
             continue
@@ -123,7 +116,7 @@ def _of_scores(scores: Scores, floor: float, whole: ClassStats | None) -> ClassM
     merged = replace(
         scores, values=values, kind=kind, classes=Classes.numbered(len(kept) + 1), from_mask=False
     )
-    lows = np.minimum(_extreme(rows, np.min), MOST_SMOOTHING)
+    lows = np.minimum(column_extremes(rows, np.min), MOST_SMOOTHING)
     return ClassMerging(
         merged,
         kept,

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -64,12 +64,18 @@ class BoundaryNetwork(OnnxNetwork):
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """(3, H, W) log-odds: of the class, and that the pixel below and the one to the right are alike."""
         _, height, width = inputs.shape
-        padding = ((0, 0), (0, -height % STRIDE), (0, -width % STRIDE))
-        padded = np.pad(inputs, padding, "symmetric") if height % STRIDE or width % STRIDE else inputs
+        rows, columns = (_mirrored(size) for size in (height, width))
+        padded = inputs.take(rows, axis=1) if len(rows) > height else inputs
+        padded = np.concatenate([padded, padded[..., columns[width:]]], 2) if len(columns) > width else padded
         outputs = self._session.run(None, {"inputs": padded[None]})[0][0, :, :height, :width]
         outputs[0] += inputs[TRUSTED]
         outputs *= LOGIT_UNIT
         return outputs
+
+
+@cache
+def _mirrored(size: int) -> np.ndarray:
+    return np.pad(np.arange(size), (0, -size % STRIDE), "symmetric")
 
 
 class ObjectNetwork(OnnxNetwork):

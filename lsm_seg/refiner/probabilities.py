@@ -123,8 +123,9 @@ class ClassProbabilities:
         """Its log-odds against the likeliest other class, times the probability of either."""
         if self.hard or self.count == 2:
             return self.logit(label, box)
-        planes = np.maximum(self._planes[(slice(None), *box)], np.float32(_LEAST))
-        own, rival = planes[label], np.delete(planes, label, axis=0).max(axis=0)
+        planes = self._planes[(slice(None), *box)]
+        others = (each.max(axis=0, initial=_LEAST) for each in (planes[:label], planes[label + 1 :]))
+        own, rival = np.maximum(planes[label], np.float32(_LEAST)), np.maximum(*others)
         return np.log(own / rival) * (own + rival)
 
 

@@ -206,9 +206,13 @@ def _enlarge(regions: np.ndarray, small: np.ndarray, image: np.ndarray) -> np.nd
         top = max(int((y + 0.5) * rows / height - 0.5), 0)
         for x in range(width):
             left = max(int((x + 0.5) * columns / width - 0.5), 0)
+            bottom, right = min(top + 1, rows - 1), min(left + 1, columns - 1)
+            own = enlarged[y, x] = regions[top, left]
+            if own == regions[top, right] and own == regions[bottom, left] and own == regions[bottom, right]:
+                continue
             nearest = np.inf
-            for row in range(top, min(top + 2, rows)):
-                for column in range(left, min(left + 2, columns)):
+            for row in (top, bottom):
+                for column in (left, right):
                     distance = 0.0
                     for channel in range(channels):
                         distance += (np.float32(image[y, x, channel]) - small[row, column, channel]) ** 2

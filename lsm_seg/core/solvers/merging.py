@@ -13,7 +13,7 @@ from lsm_seg.core.solvers.certificate import Certificate
 from lsm_seg.core.solvers.problem import Problem
 from lsm_seg.core.solvers.progress import Goal, Progress
 from lsm_seg.core.solvers.result import Result
-from lsm_seg.core.solvers.rows import map_rows
+from lsm_seg.core.solvers.rows import column_extremes, map_rows
 from lsm_seg.core.solvers.soft_move import soft_move
 from lsm_seg.core.terms.protocol import MergeablePart
 
@@ -38,7 +38,7 @@ def _choose(problem: Problem, tol: float) -> tuple[np.ndarray, float] | None:
     """
     if not (tol and problem.parts) or problem.allowed is not None or problem.variables < _SAMPLE:
         return None
-    least = problem.unary.min(axis=0) / problem.epsilon
+    least = column_extremes(problem.unary, np.min) / problem.epsilon
     sample = problem.unary[:: problem.variables // _SAMPLE | 1].T / problem.epsilon
     odds = np.exp(-np.minimum(sample, _LARGEST_ENERGY, order="C"))
     probabilities = odds / odds.sum(axis=0)

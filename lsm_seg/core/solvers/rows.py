@@ -24,3 +24,10 @@ def row_minima(array: np.ndarray) -> np.ndarray:
         return rows.T.copy().min(axis=0) if rows.shape[1] <= _SHORT_ROW else rows.min(axis=1)
 
     return np.concatenate(map_rows(on, array))
+
+
+def column_extremes(rows: np.ndarray, end: Callable[..., np.ndarray]) -> np.ndarray:
+    """`end` is np.min or np.max. numpy is slow over short rows, so many are laid end to end."""
+    whole = len(rows) // 64 * 64
+    ends = end(rows[:whole].reshape(-1, 64 * rows.shape[1]), axis=0).reshape(64, -1) if whole else rows
+    return end(np.vstack([ends, rows[whole:]]), axis=0)

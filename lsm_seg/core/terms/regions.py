@@ -157,7 +157,7 @@ class MinorityRegions(DisjointRegions):
         return np.zeros((len(self._groups.members), len(self._rows)), dtype)
 
     def _limits(self, chunk: Chunk) -> np.ndarray:
-        return np.outer(self._label_weights, self._weights[chunk.groups])
+        return self._label_weights[:, None] * self._weights[chunk.groups]
 
     def _greedy(self, chunk: Chunk, block: np.ndarray, slack: float) -> float:
         if not slack:

@@ -19,7 +19,7 @@ from lsm_seg.refiner.outlines import connected_parts
 _SPECK, _SURE = 12, 0.85  # pixels; mean probability
 _MOST = 2 / 3  # An object that only moves or shrinks loses less.
 _SIZEABLE_PIXELS, _SIZEABLE_SHARE = 100, 1e-3
-_SAMPLE, _MOST_KEPT, _MOST_NAMED = 32, 20, 3
+_SAMPLE, _MOST_KEPT, _MOST_NAMED = 12, 20, 3
 _MANY_CLASSES, _NEAR_WINNING = 16, 5  # nats
 _GROSS_WEIGHT = 5  # A wrong part matters more than as many pixels along an outline.
 
