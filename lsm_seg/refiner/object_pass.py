@@ -136,7 +136,7 @@ def object_updates(
     # Each class of a scene costs a pass, and a finer look at their scores gains nothing.
     most = CONFIG.mask_side
     if len(logits) > 1 and not hard:
-        most = int(np.clip(round(max(extent(window)) / CONFIG.cell_of_several / 32) * 32, _LEAST_SIDE, most))
+        most = int(np.clip(round(step * frame.max() / CONFIG.cell_of_several / 32) * 32, _LEAST_SIDE, most))
 
     def run(window: Window, instead: Mapping[int, np.ndarray], across: int = 1) -> dict[int, ObjectUpdate]:
         side, corners = side_for(window, _LEAST_FOR_A_MASK, most), corners_of(window)

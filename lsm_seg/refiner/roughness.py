@@ -42,7 +42,8 @@ def estimate_roughness(
     enough = _CROPS_A_CLASS * int((sizes > 0).sum()) if corrector.learned else _MOST_CROPS
     count = min(enough, _MOST_CROPS, 2 + len(cells) * step // (4 * _SIDE))
     places = cells[((np.arange(count) + 0.5) * len(cells) / count).astype(int)]
-    most = largest_scale((sizes.sum() - sizes.max()) * step**2, shape)
+    objects = 1 if hard else max(len(overview.stats.corrected), 1)  # Many share the area, unevenly.
+    most = largest_scale((sizes.sum() - sizes.max()) * step**2 / objects**0.5, shape)
     most = min(most, (_MOST_CROP_VALUES / overview.count) ** 0.5 / _SIDE)
 
     def box_at(scale: int, cell: np.ndarray) -> tuple[int, ...]:

@@ -59,7 +59,7 @@ class Goal:
     @property
     def gap_slack(self) -> float:
         """How far a measured gap may be overstated, for each variable, to spare a sort."""
-        return self.tol / 25
+        return self.tol / 10
 
     def wanted_gap(self, problem: Problem) -> float:
         """Where to stop: at `tol`, or as near as rounding allows. A `tol` of 0 asks for every iteration."""

@@ -32,7 +32,7 @@ from lsm_seg.sam2.views import closest, views_of_scores
 from lsm_seg.superpixels import searches
 from lsm_seg.superpixels.searches import Frame
 
-_LEAST_WEIGHT = 0.05  # Weaker regions or edges are not worth their time.
+_WEAKEST_EDGES, _WEAKEST_LAYER = 0.05, 0.067  # Weaker ones are not worth their time.
 _LEAST_EDGES = 0.1  # of γ
 
 
@@ -89,7 +89,7 @@ def potentials_for(sample: Sample, config: ModelConfig, merging: ClassMerging | 
     regions = _regions(refined, doubtful, sample, config)
     # Where regions are strong, edges add nothing to them.
     edges = max(refined.edge_strength * (1 - max((each for each, _ in regions), default=0)), _LEAST_EDGES)
-    edges = edges if config.gamma * edges > _LEAST_WEIGHT or edges == 1 else 0
+    edges = edges if config.gamma * edges > _WEAKEST_EDGES or edges == 1 else 0
     chosen |= {"doubtful_pixels": len(doubtful), "edge_strength": float(edges)}
     if regions:
         chosen["region_strength"] = float(regions[0][0])
@@ -180,8 +180,8 @@ def _regions(
             regions = DoubtRegions(refined, spacing, layer.spatial, layer.smoothing, sides, layer.count)
         weight = config.beta * layer.weight
         # The bound spares a search for regions that could not be strong enough.
-        strength = regions.strength() if weight * regions.strongest > _LEAST_WEIGHT else 0
-        found.append((strength, regions.layers(pixels)) if weight * strength > _LEAST_WEIGHT else (0.0, []))
+        strength = regions.strength() if weight * regions.strongest > _WEAKEST_LAYER else 0
+        found.append((strength, regions.layers(pixels)) if weight * strength > _WEAKEST_LAYER else (0.0, []))
     return found
 
 
