@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
-from scipy.special import logit
+from scipy.special import expit, logit
 
 import lsm_seg
 from tests.released.cases import FILES
@@ -13,7 +13,7 @@ from tests.scenes import run, save_scenes, scene
 torch = pytest.importorskip("torch")
 pytest.importorskip("onnxscript")
 
-from lsm_seg.refiner.features import CHANNELS, LOGIT_UNIT  # noqa: E402
+from lsm_seg.refiner.features import LOGIT_UNIT, TRUSTED  # noqa: E402
 from lsm_seg.refiner.network import SHIPPED, load_network  # noqa: E402
 from lsm_seg.training.boundary import training  # noqa: E402
 from lsm_seg.training.boundary.architecture import UNet  # noqa: E402
@@ -31,10 +31,13 @@ def workspace(tmp_path, monkeypatch):
     torch.set_num_threads(1)  # Its threads spin while they wait for a core that another test has.
 
 
-def test_onnxruntime_gives_what_torch_does():
-    inputs = np.random.default_rng(0).normal(size=(CHANNELS, 32, 48)).astype(np.float32)
-    expected = UNet.from_onnx(SHIPPED.read_bytes())(torch.from_numpy(inputs)[None])[0].detach().numpy()
-    assert np.allclose(load_network()(inputs)[1:], expected[1:] * LOGIT_UNIT, atol=2e-3)
+def test_the_network_in_8_bits_gives_nearly_what_torch_does_with_its_float_weights():
+    network, samples = UNet.from_onnx(SHIPPED.read_bytes()), TrainingSamples([], 5)
+    for inputs in (samples[at].inputs for at in range(6)):
+        expected = network(torch.from_numpy(inputs)[None])[0].detach().numpy()
+        expected[0] += inputs[TRUSTED]
+        errors = np.abs(expit(load_network()(inputs)) - expit(expected * LOGIT_UNIT))
+        assert errors.mean() < 0.01 and errors.max() < 0.25
 
 
 def test_the_loss_sees_nearly_the_solvers_own_marginals():

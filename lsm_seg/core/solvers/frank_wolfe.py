@@ -1,6 +1,7 @@
 """Parallel Frank-Wolfe: the thesis's Algorithm 1, and at ε = 0 its subgradient form (Appendix A.1)."""
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from lsm_seg.core.solvers.problem import Problem
 from lsm_seg.core.solvers.progress import Goal
 from lsm_seg.core.solvers.result import Result
 from lsm_seg.core.solvers.rounding import Rounding
+from lsm_seg.core.solvers.rows import map_rows
 
 # A vertex within a multiple of the last gap of the best one keeps the rate (Jaggi 2013). The slack is spent
 # by a bound on the worst case, and far less of it is lost in fact.
@@ -33,12 +35,10 @@ def frank_wolfe(
     for k in range(1, goal.max_iter + 1):
         # Lines 4 and 5: the gradient is −marginals, so the best vertex is the greedy one.
         value = problem.greedy(marginals, vertex_slack * descent / problem.variables, vertex)
-        here = inner_product(marginals, total)
+        here, there = np.sum(map_rows(partial(_measure, 4 / (k + 3)), marginals, total, vertex, average), 0)
         # The true gap lies between these two.
-        descent, gap = max(inner_product(marginals, vertex) - here, 0.0), value - here
+        descent, gap = max(float(there - here), 0.0), float(value - here)
         goal.report(problem, k, upper, gap, marginals)
-        # The iterates zigzag about the optimum, so their average often has the smaller gap.
-        blend(average, marginals, 4 / (k + 3))
         if epsilon == 0:
             rounding.offer(marginals)
         may_end = k == goal.max_iter or descent <= wanted
@@ -57,13 +57,28 @@ def frank_wolfe(
         step = (
             _search(total, vertex, epsilon, descent, k, marginals) if line_search and epsilon else 2 / (k + 2)
         )
-        blend(total, vertex, step)
-        upper, least = softmin(total, epsilon, marginals)
+        upper, least = np.sum(map_rows(partial(_move, step, epsilon), total, vertex, marginals), 0).tolist()
     name = "frank-wolfe-line-search" if line_search else "frank-wolfe"
     if epsilon == 0:
         rounding.offer(average, total)
         return rounding.improve(certificate).result(problem, goal, name, k, rounding.labels)
     return certificate.result(problem, goal, name, k)
+
+
+def _measure(
+    weight: float, marginals: np.ndarray, total: np.ndarray, vertex: np.ndarray, average: np.ndarray
+) -> tuple[float, float]:
+    """Like `_move`, it does all that it can with a span of rows while that is in the cache."""
+    # The iterates zigzag about the optimum, so their average often has the smaller gap.
+    blend(average, marginals, weight)
+    return inner_product(marginals, total), inner_product(marginals, vertex)
+
+
+def _move(
+    step: float, epsilon: float, total: np.ndarray, vertex: np.ndarray, marginals: np.ndarray
+) -> tuple[float, float]:
+    blend(total, vertex, step)
+    return softmin(total, epsilon, marginals)
 
 
 def _drift(problem: Problem, steps: int) -> float:

@@ -97,10 +97,14 @@ class Problem:
 
     def greedy(self, marginals: np.ndarray, slack: float = 0, vertex: np.ndarray | None = None) -> float:
         """The Lovász extension f at `marginals`, and in `vertex` the greedy vertex; see `Part.greedy`."""
-        if vertex is not None:
-            np.copyto(vertex, self.unary)
-        values = [part.greedy(marginals, slack / len(self.parts), vertex) for part in self.parts]
-        return inner_product(marginals, self.unary) + sum(values)
+
+        def start(marginals: np.ndarray, unary: np.ndarray, vertex: np.ndarray | None = None) -> float:
+            if vertex is not None:
+                np.copyto(vertex, unary)
+            return inner_product(marginals, unary)
+
+        own = sum(map_rows(start, marginals, self.unary, *([] if vertex is None else [vertex])))
+        return own + sum(part.greedy(marginals, slack / len(self.parts), vertex) for part in self.parts)
 
     def lower(self, marginals: np.ndarray, slack: float = 0) -> float:
         """ε H(w) − f(w), which is at most the optimum. Forbidden labels' marginals are set to 0 first."""

@@ -9,7 +9,7 @@ from lsm_seg._base.threads import map_threads, spans
 
 Answer = TypeVar("Answer")
 
-_SPAN_ENTRIES = 100_000
+_SPAN_ENTRIES = 160_000
 _SHORT_ROW = 32  # numpy is slow to reduce along rows up to about this long
 
 

@@ -132,17 +132,17 @@ def _tied_gain(curve: np.ndarray, before: int, after: int) -> tuple[float, float
 @inner_kernel
 def _gains_by_bins(
     values: np.ndarray, curve: np.ndarray, low: float, high: float, bins: int, scratch: Scratch
-) -> float:
-    """Tie the values within bins, leaving each bin's mean gain in the scratch. Returns the worst loss."""
-    counts, gains = scratch[0][1], scratch[1][0]
+) -> tuple[float, float]:
+    """Tie the values within bins, and leave their mean gains in real[1]. Returns the worst loss, and the
+    tied extension."""
+    counts, sums, gains = scratch[0][1], scratch[1][0], scratch[1][1]
     width = larger((high - low) / bins, 1e-30)
     count_in_bins(values, high, width, bins, scratch)
-    left, loss = values.size, 0.0
+    left, loss, value = values.size, 0.0, 0.0
     for index in range(bins):
         gains[index], own_loss = _tied_gain(curve, left, left - counts[index])
-        loss += own_loss
-        left -= counts[index]
-    return loss * width
+        loss, value, left = loss + own_loss, value + gains[index] * sums[index], left - counts[index]
+    return loss * width, value
 
 
 @inner_kernel
@@ -177,13 +177,13 @@ def greedy(
     marginals may share their gains instead, and the extension is overstated by at most that for each entry.
     """
     bin_of = scratch[0][0]
-    bin_gains = scratch[1][0]
+    bin_gains = scratch[1][1]
     total = 0.0
     for label in range(len(block)):
         for region in range(starts.size - 1):
             curve, weight = _function(charges, region, label)
             values = block[label, starts[region] : starts[region + 1]]
-            size, loss = values.size, np.inf
+            size, loss, value = values.size, np.inf, 0.0
             if slack:
                 low, high = value_range(values)
                 # What one bin would lose an entry; b bins lose at most a b-th of it, and often far less.
@@ -193,13 +193,11 @@ def greedy(
                     continue
                 bins = int(smaller(smaller(worst / slack + 1, size / 2 + 1), MOST_BINS))
                 if worst <= _HOPE * bins * slack:
-                    loss = _gains_by_bins(values, curve, low, high, bins, scratch)
+                    loss, value = _gains_by_bins(values, curve, low, high, bins, scratch)
             if loss < np.inf and loss * weight <= slack * size:
-                value = loss
+                value += loss
                 for place in range(size):
-                    gain = bin_gains[np.uint64(bin_of[place])]
-                    value += gain * values[place]
-                    values[place] = weight * gain
+                    values[place] = weight * bin_gains[np.uint64(bin_of[place])]
             else:
                 value = _greedy_by_sorting(
                     values, masses[starts[region] : starts[region + 1]], curve, weight, scratch

@@ -37,7 +37,9 @@ def project_on_chain(
 
 
 @inner_kernel
-def _by_gradient(target: np.ndarray, weights: np.ndarray, length: float, share: np.ndarray, work: Any) -> None:
+def _by_gradient(
+    target: np.ndarray, weights: np.ndarray, length: float, share: np.ndarray, work: Any
+) -> None:
     """Accelerated projected gradient on the edges' flows, from the old share (Beck and Teboulle 2009).
 
     A round is vectorised, and costs about a hundredth of the taut string.

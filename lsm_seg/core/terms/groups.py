@@ -6,12 +6,13 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from lsm_seg._base.threads import map_threads
+from lsm_seg._base.threads import map_threads, spans
 
 Answer = TypeVar("Answer")
 
 # Entries (members × labels) in a chunk: enough to hide the call from Python, few enough to stay in cache.
-_CHUNK_ENTRIES = 60_000
+_CHUNK_ENTRIES = 120_000
+_LARGE_SHARE = 0.45
 
 
 class Chunk(NamedTuple):
@@ -25,6 +26,10 @@ class Chunk(NamedTuple):
     def block(self, share: np.ndarray) -> np.ndarray:
         """This chunk's (rows, members) view of a share, whose memory is allocated as (members, rows)."""
         return share[self.span].reshape(share.shape[1], -1)
+
+    def row_spans(self, rows: int) -> list[slice]:
+        """Pieces of a block for threads to share: just one, unless it holds a large group."""
+        return spans(rows, max(2 * _CHUNK_ENTRIES // len(self.members), 1))
 
     def buffer(self, rows: int, dtype: np.dtype | type) -> np.ndarray:
         return np.empty((rows, len(self.members)), dtype)
@@ -51,3 +56,8 @@ class Groups:
     def map(self, function: Callable[[Chunk], Answer]) -> list[Answer]:
         """`function` of each chunk, on threads. Chunks share no variable, so the order cannot matter."""
         return map_threads(function, self.chunks)
+
+    def map_dividing(self, function: Callable[[Chunk], Answer]) -> list[Answer]:
+        """The same, but a chunk that has most of the work leaves the threads to its `function`."""
+        large = int(len(self.chunks[0].members) > _LARGE_SHARE * len(self.members))
+        return [*map(function, self.chunks[:large]), *map_threads(function, self.chunks[large:])]

@@ -8,7 +8,7 @@ from lsm_seg._base.compiled.elementary import larger, smaller
 # Rows of int64 and of float64, each as long as a region and a histogram.
 Scratch = tuple[np.ndarray, np.ndarray]
 
-MOST_BINS = 1024
+MOST_BINS, _COPIES = 1024, 4
 _MOST_DIGIT_BITS = 11
 _SHORT = 48  # up to this many values are ranked by comparing every pair
 
@@ -31,14 +31,20 @@ def value_range(values: np.ndarray) -> tuple[float, float]:
 def count_in_bins(values: np.ndarray, high: float, width: float, bins: int, scratch: Scratch) -> None:
     """Bins run down from `high`. Leaves values' bins in whole[0], counts in whole[1], sums in real[0]."""
     bin_of, counts, sums = scratch[0][0], scratch[0][1], scratch[1][0]
-    for index in range(bins):
+    # Neighbours share a bin, and each would wait for the last to be added. So they take turns in copies.
+    copies = _COPIES if _COPIES * bins <= min(values.size // 4, counts.size) else 1
+    for index in range(bins * copies):
         counts[index], sums[index] = 0, 0.0
     for place in range(values.size):
         bin_of[place] = min(np.int32((high - values[place]) * (1 / width)), bins - 1)
     for place in range(values.size):
-        slot = np.uint64(bin_of[place])
+        slot = np.uint64(bin_of[place] + (place & (copies - 1)) * bins)
         counts[slot] += 1
         sums[slot] += values[place]
+    for start in range(bins, bins * copies, bins):
+        for index in range(np.uint64(bins)):
+            counts[index] += counts[np.uint64(start) + index]
+            sums[index] += sums[np.uint64(start) + index]
 
 
 @inner_kernel

@@ -2,10 +2,11 @@
 
 import copy
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
+from lsm_seg._base.threads import map_threads
 from lsm_seg.core.terms import cardinality_passes as passes
 from lsm_seg.core.terms import minority_passes
 from lsm_seg.core.terms.concave import Concave, minority, tabulate
@@ -53,13 +54,13 @@ class DisjointRegions:
         gains = np.abs(self._table[ends + 1] - self._table[ends]) * self._weights[:, None]
         return float(gains.max() * self._label_weights.max())
 
-    def _charges(self, chunk: Chunk) -> passes.Charges:
+    def _charges(self, chunk: Chunk, labels: slice = slice(None)) -> passes.Charges:
         return passes.Charges(
             self._table,
             self._offsets[chunk.groups],
-            self._rows,
+            self._rows[labels],
             self._weights[chunk.groups],
-            self._label_weights,
+            self._label_weights[labels],
         )
 
     def energy(self, labels: np.ndarray) -> float:
@@ -73,16 +74,17 @@ class DisjointRegions:
         def on(chunk: Chunk) -> float:
             block = chunk.buffer(len(self._rows), marginals.dtype)
             gather(marginals, chunk.members, 1, block)
-            value = self._greedy(chunk, block, slack / len(block))
+            of_labels = partial(self._greedy, chunk, block, slack / len(block))
+            value = sum(map_threads(of_labels, chunk.row_spans(len(block))))
             if vertex is not None:
                 scatter_add(block, chunk.members, vertex)
             return value
 
-        return sum(self._groups.map(on))
+        return sum(self._groups.map_dividing(on))
 
-    def _greedy(self, chunk: Chunk, block: np.ndarray, slack: float) -> float:
-        masses, scratch = self._masses[chunk.span], self._scratch(chunk)
-        return passes.greedy(block, masses, chunk.starts, self._charges(chunk), slack, scratch)
+    def _greedy(self, chunk: Chunk, block: np.ndarray, slack: float, labels: slice) -> float:
+        regions = self._masses[chunk.span], chunk.starts, self._charges(chunk, labels)
+        return passes.greedy(block[labels], *regions, slack, self._scratch(chunk))
 
     def first_share(self, dtype: np.dtype) -> np.ndarray:
         share = np.empty((len(self._groups.members), len(self._rows)), dtype)
@@ -159,10 +161,10 @@ class MinorityRegions(DisjointRegions):
     def _limits(self, chunk: Chunk) -> np.ndarray:
         return self._label_weights[:, None] * self._weights[chunk.groups]
 
-    def _greedy(self, chunk: Chunk, block: np.ndarray, slack: float) -> float:
+    def _greedy(self, chunk: Chunk, block: np.ndarray, slack: float, labels: slice) -> float:
         if not slack:
-            return super()._greedy(chunk, block, slack)
-        return minority_passes.greedy(block, chunk.starts, self._limits(chunk), slack)
+            return super()._greedy(chunk, block, slack, labels)
+        return minority_passes.greedy(block[labels], chunk.starts, self._limits(chunk)[labels], slack)
 
     def _step(
         self, chunk: Chunk, scores: np.ndarray, share: np.ndarray, epsilon: float, slack: float
