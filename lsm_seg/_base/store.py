@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lsm_seg._base.errors import InputError
 
-STORE_FORMAT = 2
+STORE_FORMAT = 3
 
 
 class ResultStore:

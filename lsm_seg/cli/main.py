@@ -16,7 +16,7 @@ import click
 from lsm_seg import __version__
 from lsm_seg._base.errors import InputError, one_line
 
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 
 # Each is the `command` of the module of that name in this folder.
 SUBCOMMANDS = {
@@ -59,6 +59,7 @@ class _LazyGroup(click.Group):
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)
         os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # It would read every package's metadata.
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # Its idle threads would spin on our cores.
         return super().__call__(*arguments, **options)
 
     def main(self, *arguments: Any, **options: Any) -> Any:

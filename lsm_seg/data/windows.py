@@ -121,7 +121,9 @@ def bands(shape: Shape, item_bytes: int) -> Iterator[Window]:
 def sampled(array: Large, index: Sequence[np.ndarray]) -> np.ndarray:
     """The outer product of one list of positions for each leading axis, read a block at a time."""
     if isinstance(array, np.ndarray):
-        return array[np.ix_(*index)]
+        for axis, along in enumerate(index):  # This is several times as fast as one index.
+            array = np.take(array, along.ravel(), axis)
+        return array
     found = np.empty((*map(len, index), *array.shape[len(index) :]), array.dtype)
     for block in blocks(array.shape[: len(index)], [*[1] * (len(index) - 2), 1024, 1024]):
         inside, own = index_within(index, block)

@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from isal import isal_zlib
 from scipy.ndimage import distance_transform_cdt, maximum_filter, minimum_filter
 from skimage.measure import label as connected_parts
 from skimage.segmentation import find_boundaries
 
-from lsm_seg._base.compiled import kernel
+from lsm_seg.core.terms.layouts import gather
 from lsm_seg.data.classes import VOID
 from lsm_seg.engine.result.prediction import Prediction
 
@@ -64,14 +65,12 @@ class MetricSums:
 
     def pack(self) -> bytes:
         content = io.BytesIO()
-        np.savez_compressed(
-            content, **{name: value for name, value in vars(self).items() if value is not None}
-        )
-        return content.getvalue()
+        np.savez(content, **{name: value for name, value in vars(self).items() if value is not None})
+        return isal_zlib.compress(content.getvalue())
 
     @classmethod
     def unpack(cls, packed: bytes) -> "MetricSums":
-        with np.load(io.BytesIO(packed), allow_pickle=False) as arrays:
+        with np.load(io.BytesIO(isal_zlib.decompress(packed)), allow_pickle=False) as arrays:
             return cls(**{name: value if value.ndim else value.item() for name, value in arrays.items()})
 
     @property
@@ -102,9 +101,10 @@ class MetricAccumulator:
         groups = (rings * label_count + truth.ravel())[scored]
         # Narrow integers sort in linear time.
         groups = groups.astype(np.min_scalar_type(self._shape[0] * label_count))
-        self._pixels = scored[np.argsort(groups, kind="stable")]
+        self._pixels = scored[np.argsort(groups, kind="stable")].astype(np.int32)
         self._truth = truth.ravel()[self._pixels].astype(np.int64)
         self._rings = rings[self._pixels]
+        self._true_entries = self._truth * len(self._truth) + np.arange(len(self._truth))
         self._support = self._count(self._truth)
         self._shapes = self._input_counts = None
         if given is not None:
@@ -127,12 +127,20 @@ class MetricAccumulator:
         if marginals is None:
             return image_sums
         ring_count, label_count = self._shape
-        log_loss, calibration = np.zeros(ring_count), np.zeros((ring_count, 3, CALIBRATION_BINS))
-        by_class = np.empty((label_count, len(self._pixels) if for_report else 0), np.float32)
-        flat = np.ascontiguousarray(marginals, np.float32).reshape(-1, label_count)
-        _sum_marginals(
-            flat, self._pixels, self._truth, predicted, self._rings, log_loss, calibration, by_class
+        by_class = np.empty((label_count, len(self._pixels)), np.float32)
+        gather(
+            np.ascontiguousarray(marginals, np.float32).reshape(-1, label_count), self._pixels, 1, by_class
         )
+        true, top = by_class.take(self._true_entries), by_class.max(axis=0)
+        log_loss = np.bincount(self._rings, -np.log(np.maximum(true, KL_FLOOR)), ring_count)
+        bins = self._rings * CALIBRATION_BINS + np.minimum(
+            top * CALIBRATION_BINS, CALIBRATION_BINS - 1
+        ).astype(int)
+        sums = (
+            np.bincount(bins, each, ring_count * CALIBRATION_BINS)
+            for each in (None, top, predicted == self._truth)
+        )
+        calibration = np.stack([each.reshape(ring_count, -1) for each in sums], axis=1, dtype=float)
         sketches = self._sketch(by_class) if for_report else None
         return replace(image_sums, log_loss=log_loss, calibration=calibration, sketches=sketches)
 
@@ -159,32 +167,6 @@ class MetricAccumulator:
             rows = np.flatnonzero(others)
             sketches += [scores[rows[:, None], sketch_ranks(others[rows])], *own_sketches]
         return np.concatenate(sketches)
-
-
-@kernel
-def _sum_marginals(
-    marginals: np.ndarray,
-    pixels: np.ndarray,
-    truth: np.ndarray,
-    predicted: np.ndarray,
-    rings: np.ndarray,
-    log_loss: np.ndarray,
-    calibration: np.ndarray,
-    by_class: np.ndarray,
-) -> None:
-    for k in range(len(pixels)):
-        pixel, ring = pixels[k], rings[k]
-        log_loss[ring] -= np.log(max(marginals[pixel, truth[k]], KL_FLOOR))
-        top = 0.0
-        for label in range(marginals.shape[1]):
-            top = max(top, marginals[pixel, label])
-        level = min(int(top * CALIBRATION_BINS), CALIBRATION_BINS - 1)
-        calibration[ring, 0, level] += 1
-        calibration[ring, 1, level] += top
-        calibration[ring, 2, level] += predicted[k] == truth[k]
-        if by_class.size:
-            for label in range(marginals.shape[1]):
-                by_class[label, k] = marginals[pixel, label]
 
 
 def band_names(widths: Sequence[int]) -> list[str]:

@@ -2,7 +2,6 @@
 
 import math
 import time
-import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
@@ -10,7 +9,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
-from zipfile import BadZipFile
+
+from isal import isal_zlib
 
 from lsm_seg._base.cache import RESULTS_VERSION, content_key
 from lsm_seg._base.compiled import announce_compilation
@@ -299,7 +299,7 @@ class Evaluator:
         images = [self._keys[sample.name] for sample in (self.samples if samples is None else samples)]
         try:
             return list(map(MetricSums.unpack, self._store.get(images, self._key(model))))
-        except (BadZipFile, zlib.error) as error:
+        except isal_zlib.error as error:  # type: ignore[misc]
             raise self._store.damaged(error) from error
 
     @cached_property

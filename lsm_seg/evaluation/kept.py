@@ -13,7 +13,7 @@ from lsm_seg.evaluation.instances import InstanceAccumulator
 from lsm_seg.models import ModelConfig
 
 # For the scores, the potentials, the image and the accumulator's indices.
-_BYTES_A_CLASS, _BYTES_A_PIXEL = 12, 48
+_BYTES_A_CLASS, _BYTES_A_PIXEL = 12, 56
 
 
 @dataclass

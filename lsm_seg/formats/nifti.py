@@ -1,11 +1,11 @@
 """NIfTI scans, through nibabel and in its order of axes."""
 
-import gzip
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+from isal import igzip
 
 from lsm_seg._base.errors import InputError, dimensions
 from lsm_seg.data.decoded import Decoded, Edit, Georeference, Header, as_array, edit_in_place, rescaled
@@ -60,9 +60,9 @@ def read_window(path: Path, window: Window) -> Decoded:
 
 def rewrite(path: Path, target: Path, edit: Edit, key: str | None, header: Header) -> None:
     stored, packed = _opened(path).dataobj, path.suffix.lower() == ".gz"
-    content = bytearray(gzip.decompress(path.read_bytes()) if packed else path.read_bytes())
+    content = bytearray(igzip.decompress(path.read_bytes()) if packed else path.read_bytes())
     edit_in_place(edit, np.ndarray(header.shape, stored.dtype, content, stored.offset, order="F"))
-    target.write_bytes(gzip.compress(content, 6, mtime=0) if packed else content)
+    target.write_bytes(igzip.compress(content, mtime=0) if packed else content)
 
 
 def write_scan(file: BinaryIO, values: Large, place: Georeference, extensions: Sequence[Any] = ()) -> None:
@@ -78,7 +78,7 @@ def write_scan(file: BinaryIO, values: Large, place: Georeference, extensions: S
         header[field] = place.reference[field]
     header.set_slope_inter(1, 0)
     header.set_intent("none" if values.dtype.kind == "f" else "label")
-    with gzip.GzipFile("", "wb", 1, file, mtime=0) as stream:
+    with igzip.IGzipFile("", "wb", 1, file, mtime=0) as stream:
         header.write_to(stream)
         # The first axis runs fastest. nibabel's own writer needs the whole array.
         for band in bands(values.shape[::-1], values.dtype.itemsize):

@@ -5,13 +5,13 @@ A PNG is written here, a band of rows at a time, since Pillow needs the whole pi
 
 import math
 import struct
-import zlib
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+from isal import isal_zlib as zlib
 from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from lsm_seg._base.errors import InputError
@@ -44,7 +44,7 @@ _WITHOUT_LOSS: dict[str, Any] = {
     "subsampling": 0,
     "optimize": False,
 }
-_GREY, _PALETTE, _RGBA = 0, 3, 6
+_COLOUR_MODELS, _PALETTE = {(): 0, (3,): 2, (4,): 6}, 3  # by the channels
 
 
 def look(path: Path, key: str | None = None) -> Header:
@@ -163,21 +163,21 @@ def _deep_colour(path: Path, picture: Image.Image, white: int) -> Decoded:
 def write_png(
     file: BinaryIO, values: Large, palette: np.ndarray | None = None, profile: bytes | None = None
 ) -> None:
-    """`values` is (H, W), uint8 or uint16, or uint8 RGBA. `palette` is (256, 3), for uint8."""
+    """`values` is (H, W), uint8 or uint16, or uint8 RGB or RGBA. `palette` is (256, 3), for uint8."""
 
     def chunk(kind: bytes, content: bytes) -> None:
         file.write(struct.pack(">I", len(content)) + kind + content)
         file.write(struct.pack(">I", zlib.crc32(content, zlib.crc32(kind))))
 
     height, width = values.shape[:2]
-    model = _RGBA if values.ndim == 3 else _GREY if palette is None else _PALETTE
+    model = _COLOUR_MODELS[values.shape[2:]] if palette is None else _PALETTE
     file.write(b"\x89PNG\r\n\x1a\n")
     chunk(b"IHDR", struct.pack(">2I5B", width, height, 8 * values.dtype.itemsize, model, 0, 0, 0))
     if profile:
         chunk(b"iCCP", b"ICC profile\0\0" + zlib.compress(profile))
     if palette is not None:
         chunk(b"PLTE", palette.tobytes())
-    packer, step = zlib.compressobj(3), math.prod(values.shape[2:]) * values.dtype.itemsize
+    packer, step = zlib.compressobj(), math.prod(values.shape[2:]) * values.dtype.itemsize
     for band in blocks((height, width), (max(1, BAND_BYTES // math.prod(values.shape[1:])), width)):
         rows = np.ascontiguousarray(values[band], values.dtype.newbyteorder(">")).view(np.uint8)
         rows = rows.reshape(len(rows), -1)

@@ -19,6 +19,7 @@ from lsm_seg._base.cache import checksum, content_key
 from lsm_seg._base.errors import InputError
 from lsm_seg.data.windows import Large, LazyArray
 from lsm_seg.formats.npy import write_npy
+from lsm_seg.formats.pictures import write_png
 from lsm_seg.runner.records import (
     RECORD_FORMAT,
     Record,
@@ -262,7 +263,7 @@ def _save(content: Content, path: Path) -> None:
         if isinstance(content, np.ndarray | LazyArray):
             write_npy(file, content)
         elif isinstance(content, Image.Image):
-            content.save(file, "PNG", compress_level=3)
+            write_png(file, np.asarray(content))
         elif callable(content):
             content(file)
         else:

@@ -1,5 +1,7 @@
 """What a record keeps for the review: of a mask or of each instance, its figures and a small sketch."""
 
+import base64
+import io
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +17,7 @@ from lsm_seg.data.raster import as_rgb
 from lsm_seg.data.windows import Shape, Window, around, extent, nearest_cells, sampled, whole, widened
 from lsm_seg.engine.result.instances import RefinedInstance
 from lsm_seg.engine.result.prediction import Prediction
+from lsm_seg.formats.pictures import write_png
 from lsm_seg.formats.writing import picture_base64
 from lsm_seg.runner.records import Record
 
@@ -115,10 +118,13 @@ def _sketch(
         before, after = before[plane], after[plane]
         corners[0] = [corners[0][0] + plane, corners[0][0] + plane + 1]
     cells = nearest_cells(before.shape, _fitted(before.shape))
-    both = np.hstack([before[cells], after[cells]]).astype(np.int32)
+    both = np.hstack([sampled(each, cells) for each in (before, after)])
     # 0 is not drawn, and the other labels take turns in a byte.
-    codes = _is_drawn(both, background) * (1 + (both - (background is not None and both > background)) % 255)
-    sketch = {"window": corners, "labels": picture_base64(Image.fromarray(codes.astype(np.uint8)), "PNG")}
+    labels = np.arange(VOID, int(both.max()) + 1)
+    codes = 1 + (labels - (background is not None and labels > background)) % 255
+    codes = (codes * _is_drawn(labels, background)).astype(np.uint8).take(both.astype(np.intp) - VOID)
+    write_png(picture := io.BytesIO(), codes)
+    sketch = {"window": corners, "labels": base64.b64encode(picture.getvalue()).decode()}
     return sketch if pixels is None else sketch | {"photo": photo_of(pixels, corners)}
 
 

@@ -6,11 +6,11 @@ import io
 import json
 import os
 import re
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from isal import isal_zlib as zlib
 from PIL import Image
 
 from lsm_seg._base.atomic import atomic_write

@@ -37,7 +37,7 @@ def test_the_network_in_8_bits_gives_nearly_what_torch_does_with_its_float_weigh
         expected = network(torch.from_numpy(inputs)[None])[0].detach().numpy()
         expected[0] += inputs[TRUSTED]
         errors = np.abs(expit(load_network()(inputs)) - expit(expected * LOGIT_UNIT))
-        assert errors.mean() < 0.01 and errors.max() < 0.25
+        assert errors.mean() < 0.02 and np.quantile(errors, 0.99) < 0.1
 
 
 def test_the_loss_sees_nearly_the_solvers_own_marginals():

@@ -1,17 +1,19 @@
 """The panel: image, superpixels, input, result, changed pixels and entropy side by side, over a legend."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from importlib.util import find_spec
 from itertools import accumulate
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from lsm_seg.data.classes import VOID, Classes, Colour, distinct_colours
 from lsm_seg.data.prompts import Prompts
 from lsm_seg.data.raster import as_rgb
-from lsm_seg.data.windows import nearest_cells
+from lsm_seg.data.windows import nearest_cells, sampled
 from lsm_seg.engine.result.prediction import Prediction, preview_index
 
 _LEAST_WIDTH, _MARGIN, _LINE, _SWATCH = 160, 10, 24, 14
@@ -33,7 +35,7 @@ def draw_panel(prediction: Prediction) -> Image.Image:
     plane = tuple(int(along[0]) for along in index[:-2])
 
     def shown(array: np.ndarray) -> np.ndarray:
-        return array[plane][np.ix_(*index[-2:])]
+        return sampled(array[plane], index[-2:])
 
     photo = as_rgb(shown(image.pixels), image.reading)
     labels, given = shown(after), shown(before)
@@ -65,8 +67,6 @@ def draw_panel(prediction: Prediction) -> Image.Image:
 
 def draw_prompts(picture: np.ndarray, prompts: Prompts) -> np.ndarray:
     """On RGB of any size, in place: the box, and marks in red for the background and in green for objects."""
-    import cv2
-
     scale = np.divide(picture.shape[:2], prompts.shape)
     if prompts.box is not None:
         first, last = ((prompts.box - [[0], [1]]) * scale).astype(int)[:, ::-1].tolist()
@@ -89,7 +89,7 @@ def drawn_colours(classes: Classes) -> np.ndarray:
 
 def _tinted(photo: np.ndarray, colours: np.ndarray) -> np.ndarray:
     """The photo shows through in grey, so that an outline can be judged against it."""
-    return np.rint(_TINT * colours + (1 - _TINT) * photo.mean(axis=-1, keepdims=True)).astype(np.uint8)
+    return cv2.addWeighted(colours, _TINT, cv2.transform(photo, np.full((3, 3), 1 / 3)), 1 - _TINT, 0)
 
 
 def highlighted(photo: np.ndarray, marks: Mapping[Colour, np.ndarray]) -> np.ndarray:
@@ -97,7 +97,7 @@ def highlighted(photo: np.ndarray, marks: Mapping[Colour, np.ndarray]) -> np.nda
     pale = Image.fromarray(photo).convert("L").point(lambda grey: 140 + grey * 115 // 255)
     tile = np.array(pale.convert("RGB"))
     for colour, mark in marks.items():
-        marked = mark[nearest_cells(mark.shape, tile.shape[:2])]
+        marked = sampled(mark, nearest_cells(mark.shape, tile.shape[:2]))
         if mark.size > marked.size:
             rows, columns = np.divmod(np.flatnonzero(mark), mark.shape[1])
             marked[rows * len(tile) // len(mark), columns * tile.shape[1] // mark.shape[1]] = True
@@ -120,6 +120,7 @@ def _regions(photo: np.ndarray, regions: np.ndarray) -> np.ndarray:
     return tile
 
 
+@cache
 def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     """matplotlib's, found without its slow import: Pillow's own has hardly more than ASCII."""
     spec = find_spec("matplotlib")

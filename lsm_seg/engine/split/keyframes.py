@@ -1,6 +1,5 @@
 """Scores for the frames between keyframes, from the objects that are carried there from either side."""
 
-import zlib
 from bisect import bisect
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from isal import isal_zlib as zlib
 
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.threads import map_threads

@@ -9,6 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from lsm_seg.evaluation.accumulator import FALSE_POSITIVE_RATES
 from lsm_seg.evaluation.metrics import Pool
@@ -109,6 +110,7 @@ def _draw(
     for position, (title, curves) in enumerate(panels.items(), start=1):
         axes = figure.add_subplot(rows, columns, position, title=title, **settings)
         axes.xaxis.set_major_formatter("{x:g}")  # A log axis would write TeX, which is off for users' names.
+        axes.minorticks_off()
         if diagonal:
             axes.plot([0, 1], [0, 1], ":", color="grey")
         for index, (model, curve) in enumerate(curves.items()):
@@ -116,6 +118,8 @@ def _draw(
                 style: Any = {"color": f"C{index}", "linestyle": ("-", "--")[index // 10 % 2]}
                 (lines[model],) = axes.plot(*curve, marker="." if len(curve[0]) < 30 else "", **style)
     figure.legend(lines.values(), lines, loc="outside right upper", frameon=False)
+    ConstrainedLayoutEngine().execute(figure)  # Once: it is most of the time.
+    figure.set_layout_engine(None)
     return {kind: _saved(figure, kind, metadata=metadata) for kind, metadata in CHART_FORMATS.items()}
 
 

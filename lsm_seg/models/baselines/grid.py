@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lsm_seg._base.compiled import kernel
+from lsm_seg._base.compiled import inner_kernel, kernel
+from lsm_seg._base.compiled.elementary import exp_of_negative, larger
+from lsm_seg.core.solvers.rows import row_minima
 
-# exp(-80) is still a normal float32; smaller numbers are slow to multiply.
-_LEAST_LOG = -80
 # A message's entries lie between 1 and exp(weight), and a belief is the product of two for each axis.
 _LARGEST_LOG = {np.float32: 80, np.float64: 700}
 
@@ -53,14 +53,14 @@ class PottsGrid:
 
     def excess_energy(self) -> np.ndarray:
         """The energies less each pixel's least, as float32."""
-        return (self.energy - self.energy.min(axis=1, keepdims=True)).astype(np.float32, copy=False)
+        return (self.energy - row_minima(self.energy)[:, None]).astype(np.float32, copy=False)
 
 
 def mean_field(grid: PottsGrid, tol: float, max_iter: int) -> tuple[np.ndarray, int, bool]:
     """The marginals (N, L), the iterations, and whether none still changed by `tol`."""
     excess = grid.excess_energy()
     marginals = np.exp(-excess)
-    marginals /= marginals.sum(axis=1, keepdims=True)
+    marginals /= np.einsum("pl->p", marginals)[:, None]
     announced = marginals.copy()
     stale = np.ones(len(excess), np.bool_)
     iterations = 0
@@ -101,9 +101,9 @@ def _update(
                 )
         top, total, changes = field[0], np.float32(0), 0
         for label in range(labels):
-            top = max(top, field[label])
+            top = larger(top, field[label])
         for label in range(labels):
-            field[label] = np.exp(field[label] - top) if field[label] - top > _LEAST_LOG else 0
+            field[label] = exp_of_negative(field[label] - top)
             total += field[label]
         for label in range(labels):
             marginals[pixel, label] = field[label] / total
@@ -129,10 +129,24 @@ def belief_propagation(grid: PottsGrid, tol: float, max_iter: int) -> tuple[np.n
         for backward in (0, 1):
             _send(scores, boosts, grid.strides, inbox, stale, backward, tol)
         iterations += 1
-    for side in range(sides):
-        scores *= inbox[:, side]
-    scores /= scores.sum(axis=1, keepdims=True)
+    _believe_all(scores, inbox)
+    scores /= np.einsum("pl->p", scores)[:, None]
     return scores.astype(np.float32, copy=False), iterations, not stale.any()
+
+
+@inner_kernel
+def _believe(scores: np.ndarray, messages: np.ndarray, belief: np.ndarray) -> None:
+    for label in range(belief.size):
+        belief[label] = scores[label]
+    for side in range(0, len(messages), 2):
+        for label in range(belief.size):
+            belief[label] *= messages[side, label] * messages[side + 1, label]
+
+
+@inner_kernel
+def _believe_all(scores: np.ndarray, inbox: np.ndarray) -> None:
+    for pixel in range(len(scores)):
+        _believe(scores[pixel], inbox[pixel], scores[pixel])
 
 
 @kernel
@@ -146,7 +160,7 @@ def _send(
     tol: float,
 ) -> None:
     """inbox[i, 2a] comes from i's predecessor along axis a, and inbox[i, 2a + 1] from its successor."""
-    pixels, sides, labels = inbox.shape
+    pixels, _, labels = inbox.shape
     belief, cavity = np.empty_like(scores[0]), np.empty_like(scores[0])
     zero, one, share = scores.dtype.type(0), scores.dtype.type(1), scores.dtype.type(tol)
     for step in range(pixels):
@@ -154,11 +168,7 @@ def _send(
         if not stale[backward, pixel]:
             continue
         stale[backward, pixel] = False
-        for label in range(labels):
-            belief[label] = scores[pixel, label]
-        for side in range(0, sides, 2):
-            for label in range(labels):
-                belief[label] *= inbox[pixel, side, label] * inbox[pixel, side + 1, label]
+        _believe(scores[pixel], inbox[pixel], belief)
         for axis in range(len(strides)):
             other = pixel - strides[axis] if backward else pixel + strides[axis]
             if other < 0 or boosts[axis, min(pixel, other)] == 0:
