@@ -20,7 +20,7 @@ from lsm_seg.formats.load import read_image
 from lsm_seg.runner.pairing import files_for
 
 SOURCES = ("TextonBoost", "noisy", "textonboost", "texton", "dinov2")
-VALIDATION_IMAGES = 6
+VALIDATION_IMAGES, TEST_IMAGES = 6, 40
 
 data_option = click.option(
     "--data",
@@ -81,18 +81,23 @@ def _msrc(data, masks):
     return [case[1:] for case in cases]
 
 
+def _msrc_test(source, data, masks):
+    inputs = Inputs(UnarySource.of(source), StageCache.at())
+    for sample in select_images(data_folder(data), split="test", limit=TEST_IMAGES).samples:
+        scene = files_for(sample.image, inputs).read()
+        yield scene.image.pixels.astype(np.uint8), given_probabilities(scene.scores)
+
+
 def _rough(masks, name, kind, count):
-    """Evenly spread validation images, each with the file of its rough input."""
-    if masks is None:
-        raise click.ClickException("this job needs --masks, the mask benchmark's folder")
-    part = masks / name / "validation"
+    """Evenly spread test images, each with the file of its rough input."""
+    part = masks / name / "test"
     paths = sorted((part / "images").iterdir())
     for path in paths[:: len(paths) // count][:count]:
-        yield read_image(path), next((part / "rough" / kind).glob(f"{path.stem}.*"))
+        yield read_image(path), next((part / kind).glob(f"{path.stem}.*"))
 
 
-def _davis(data, masks):
-    return [(image, np.array(Image.open(file))) for image, file in _rough(masks, "davis", "osvos", 3)]
+def _masks(name, kind, count, data, masks):
+    return [(image, np.array(Image.open(file))) for image, file in _rough(masks, name, kind, count)]
 
 
 def _scored(image, file, classes, size):
@@ -105,8 +110,8 @@ def _scored(image, file, classes, size):
     return cv2.resize(image, size, interpolation=cv2.INTER_CUBIC), softmax(planes, axis=2)
 
 
-def _many_classes(data, masks):
-    return [_scored(*each, 150, (480, 360)) for each in _rough(masks, "camvid", "dinov2", 2)]
+def _camvid(classes, count, data, masks):
+    return [_scored(*each, classes, (480, 360)) for each in _rough(masks, "camvid", "rough/dinov2", count)]
 
 
 def _mosaic(name, kind, classes, size, data, masks):
@@ -117,8 +122,12 @@ def _mosaic(name, kind, classes, size, data, masks):
 
 _INPUTS = {
     "msrc": _msrc,
-    "davis": _davis,
-    "camvid": _many_classes,
-    "carvana-mosaic": partial(_mosaic, "carvana", "coarse", 2, (1732, 1156)),
-    "camvid-mosaic": partial(_mosaic, "camvid", "dinov2", 21, (816, 612)),
+    **{source: partial(_msrc_test, source) for source in ("mobilenet", "texton", "textonboost")},
+    "davis": partial(_masks, "davis", "rough/osvos", 12),
+    "nuclei": partial(_masks, "nuclei", "instances", 15),
+    "grabcut": partial(_masks, "grabcut", "truth", 7),
+    "camvid": partial(_camvid, 11, 20),
+    "camvid-150": partial(_camvid, 150, 2),
+    "carvana-mosaic": partial(_mosaic, "carvana", "rough/coarse", 2, (1732, 1156)),
+    "camvid-mosaic": partial(_mosaic, "camvid", "rough/dinov2", 21, (816, 612)),
 }
