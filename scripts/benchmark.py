@@ -107,7 +107,7 @@ JOBS = {
         f"plain_batches.py crf {' '.join(_CELLS)} {{out}}",
     ),
     "video": Command(
-        "`infer`, 16 frames of 854×480",
+        "`infer`, the slowest test clip: 16 frames of 854×480",
         f"infer {_CLIP[0]} --video --unary {_CLIP[1]}",
         "pydensecrf",
         f"plain_batches.py crf {' '.join(_CLIP)} {{out}}",

@@ -10,7 +10,9 @@ _MASK_CONFIDENCE = 0.7  # as in pydensecrf's example
 
 
 def probabilities_of(mask):
-    return np.where(np.dstack([mask == 0, mask > 0]), _MASK_CONFIDENCE, 1 - _MASK_CONFIDENCE)
+    """A class for each of its values, and at least two."""
+    values = np.union1d(mask, [0, mask.max() or 1])
+    return np.where(mask[..., None] == values, _MASK_CONFIDENCE, (1 - _MASK_CONFIDENCE) / (len(values) - 1))
 
 
 def crf(images, masks, out):

@@ -18,7 +18,7 @@ from lsm_seg._base.errors import InputError
 
 CACHE_FORMAT = 1
 # Part of the key of all stored work. It changes only when the same settings come to give another result.
-RESULTS_VERSION = "0.3.3"
+RESULTS_VERSION = "0.3.4"
 _SUFFIX = ".lsm-stage"  # Our own, so that clearing never touches a user's file.
 _FEW_ENTRIES = 100
 # For each folder and limit, the bytes that this process may still add before it counts the entries again.

@@ -35,13 +35,15 @@ def check_weights(weights: np.ndarray, name: str) -> None:
 
 def as_indices(values: ArrayLike, limit: int, owner: str, kind: str = "variable") -> np.ndarray:
     """Whole numbers below `limit`. A message names `owner`, and the row if `values` has rows."""
-    array = as_numbers(values, owner)
-    if (bad := np.argwhere(~((array >= 0) & (array < limit) & (array == np.floor(array))))).size:
+    is_whole = isinstance(values, np.ndarray) and values.dtype.kind == "i"
+    array = np.asarray(values) if is_whole else as_numbers(values, owner)
+    if (bad := ~((array >= 0) & (array < limit) & (is_whole or array == np.floor(array)))).any():
+        bad = np.argwhere(bad)
         row = f" {bad[0, 0]}" if array.ndim > 1 else ""
         raise InputError(
             f"{owner}{row} has the {kind} {array[tuple(bad[0])]:g}, out of the range 0 to {limit - 1}"
         )
-    return array.astype(np.int64)
+    return array.astype(np.int32 if limit < 2**31 else np.int64)
 
 
 def as_whole_numbers(values: ArrayLike, limit: int, name: str) -> np.ndarray:

@@ -39,7 +39,7 @@ def _places(group: ArrayLike, variables: int, labels: int, name: str) -> np.ndar
         raise InputError(f"{name} must be a list of (variable, label) pairs, not of the shape {pairs.shape}")
     variable, label = pairs.reshape(-1, 2).T
     return np.unique(
-        as_indices(variable, variables, name) * labels + as_indices(label, labels, name, "label")
+        as_indices(variable, variables, name) * np.int64(labels) + as_indices(label, labels, name, "label")
     )
 
 

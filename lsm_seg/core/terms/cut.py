@@ -75,7 +75,7 @@ class Potts:
         left = (weights > 0) & (edges[:, 0] != edges[:, 1])
         parts: list[Part] = []
         while left.any():
-            edges, weights = edges[left], weights[left]
+            edges, weights = edges.compress(left, axis=0), weights[left]
             members, along, taken = passes.take_paths(edges, weights, variables)
             parts.append(paths_part(members, along, metric))
             left = ~taken

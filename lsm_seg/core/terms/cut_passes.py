@@ -214,8 +214,8 @@ def step(
 @kernel
 def take_paths(edges: np.ndarray, weights: np.ndarray, variables: int) -> tuple[np.ndarray, ...]:
     """Greedily join edges into paths that share no variable: members, weights, and which edges were taken."""
-    links = np.full((variables, 2), -1)
-    far_end = np.arange(variables)
+    links = np.full((variables, 2), -1, np.int32)
+    far_end = np.arange(variables, dtype=np.int32)
     taken = np.zeros(len(edges), np.bool_)
     for edge in range(len(edges)):
         first, second = edges[edge, 0], edges[edge, 1]

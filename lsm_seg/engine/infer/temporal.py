@@ -25,6 +25,7 @@ from lsm_seg.refiner.motion import Motion, too_thin
 from lsm_seg.refiner.specks import Levelled, Specks
 
 _MOST_COST = 6.0  # nats: no frame is surer of itself than this against its neighbours
+_STEPS = 5  # So many sure frames outweigh any edge, and further ones add nothing.
 _THIN = 0.1  # of the weight, for an edge at a structure that the flow cannot follow
 _GAPS = np.ones((9, 9), np.uint8)  # Between disputed pixels, such gaps are too, or they would stay as holes.
 
@@ -159,18 +160,17 @@ def solve_window(frames: Sequence[Frame], links: Sequence[Link], config: Predict
 
 
 def _disputed(frames: Sequence[Frame], links: Sequence[Link]) -> list[np.ndarray]:
-    """For each frame, the pixels from which the flow leads, in any number of steps, to another label."""
-    shape, mixed = frames[0].labels.shape, np.int16(-1)
-    found = [np.zeros(shape, bool) for _ in frames]
-    onward = [(at + 1, link.backward, link.weight) for at, link in enumerate(links)]
-    back = [(at, link.forward, link.weight) for at, link in enumerate(links)][::-1]
-    for first, steps in ((frames[0], onward), (frames[-1], back)):
-        track = first.labels
-        for at, motion, weight in steps:
-            own = frames[at].labels
-            differs = (motion.pulled(track, cv2.INTER_NEAREST) != own) & motion.trusted(shape) & (weight > 0)
-            track = np.where(differs, mixed, own)
-            found[at] |= differs
+    """For each frame, the pixels from which the flow leads, in a few steps, to another label."""
+    shape, found = frames[0].labels.shape, [np.zeros(each.labels.shape, bool) for each in frames]
+    onward = [(at, at + 1, link.backward, link.weight) for at, link in enumerate(links)]
+    back = [(at + 1, at, link.forward, link.weight) for at, link in enumerate(links)][::-1]
+    for steps in (onward, back):
+        left = np.zeros(shape, np.int16)
+        for last, at, motion, weight in steps:
+            both = motion.pulled(np.dstack([frames[last].labels, left]), cv2.INTER_NEAREST)
+            left = np.where(both[..., 0] != frames[at].labels, _STEPS, np.maximum(both[..., 1] - 1, 0))
+            left *= motion.trusted(shape) & (weight > 0)
+            found[at] |= left > 0
     return [cv2.morphologyEx(each.view(np.uint8), cv2.MORPH_CLOSE, _GAPS).view(bool) for each in found]
 
 
