@@ -37,7 +37,7 @@ def train_refiner(
     from lsm_seg.engine.read.inputs import Inputs, UnarySource
     from lsm_seg.models.files import dump_model
     from lsm_seg.models.loading import load_model
-    from lsm_seg.refiner.network import SHIPPED, load_network
+    from lsm_seg.refiner.network import AS_TRAINED, load_network
     from lsm_seg.training.boundary.training import TrainConfig, train_network
     from lsm_seg.training.labelled_images import read_pictures
 
@@ -45,7 +45,7 @@ def train_refiner(
         output /= DEFAULT_OUTPUT.name
     network = output.with_suffix(".onnx")
     model = output.with_suffix(".yaml") if output == network else output
-    first = None if start == "random" else SHIPPED if start == "shipped" else Path(start)
+    first = None if start == "random" else AS_TRAINED if start == "shipped" else Path(start)
     if first and first.resolve() == network.resolve():
         raise InputError(f"{network} is where training starts; choose another name for the result")
     inherited = load_network(first).notes.get("trained_on", "") if first else ""

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Mapping
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,12 @@ from lsm_seg._base.errors import InputError
 from lsm_seg.refiner.corrections import Correction
 from lsm_seg.refiner.features import LOGIT_UNIT, TRUSTED, network_inputs
 
-SHIPPED = Path(__file__).parent / "weights" / "refiner.onnx"
+AS_TRAINED = Path(__file__).parent / "weights" / "refiner.onnx"  # where fine-tuning starts
+SHIPPED = AS_TRAINED.with_name("refiner.8bit.onnx")
 OBJECT_WEIGHTS = SHIPPED.with_name("objects.onnx")
 VERSION_KEY, FORMAT_VERSION = "lsm_seg_refiner", "1"
 OBJECTS_KEY, OBJECTS_VERSION = "lsm_seg_objects", "1"
-STRIDE = 16  # The sides of the boundary network's input are multiples of this.
+STRIDE_KEY = "stride"  # The sides of the boundary network's input are multiples of this, or else of 16.
 
 
 def onnx_session(graph: bytes, threads: int, weights: Mapping[str, np.ndarray]) -> Any:
@@ -64,18 +65,13 @@ class BoundaryNetwork(OnnxNetwork):
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         """(3, H, W) log-odds: of the class, and that the pixel below and the one to the right are alike."""
         _, height, width = inputs.shape
-        rows, columns = (_mirrored(size) for size in (height, width))
-        padded = inputs.take(rows, axis=1) if len(rows) > height else inputs
-        padded = np.concatenate([padded, padded[..., columns[width:]]], 2) if len(columns) > width else padded
+        stride = int(self.notes.get(STRIDE_KEY, 16))
+        padding = ((0, 0), (0, -height % stride), (0, -width % stride))
+        padded = np.pad(inputs, padding, "symmetric") if height % stride or width % stride else inputs
         outputs = self._session.run(None, {"inputs": padded[None]})[0][0, :, :height, :width]
         outputs[0] += inputs[TRUSTED]
         outputs *= LOGIT_UNIT
         return outputs
-
-
-@cache
-def _mirrored(size: int) -> np.ndarray:
-    return np.pad(np.arange(size), (0, -size % STRIDE), "symmetric")
 
 
 class ObjectNetwork(OnnxNetwork):

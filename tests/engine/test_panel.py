@@ -36,7 +36,7 @@ def test_the_result_is_drawn_in_the_classes_colours_and_absent_classes_are_not()
     panel = panel_of(replace(SAMPLE, layers=[TRUTH]), Result(TRUTH, probabilities(LOGITS)))
     result_tile = np.asarray(panel)[24:264:5, 1000:1320:5]
     tinted = 0.55 * np.array(CLASSES.colours)[TRUTH] + 0.45 * IMAGE.mean(axis=-1, keepdims=True)
-    np.testing.assert_allclose(result_tile, tinted, atol=0.501)  # rounding to bytes
+    np.testing.assert_allclose(result_tile, tinted, atol=0.75)  # The grey is rounded, and then the blend.
     distances = np.linalg.norm(result_tile[..., None, :] - np.array(CLASSES.colours[:3]), axis=-1)
     np.testing.assert_array_equal(distances.argmin(axis=-1), TRUTH)
     assert (7, 8, 9) not in {colour for _, colour in panel.getcolors(1 << 20)}

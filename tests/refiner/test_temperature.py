@@ -24,7 +24,7 @@ def test_most_errors_of_overconfident_scores_are_mended(seed, model):
 def test_the_temperature_rises_with_the_sharpness_in_small_steps():
     chosen = [lsm_seg.segment(*blotchy(0, each)[::2]).chosen for each in np.geomspace(1, 8, 20)]
     temperatures = np.log([each.get("temperature", 1) for each in chosen])
-    assert temperatures[0] == 0 and temperatures[-1] > 1 and np.abs(np.diff(temperatures)).max() < 0.3
+    assert temperatures[0] == 0 and temperatures[-1] > 1 and np.abs(np.diff(temperatures)).max() < 0.2
 
 
 def test_sharp_scores_that_fit_the_image_are_believed():

@@ -14,7 +14,7 @@ torch = pytest.importorskip("torch")
 pytest.importorskip("onnxscript")
 
 from lsm_seg.refiner.features import LOGIT_UNIT, TRUSTED  # noqa: E402
-from lsm_seg.refiner.network import SHIPPED, load_network  # noqa: E402
+from lsm_seg.refiner.network import AS_TRAINED, load_network  # noqa: E402
 from lsm_seg.training.boundary import training  # noqa: E402
 from lsm_seg.training.boundary.architecture import UNet  # noqa: E402
 from lsm_seg.training.boundary.samples import TrainingSamples  # noqa: E402
@@ -31,8 +31,8 @@ def workspace(tmp_path, monkeypatch):
     torch.set_num_threads(1)  # Its threads spin while they wait for a core that another test has.
 
 
-def test_the_network_in_8_bits_gives_nearly_what_torch_does_with_its_float_weights():
-    network, samples = UNet.from_onnx(SHIPPED.read_bytes()), TrainingSamples([], 5)
+def test_the_network_in_8_bits_gives_nearly_what_torch_does_with_the_trained_one():
+    network, samples = UNet.from_onnx(AS_TRAINED.read_bytes()), TrainingSamples([], 5)
     for inputs in (samples[at].inputs for at in range(6)):
         expected = network(torch.from_numpy(inputs)[None])[0].detach().numpy()
         expected[0] += inputs[TRUSTED]

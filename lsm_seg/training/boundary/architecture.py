@@ -16,7 +16,7 @@ _OUTPUTS = 3  # a correction to the logit, and the log-odds that the pixels belo
 class UNet(nn.ModuleDict):
     def __init__(self, widths: Sequence[int]) -> None:
         super().__init__()
-        self._levels = range(1, len(widths))
+        self._levels, self.stride = range(1, len(widths)), 2 ** (len(widths) - 1)
         self._add("first", CHANNELS, widths[0], 3, gain=1.3)
         self._add("mix", widths[0], widths[0], 1)
         self._add("last", widths[0], _OUTPUTS, 1, gain=0.02)
@@ -55,6 +55,7 @@ class UNet(nn.ModuleDict):
             each.name.removesuffix(".weight"): torch.tensor(onnx.numpy_helper.to_array(each))
             for each in onnx.load_from_string(content).graph.initializer
         }
-        network = cls([len(stored[name]) for name in ("first", *(f"down{n}" for n in range(1, len(WIDTHS))))])
+        names = ("first", *(f"down{level}" for level in range(1, len(WIDTHS))))
+        network = cls([len(stored[name]) for name in names if name in stored])
         network.load_state_dict({name: stored[name.removesuffix(".weight")] for name in network.state_dict()})
         return network

@@ -1,7 +1,7 @@
 """Training the boundary network: a seeded run that can be stopped and taken up again."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,9 +12,8 @@ from torch.nn.functional import pad, softplus
 
 from lsm_seg._base.threads import map_threads
 from lsm_seg.refiner.features import CHANNELS, LOGIT_UNIT, TRUSTED
-from lsm_seg.refiner.network import FORMAT_VERSION, VERSION_KEY, load_network
+from lsm_seg.refiner.network import FORMAT_VERSION, STRIDE_KEY, VERSION_KEY, load_network
 from lsm_seg.training.boundary.architecture import WIDTHS, UNet
-from lsm_seg.training.boundary.quantisation import quantised
 from lsm_seg.training.boundary.samples import Labelled, TrainingSamples
 from lsm_seg.training.loop import Trainer, as_onnx, training_device
 
@@ -53,9 +52,13 @@ def train_network(
 
     run = {"seed": config.seed, "start": start, "data": _digest(pictures)}
     steps = Trainer(network, _FINE_TUNING_RATE if start else 1).fit(loss, config.steps, checkpoint, run)
-    notes = {VERSION_KEY: FORMAT_VERSION, "steps": str(steps), "trained_on": config.trained_on}
-    content = as_onnx(network, {"inputs": (torch.zeros(1, CHANNELS, 64, 96), (2, 3))}, notes)
-    return quantised(content, samples, steps * _BATCH)
+    notes = {"steps": str(steps), "trained_on": config.trained_on}
+    return exported(network, notes)
+
+
+def exported(network: UNet, notes: Mapping[str, str]) -> bytes:
+    notes = {**notes, VERSION_KEY: FORMAT_VERSION, STRIDE_KEY: str(network.stride)}
+    return as_onnx(network, {"inputs": (torch.zeros(1, CHANNELS, 64, 96), (2, 3))}, notes)
 
 
 def batch_loss(network: UNet, batch: Sequence[torch.Tensor], solving: bool) -> tuple[torch.Tensor, float]:
