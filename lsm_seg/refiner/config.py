@@ -8,7 +8,7 @@ class RefinerConfig(NamedTuple):
 
     side: int = 192  # of the square that a prompt's crop is stretched to
     mask_side: int = 224  # and a mask's
-    cell_of_several: float = 2.5  # pixels of a small image with scores of several classes
+    cell_of_several: float = 2.25  # pixels of a small image with scores of several classes
     margin: float = 0.2  # around the object, as a fraction of its size
     least_thickness: float = 1.5  # cells; the object network is not shown a finer class
     again_from: float = 0.01  # the fraction of an object that the first run must mend, for a second
@@ -30,7 +30,7 @@ class RefinerConfig(NamedTuple):
     # Where several classes meet, their borders follow the image's edges less than an object's outline does.
     lead_factor_of_several: float = 1.5
     weight_of_several: float = 0.45
-    several_full_from: float = 3.0
+    several_full_from: float = 2.4
 
     # A network gets about so many pixels wrong for each of smooth outline, and fewer at a low roughness.
     usual_errors: float = 3.5
