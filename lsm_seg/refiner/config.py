@@ -8,7 +8,6 @@ class RefinerConfig(NamedTuple):
 
     side: int = 192  # of the square that a prompt's crop is stretched to
     mask_side: int = 224  # and a mask's
-    cell_of_several: float = 2.25  # pixels of a small image with scores of several classes
     margin: float = 0.2  # around the object, as a fraction of its size
     least_thickness: float = 1.5  # cells; the object network is not shown a finer class
     again_from: float = 0.01  # the fraction of an object that the first run must mend, for a second

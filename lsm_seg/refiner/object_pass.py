@@ -133,13 +133,8 @@ def object_updates(
     resolved = [label for label, logit in present.items() if _thickness(logit, window) > least]
     radius = CONFIG.patch_radius if len(logits) == 1 else CONFIG.patch_radius_of_several
 
-    # Each class of a scene costs a pass, and a finer look at their scores gains nothing.
-    most = CONFIG.mask_side
-    if len(logits) > 1 and not hard:
-        most = int(np.clip(round(step * frame.max() / CONFIG.cell_of_several / 32) * 32, _LEAST_SIDE, most))
-
     def run(window: Window, instead: Mapping[int, np.ndarray], across: int = 1) -> dict[int, ObjectUpdate]:
-        side, corners = side_for(window, _LEAST_FOR_A_MASK, most), corners_of(window)
+        side, corners = side_for(window, _LEAST_FOR_A_MASK, CONFIG.mask_side), corners_of(window)
         smalls = {label: squared(present[label][window], side) for label in instead or resolved}
         if hard:  # A soft rim would pass for a network's doubt.
             smalls = {label: hard_logit(small > 0) for label, small in smalls.items()}
