@@ -44,6 +44,18 @@ def test_the_bounds_hold_for_edges_along_the_flow(seed, monkeypatch):
     assert certificate.upper_bound >= logsumexp(-energies) and certificate.converged
 
 
+def test_a_wrong_frame_is_outvoted_by_the_few_around_it():
+    def frame(label):
+        marginals = np.full((16, 16, 2), np.float32(np.eye(2)[label] * 0.98 + 0.01))
+        return Frame(marginals, np.arange(2), np.full((16, 16), label, np.int16), np.zeros((16, 16), bool))
+
+    still = Motion(np.zeros((8, 8, 2), np.float32), np.ones((8, 8), np.float32))
+    frames = [frame(int(at == 8)) for at in range(17)]
+    found = solve_window(frames, [Link(still, still, 4)] * 16, PredictConfig(ModelConfig()))
+    assert [at for at, each in enumerate(found.pixels) if len(each)] == list(range(3, 14))
+    assert not np.concatenate(found.marginals).argmax(axis=1).any()
+
+
 @pytest.mark.parametrize("shift", [0, 1, 6, 8])
 def test_the_jitter_is_the_mean_shift_of_an_outline_but_for_slivers(shift):
     own = np.int16(np.indices((40, 40))[1] < 20)

@@ -5,7 +5,8 @@ import pytest
 from scipy.special import softmax
 
 import lsm_seg
-from lsm_seg.core.terms import layouts
+from lsm_seg._base.threads import use_threads
+from lsm_seg.core.terms import groups, layouts
 from lsm_seg.core.terms.concave import minority, pairs, touched
 from tests import slow_passes as slow
 
@@ -119,7 +120,7 @@ def test_chain_steps_and_greedy(style, epsilon, dtype):
 @pytest.mark.parametrize("labels", [2, 3])
 @pytest.mark.parametrize("name", ["chain", "minority"])
 def test_short_cuts_lower_the_bound_as_far_as_plain_steps(name, labels, slack, style, dtype):
-    """Two labels move at once, and edges between settled marginals are skipped."""
+    """Two labels move at once, and a chain with slack takes only some gradient steps."""
     weights, total = np.random.default_rng(2).exponential(2, 39), energies(style, (40, labels), dtype)
     term, project = (
         lsm_seg.Potts.on_grid([weights]),
@@ -141,7 +142,8 @@ def test_short_cuts_lower_the_bound_as_far_as_plain_steps(name, labels, slack, s
 
 @pytest.mark.parametrize("labels", [1, 2, 7, 8, 9, 16, 21])
 @pytest.mark.parametrize("count", [1, 8, 29])
-def test_layouts_move_what_indexing_moves(labels, count, dtype):
+def test_layouts_move_what_indexing_moves(labels, count, dtype, monkeypatch):
+    monkeypatch.setattr(layouts, "_SPAN", 16)
     random = np.random.default_rng(3)
     rows, members = (
         random.normal(size=(40, labels)).astype(dtype),
@@ -157,3 +159,16 @@ def test_layouts_move_what_indexing_moves(labels, count, dtype):
     assert np.array_equal(added, expected)
     layouts.scatter_negated(block, members, added)
     assert np.array_equal(added, rows)
+
+
+@every_function
+@pytest.mark.parametrize("slack", [0, 1e-3])
+def test_threads_that_share_a_large_region_find_the_same_vertex(name, slack, dtype, monkeypatch):
+    marginals = softmax(-energies("dense", (VARIABLES, LABELS), dtype), axis=1)
+    whole, divided = np.zeros((2, *marginals.shape), dtype)
+    expected = layer(name)[0].greedy(marginals, slack, whole)
+    monkeypatch.setattr(groups, "_CHUNK_ENTRIES", 3000)
+    monkeypatch.setattr(layouts, "_SPAN", 512)
+    with use_threads(3):
+        assert layer(name)[0].greedy(marginals, slack, divided) == pytest.approx(expected)
+    assert np.array_equal(whole, divided)
