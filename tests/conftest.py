@@ -6,6 +6,12 @@ import pytest
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 
+@pytest.fixture(autouse=True)
+def eager_workers(monkeypatch):
+    """The tests' batches are too short to be worth workers, and must reach them all the same."""
+    monkeypatch.setattr("lsm_seg._base.jobs._START_SECONDS", 0)
+
+
 @pytest.fixture(scope="session")
 def shared():
     if not SHARED.is_dir():

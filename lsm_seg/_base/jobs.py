@@ -24,6 +24,7 @@ from lsm_seg._base.threads import map_threads, spans, thread_count, use_threads
 Item = TypeVar("Item")
 _Answer = tuple[int, Any, str | None]  # An item's position, and its value or its error.
 _most_workers: ContextVar[int | None] = ContextVar("workers", default=None)
+_START_SECONDS = 1.0  # for a process to import and load what its items need
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def run_jobs(
     progress = Countdown(len(items) if description else 0, description or "")
     with closing(answers), closing(progress):
         for position, value, error in answers:
-            progress.advance(workers=1 if position or in_threads else worker_count(len(items), workers))
+            progress.advance()
             yield Outcome(items[position], value, error)
 
 
@@ -113,16 +114,19 @@ def _follow_parent(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _locally(
-    function: Callable[[Item], Any], items: Sequence[Item], workers: int | None
-) -> Iterator[_Answer]:
-    threads = thread_count()
-    # The first item runs here, so that kernels are compiled once and not by every worker.
-    workers = worker_count(len(items), workers)
-    here = 1 if workers > 1 else len(items)
-    for position in range(here):
-        yield _attempt(function, position, items[position], threads)
-    pending = dict(list(enumerate(items))[here:])
+def _locally(function: Callable[[Item], Any], items: Sequence[Item], most: int | None) -> Iterator[_Answer]:
+    """Items run here until workers would save more time than they take to start.
+
+    The first always does, so that kernels are compiled once and not by every worker.
+    """
+    threads, pending = thread_count(), dict(enumerate(items))
+    for position in range(len(items)):
+        workers, start = worker_count(len(pending), most), time.monotonic()
+        answer = _attempt(function, position, pending.pop(position), threads)
+        seconds = time.monotonic() - start - (0 if position else _START_SECONDS)
+        yield answer
+        if seconds * len(pending) * (1 - 1 / workers) > _START_SECONDS:
+            break
     while pending:
         yield from _in_processes(function, pending, list(pending), workers, threads // workers)
         # Any of those under way may have killed the pool, so each gets a try alone.

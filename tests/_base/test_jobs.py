@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from lsm_seg._base import jobs
 from lsm_seg._base.errors import InputError
 from lsm_seg._base.jobs import run_jobs
 from lsm_seg._base.threads import thread_count, use_threads
@@ -26,6 +27,20 @@ def test_a_failure_stops_nothing_and_workers_share_out_the_threads(threads):
     assert {item: outcome.value[0] for item, outcome in outcomes.items()} == {0: 0, 1: 1, 2: 4, 4: 16, 5: 25}
     assert (outcomes[5].value[1] == os.getpid()) == (threads == 1)
     assert outcomes[5].value[2] == 1
+
+
+@pytest.mark.parametrize(
+    ("seconds", "here"),
+    [([0.9, 0.1, 0.1, 0.1, 0.1], 5), ([3, 2, 2, 2, 2], 1), ([0, 0, 2, 2, 2], 3), ([0, 0, 0, 9, 9], 5)],
+    ids=["short", "long", "resumed", "one left"],
+)
+def test_workers_start_only_once_they_would_save_time(monkeypatch, seconds, here):
+    ticks = iter([tick for each in seconds for tick in (0, each)])
+    monkeypatch.setattr(jobs, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
+    monkeypatch.setattr(jobs, "_START_SECONDS", 1)
+    with use_threads(2):
+        processes = [outcome.value[1] for outcome in run_jobs(square, range(4, 9))]
+    assert [each == os.getpid() for each in processes] == [True] * here + [False] * (5 - here)
 
 
 def die_at_two(number):
