@@ -17,6 +17,7 @@ from tempering import losses_by_temperature
 
 from lsm_seg._base.atomic import atomic_write
 from lsm_seg._base.cache import NO_CACHE, StageCache, content_key
+from lsm_seg._base.store import STORE_FORMAT
 from lsm_seg._base.threads import use_threads
 from lsm_seg.core.solvers.result import Result
 from lsm_seg.data.classes import Classes
@@ -145,7 +146,7 @@ class Case:
         image_set = SETS[self.set]
         inputs = self._inputs(sample)
         files = _files_key(sample.image, sample.truth, files_for(sample.image, inputs).scores)
-        key = content_key(files, method.identity, cropped and image_set.crop)
+        key = content_key(STORE_FORMAT, files, method.identity, cropped and image_set.crop)
         path = self.work / method.family / f"{key}.npz"
         if not path.exists():
             scene, truth, scorer = (_read_crop if cropped else _read)(inputs, sample, image_set)

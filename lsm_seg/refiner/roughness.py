@@ -42,7 +42,9 @@ def estimate_roughness(
     enough = _CROPS_A_CLASS * int((sizes > 0).sum()) if corrector.learned else _MOST_CROPS
     count = min(enough, _MOST_CROPS, 2 + len(cells) * step // (4 * _SIDE))
     places = cells[((np.arange(count) + 0.5) * len(cells) / count).astype(int)]
-    objects = 1 if hard else max(len(overview.stats.corrected), 1)  # Many share the area, unevenly.
+    # The network sees far enough into scores that it needs only each object's uneven share of the area.
+    sees_far = corrector.learned and not hard
+    objects = max(len(overview.stats.corrected), 1) if sees_far else 1
     most = largest_scale((sizes.sum() - sizes.max()) * step**2 / objects**0.5, shape)
     most = min(most, (_MOST_CROP_VALUES / overview.count) ** 0.5 / _SIDE)
 
@@ -78,7 +80,7 @@ def estimate_roughness(
             break
         scale, found = 2 * scale, coarser
     roughness = found * scale * (_ERRORS_A_SEEN_ONE if hard else _ERRORS_A_SEEN_ONE_IN_SCORES)
-    if corrector.learned and not hard:
+    if sees_far:
         return roughness
     # Far from the outline, shadows and like colours pass for errors, and too wide a search follows them.
     return min(roughness, _BELIEVED + _BELIEVED_BEYOND * (roughness - _BELIEVED))
