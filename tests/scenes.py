@@ -20,6 +20,9 @@ from lsm_seg.engine.read.inputs import Inputs, UnarySource
 from lsm_seg.runner.destination import LOCKS
 from lsm_seg.runner.pairing import files_for
 
+# Python's arguments for a process of the command that starts workers however short its batch is.
+WITH_WORKERS = ["-c", "from lsm_seg._base import jobs; jobs._START_SECONDS = 0; import lsm_seg.__main__"]
+
 
 def scene(seed=0, shape=(48, 64)):
     """An image of sky, grass and a red box, its true labels, and noisy logits (H, W, 3)."""

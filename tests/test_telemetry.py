@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.scenes import save_scenes
+from tests.scenes import WITH_WORKERS, save_scenes
 
 # It notes the switch as each process imports onnxruntime, and then sets it, so that a failure sends nothing.
 WATCHER = """
@@ -27,7 +27,7 @@ sys.meta_path.insert(0, Watcher())
     ("arguments", "processes"),
     [
         (["-c", "import lsm_seg; lsm_seg.segment('photos/0.png', 'masks/0.png')"], 1),
-        (["-m", "lsm_seg", "infer", "photos", "--unary", "masks", "--threads", "2", "--no-cache"], 2),
+        ([*WITH_WORKERS, "infer", "photos", "--unary", "masks", "--threads", "2", "--no-cache"], 2),
     ],
 )
 def test_it_is_off_before_onnxruntime_starts(tmp_path, arguments, processes):

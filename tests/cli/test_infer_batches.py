@@ -11,7 +11,7 @@ import psutil
 import pytest
 from PIL import Image
 
-from tests.scenes import image_of, run, save_scenes, snapshot
+from tests.scenes import WITH_WORKERS, image_of, run, save_scenes, snapshot
 
 INFER = "infer photos --unary scores --threads 1"
 OUT = Path("out")
@@ -131,9 +131,8 @@ def wait_for_records(folder, count, process=None):
 @pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
 def test_an_interrupted_batch_resumes(forty, tmp_path, name):
     command, expected = [*forty[0], "-o", tmp_path], forty[1]
-    eager = "from lsm_seg._base import jobs; jobs._START_SECONDS = 0; import lsm_seg.__main__"
     process = subprocess.Popen(
-        [sys.executable, "-c", eager, *command, "--threads", "2"],
+        [sys.executable, *WITH_WORKERS, *command, "--threads", "2"],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
         start_new_session=True,

@@ -25,7 +25,7 @@ from tests.scenes import iou, refused
 @pytest.mark.parametrize("kind", [*SCORES, *MASKS, "sigmoid"])
 def test_the_numbering_of_classes_does_not_matter(kind, model):
     # The solver visits the classes in order, so where it stops depends on their numbers, within `tol`.
-    asked = question(kind, seed=3).but(tol=1e-4)
+    asked = question(kind, seed=3).but(tol=1e-6)
     asked = asked if kind == "regions" else asked.but(model=model)
     given = asked.options["scores"]
     if kind == "sigmoid":
