@@ -24,7 +24,7 @@ from lsm_seg._base.threads import map_threads, spans, thread_count, use_threads
 Item = TypeVar("Item")
 _Answer = tuple[int, Any, str | None]  # An item's position, and its value or its error.
 _most_workers: ContextVar[int | None] = ContextVar("workers", default=None)
-_START_SECONDS = 1.0  # for a process to import and load what its items need
+_START_SECONDS = 2.0  # Workers import and load all afresh, and repay that only on longer work.
 
 
 @dataclass(frozen=True)
