@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 import warnings
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import closing, contextmanager, suppress
@@ -25,6 +26,7 @@ Item = TypeVar("Item")
 _Answer = tuple[int, Any, str | None]  # An item's position, and its value or its error.
 _most_workers: ContextVar[int | None] = ContextVar("workers", default=None)
 _START_SECONDS = 2.0  # Workers import and load all afresh, and repay that only on longer work.
+_PACE_ITEMS = 8  # Neither one slow item nor the many that a resumed run skips should set the pace.
 
 
 @dataclass(frozen=True)
@@ -115,17 +117,18 @@ def _follow_parent(parent: int) -> None:
 
 
 def _locally(function: Callable[[Item], Any], items: Sequence[Item], most: int | None) -> Iterator[_Answer]:
-    """Items run here until workers would save more time than they take to start.
+    """Items run here until, at their latest pace, workers would save more time than they take to start.
 
     The first always does, so that kernels are compiled once and not by every worker.
     """
     threads, pending = thread_count(), dict(enumerate(items))
+    latest: deque[float] = deque(maxlen=_PACE_ITEMS)
     for position in range(len(items)):
         workers, start = worker_count(len(pending), most), time.monotonic()
         answer = _attempt(function, position, pending.pop(position), threads)
-        seconds = time.monotonic() - start - (0 if position else _START_SECONDS)
+        latest.append(max(time.monotonic() - start - (0 if position else _START_SECONDS), 0))
         yield answer
-        if seconds * len(pending) * (1 - 1 / workers) > _START_SECONDS:
+        if sum(latest) / len(latest) * len(pending) * (1 - 1 / workers) > _START_SECONDS:
             break
     while pending:
         yield from _in_processes(function, pending, list(pending), workers, threads // workers)

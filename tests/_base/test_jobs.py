@@ -31,16 +31,21 @@ def test_a_failure_stops_nothing_and_workers_share_out_the_threads(threads):
 
 @pytest.mark.parametrize(
     ("seconds", "here"),
-    [([0.9, 0.1, 0.1, 0.1, 0.1], 5), ([3, 2, 2, 2, 2], 1), ([0, 0, 2, 2, 2], 3), ([0, 0, 0, 9, 9], 5)],
-    ids=["short", "long", "resumed", "one left"],
+    [
+        pytest.param([0.9, 0.1, 0.1, 0.1, 0.1], 5, id="short"),
+        pytest.param([3, 2, 2, 2, 2], 1, id="long"),
+        pytest.param([0] * 90 + [2] * 10, 91, id="resumed"),
+        pytest.param([0.05] * 4 + [0.3] + [0.05] * 15, 20, id="one slow"),
+        pytest.param([0, 0, 0, 9, 9], 5, id="one left"),
+    ],
 )
 def test_workers_start_only_once_they_would_save_time(monkeypatch, seconds, here):
     ticks = iter([tick for each in seconds for tick in (0, each)])
     monkeypatch.setattr(jobs, "time", SimpleNamespace(monotonic=lambda: next(ticks)))
     monkeypatch.setattr(jobs, "_START_SECONDS", 1)
     with use_threads(2):
-        processes = [outcome.value[1] for outcome in run_jobs(square, range(4, 9))]
-    assert [each == os.getpid() for each in processes] == [True] * here + [False] * (5 - here)
+        processes = [outcome.value[1] for outcome in run_jobs(square, range(4, 4 + len(seconds)))]
+    assert [each == os.getpid() for each in processes] == [True] * here + [False] * (len(seconds) - here)
 
 
 def die_at_two(number):
